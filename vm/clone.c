@@ -78,13 +78,12 @@ static long prepare_fork(void *thread) {
 static long fork_process(struct vm_thread *thread, struct request *request) {
     replace_stack(request, NULL, 0);
     vm_lock(thread);
-    const long *a = (const long *)request->call.arguments;
     long child = descriptors_provide(
         thread, (struct descriptor_need){.count = TOOL_FORK_DESCRIPTORS}, prepare_fork, thread);
     if (child)
         limits_explain_failure();
     else
-        child = isa_syscall(request->call.number, a[0], a[1], a[2], a[3], a[4], a[5]);
+        child = system_call(&request->call);
     if (!child) {
         thread->tid = (int)SYSCALL(gettid, 0);
         thread->owns_process = true;

@@ -152,7 +152,7 @@ long fixed_layout_call(const struct isa_call *call) {
         return unmap(a[0], a[1]);
     if (fixed_layout_is_on && call->number == SYS_mremap)
         return remap(a);
-    return isa_syscall(SYSCALL_ARGUMENTS(call->number, a[0], a[1], a[2], a[3], a[4], a[5], 0));
+    return system_call(call);
 }
 
 /* The vDSO's code finds its data at a fixed distance, and only /proc says how much there is. */

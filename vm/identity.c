@@ -95,8 +95,7 @@ static long read_link(const struct isa_call *call, unsigned path_index) {
 static long repeat_with_program(const struct isa_call *call, unsigned path_index) {
     struct isa_call repeated = *call;
     repeated.arguments[path_index] = (uintptr_t)program_path;
-    const long *a = (const long *)repeated.arguments;
-    return isa_syscall(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
+    return system_call(&repeated);
 }
 
 static long open_file(const struct isa_call *call, unsigned path_index, int flags, long fd) {

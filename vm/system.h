@@ -13,6 +13,11 @@
 
 #define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
 
+static inline long system_call(const struct isa_call *call) {
+    const uint64_t *a = call->arguments;
+    return isa_syscall(SYSCALL_ARGUMENTS(call->number, a[0], a[1], a[2], a[3], a[4], a[5], 0));
+}
+
 static inline bool failed(long result) {
     return (unsigned long)result > -4096UL;
 }
