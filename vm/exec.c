@@ -7,6 +7,7 @@
 #include "vm/repeatable.h"
 #include "vm/signal_catch.h"
 #include "vm/tool.h"
+#include "vm/turns.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -81,6 +82,7 @@ long exec_natively(struct vm_thread *thread, const struct isa_call *call, const 
         format(text, sizeof text, "%s ran natively and is not in the profile: %s", path, reason);
         notice = tool_notice(text);
     }
+    turns_leave();
     signals_ignore_for_real(thread, true);
     limits_impose(thread, (uint64_t[LAUNCH_LIMITS]){0});
     long result = isa_guest_call(call);

@@ -5,9 +5,13 @@
  * Then the bytes are replaced. */
 #include "vm/repeatable.h"
 
+#include "vm/clone_call.h"
+#include "vm/pid_aliases.h"
+#include "vm/proc_aliases.h"
 #include "vm/simulated_time.h"
 #include "vm/tool.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -77,12 +81,28 @@ static bool is_random_device(uint64_t fd) {
            (status.st_rdev == RANDOM_DEVICE || status.st_rdev == URANDOM_DEVICE);
 }
 
+static void join_family(void) {
+    int fd = tool_open_family();
+    long start = SYSCALL(mmap, 0, sizeof(struct family), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    SYSCALL(close, fd);
+    if (failed(start)) {
+        tool_notice("counts may vary despite --repeatable: a program could not reach simprof");
+        return;
+    }
+    struct family *family = (struct family *)start;
+    SYSCALL(madvise, family, sizeof *family, MADV_DONTDUMP);
+    vm_protect_range(family, sizeof *family);
+    turns_start(family);
+    pid_aliases_start(family);
+}
+
 void repeatable_start(const struct launch *launch, uint32_t megahertz) {
     repeatable_is_on = true;
     random_state = launch->random_seed;
     random_owner = SYSCALL(getpid, 0);
     simulated_time_start(launch->elapsed_ns, megahertz);
     isa_replace_sources((struct isa_sources){simulated_time_stamp, random_word});
+    join_family();
 }
 
 const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel) {
@@ -136,21 +156,20 @@ long repeatable_call(const struct isa_call *call) {
     return result;
 }
 
-void repeatable_before_clone(void) {
+long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
     if (!repeatable_is_on)
-        return;
-    tool_notice(
-        "counts will vary a little despite --repeatable: the program, or a script in front of it, "
-        "starts threads or processes");
-    notice_fork();
-    __atomic_add_fetch(&clone_count, 1, __ATOMIC_RELAXED);
+        return handler(thread, call);
+    if (call_is_clone(call)) {
+        notice_fork();
+        __atomic_add_fetch(&clone_count, 1, __ATOMIC_RELAXED);
+    }
+    return proc_aliases_call(thread, call, handler);
 }
 
 void repeatable_before_exec(struct vm_thread *thread, struct launch *launch) {
     if (!repeatable_is_on)
         return;
     launch->random_seed = seed_for_offspring();
-    /* A shell that waits for children takes a slightly different time in each run. Rounding keeps
-     * that from the program that it starts. */
+    /* Rounding keeps small changes in a script from the program that it starts. */
     launch->elapsed_ns = (simulated_time_elapsed(thread) / EXEC_STEP_NS + 1) * EXEC_STEP_NS;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "vm/launch.h"
-#include "vm/thread.h"
+#include "vm/turns.h"
 
 #include <elf.h>
 
@@ -15,9 +15,11 @@ void repeatable_start(const struct launch *launch, uint32_t megahertz);
  * and getrandom come to the runtime as system calls. */
 const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel);
 
-/* Stands in for isa_guest_call. These three may also be called when the option is off. */
-long repeatable_call(const struct isa_call *call);
+/* These three may also be called when the option is off. */
 
-void repeatable_before_clone(void);
+/* Goes round every call that the vm carries out: pids have aliases, and processes take turns. */
+long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call, call_handler *handler);
+/* Stands in for isa_guest_call. */
+long repeatable_call(const struct isa_call *call);
 /* Lets time and the random numbers go on in the next program. */
 void repeatable_before_exec(struct vm_thread *thread, struct launch *launch);

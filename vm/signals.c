@@ -3,6 +3,7 @@
 
 #include "vm/cache.h"
 #include "vm/failure.h"
+#include "vm/pid_aliases.h"
 #include "vm/regions.h"
 #include "vm/stress.h"
 #include "vm/tool.h"
@@ -272,6 +273,7 @@ void signals_deliver_pending(struct vm_thread *thread) {
     } else {
         struct isa_action action = take_action(thread, number);
         if (action.handler > IGNORE) {
+            pid_aliases_in_signal(&signal->info);
             mask = thread->has_waiting_mask ? thread->waiting_mask : mask;
             if (!enter_handler(thread, signal, &action, &mask))
                 force_bad_frame(thread, &mask);

@@ -309,9 +309,11 @@ static long wait_for_real(struct vm_thread *thread, struct isa_call call, struct
     }
     long result = isa_guest_call(&call);
     uint64_t real_length = read_real_clock(CLOCK_MONOTONIC) - real_start;
+    bool child_ended_wait = thread->cpu.interrupted && thread->pending.info.si_signo == SIGCHLD;
     if (has_timeout && result == timeout.result)
         advance_to(thread, start + length);
-    else if (result == -EINTR || (has_timer && real_length >= SHORTEST_REAL_WAIT))
+    else if ((result == -EINTR && !child_ended_wait) ||
+             (has_timer && real_length >= SHORTEST_REAL_WAIT))
         advance_to(thread, start + real_length);
     else if (has_timeout && timeout.is_written_to)
         put_time(call.arguments[timeout.argument], length, timeout.unit);

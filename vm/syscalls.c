@@ -8,6 +8,7 @@
 #include "vm/identity.h"
 #include "vm/limits.h"
 #include "vm/memory.h"
+#include "vm/pid_aliases.h"
 #include "vm/repeatable.h"
 #include "vm/signals.h"
 #include "vm/stress.h"
@@ -115,7 +116,6 @@ static long carry_out(struct vm_thread *thread, struct isa_call *call) {
 #endif
     case SYS_clone:
     case SYS_clone3:
-        repeatable_before_clone();
         return clone_task(thread, call);
     case SYS_exit:
     case SYS_exit_group:
@@ -139,10 +139,11 @@ static bool handle(struct vm_thread *thread) {
     isa_read_call(&thread->cpu, &call);
     if (thread->cpu.interrupted)
         return false;
+    pid_aliases_in_arguments(&call);
     if (!tool_syscall(thread, &call, &result) && !isa_answer_call(&thread->cpu, &call, &result)) {
         if (call.number == SYS_rt_sigreturn)
             return signals_return(thread);
-        result = carry_out(thread, &call);
+        result = repeatable_carry_out(thread, &call, carry_out);
         tool_syscall_done(&call, result);
     }
     if (result != ISA_NOT_STARTED)

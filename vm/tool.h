@@ -53,6 +53,9 @@ enum { TOOL_FORK_DESCRIPTORS = 2, TOOL_EXEC_DESCRIPTORS = 4 };
 bool tool_before_fork(struct vm_thread *thread);
 void tool_after_fork(struct vm_thread *thread, bool is_child);
 
+/* A descriptor of the run's struct family, or -1. */
+int tool_open_family(void);
+
 /* If not, the program runs natively. */
 bool tool_follows_exec(const char *path);
 

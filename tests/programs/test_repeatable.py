@@ -59,13 +59,10 @@ def test_python_gives_the_same_counts_ten_times(monkeypatch, simprof):
     assert len(results) == 1 and min(results.pop()[1:]) > 1000
 
 
-def test_a_script_in_front_gets_a_notice_and_changes_nothing(simprof, observer):
+def test_a_program_behind_a_script_sees_the_same(observer):
     script = f"for i in 1 2 3; do x=$(echo $$ | cat); done; exec {observer} again"
-    results = [simprof("run", "-o", "out", "--repeatable", need("bash"), "-c", script)
-               for _ in range(3)]
-    assert results[0].stdout == results[1].stdout == results[2].stdout
-    assert results[0].stderr.count("despite --repeatable") == 1
-    assert "despite" not in simprof("run", "-o", "out", "--repeatable", observer, "again").stderr
+    command = repeatably("--real-pids", need("bash"), "-c", script)
+    assert observed(*command) == observed(*command) == observed(*command)
 
 
 def test_reading_a_file_does_not_change_what_the_next_run_sees():

@@ -52,6 +52,8 @@ bool guest_option(struct options *options, struct guest_options *guest) {
         }
     } else if (option_flag(options, 0, "repeatable")) {
         guest->settings.repeatable = guest->settings.fixed_layout = true;
+    } else if (option_flag(options, 0, "real-pids")) {
+        guest->settings.real_pids = true;
     } else if (option_value(options, 0, "python")) {
         guest->settings.python = option_choice(options, ANSWERS);
     } else if (option_value(options, 0, "pmu")) {
@@ -92,9 +94,10 @@ const char *guest_model_name(const struct guest_options *guest) {
 
 void guest_options_note(const struct guest_options *guest, struct profile *profile) {
     char *cpu = cpu_label(&guest->cpu);
-    char *options = memory_format("--model=%s --cpu=%s%s", guest_model_name(guest),
+    char *options = memory_format("--model=%s --cpu=%s%s%s", guest_model_name(guest),
                                   guest->cpu_choice ? guest->cpu_choice : "host",
-                                  guest->settings.repeatable ? " --repeatable" : "");
+                                  guest->settings.repeatable ? " --repeatable" : "",
+                                  guest->settings.real_pids ? " --real-pids" : "");
     profile_set_note(profile, PROFILE_NOTE_CPU, cpu);
     profile_set_note(profile, PROFILE_NOTE_OPTIONS, options);
     free(options);

@@ -15,7 +15,8 @@
     "                         detail: the same, with the timing model on every instruction\n"      \
     "  --cpu=host|NAME|FILE   the CPU to simulate and to show the program; list names them\n"      \
     "  --repeatable           the same counts in every run: pins the CPU, addresses, random\n"     \
-    "                         numbers and clocks\n"                                                \
+    "                         numbers, clocks, pids and the order in which processes run\n"        \
+    "  --real-pids            with --repeatable, let the program see its real pids\n"              \
     "  --python=yes|no        show Python functions and lines in the call graph; yes by default\n" \
     "  --pmu=virtual|real     who answers the program's own perf_event_open; virtual by default\n"
 

@@ -232,6 +232,11 @@ void tool_after_fork(struct vm_thread *thread, bool is_child) {
     start_running();
 }
 
+int tool_open_family(void) {
+    int fd;
+    return rendezvous_ask(RENDEZVOUS_FAMILY, &fd, 1) ? fd : -1;
+}
+
 bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
                        struct vm_exec_files *files) {
     int descriptors[3];

@@ -42,6 +42,7 @@ struct settings {
     uint32_t real_pmu;         /* leave perf_event_open to the kernel */
     uint32_t fixed_layout;     /* see vm/fixed_layout.h */
     uint32_t repeatable;       /* see vm/repeatable.h; it needs the fixed layout */
+    uint32_t real_pids;        /* even so; see vm/pid_aliases.h */
     uint32_t is_valgrind;      /* see valgrind/engine.h */
     struct valgrind_cache valgrind_caches[VALGRIND_CACHES];
     struct region_settings regions;
@@ -61,6 +62,7 @@ enum rendezvous_kind {
     RENDEZVOUS_EXEC,   /* reply: a new record, the runtime (opened anew), the decoder library */
     RENDEZVOUS_PMU,    /* see pmu_protocol.h */
     RENDEZVOUS_REGION, /* see regions/protocol.h */
+    RENDEZVOUS_FAMILY, /* reply: the file of vm/family.h */
 };
 
 struct rendezvous_request {

@@ -75,6 +75,7 @@ struct collector *collector_create(const struct guest_options *guest, enum colle
     collector->quiet = guest->quiet;
     collector->supply.settings = guest->settings;
     collector->supply.runtime_fd = collector->supply.decoder_fd = -1;
+    collector->supply.family = (struct family_file){-1, -1};
     collector->sweep_pause = LONGEST_SWEEP_PAUSE;
     collector->pmu = pmu_create(collector, guest);
     return collector;
@@ -373,6 +374,9 @@ static int explain_no_record(int error) {
 }
 
 static int start_guest(struct collector *collector) {
+    const struct settings *settings = &collector->supply.settings;
+    if (settings->repeatable && family_file_open(&collector->supply.family, settings->real_pids))
+        return STATUS_FAILED;
     collector->rendezvous = rendezvous_open(&collector->supply, prepare_record, collector);
     if (!collector->rendezvous)
         return message_error("cannot open a socket for the run: %s", strerror(errno));

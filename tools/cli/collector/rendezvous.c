@@ -122,6 +122,9 @@ static bool serve(struct rendezvous *rendezvous, int connection) {
         if (request.header.kind == RENDEZVOUS_FORK || request.header.kind == RENDEZVOUS_EXEC) {
             if (request.has_token)
                 hand_out(rendezvous, &request);
+        } else if (request.header.kind == RENDEZVOUS_FAMILY) {
+            if (request.has_token)
+                send_descriptors(connection, &rendezvous->supply->family.fd, 1);
         } else if (request.has_token || peer.uid == geteuid()) {
             struct collector_request *copy = memory_allocate(1, sizeof *copy);
             *copy = request;

@@ -49,6 +49,7 @@ void supply_close(struct supply *supply) {
     if (supply->decoder_fd >= 0)
         close(supply->decoder_fd);
     supply->runtime_fd = supply->decoder_fd = -1;
+    family_file_close(&supply->family);
 }
 
 int supply_reopen(int fd, int flags) {

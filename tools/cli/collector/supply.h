@@ -6,10 +6,12 @@
 #pragma once
 
 #include "tools/cli/collector.h"
+#include "tools/cli/collector/family_file.h"
 
 struct supply {
     struct settings settings; /* for every record */
     int runtime_fd, decoder_fd;
+    struct family_file family; /* in a repeatable run */
     uint32_t last_id;
 };
 

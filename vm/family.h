@@ -1,0 +1,28 @@
+/* What the processes of a repeatable run share. The collector makes the file, and each runtime maps
+ * it. A process may be killed at any moment, so nothing here is under a lock. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    FAMILY_SEATS = 64,
+    FAMILY_ALIASES = 1 << 16,
+    FAMILY_PID_LIMIT = 1 << 22, /* the kernel's own pids are all below this */
+};
+
+struct family {
+    /* See turns.h. Seats are numbered from 1. */
+    uint32_t holder, last_holder;
+    uint32_t turn_count;
+    struct seat {
+        int32_t pid; /* 0 if the seat is free */
+        uint32_t state;
+        uint32_t bell; /* a futex */
+    } seats[1 + FAMILY_SEATS];
+
+    /* See pid_aliases.h. An alias is alias_base plus a number from 1. */
+    uint32_t alias_base; /* 0 if the guest sees real pids */
+    uint32_t alias_count;
+    int32_t pid_of_number[FAMILY_ALIASES];
+    uint16_t number_of_pid[FAMILY_PID_LIMIT];
+};
