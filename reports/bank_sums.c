@@ -9,6 +9,13 @@
 
 enum { CHUNK_SIZE = 1 << 16, LARGEST_ROW = 16, NO_EVENT = EVENT_COUNT };
 
+enum { OPERAND_KINDS = 64 };
+
+/* Executions, by what is constant about an instruction. */
+struct kinds {
+    uint64_t by_flags[UINT8_MAX + 1], by_operands[OPERAND_KINDS];
+};
+
 struct reader {
     struct bank_sums *sums;
     int fd;
@@ -46,59 +53,58 @@ static int read_array(struct reader *reader, uint64_t offset, size_t entry_size,
     return 0;
 }
 
-bool bank_sums_block_is_sound(const struct bank_sums *sums, const struct record_block *block) {
-    return (uint64_t)block->first_instruction + block->instruction_count <=
-               sums->header.instruction_count &&
-           block->first_cell <= sums->header.cell_count &&
-           block->module < sums->header.module_count;
+static inline unsigned operands_of(struct record_instruction instruction) {
+    return instruction.reads | instruction.writes << 2 | instruction.unit << 4;
 }
 
-static void add_constants(uint64_t *totals, const struct record_instruction *instruction,
-                          unsigned length, uint64_t count) {
-    /* Sums of at most 255 instructions, side by side. */
-    uint32_t reads = 0, writes = 0, flops = 0, units = 0, branches = 0, atomics = 0, flags = 0;
-    uint32_t conditionals = 0;
-    for (const struct record_instruction *end = instruction + length; instruction < end;
-         instruction++) {
-        reads += instruction->reads;
-        writes += instruction->writes;
-        flops += instruction->flops;
-        units += 1U << 8 * instruction->unit;
-        branches += (instruction->flags & RECORD_BRANCH) != 0;
-        atomics += (instruction->flags & RECORD_ATOMIC) != 0;
-        conditionals += instruction->flags & RECORD_CONDITIONAL;
-        flags |= instruction->flags;
+/* Turns the executions of each kind of instruction into events. */
+static void add_kinds(uint64_t *totals, const struct kinds *kinds) {
+    static const enum event by_unit[] = {[RECORD_UNIT_NONE] = (enum event)NO_EVENT,
+                                         [RECORD_UNIT_INTEGER] = EVENT_INTEGER,
+                                         [RECORD_UNIT_SCALAR] = EVENT_SCALAR_FLOAT,
+                                         [RECORD_UNIT_VECTOR] = EVENT_VECTOR};
+    for (unsigned flags = 0; flags <= UINT8_MAX; flags++) {
+        uint64_t count = kinds->by_flags[flags];
+        totals[EVENT_IR] += count;
+        totals[EVENT_BC] += flags & RECORD_CONDITIONAL ? count : 0;
+        totals[EVENT_BI] += flags & RECORD_INDIRECT ? count : 0;
+        totals[EVENT_BRANCHES] += flags & RECORD_BRANCH ? count : 0;
+        totals[EVENT_ATOMICS] += flags & RECORD_ATOMIC ? count : 0;
     }
-    totals[EVENT_IR] += count * length;
-    totals[EVENT_DR] += count * reads;
-    totals[EVENT_DW] += count * writes;
-    totals[EVENT_BC] += count * conditionals;
-    totals[EVENT_BI] += flags & RECORD_INDIRECT ? count : 0;
-    totals[EVENT_BRANCHES] += count * branches;
-    totals[EVENT_ATOMICS] += count * atomics;
-    totals[EVENT_FLOPS] += count * flops;
-    totals[EVENT_INTEGER] += count * (uint8_t)(units >> 8 * RECORD_UNIT_INTEGER);
-    totals[EVENT_SCALAR_FLOAT] += count * (uint8_t)(units >> 8 * RECORD_UNIT_SCALAR);
-    totals[EVENT_VECTOR] += count * (uint8_t)(units >> 8 * RECORD_UNIT_VECTOR);
+    for (unsigned operands = 0; operands < OPERAND_KINDS; operands++) {
+        uint64_t count = kinds->by_operands[operands];
+        totals[EVENT_DR] += count * (operands & 3);
+        totals[EVENT_DW] += count * (operands >> 2 & 3);
+        totals[by_unit[operands >> 4]] += count;
+    }
 }
 
 static void add_counters(struct reader *reader, size_t first, size_t count,
                          const uint64_t *entries) {
     struct bank_sums *sums = reader->sums;
+    struct kinds kinds = {0};
+    uint64_t flops = 0;
     for (size_t i = 0; i < count; i++) {
         const uint64_t *counter = &entries[counter_index(sums->model, i)];
         const struct record_block *block = &sums->record->blocks[first + i];
         if (!*counter || !block->instruction_count || !bank_sums_block_is_sound(sums, block))
             continue;
         sums->counts[first + i] += *counter;
-        add_constants(reader->totals, &sums->record->instructions[block->first_instruction],
-                      block->instruction_count, *counter);
+        uint64_t executions = *counter;
+        const struct record_instruction *at = sums->record->instructions + block->first_instruction;
+        for (const struct record_instruction *end = at + block->instruction_count; at < end; at++) {
+            kinds.by_flags[at->flags] += executions;
+            kinds.by_operands[operands_of(*at)] += executions;
+            flops += executions * at->flops;
+        }
         if (sums->model != MODEL_COUNT) {
             uint64_t ticks = *counter * (block->base_ticks + ((int64_t)counter[1] >> FIELD_BITS));
             sums->ticks[first + i] += (int64_t)ticks;
             reader->totals[EVENT_CYCLES] += ticks;
         }
     }
+    add_kinds(reader->totals, &kinds);
+    reader->totals[EVENT_FLOPS] += flops;
 }
 
 static void add_cells(struct reader *reader, size_t first, size_t count, const uint64_t *entries) {
@@ -261,6 +267,12 @@ static void name_cells(const struct bank_sums *sums, const struct record_block *
     }
 }
 
+/* Without cycles few blocks have any, and the next block's start where those of this one end. */
+static bool may_have_cells(const struct bank_sums *sums, const struct record_block *block) {
+    return !block->is_prefix && (block + 1 == sums->record->blocks + sums->header.block_count ||
+                                 block[1].is_prefix || block[1].first_cell != block->first_cell);
+}
+
 static uint32_t published(const uint32_t *count, uint32_t limit) {
     uint32_t value = __atomic_load_n(count, __ATOMIC_ACQUIRE);
     return value < limit ? value : limit;
@@ -297,7 +309,7 @@ int bank_sums_read(struct bank_sums *sums, const struct record_file *file, int b
         memset(cell_events, NO_EVENT, header->cell_count + LARGEST_ROW);
         for (const struct record_block *block = file->record->blocks + 1;
              block < file->record->blocks + header->block_count; block++)
-            if (!block->is_prefix && bank_sums_block_is_sound(sums, block))
+            if (may_have_cells(sums, block) && bank_sums_block_is_sound(sums, block))
                 name_cells(sums, block, cell_events);
     }
     for (uint32_t i = 0; !error && i < header->bank_count; i++)

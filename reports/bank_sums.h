@@ -25,4 +25,10 @@ int bank_sums_read(struct bank_sums *sums, const struct record_file *file, int b
 void bank_sums_free(struct bank_sums *sums);
 
 /* The guest can scribble on its record, so an entry is checked before it is used. */
-bool bank_sums_block_is_sound(const struct bank_sums *sums, const struct record_block *block);
+static inline bool bank_sums_block_is_sound(const struct bank_sums *sums,
+                                            const struct record_block *block) {
+    return (uint64_t)block->first_instruction + block->instruction_count <=
+               sums->header.instruction_count &&
+           block->first_cell <= sums->header.cell_count &&
+           block->module < sums->header.module_count;
+}

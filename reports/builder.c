@@ -140,47 +140,39 @@ static inline struct code_place place_in_object(struct visit *visit, struct tall
     return (struct code_place){place.address - module->bias, module->object};
 }
 
-/* The costs in the profile's order. The buffer is used only if that is not the tally's. */
-static inline const uint64_t *select_events(const struct builder *builder, const uint64_t *costs,
-                                            uint64_t *buffer) {
-    if (builder->profile->event_count == PROFILE_EVENT_COUNT)
-        return costs;
-    for (size_t i = 0; i < builder->profile->event_count; i++)
-        buffer[i] = costs[builder->events[i]];
-    return buffer;
+static void add_python_cost(struct visit *visit, struct code_place place, const uint64_t *costs) {
+    struct profile *profile = visit->builder->profile;
+    uint64_t values[PROFILE_EVENT_COUNT];
+    for (size_t i = 0; i < profile->event_count; i++)
+        values[i] = costs[visit->builder->events[i]];
+    struct profile_cost row = python_row(profile, place);
+    profile_add_cost(profile, visit->open->part, row.function, row.position, values);
 }
 
-static void visit_instruction(void *context, struct tally_place place,
-                              const uint64_t costs[PROFILE_EVENT_COUNT]) {
+static void visit_instructions(void *context, uint32_t module,
+                               const struct tally_instruction *instructions, size_t count) {
     struct visit *visit = context;
-    uint64_t buffer[PROFILE_EVENT_COUNT];
-    const uint64_t *values = select_events(visit->builder, costs, buffer);
-    struct code_place code = place_in_object(visit, place);
-    if (code.object == PYTHON_OBJECT) {
-        struct profile *profile = visit->builder->profile;
-        struct profile_cost row = python_row(profile, code);
-        profile_add_cost(profile, visit->open->part, row.function, row.position, values);
-        return;
-    }
-    for (size_t i = 0, count = visit->open->counts.event_count; i < count; i++)
-        visit->open->part->totals[i] += values[i];
-    counts_add_instruction(&visit->open->counts, code, values);
+    struct code_place first =
+        place_in_object(visit, (struct tally_place){module, instructions->address});
+    if (first.object == PYTHON_OBJECT)
+        add_python_cost(visit, first, instructions->costs);
+    else
+        counts_add_instructions(&visit->open->counts, first, instructions, count);
 }
 
 static void visit_call(void *context, const struct tally_call *call) {
     struct visit *visit = context;
     if (!call->count && !call->costs[EVENT_IR])
         return;
-    uint64_t buffer[PROFILE_EVENT_COUNT];
     struct counted_call counted = {place_in_object(visit, call->site),
                                    place_in_object(visit, call->target), call->count, 0};
-    counts_add_call(&visit->open->counts, counted,
-                    select_events(visit->builder, call->costs, buffer));
+    counts_add_call(&visit->open->counts, counted, call->costs);
 }
 
 static struct open_part *open_part(struct builder *builder) {
     ARRAY_PUSH(&builder->parts, (struct open_part){profile_add_part(builder->profile),
-                                                   {.event_count = builder->profile->event_count},
+                                                   {.events = builder->events,
+                                                    .event_count = builder->profile->event_count},
                                                    false});
     return &ARRAY_LAST(&builder->parts);
 }
@@ -210,7 +202,7 @@ static int add_bank(struct visit *visit, const struct record_file *file, int ban
     struct tally_mark *mark = find_mark(visit->builder, file->record, bank, visit->is_dump);
     visit->open->is_partial |= mark || file->record->header.was_switched;
     int error = tally_visit(
-        file, bank, &(struct tally_visitor){visit, visit_instruction, visit_call, totals, mark});
+        file, bank, &(struct tally_visitor){visit, visit_instructions, visit_call, totals, mark});
     for (size_t i = 0; i < EVENT_COUNT && !visit->is_dump; i++)
         visit->builder->totals.events[i] += totals[i];
     return error;
@@ -288,6 +280,8 @@ static void drop_unmeasured_calls(const struct profile *profile, struct profile_
 }
 
 static void finish_part(struct builder *builder, struct open_part *open) {
+    profile_normalize(builder->profile,
+                      open->part); /* Python's rows, while they are the only ones */
     name_counts(builder->profile, open->part, &open->counts, builder->objects);
     profile_normalize(builder->profile, open->part);
     if (open->is_partial)

@@ -7,6 +7,7 @@
 #include "reports/text.h"
 #include "reports/write_queue.h"
 
+#include <endian.h>
 #include <string.h>
 
 enum {
@@ -26,8 +27,8 @@ struct numbering {
 /* Most instructions cost the same as some other, so the text of short packed values is kept. */
 struct cached_values {
     uint64_t packed[2];
-    char text[64];
-    size_t length;
+    char text[47];
+    uint8_t length;
 };
 
 struct writer {
@@ -70,16 +71,25 @@ static void put(struct writer *writer, const char *text) {
     }
 }
 
+static char *format_long_decimal(char *out, uint64_t value) {
+    char *end = out + 1;
+    for (uint64_t rest = value; rest >= 10; rest /= 10)
+        end++;
+    for (char *digit = end; digit > out; value /= 10)
+        *--digit = (char)('0' + value % 10);
+    return end;
+}
+
+/* Most numbers are short, and those take no branch on their length. May write past their end. */
 static inline char *format_decimal(char *out, uint64_t value) {
-    if (value < 10) {
-        *out = (char)('0' + value);
-        return out + 1;
-    }
-    char digits[40] = {0}, *first = digits + 20;
-    for (; value; value /= 10)
-        *--first = (char)('0' + value % 10);
-    memcpy(out, first, 20);
-    return out + (digits + 20 - first);
+    if (value >= 10000)
+        return format_long_decimal(out, value);
+    uint32_t pairs = (uint32_t)value / 100 | (uint32_t)value % 100 << 16;
+    uint32_t tens = pairs * 103 >> 10 & 0x000f000f, digits = tens | (pairs - 10 * tens) << 8;
+    unsigned leading_zeros = (unsigned)__builtin_ctz(digits | 1 << 24) / 8;
+    digits = htole32((digits | 0x30303030) >> 8 * leading_zeros);
+    memcpy(out, &digits, sizeof digits);
+    return out + sizeof digits - leading_zeros;
 }
 
 static char *format_hex(char *out, uint64_t value) {
@@ -101,7 +111,7 @@ static void put_text(struct writer *writer, const char *text) {
     size_t length = strlen(text);
     bool is_plain = !length || (text[0] != ' ' && text[length - 1] != ' ');
     for (size_t i = 0; i < length; i++)
-        is_plain &= text[i] >= ' ' && text[i] <= '~';
+        is_plain &= (unsigned char)(text[i] - ' ') <= '~' - ' ';
     if (is_plain) {
         put(writer, text);
         return;
@@ -184,14 +194,19 @@ static void prepare_distances(struct writer *writer) {
     }
 }
 
+static inline char *copy_distance(char *out, const struct distance *distance) {
+    char *end = out + distance->length;
+    memcpy(out, distance, sizeof *distance);
+    return end;
+}
+
 /* Returns NULL if the two are far apart. */
 static inline char *format_relative(const struct writer *writer, char *out, uint64_t value,
                                     uint64_t last) {
     uint64_t index = value - last + SHORT_DISTANCE;
     if (index >= 2 * SHORT_DISTANCE || (value ^ last) >> 63)
         return NULL;
-    memcpy(out, &writer->distances[index], sizeof(struct distance));
-    return out + writer->distances[index].length;
+    return copy_distance(out, &writer->distances[index]);
 }
 
 static inline char *format_position(const struct writer *writer, char *out,
@@ -212,16 +227,23 @@ static inline char *format_position(const struct writer *writer, char *out,
 
 /* Zeros at the end are left out. */
 static char *format_values(char *out, const uint8_t *packed) {
+    static const char zeros[] = " 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0";
     uint64_t mask = packed_take_mask(&packed);
-    do {
-        *out++ = ' ';
-        out = format_decimal(out, mask & 1 ? varint_take(&packed) : 0);
-    } while (mask >>= 1);
+    if (!mask)
+        out = mempcpy(out, zeros, 2);
+    for (unsigned done = 0; mask; mask &= mask - 1) {
+        unsigned event = (unsigned)__builtin_ctzll(mask);
+        for (size_t filled = 0; filled <= 2 * (event - done); filled += sizeof zeros - 1)
+            memcpy(out + filled, zeros, sizeof zeros - 1);
+        out = format_decimal(out + 2 * (event - done) + 1, varint_take(&packed));
+        done = event + 1;
+    }
     *out = '\n';
     return out + 1;
 }
 
-static inline char *format_cached_values(struct writer *writer, char *out, const uint8_t *packed) {
+static inline __attribute__((always_inline)) char *
+format_cached_values(struct writer *writer, char *out, const uint8_t *packed) {
     static const uint8_t masks[32] = {255, 255, 255, 255, 255, 255, 255, 255,
                                       255, 255, 255, 255, 255, 255, 255, 255};
     uint64_t key[2], mask[2];
@@ -234,14 +256,14 @@ static inline char *format_cached_values(struct writer *writer, char *out, const
     struct cached_values *cached =
         &writer->cache[(key[0] + 31 * key[1]) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CACHE_BITS)];
     if (cached->packed[0] == key[0] && cached->packed[1] == key[1]) {
-        memcpy(out, cached->text, sizeof cached->text);
+        memcpy(out, cached->text, sizeof *cached - offsetof(struct cached_values, text));
         return out + cached->length;
     }
     char *end = format_values(out, packed);
     if (end <= out + sizeof cached->text) {
         memcpy(cached->packed, key, sizeof key);
         memcpy(cached->text, out, sizeof cached->text);
-        cached->length = (size_t)(end - out);
+        cached->length = (uint8_t)(end - out);
     }
     return end;
 }
@@ -304,6 +326,34 @@ static inline bool comes_before(const struct profile_call *call, const struct pr
                                                   : call->site.line < cost->position.line;
 }
 
+/* Nearly all lines are written here: those that follow a cost line, a little further on in the same
+ * function and file and below an address. Returns the first row that does not. */
+static const struct profile_cost *put_following_costs(struct writer *writer,
+                                                      const struct profile_cost *cost,
+                                                      const struct profile_cost *end,
+                                                      uint64_t address_limit) {
+    const struct profile *profile = writer->profile;
+    struct profile_cost last = cost[-1];
+    char *out = writer->out, *full = writer->buffer + BUFFER_SIZE;
+    for (; cost < end && out < full; cost++) {
+        struct profile_position position = cost->position;
+        uint64_t step = position.address - last.position.address,
+                 line_step = (uint64_t)position.line - last.position.line + SHORT_DISTANCE;
+        if (cost->function != last.function || position.file != last.position.file ||
+            position.address >= address_limit || step >= SHORT_DISTANCE ||
+            line_step >= 2 * SHORT_DISTANCE)
+            break;
+        out = copy_distance(out, &writer->distances[step + SHORT_DISTANCE]);
+        *out++ = ' ';
+        out = copy_distance(out, &writer->distances[line_step]);
+        out = format_cached_values(writer, out, profile_packed(profile, cost->values));
+        last.position = position;
+    }
+    writer->out = out;
+    writer->position = last.position;
+    return cost;
+}
+
 static void put_body(struct writer *writer, const struct profile_part *part) {
     const struct profile_cost *costs = part->costs.items;
     const struct profile_call *calls = part->calls.items;
@@ -316,11 +366,19 @@ static void put_body(struct writer *writer, const struct profile_part *part) {
             enter_function(writer, current = function);
         if (is_call) {
             put_call(writer, &calls[call++]);
-        } else {
-            enter_file(writer, costs[cost].position.file);
-            put_cost_line(writer, costs[cost].position, costs[cost].values);
-            writer->knows_position = !writer->style.absolute_positions;
-            cost++;
+            continue;
+        }
+        enter_file(writer, costs[cost].position.file);
+        put_cost_line(writer, costs[cost].position, costs[cost].values);
+        cost++;
+        writer->knows_position = !writer->style.absolute_positions;
+        if (writer->knows_position && writer->profile->has_addresses &&
+            writer->profile->has_lines) {
+            bool calls_on = call < part->calls.count && calls[call].caller == function;
+            uint64_t limit = calls_on ? calls[call].site.address : INT64_MAX;
+            cost = (size_t)(put_following_costs(writer, costs + cost, costs + part->costs.count,
+                                                limit < INT64_MAX ? limit : INT64_MAX) -
+                            costs);
         }
     }
 }

@@ -247,7 +247,13 @@ static inline void *sort_rows(void *items, size_t count, struct row_type type) {
     return sorted;
 }
 
-void profile_normalize(struct profile *profile, struct profile_part *part) {
+static void normalize_costs(struct profile *profile, struct profile_part *part) {
+    size_t in_order = 1;
+    while (in_order < part->costs.count &&
+           compare_costs(&part->costs.items[in_order - 1], &part->costs.items[in_order]) < 0)
+        in_order++;
+    if (in_order >= part->costs.count)
+        return;
     part->costs.items =
         sort_rows(part->costs.items, part->costs.count,
                   (struct row_type){sizeof(struct profile_cost),
@@ -262,13 +268,15 @@ void profile_normalize(struct profile *profile, struct profile_part *part) {
             part->costs.items[kept++] = *cost;
     }
     part->costs.count = kept;
+}
 
+static void normalize_calls(struct profile *profile, struct profile_part *part) {
     part->calls.items =
         sort_rows(part->calls.items, part->calls.count,
                   (struct row_type){sizeof(struct profile_call),
                                     offsetof(struct profile_call, caller), compare_calls});
     part->calls.capacity = part->calls.count;
-    kept = 0;
+    size_t kept = 0;
     ARRAY_EACH (struct profile_call, call, &part->calls) {
         struct profile_call *last = kept ? &part->calls.items[kept - 1] : NULL;
         if (last && !compare_calls(last, call)) {
@@ -279,4 +287,9 @@ void profile_normalize(struct profile *profile, struct profile_part *part) {
         }
     }
     part->calls.count = kept;
+}
+
+void profile_normalize(struct profile *profile, struct profile_part *part) {
+    normalize_costs(profile, part);
+    normalize_calls(profile, part);
 }

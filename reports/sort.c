@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+/* Wide digits take fewer passes, but their table is not worth clearing for a few items. */
+enum { NARROW_DIGIT_BITS = 8, WIDE_DIGIT_BITS = 11, MANY_ITEMS = 4096 };
 
 static uint64_t key_of(const char *item) {
     uint64_t key;
@@ -14,19 +15,24 @@ static uint64_t key_of(const char *item) {
     return key;
 }
 
-static void distribute(const char *from, char *to, size_t count, size_t size, unsigned shift) {
-    size_t next[DIGITS] = {0};
+static void distribute(const char *from, char *to, size_t count, size_t size, unsigned shift,
+                       uint64_t mask) {
+    size_t next[1 << WIDE_DIGIT_BITS];
+    memset(next, 0, (mask + 1) * sizeof *next);
     for (size_t i = 0; i < count; i++)
-        next[key_of(from + i * size) >> shift & (DIGITS - 1)] += size;
-    for (size_t digit = 0, offset = 0; digit < DIGITS; digit++) {
+        next[key_of(from + i * size) >> shift & mask] += size;
+    for (size_t digit = 0, offset = 0; digit <= mask; digit++) {
         size_t bytes = next[digit];
         next[digit] = offset;
         offset += bytes;
     }
     for (const char *item = from; item < from + count * size; item += size) {
-        size_t *place = &next[key_of(item) >> shift & (DIGITS - 1)];
-        memcpy(to + *place, item, size);
-        *place += size;
+        size_t *place = &next[key_of(item) >> shift & mask], offset = *place;
+        *place = offset + size;
+        if (size == 2 * sizeof(uint64_t)) /* a key and an index, copied without a call */
+            memcpy(to + offset, item, 2 * sizeof(uint64_t));
+        else
+            memcpy(to + offset, item, size);
     }
 }
 
@@ -42,10 +48,11 @@ void sort_by_key(void *items, size_t count, size_t size) {
     if (is_sorted)
         return;
     char *spare = memory_resize(NULL, count, size), *to = spare;
+    uint64_t mask = (1 << (count < MANY_ITEMS ? NARROW_DIGIT_BITS : WIDE_DIGIT_BITS)) - 1;
     while (varying) {
         unsigned shift = (unsigned)__builtin_ctzll(varying);
-        varying &= ~((uint64_t)(DIGITS - 1) << shift);
-        distribute(from, to, count, size, shift);
+        varying &= ~(mask << shift);
+        distribute(from, to, count, size, shift, mask);
         char *sorted = to;
         to = from;
         from = sorted;

@@ -7,6 +7,7 @@
 #include "reports/record.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 
 struct record_file {
     int fd;
@@ -22,6 +23,11 @@ struct tally_place {
     uint64_t address; /* in the process */
 };
 
+struct tally_instruction {
+    uint64_t address; /* in the process */
+    uint64_t costs[PROFILE_EVENT_COUNT];
+};
+
 struct tally_call {
     struct tally_place site, target;
     uint64_t count;
@@ -32,10 +38,10 @@ struct tally_call {
 
 struct tally_visitor {
     void *context;
-    /* Once for each instruction that ran, ordered by module and then by address. The owners of
-     * folded code (record_python.h) follow, in no order. */
-    void (*instruction)(void *context, struct tally_place place,
-                        const uint64_t costs[PROFILE_EVENT_COUNT]);
+    /* Gives each instruction that ran, some at a time, ordered by module and then by address. The
+     * owners of folded code (record_python.h) follow, one at a time and in no order. */
+    void (*instructions)(void *context, uint32_t module,
+                         const struct tally_instruction *instructions, size_t count);
     /* After the instructions, in no order. A pair of places may come more than once. */
     void (*call)(void *context, const struct tally_call *call);
     uint64_t *totals; /* if not NULL, gets what tally_totals gives, which saves a second pass */

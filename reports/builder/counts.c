@@ -3,13 +3,13 @@
 
 #include <string.h>
 
-enum { FEW_CALLS = 1 << 16 };
+enum { FEW_CALLS = 1 << 16, LONGEST_ENTRY = MAX_VARINT_SIZE + UINT8_MAX };
 
 _Static_assert((PROFILE_EVENT_COUNT + 1) * MAX_VARINT_SIZE < UINT8_MAX, "a packed size is exact");
 
 /* Starts an entry, and returns where its values go. */
 static inline uint8_t *begin_entry(struct stream *stream, uint64_t address) {
-    ARRAY_RESERVE(&stream->bytes, MAX_VARINT_SIZE + UINT8_MAX);
+    ARRAY_RESERVE(&stream->bytes, LONGEST_ENTRY);
     uint8_t *values =
         varint_put(stream->bytes.items + stream->bytes.count, address - stream->last_address);
     stream->last_address = address;
@@ -21,28 +21,41 @@ static inline void end_entry(struct stream *stream, const uint8_t *end) {
     stream->bytes.count = (size_t)(end - stream->bytes.items);
 }
 
-static void copy_entry(struct stream *stream, const struct stream_reader *from) {
-    uint8_t *values = begin_entry(stream, from->address);
-    end_entry(stream, mempcpy(values, from->values, *from->values));
+/* Copies a reader's entry, and those that follow below an address as they are. Returns false if the
+ * reader has no more. */
+static bool copy_entries(struct stream *stream, struct stream_reader *from, uint64_t limit) {
+    const uint8_t *start = from->values, *end;
+    end_entry(stream, begin_entry(stream, from->address));
+    bool has_more;
+    for (;; stream->instruction_count++) {
+        stream->last_address = from->address;
+        end = from->next;
+        if (!(has_more = stream_next(from)) || from->address >= limit)
+            break;
+    }
+    end_entry(stream,
+              mempcpy(stream->bytes.items + stream->bytes.count, start, (size_t)(end - start)));
+    return has_more;
 }
 
 static void merge_last_two(struct object_counts *object, size_t event_count) {
     struct stream *older = &object->streams.items[object->streams.count - 2], merged = {0};
+    /* An entry takes no more room than those that it is made of. */
+    ARRAY_RESERVE(&merged.bytes, older[0].bytes.count + older[1].bytes.count + LONGEST_ENTRY);
     struct stream_reader a = stream_read(&older[0]), b = stream_read(&older[1]);
     for (bool has_a = stream_next(&a), has_b = stream_next(&b); has_a || has_b;) {
-        bool takes_a = has_a && (!has_b || a.address <= b.address);
-        bool takes_b = has_b && (!has_a || b.address <= a.address);
-        if (takes_a && takes_b) {
+        if (!has_b || (has_a && a.address < b.address)) {
+            has_a = copy_entries(&merged, &a, has_b ? b.address : UINT64_MAX);
+        } else if (!has_a || b.address < a.address) {
+            has_b = copy_entries(&merged, &b, has_a ? a.address : UINT64_MAX);
+        } else {
             uint64_t sums[PROFILE_EVENT_COUNT] = {0};
             packed_add(a.values, sums);
             packed_add(b.values, sums);
-            uint8_t *values = begin_entry(&merged, a.address);
-            end_entry(&merged, packed_put(values, sums, event_count));
-        } else {
-            copy_entry(&merged, takes_a ? &a : &b);
+            end_entry(&merged, packed_put(begin_entry(&merged, a.address), sums, event_count));
+            has_a = stream_next(&a);
+            has_b = stream_next(&b);
         }
-        has_a = takes_a ? stream_next(&a) : has_a;
-        has_b = takes_b ? stream_next(&b) : has_b;
     }
     ARRAY_FREE(&older[0].bytes);
     ARRAY_FREE(&older[1].bytes);
@@ -64,14 +77,61 @@ static void start_stream(struct object_counts *object, size_t event_count) {
     ARRAY_PUSH(&object->streams, (struct stream){0});
 }
 
-void counts_add_instruction(struct counts *counts, struct code_place place,
-                            const uint64_t *values) {
-    struct object_counts *object = object_counts(counts, place.object);
-    if (!object->streams.count || place.address <= ARRAY_LAST(&object->streams).last_address)
-        start_stream(object, counts->event_count);
-    struct stream *stream = &ARRAY_LAST(&object->streams);
-    uint8_t *packed = begin_entry(stream, place.address);
-    end_entry(stream, packed_put(packed, values, counts->event_count));
+/* Also adds the costs to sums, which are in the order of the packed values. */
+static inline __attribute__((always_inline)) uint8_t *
+pack_costs(uint8_t *start, const enum event *events, size_t event_count, const uint64_t *costs,
+           uint64_t *sums) {
+    uint64_t mask = 0;
+    if (event_count == PROFILE_EVENT_COUNT) { /* those are in the tally's order */
+#pragma GCC unroll 16
+        for (size_t i = PROFILE_EVENT_COUNT; i--;)
+            mask = 2 * mask + (costs[i] != 0);
+    } else {
+        for (size_t i = event_count; i--;)
+            mask = 2 * mask + (costs[events[i]] != 0);
+    }
+    uint8_t *out = varint_put(start + 1, mask);
+    for (; mask; mask &= mask - 1) {
+        size_t i = (size_t)__builtin_ctzll(mask);
+        uint64_t value = costs[events[i]];
+        sums[i] += value;
+        out = varint_put(out, value);
+    }
+    *start = (uint8_t)(out - start);
+    return out;
+}
+
+/* Returns the number that it took, which ends before any that is out of order. */
+static size_t append(struct counts *counts, struct stream *stream, uint64_t bias,
+                     const struct tally_instruction *instructions, size_t count) {
+    ARRAY_RESERVE(&stream->bytes, count * LONGEST_ENTRY);
+    uint8_t *out = stream->bytes.items + stream->bytes.count;
+    const enum event *events = counts->events;
+    size_t event_count = counts->event_count, taken = 0;
+    uint64_t last = stream->last_address;
+    do {
+        uint64_t address = instructions[taken].address - bias;
+        out = varint_put(out, address - last);
+        out = pack_costs(out, events, event_count, instructions[taken].costs, counts->totals);
+        last = address;
+    } while (++taken < count && instructions[taken].address - bias > last);
+    stream->last_address = last;
+    stream->instruction_count += taken;
+    end_entry(stream, out);
+    return taken;
+}
+
+void counts_add_instructions(struct counts *counts, struct code_place first,
+                             const struct tally_instruction *instructions, size_t count) {
+    struct object_counts *object = object_counts(counts, first.object);
+    uint64_t bias = instructions->address - first.address;
+    for (size_t done = 0; done < count;) {
+        if (!object->streams.count ||
+            instructions[done].address - bias <= ARRAY_LAST(&object->streams).last_address)
+            start_stream(object, counts->event_count);
+        done +=
+            append(counts, &ARRAY_LAST(&object->streams), bias, instructions + done, count - done);
+    }
 }
 
 struct stream *counts_merge(struct counts *counts, uint32_t number) {
@@ -83,12 +143,20 @@ struct stream *counts_merge(struct counts *counts, uint32_t number) {
     return object->streams.items;
 }
 
-void counts_add_call(struct counts *counts, struct counted_call call, const uint64_t *values) {
+static void add_call(struct counts *counts, struct counted_call call, const uint64_t *values) {
     ARRAY_RESERVE(&counts->call_values, packed_max_size(counts->event_count));
     call.values = counts->call_values.count;
     uint8_t *end = packed_put(counts->call_values.items + call.values, values, counts->event_count);
     counts->call_values.count = (size_t)(end - counts->call_values.items);
     ARRAY_PUSH(&counts->calls, call);
+}
+
+void counts_add_call(struct counts *counts, struct counted_call call,
+                     const uint64_t costs[PROFILE_EVENT_COUNT]) {
+    uint64_t values[PROFILE_EVENT_COUNT];
+    for (size_t i = 0; i < counts->event_count; i++)
+        values[i] = costs[counts->events[i]];
+    add_call(counts, call, values);
 }
 
 static int compare_places(struct code_place a, struct code_place b) {
@@ -114,13 +182,13 @@ void counts_tidy(struct counts *counts) {
             sum.count += counts->calls.items[i].count;
             packed_add(counts->call_values.items + counts->calls.items[i].values, values);
         }
-        counts_add_call(&merged, sum, values);
+        add_call(&merged, sum, values);
     }
     ARRAY_FREE(&counts->calls);
     ARRAY_FREE(&counts->call_values);
-    merged.objects = counts->objects;
-    merged.merged_call_count = merged.calls.count;
-    *counts = merged;
+    counts->calls = merged.calls;
+    counts->call_values = merged.call_values;
+    counts->merged_call_count = merged.calls.count;
 }
 
 void counts_free(struct counts *counts) {

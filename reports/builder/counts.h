@@ -5,8 +5,8 @@
 #pragma once
 
 #include "reports/array.h"
-#include "reports/events.h"
 #include "reports/packed.h"
+#include "reports/tally.h"
 
 #include <stdbool.h>
 
@@ -54,16 +54,20 @@ struct counted_call {
 };
 
 struct counts {
+    const enum event *events; /* those that are kept, in the order of the packed values */
     size_t event_count;
-    ARRAY(struct object_counts) objects; /* by object number */
+    uint64_t totals[PROFILE_EVENT_COUNT]; /* of the instructions, in that order */
+    ARRAY(struct object_counts) objects;  /* by object number */
     ARRAY(struct counted_call) calls;
     ARRAY(uint8_t) call_values;
     size_t merged_call_count;
 };
 
-/* Fastest with rising addresses. */
-void counts_add_instruction(struct counts *counts, struct code_place place, const uint64_t *values);
-void counts_add_call(struct counts *counts, struct counted_call call, const uint64_t *values);
+/* The place is the first one's. Fastest with rising addresses. */
+void counts_add_instructions(struct counts *counts, struct code_place first,
+                             const struct tally_instruction *instructions, size_t count);
+void counts_add_call(struct counts *counts, struct counted_call call,
+                     const uint64_t costs[PROFILE_EVENT_COUNT]);
 
 /* Merges equal calls if they have piled up. Call it between records. */
 void counts_tidy(struct counts *counts);

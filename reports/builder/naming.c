@@ -1,5 +1,5 @@
-/* Walks each object's costs in order of address, so that symbols and lines are read in one sweep.
- * The ends of a call are then found among the rows that the sweep has made. */
+/* Each object's costs are in order of address. One sweep cuts them into stretches that belong to
+ * one function, and the rows are then made in order of function, so that they need no sorting. */
 #include "reports/builder/naming.h"
 
 #include "reports/builder/python.h"
@@ -7,15 +7,40 @@
 
 #include <string.h>
 
+enum { ADDRESS_BITS = 47 };
+
 struct named_object {
     struct symbols *symbols; /* NULL until the object is first needed */
     uint32_t path;
-    ARRAY(uint32_t) files; /* from the numbers of symbols_file to the profile's strings */
-    size_t first_row, row_count;
-    uint64_t lowest_address;
-    ARRAY(uint32_t) buckets; /* the first row at or after each multiple of 1 << bucket_shift */
-    unsigned bucket_shift;
-    ARRAY(uint64_t) call_targets;
+    ARRAY(uint32_t) files;        /* from the numbers of symbols_file to the profile's strings */
+    ARRAY(uint64_t) call_targets; /* and the lowest address that ran */
+    const uint8_t *bytes;         /* of its stream */
+    uint32_t first_handle;        /* of those bytes in the profile */
+};
+
+struct stretch {
+    uint64_t function;
+    uint32_t object;
+    struct stream_reader instructions;
+};
+
+struct target {
+    struct code_place place;
+    struct profile_cost row;
+    bool is_named;
+};
+
+/* The last place that was named, and how far the answers stay the same. */
+struct cursor {
+    uint32_t object;
+    struct profile_cost row;
+    uint64_t function_end, line_end;
+};
+
+/* Calls are named in order of their sites. */
+struct sorted_call {
+    uint64_t key;
+    uint32_t call, target;
 };
 
 struct naming {
@@ -24,6 +49,9 @@ struct naming {
     struct counts *counts;
     struct objects *objects;
     ARRAY(struct named_object) named; /* by object number */
+    ARRAY(struct stretch) stretches;
+    ARRAY(struct target) targets;
+    ARRAY(struct sorted_call) calls;
 };
 
 static void note_problem(struct profile *profile, const char *path, const char *problem) {
@@ -37,10 +65,14 @@ static void note_problem(struct profile *profile, const char *path, const char *
     free(added);
 }
 
-static struct named_object *named_object(struct naming *naming, uint32_t number) {
+static struct named_object *find_object(struct naming *naming, uint32_t number) {
     while (naming->named.count <= number)
         ARRAY_PUSH(&naming->named, (struct named_object){0});
-    struct named_object *object = &naming->named.items[number];
+    return &naming->named.items[number];
+}
+
+static struct named_object *named_object(struct naming *naming, uint32_t number) {
+    struct named_object *object = find_object(naming, number);
     if (object->symbols)
         return object;
     object->symbols = objects_take_symbols(naming->objects, number);
@@ -64,24 +96,9 @@ static uint32_t file_string(struct naming *naming, struct named_object *object, 
     return object->files.items[file];
 }
 
-/* The number of the object's call targets at or below an address. Its lowest address is one too. */
-static size_t rank_among_targets(struct naming *naming, uint32_t number, uint64_t address) {
-    struct named_object *object = &naming->named.items[number];
-    if (!object->call_targets.count) {
-        ARRAY_PUSH(&object->call_targets, object->lowest_address);
-        ARRAY_EACH (const struct counted_call, call, &naming->counts->calls) {
-            if (call->target.object == number)
-                ARRAY_PUSH(&object->call_targets, call->target.address);
-        }
-        ARRAY_SORT_BY_KEY(&object->call_targets);
-    }
-    return ARRAY_RANK(&object->call_targets, address);
-}
-
 /* In assembly code, a label that nothing calls is part of the function before it. */
-static struct symbol called_label(struct naming *naming, uint32_t number, struct symbol label) {
-    size_t rank = rank_among_targets(naming, number, label.end - 1);
-    const struct named_object *object = &naming->named.items[number];
+static struct symbol called_label(const struct named_object *object, struct symbol label) {
+    size_t rank = ARRAY_RANK(&object->call_targets, label.end - 1);
     uint64_t target = rank ? object->call_targets.items[rank - 1] : 0;
     while (label.start > target) {
         struct symbol before = symbols_function(object->symbols, label.start - 1);
@@ -94,10 +111,9 @@ static struct symbol called_label(struct naming *naming, uint32_t number, struct
 
 /* Where neither symbols nor unwind tables help, a function runs from one call target to the next.
  */
-static struct symbol divide_gap(struct naming *naming, uint32_t number, struct symbol gap,
+static struct symbol divide_gap(const struct named_object *object, struct symbol gap,
                                 uint64_t address) {
-    size_t rank = rank_among_targets(naming, number, address);
-    const struct named_object *object = &naming->named.items[number];
+    size_t rank = ARRAY_RANK(&object->call_targets, address);
     if (rank && object->call_targets.items[rank - 1] > gap.start)
         gap.start = object->call_targets.items[rank - 1];
     if (rank < object->call_targets.count && object->call_targets.items[rank] < gap.end)
@@ -112,10 +128,10 @@ static uint32_t function_at(struct naming *naming, struct code_place place, uint
     struct named_object *object = named_object(naming, place.object);
     struct symbol symbol = symbols_function(object->symbols, place.address);
     if (!symbol.name)
-        symbol = divide_gap(naming, place.object, symbol, place.address);
+        symbol = divide_gap(object, symbol, place.address);
     *end = symbol.end;
     if (symbol.is_label)
-        symbol = called_label(naming, place.object, symbol);
+        symbol = called_label(object, symbol);
     uint32_t name = profile_string(naming->profile, symbol.name);
     uint32_t file = file_string(naming, object, symbols_entry_file(object->symbols, symbol.entry));
     return profile_add_function(naming->profile,
@@ -130,57 +146,107 @@ static struct profile_position position_at(struct naming *naming, struct named_o
     return (struct profile_position){address, file_string(naming, object, line.file), line.line};
 }
 
-static void name_instructions(struct naming *naming, uint32_t number) {
-    struct stream *stream = counts_merge(naming->counts, number);
-    if (!stream->instruction_count)
-        return;
-    struct profile_part *part = naming->part;
-    struct named_object *object = named_object(naming, number);
-    object->first_row = part->costs.count;
-    object->row_count = stream->instruction_count;
-    uint32_t first_handle =
-        profile_add_packed(naming->profile, stream->bytes.items, stream->bytes.count);
-    struct stream_reader first = stream_read(stream);
-    stream_next(&first);
-    object->lowest_address = first.address;
-    while ((stream->last_address - first.address) >> object->bucket_shift >
-           1 + object->row_count / 4)
-        object->bucket_shift++;
-    struct profile_cost row = {0};
-    uint64_t function_end = 0, line_end = 0;
-    for (struct stream_reader in = stream_read(stream); stream_next(&in);) {
-        while (object->buckets.count <= (in.address - object->lowest_address) >>
-               object->bucket_shift)
-            ARRAY_PUSH(&object->buckets, (uint32_t)(part->costs.count - object->first_row));
-        if (in.address >= function_end)
-            row.function =
-                function_at(naming, (struct code_place){in.address, number}, &function_end);
-        if (in.address >= line_end)
-            row.position = position_at(naming, object, in.address, &line_end);
-        row.position.address = in.address;
-        row.values = first_handle + (uint32_t)(in.values - stream->bytes.items);
-        part->costs.items[part->costs.count++] = row;
+/* Lists the calls, and each of their targets once. */
+static void list_calls(struct naming *naming) {
+    struct map known = {0};
+    ARRAY_RESERVE(&naming->calls, naming->counts->calls.count);
+    ARRAY_EACH (const struct counted_call, call, &naming->counts->calls) {
+        struct code_place place = call->target;
+        uint32_t target =
+            map_intern(&known, place.address, place.object, (uint32_t)naming->targets.count);
+        if (target == naming->targets.count) {
+            ARRAY_PUSH(&naming->targets, (struct target){.place = place});
+            if (place.object != PYTHON_OBJECT) {
+                struct named_object *object = find_object(naming, place.object);
+                ARRAY_PUSH(&object->call_targets, place.address);
+            }
+        }
+        uint64_t key = ((uint64_t)call->site.object << ADDRESS_BITS) + call->site.address;
+        ARRAY_PUSH(&naming->calls,
+                   (struct sorted_call){key, (uint32_t)naming->calls.count, target});
     }
-    ARRAY_PUSH(&object->buckets, (uint32_t)object->row_count);
-    ARRAY_FREE(&stream->bytes);
+    map_free(&known);
+    ARRAY_SORT_BY_KEY(&naming->calls);
+    ARRAY_EACH (struct named_object, object, &naming->named) {
+        ARRAY_SORT_BY_KEY(&object->call_targets);
+    }
 }
 
-/* An end of a call has no row if a signal came first, or if it ran only before a fork. */
-static struct profile_cost row_at(struct naming *naming, struct code_place place) {
+static void cut_into_stretches(struct naming *naming, uint32_t number) {
+    struct stream *stream = counts_merge(naming->counts, number);
+    struct stream_reader in = stream_read(stream), before = in;
+    if (!stream_next(&in))
+        return;
+    struct named_object *object = named_object(naming, number);
+    object->bytes = stream->bytes.items;
+    object->first_handle = profile_add_packed(naming->profile, object->bytes, stream->bytes.count);
+    ARRAY_PUSH(&object->call_targets, in.address);
+    ARRAY_SORT_BY_KEY(&object->call_targets);
+    for (bool has_more = true; has_more;) {
+        uint64_t end;
+        struct stretch stretch = {
+            function_at(naming, (struct code_place){in.address, number}, &end), number, before};
+        do
+            before = in;
+        while ((has_more = stream_next(&in)) && in.address < end);
+        stretch.instructions.end = before.next;
+        ARRAY_PUSH(&naming->stretches, stretch);
+    }
+}
+
+static void make_rows(struct naming *naming, const struct stretch *stretch) {
+    struct named_object *object = &naming->named.items[stretch->object];
+    struct profile_cost *out = naming->part->costs.items + naming->part->costs.count;
+    uint32_t file = 0, line = 0;
+    uint64_t line_end = 0;
+    for (struct stream_reader in = stretch->instructions; stream_next(&in);) {
+        if (in.address >= line_end) {
+            struct profile_position position = position_at(naming, object, in.address, &line_end);
+            file = position.file;
+            line = position.line;
+        }
+        *out++ =
+            (struct profile_cost){{in.address, file, line},
+                                  (uint32_t)stretch->function,
+                                  object->first_handle + (uint32_t)(in.values - object->bytes)};
+    }
+    naming->part->costs.count = (size_t)(out - naming->part->costs.items);
+}
+
+static void name_instructions(struct naming *naming) {
+    struct counts *counts = naming->counts;
+    size_t row_count = 0, size = counts->call_values.count;
+    for (uint32_t object = 0; object < counts->objects.count; object++) {
+        const struct stream *stream = counts_merge(counts, object);
+        row_count += stream->instruction_count;
+        size += stream->bytes.count;
+    }
+    ARRAY_RESERVE(&naming->part->costs, row_count);
+    ARRAY_RESERVE(&naming->profile->packed_values, size + PACKED_PADDING);
+    for (uint32_t object = 0; object < counts->objects.count; object++)
+        cut_into_stretches(naming, object);
+    ARRAY_SORT_BY_KEY(&naming->stretches);
+    ARRAY_EACH (const struct stretch, stretch, &naming->stretches) {
+        make_rows(naming, stretch);
+    }
+    for (size_t i = 0; i < counts->event_count; i++)
+        naming->part->totals[i] += counts->totals[i];
+}
+
+/* Fastest with rising addresses. */
+static struct profile_cost row_at(struct naming *naming, struct cursor *cursor,
+                                  struct code_place place) {
     if (place.object == PYTHON_OBJECT)
         return python_row(naming->profile, place);
-    struct named_object *object = named_object(naming, place.object);
-    uint64_t bucket = (place.address - object->lowest_address) >> object->bucket_shift;
-    if (object->row_count && bucket < object->buckets.count - 1) {
-        const uint32_t *bounds = object->buckets.items + bucket;
-        const struct profile_cost *rows = naming->part->costs.items + object->first_row + bounds[0];
-        size_t rank = sort_rank(rows, bounds[1] - bounds[0], sizeof *rows, place.address);
-        if (rank && rows[rank - 1].position.address == place.address)
-            return rows[rank - 1];
-    }
-    uint64_t end;
-    uint32_t function = function_at(naming, place, &end);
-    return (struct profile_cost){position_at(naming, object, place.address, &end), function, 0};
+    if (place.object != cursor->object || place.address < cursor->row.position.address)
+        *cursor = (struct cursor){.object = place.object};
+    if (place.address >= cursor->function_end)
+        cursor->row.function = function_at(naming, place, &cursor->function_end);
+    if (place.address >= cursor->line_end)
+        cursor->row.position = position_at(naming, named_object(naming, place.object),
+                                           place.address, &cursor->line_end);
+    cursor->row.position.address = place.address;
+    return cursor->row;
 }
 
 static bool is_entry(struct naming *naming, struct code_place place) {
@@ -191,14 +257,31 @@ static bool is_entry(struct naming *naming, struct code_place place) {
     return !symbol.name || symbol.entry == place.address;
 }
 
+static const struct target *named_target(struct naming *naming, uint32_t index) {
+    struct target *target = &naming->targets.items[index];
+    if (!target->is_named) {
+        target->is_named = true;
+        target->row = row_at(naming, &(struct cursor){0}, target->place);
+        if (target->row.position.file !=
+            naming->profile->functions.items[target->row.function].file)
+            target->row.position.line = 0;
+    }
+    return target;
+}
+
 static void name_calls(struct naming *naming) {
+    enum { AHEAD = 8 };
     struct counts *counts = naming->counts;
     uint32_t first_handle =
         profile_add_packed(naming->profile, counts->call_values.items, counts->call_values.count);
     ARRAY_RESERVE(&naming->part->calls, counts->calls.count);
-    ARRAY_EACH (const struct counted_call, counted, &counts->calls) {
-        struct profile_cost site = row_at(naming, counted->site),
-                            target = row_at(naming, counted->target);
+    struct cursor cursor = {0};
+    ARRAY_EACH (const struct sorted_call, sorted, &naming->calls) {
+        if (&ARRAY_LAST(&naming->calls) - sorted >= AHEAD)
+            __builtin_prefetch(&counts->calls.items[sorted[AHEAD].call]);
+        const struct counted_call *counted = &counts->calls.items[sorted->call];
+        struct profile_cost site = row_at(naming, &cursor, counted->site),
+                            target = named_target(naming, sorted->target)->row;
         struct profile_call call = {site.position,  target.position,
                                     site.function,  target.function,
                                     counted->count, first_handle + (uint32_t)counted->values};
@@ -207,27 +290,23 @@ static void name_calls(struct naming *naming) {
                 continue;    /* a jump to or from the function's cold part */
             call.values = 0; /* two symbols, such as a destructor's variants, may share one name */
         }
-        if (call.target.file != naming->profile->functions.items[call.callee].file)
-            call.target.line = 0;
         ARRAY_PUSH(&naming->part->calls, call);
     }
 }
 
 void name_counts(struct profile *profile, struct profile_part *part, struct counts *counts,
                  struct objects *objects) {
-    struct naming naming = {profile, part, counts, objects, {0}};
-    size_t row_count = 0;
-    for (uint32_t object = 0; object < counts->objects.count; object++)
-        row_count += counts_merge(counts, object)->instruction_count;
-    ARRAY_RESERVE(&part->costs, row_count);
-    for (uint32_t object = 0; object < counts->objects.count; object++)
-        name_instructions(&naming, object);
+    struct naming naming = {.profile = profile, .part = part, .counts = counts, .objects = objects};
+    list_calls(&naming);
+    name_instructions(&naming);
     name_calls(&naming);
     ARRAY_EACH (struct named_object, object, &naming.named) {
         ARRAY_FREE(&object->files);
-        ARRAY_FREE(&object->buckets);
         ARRAY_FREE(&object->call_targets);
     }
     ARRAY_FREE(&naming.named);
+    ARRAY_FREE(&naming.stretches);
+    ARRAY_FREE(&naming.targets);
+    ARRAY_FREE(&naming.calls);
     counts_free(counts);
 }

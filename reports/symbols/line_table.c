@@ -4,7 +4,7 @@
 #include "reports/sort.h"
 #include "reports/symbols/line_program.h"
 
-enum { BATCH_SIZE = 512, NEAR_ROWS = 8, GUARD_ROWS = 2 };
+enum { BATCH_SIZE = 512, GUARD_ROWS = 2 };
 
 /* Where several rows have one address, the last is the instruction's own. An earlier one is kept
  * if it has another file, since it is the function's where that begins with inlined code. */
@@ -16,6 +16,7 @@ struct row {
 struct sequence {
     uint64_t start, end;
     size_t unit, first_row, row_count;
+    size_t last_row; /* the next look-up is usually a little further on */
 };
 
 struct line_table {
@@ -23,8 +24,7 @@ struct line_table {
     ARRAY(struct unit_files) units;
     ARRAY(struct sequence) sequences;
     ARRAY(struct row) rows;
-    const struct sequence *last_sequence; /* the next look-up is usually a little further on */
-    size_t last_row;
+    struct sequence *last_sequence;
 };
 
 /* A new row either follows the last one or takes its place. That too is decided without a branch.
@@ -120,24 +120,26 @@ void line_table_free(struct line_table *table) {
 }
 
 /* If no sequence has the address, returns NULL and tells where the next one starts. */
-static const struct sequence *find_sequence(struct line_table *table, uint64_t address,
-                                            uint64_t *gap_end) {
-    const struct sequence *last = table->last_sequence;
+static struct sequence *find_sequence(struct line_table *table, uint64_t address,
+                                      uint64_t *gap_end) {
+    struct sequence *last = table->last_sequence;
     if (last && last->start <= address && address < last->end)
         return last;
     size_t rank = ARRAY_RANK(&table->sequences, address);
     *gap_end = rank < table->sequences.count ? table->sequences.items[rank].start : UINT64_MAX;
     if (!rank || address >= table->sequences.items[rank - 1].end)
         return NULL;
-    table->last_row = 0;
     return table->last_sequence = &table->sequences.items[rank - 1];
 }
 
-/* The last row at or before an offset. */
+/* The last row at or before an offset, looked for in ever longer strides from a hint. */
 static size_t find_row(const struct row *rows, size_t count, size_t hint, uint32_t offset) {
-    size_t low = rows[hint].offset <= offset ? hint : 0, span = count - low;
-    if (span > NEAR_ROWS && rows[low + NEAR_ROWS].offset > offset)
-        span = NEAR_ROWS;
+    size_t low = hint, span = 4;
+    for (; low && rows[low].offset > offset; span *= 2)
+        low -= span < low ? span : low;
+    for (; span < count - low && rows[low + span].offset <= offset; span *= 2)
+        low += span;
+    span = span < count - low ? span : count - low;
     while (span > 1) {
         size_t half = span / 2;
         low += rows[low + half].offset <= offset ? half : 0;
@@ -148,12 +150,13 @@ static size_t find_row(const struct row *rows, size_t count, size_t hint, uint32
 
 struct source_line line_table_find(struct line_table *table, uint64_t address, bool is_entry) {
     uint64_t end = 0;
-    const struct sequence *sequence = find_sequence(table, address, &end);
+    struct sequence *sequence = find_sequence(table, address, &end);
     if (!sequence)
         return (struct source_line){.end = end};
     const struct row *rows = table->rows.items + sequence->first_row;
     uint32_t offset = (uint32_t)(address - sequence->start);
-    size_t index = table->last_row = find_row(rows, sequence->row_count, table->last_row, offset);
+    size_t index = sequence->last_row =
+        find_row(rows, sequence->row_count, sequence->last_row, offset);
     end =
         index + 1 < sequence->row_count ? sequence->start + rows[index + 1].offset : sequence->end;
     if (is_entry && index && rows[index - 1].offset == offset)

@@ -20,11 +20,10 @@ int __wrap_tally_visit(const struct record_file *file, int bank,
     uint64_t base = file->record->modules[LIBRARY].bias + malloc_address;
     long sparseness = 1 + random() % 200;
     for (long i = random() % sparseness; i < SPAN; i += 1 + random() % sparseness) {
-        uint64_t costs[PROFILE_EVENT_COUNT] = {
-            [EVENT_IR] = 1, [EVENT_BI] = (uint64_t)random() << random() % 16};
-        expected_costs[i] += costs[EVENT_BI];
-        visitor->instruction(visitor->context, (struct tally_place){LIBRARY, base + (uint64_t)i},
-                             costs);
+        struct tally_instruction instruction = {
+            base + (uint64_t)i, {[EVENT_IR] = 1, [EVENT_BI] = (uint64_t)random() << random() % 16}};
+        expected_costs[i] += instruction.costs[EVENT_BI];
+        visitor->instructions(visitor->context, LIBRARY, &instruction, 1);
     }
     for (int n = 0; n < CALLS_PER_PROCESS; n++) {
         long i = random() % SPAN;

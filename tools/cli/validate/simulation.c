@@ -26,9 +26,8 @@ static struct place place_of(const struct reading *reading, struct tally_place w
     return place;
 }
 
-static void on_instruction(void *context, struct tally_place where,
-                           const uint64_t costs[PROFILE_EVENT_COUNT]) {
-    struct reading *reading = context;
+static void add_instruction(struct reading *reading, struct tally_place where,
+                            const uint64_t costs[PROFILE_EVENT_COUNT]) {
     struct simulation *simulation = reading->simulation;
     struct place place = place_of(reading, where);
     place_counts_add(&simulation->executions, place, costs[EVENT_IR]);
@@ -40,6 +39,13 @@ static void on_instruction(void *context, struct tally_place where,
     simulation->in_vdso.indirect_branches += costs[EVENT_BI];
     if (map_get(&reading->branches, where.module, where.address) != MAP_ABSENT)
         simulation->in_vdso.branches += costs[EVENT_IR];
+}
+
+static void on_instructions(void *context, uint32_t module,
+                            const struct tally_instruction *instructions, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        add_instruction(context, (struct tally_place){module, instructions[i].address},
+                        instructions[i].costs);
 }
 
 static void on_call(void *context, const struct tally_call *call) {
@@ -76,7 +82,7 @@ static void on_record_ended(void *context, const struct record_file *file, bool 
     }
     find_branches(reading, record);
     struct quantities totals = {0};
-    struct tally_visitor visitor = {reading, on_instruction, on_call, NULL, NULL};
+    struct tally_visitor visitor = {reading, on_instructions, on_call, NULL, NULL};
     int error = tally_totals(file, TALLY_ALL_BANKS, totals.of);
     if (error || (error = tally_visit(file, TALLY_ALL_BANKS, &visitor)))
         reading->error = error;
