@@ -1,5 +1,6 @@
 #include "vm/cache.h"
 
+#include "vm/regions.h"
 #include "vm/signals.h"
 #include "vm/tool.h"
 
@@ -70,16 +71,22 @@ bool cache_init(uint32_t size) {
     return true;
 }
 
-/* A child that only shares our memory, as after vfork, must not be killed with the lock held. */
+/* A child that only shares our memory, as after vfork, can then die with it of SIGKILL alone. */
 void vm_lock(struct vm_thread *thread) {
     if (!thread->owns_process)
         signals_block(thread, &thread->mask_outside_lock);
     if (!lock_try(&lock)) {
         uint32_t was_outside = thread->outside;
         __atomic_store_n(&thread->outside, 1, __ATOMIC_RELEASE);
-        lock_take(&lock);
+        bool is_whole = lock_take(&lock);
         thread->outside = was_outside;
+        if (!is_whole) {
+            cache_flush(thread);
+            isa_forget_instructions();
+            regions_mend();
+        }
     }
+    regions_may_change = thread->outside;
     holder_to_unblock = thread->owns_process ? NULL : thread;
 }
 

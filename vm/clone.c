@@ -87,7 +87,7 @@ static long fork_process(struct vm_thread *thread, struct request *request) {
     if (!child) {
         thread->tid = (int)SYSCALL(gettid, 0);
         thread->owns_process = true;
-        thread->is_debugged = false;
+        thread->is_debugged = thread->has_own_pids = thread->freed_by_parent = false;
         limits_inherit(thread, thread);
         signals_unshare(thread, thread->signals, request->flags & CLONE_CLEAR_SIGHAND);
         thread_drop_others(thread);
@@ -104,7 +104,11 @@ static void run_child(void *argument) {
         SYSCALL(exit_group, 125);
     if (thread->clears_handlers)
         signals_unshare(thread, thread->signals, true);
+    /* A parent outside the namespace has no number in it. */
+    thread->has_own_pids |= !thread->owns_process && !SYSCALL(getppid, 0);
+    __atomic_store_n(&thread->is_known, true, __ATOMIC_RELEASE);
     tool_thread_started(thread);
+    thread->has_started = true;
     stress_start(thread);
     signals_set_mask(thread->initial_mask);
     dispatch(thread);
@@ -123,6 +127,10 @@ static long share_memory(struct vm_thread *thread, struct request *request, uint
     apply_to_child(request, child);
     child->initial_mask = mask;
     child->owns_process = thread->owns_process && request->flags & CLONE_THREAD;
+    child->has_own_pids = thread->has_own_pids;
+    child->owner_pid = thread->owns_process && !(request->flags & (CLONE_THREAD | CLONE_PARENT))
+                           ? (int)SYSCALL(getpid, 0)
+                           : 0;
     child->freed_by_parent = request->flags & CLONE_VFORK;
     child->clears_handlers = request->flags & CLONE_CLEAR_SIGHAND;
     child->limits = thread->limits;
@@ -136,12 +144,8 @@ static long share_memory(struct vm_thread *thread, struct request *request, uint
 
     replace_stack(request, thread_stack_top(child), thread_stack_size());
     long result = isa_clone(&request->call, run_child, child);
-    if (result < 0 || request->flags & CLONE_VFORK) {
-        if (result > 0)
-            tool_thread_ended(child);
-        thread_retire();
-        child->in_use = 0;
-    }
+    if (result < 0 || request->flags & CLONE_VFORK)
+        thread_bury(child);
     return result;
 }
 
@@ -166,7 +170,7 @@ long clone_exit(struct vm_thread *thread, const struct isa_call *call) {
     bool is_last = thread_is_alone();
     if (!thread->freed_by_parent) {
         tool_thread_ended(thread);
-        thread_retire();
+        thread_retire(thread);
     }
     if (call->number == SYS_exit_group && thread->owns_process) {
         tool_process_exiting(thread);

@@ -36,10 +36,11 @@ enum launch_failure module_view_file(struct elf_view *view, int fd, int *error) 
 }
 
 void module_close_view(struct elf_view *view) {
-    if (view->extra_starts)
-        system_release(view->extra_starts, view->symbol_count * sizeof *view->extra_starts);
-    system_release((void *)view->bytes, view->size);
-    *view = (struct elf_view){0};
+    struct elf_view old = *view;
+    *view = (struct elf_view){0}; /* first, as a killed child may get no further */
+    if (old.extra_starts)
+        system_release(old.extra_starts, old.symbol_count * sizeof *old.extra_starts);
+    system_release((void *)old.bytes, old.size);
 }
 
 static struct module *add_module(const struct elf_view *view, struct vm_module_identity *identity) {
@@ -146,14 +147,14 @@ uint64_t module_mapped_bytes(void) {
 static const struct elf_view *indexed_view(struct module *module) {
     struct elf_view *view = &module->view;
     if (!module->is_indexed) {
-        module->is_indexed = true;
-        elf_index(view);
-        uint64_t *storage =
-            view->symbol_count
-                ? system_reserve(view->symbol_count * sizeof *storage, PROT_READ | PROT_WRITE)
-                : NULL;
+        struct elf_view indexed = *view; /* a killed child must not leave it half sorted */
+        elf_index(&indexed);
+        size_t size = indexed.symbol_count * sizeof *indexed.extra_starts;
+        uint64_t *storage = size ? system_reserve(size, PROT_READ | PROT_WRITE) : NULL;
         if (storage)
-            elf_add_symbols(view, storage);
+            elf_add_symbols(&indexed, storage);
+        *view = indexed;
+        module->is_indexed = true;
         tool_module_runs(module->id, view, module->bias);
     }
     return view;

@@ -13,6 +13,7 @@ static struct region regions[MAX_REGIONS]; /* sorted */
 static size_t count;
 
 bool regions_were_patched;
+volatile bool regions_may_change;
 
 /* The first region that ends after the address. */
 static size_t first_after(uint64_t address) {
@@ -106,30 +107,62 @@ void regions_protect(uint64_t start, uint64_t end, int protection) {
     }
 }
 
-/* Reads "start-end rwxp" from each line of the kernel's list. */
-static bool find_mapping(uint64_t address, struct region *found) {
+/* Reads "start-end rwxp" from each line of the kernel's list, for as long as visit wants more. */
+static void visit_mappings(bool (*visit)(struct region mapping, void *context), void *context) {
     int fd = (int)SYSCALL(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     char chunk[4096] = "", line[48] = "";
     size_t length = 0;
-    *found = (struct region){0};
-    for (long size;
-         fd >= 0 && found->end <= address && (size = SYSCALL(read, fd, chunk, sizeof chunk)) > 0;) {
-        for (long i = 0; i < size && found->end <= address; i++) {
+    bool wants_more = fd >= 0;
+    for (long size; wants_more && (size = SYSCALL(read, fd, chunk, sizeof chunk)) > 0;) {
+        for (long i = 0; i < size && wants_more; i++) {
             if (chunk[i] != '\n') {
                 if (length < sizeof line - 1)
                     line[length++] = chunk[i];
                 continue;
             }
             const char *text = line;
-            found->start = parse_number(&text, 16);
+            struct region mapping = {.start = parse_number(&text, 16)};
             text++;
-            found->end = parse_number(&text, 16);
-            found->executable = text[3] == 'x';
+            mapping.end = parse_number(&text, 16);
+            mapping.writable = text[2] == 'w';
+            mapping.executable = text[3] == 'x';
+            mapping.shared = text[4] == 's';
+            wants_more = visit(mapping, context);
             length = 0;
         }
     }
     SYSCALL(close, fd);
-    return found->start <= address && address < found->end;
+}
+
+static bool keep_if_around(struct region mapping, void *context) {
+    struct region *wanted = context;
+    uint64_t address = wanted->start;
+    if (mapping.start <= address && address < mapping.end)
+        *wanted = mapping;
+    return mapping.end <= address;
+}
+
+static bool find_mapping(uint64_t address, struct region *found) {
+    *found = (struct region){.start = address};
+    visit_mappings(keep_if_around, found);
+    return found->end;
+}
+
+/* Checked code is left for regions_discover. */
+static bool add_if_module(struct region mapping, void *unused) {
+    (void)unused;
+    if (mapping.executable && !mapping.writable && !mapping.shared)
+        mapping.module = module_with_code(mapping.start, mapping.end);
+    if (mapping.module)
+        regions_add(mapping);
+    return true;
+}
+
+void regions_mend(void) {
+    if (!regions_may_change)
+        return;
+    count = 0;
+    visit_mappings(add_if_module, NULL);
 }
 
 bool regions_kernel_executes(uint64_t address) {
@@ -146,6 +179,7 @@ int regions_discover(uint64_t address) {
         return SEGV_MAPERR;
     if (!find_mapping(address, &mapping) || !mapping.executable)
         return SEGV_ACCERR;
+    regions_may_change = true;
     regions_protect(mapping.start, mapping.end, PROT_EXEC | PROT_WRITE);
     return 0;
 }

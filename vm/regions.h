@@ -20,6 +20,11 @@ static inline bool region_is_checked(const struct region *region) {
 /* Whether a module's code has ever been made writable. It may be read without the lock. */
 extern bool regions_were_patched;
 
+/* Set while the lock's holder is in a system call, or otherwise may change mappings or regions. */
+extern volatile bool regions_may_change;
+/* After the lock's holder has died, and the cache has been flushed. */
+void regions_mend(void);
+
 /* The pointer is good until the next change. */
 const struct region *regions_find(uint64_t address);
 bool regions_overlap(uint64_t start, uint64_t end);

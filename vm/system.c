@@ -1,7 +1,6 @@
 #include "vm/system.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 
@@ -20,29 +19,6 @@ void *system_reserve(size_t size, int protection) {
 
 void system_release(void *memory, size_t size) {
     SYSCALL(munmap, memory, size);
-}
-
-enum { FREE, HELD, CONTENDED };
-
-bool lock_try(struct lock *lock) {
-    uint32_t expected = FREE;
-    return __atomic_compare_exchange_n(&lock->state, &expected, HELD, false, __ATOMIC_ACQUIRE,
-                                       __ATOMIC_RELAXED);
-}
-
-void lock_take(struct lock *lock) {
-    /* A translation takes a microsecond or two: less than a sleep and a wake-up. */
-    enum { SPINS = 4000 };
-    for (unsigned i = 0; i < SPINS; i++)
-        if (__atomic_load_n(&lock->state, __ATOMIC_RELAXED) == FREE && lock_try(lock))
-            return;
-    while (__atomic_exchange_n(&lock->state, CONTENDED, __ATOMIC_ACQUIRE) != FREE)
-        SYSCALL(futex, &lock->state, FUTEX_WAIT_PRIVATE, CONTENDED);
-}
-
-void lock_release(struct lock *lock) {
-    if (__atomic_exchange_n(&lock->state, FREE, __ATOMIC_RELEASE) == CONTENDED)
-        SYSCALL(futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
 }
 
 /* Writes backwards from the end of a buffer, and returns where the number starts. */

@@ -44,14 +44,6 @@ void system_release(void *memory, size_t size);
 /* How much has ever been reserved writable. The large parts are never released. */
 extern uint64_t system_writable_bytes;
 
-struct lock {
-    uint32_t state; /* free, held, or held with waiters */
-};
-
-bool lock_try(struct lock *lock);
-void lock_take(struct lock *lock);
-void lock_release(struct lock *lock);
-
 /* Knows %s, %d, %u and %x, with an optional l. Cuts the text to fit, and returns its length. */
 __attribute__((format(printf, 3, 4))) size_t format(char *text, size_t size, const char *pattern,
                                                     ...);

@@ -19,9 +19,22 @@ static char *memory_of(struct vm_thread *thread) {
     return (char *)thread - STACKS_SIZE;
 }
 
+static bool is_free(struct vm_thread *thread) {
+    if (thread->in_use && !thread->owns_process && !thread->freed_by_parent && !thread->is_dead &&
+        thread_has_vanished(thread))
+        thread_bury(thread);
+    return !thread->in_use;
+}
+
+static uint32_t next_serial(void) {
+    static uint32_t last;
+    last += LOCK_SERIAL_STEP;
+    return last ? last : (last = LOCK_SERIAL_STEP);
+}
+
 struct vm_thread *thread_allocate(void) {
     struct vm_thread *thread = vm_threads;
-    while (thread && (thread->in_use || !tool_thread_created(thread, false)))
+    while (thread && (!is_free(thread) || !tool_thread_created(thread, false)))
         thread = thread->next;
     if (!thread) {
         /* The bank is the tool's to map, and until then need not count as writable memory. */
@@ -36,11 +49,13 @@ struct vm_thread *thread_allocate(void) {
             return NULL;
         }
         thread->next = vm_threads;
-        vm_threads = thread;
+        __atomic_store_n(&vm_threads, thread, __ATOMIC_RELEASE);
         reserved_count++;
     }
     __atomic_add_fetch(&running_count, 1, __ATOMIC_RELAXED);
     isa_thread_init(&thread->cpu);
+    thread->serial = next_serial();
+    thread->is_known = thread->has_started = thread->is_retired = thread->is_dead = false;
     thread->in_use = thread->outside = 1;
     thread->has_waiting_mask = thread->catches_faults = thread->is_debugged = false;
     thread->steps_before_signal = 0;
@@ -63,16 +78,45 @@ long thread_install(struct vm_thread *thread) {
     return result ? result : SYSCALL(sigaltstack, &stack, 0);
 }
 
-void thread_retire(void) {
-    __atomic_sub_fetch(&running_count, 1, __ATOMIC_RELEASE);
+void thread_retire(struct vm_thread *thread) {
+    if (!__atomic_exchange_n(&thread->is_retired, true, __ATOMIC_RELAXED))
+        __atomic_sub_fetch(&running_count, 1, __ATOMIC_RELEASE);
+}
+
+/* One that was killed as it ran left the tool's state half changed. That stays as it is, to be
+ * read like a killed process's. */
+void thread_bury(struct vm_thread *thread) {
+    bool is_whole = thread->outside;
+    if (is_whole && thread->has_started && !thread->is_retired)
+        tool_thread_ended(thread);
+    thread_retire(thread);
+    thread->is_dead = true;
+    if (is_whole)
+        __atomic_store_n(&thread->in_use, 0, __ATOMIC_RELEASE);
 }
 
 bool thread_has_vanished(const struct vm_thread *thread) {
+    const struct vm_thread *self = vm_current_thread();
     siginfo_t ended = {0};
-    if (thread->owns_process && vm_current_thread()->owns_process)
+    if (thread->is_dead)
+        return true;
+    if ((thread->owns_process && self->owns_process) ||
+        !__atomic_load_n(&thread->is_known, __ATOMIC_ACQUIRE) || thread->has_own_pids ||
+        self->has_own_pids)
         return false;
+    if (thread->owns_process && self->owner_pid && SYSCALL(getppid, 0) != self->owner_pid)
+        return true;
     SYSCALL(waitid, P_PID, thread->tid, &ended, WEXITED | WNOHANG | WNOWAIT | __WALL, NULL);
-    return ended.si_pid || SYSCALL(tkill, thread->tid, 0) == -ESRCH;
+    /* A tracer is also told of stops. */
+    return (ended.si_pid && ended.si_code != CLD_TRAPPED) ||
+           SYSCALL(tkill, thread->tid, 0) == -ESRCH;
+}
+
+bool thread_serial_lives(uint32_t serial) {
+    const struct vm_thread *thread = __atomic_load_n(&vm_threads, __ATOMIC_ACQUIRE);
+    while (thread && thread->serial != serial)
+        thread = thread->next;
+    return thread && !thread_has_vanished(thread);
 }
 
 bool thread_is_alone(void) {

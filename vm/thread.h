@@ -6,6 +6,7 @@
 #pragma once
 
 #include "vm/launch.h"
+#include "vm/lock.h"
 #include "vm/system.h"
 
 enum { SIGNAL_LIMIT = 65, VM_TOOL_OFFSET = ISA_FILTERS_END + (2 << 16), VM_BANK_SIZE = 1 << 30 };
@@ -49,6 +50,11 @@ struct vm_thread {
     struct signal_table own_signals;
     struct launch_limit own_limits[LAUNCH_LIMITS];
     uint64_t mask_outside_lock; /* see vm_lock */
+    uint32_t serial;            /* new each time this memory is used, and never 0 */
+    int owner_pid;              /* of the process whose memory it shares, if that is its parent */
+    bool is_known;              /* tid and has_own_pids are set */
+    bool has_started, is_retired, is_dead;
+    bool has_own_pids; /* it is in another PID namespace than the memory's owner */
 };
 
 _Static_assert(sizeof(struct vm_thread) <= VM_TOOL_OFFSET, "the tool's part follows");
@@ -71,9 +77,12 @@ size_t thread_stack_size(void);
 /* Run by the thread itself, with signals blocked. */
 long thread_install(struct vm_thread *thread);
 /* It will run no more generated code. Its memory is reused once in_use is cleared. */
-void thread_retire(void);
-/* Whether a process that only shared our memory has died without saying so. */
+void thread_retire(struct vm_thread *thread);
+/* For a child that shared our memory, and has ended or made an exec. */
+void thread_bury(struct vm_thread *thread);
+/* Whether a thread of another process that shares this memory has died without saying so. */
 bool thread_has_vanished(const struct vm_thread *thread);
+bool thread_serial_lives(uint32_t serial);
 /* With the vm's lock. */
 bool thread_is_alone(void);
 void thread_add_memory(uint64_t sizes[LAUNCH_LIMITS]);
