@@ -2,6 +2,7 @@
 #include "reports/text.h"
 #include "tools/cli/installation.h"
 #include "tools/cli/message.h"
+#include "tools/cli/own_stack.h"
 #include "tools/cli/valgrind/stand_in.h"
 #include "tools/cli/verb.h"
 
@@ -80,7 +81,7 @@ static void fill_closed_standard_descriptors(void) {
             open("/", O_PATH | O_CLOEXEC);
 }
 
-int main(int argc, char **argv) {
+static int choose_verb(int argc, char **argv) {
     fill_closed_standard_descriptors();
     const char *name = argc ? text_base_name(argv[0]) : "";
     if (strcmp(name, "valgrind") == 0)
@@ -107,4 +108,8 @@ int main(int argc, char **argv) {
         return verb->main(argc - 1, argv + 1);
     verb = verb_find(DEFAULT_VERB);
     return verb ? verb->main(argc, argv) : print_help(DEFAULT_VERB);
+}
+
+int main(int argc, char **argv) {
+    return own_stack_run(choose_verb, argc, argv);
 }
