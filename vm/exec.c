@@ -47,6 +47,19 @@ static long script_arguments(struct vm_thread *thread, const struct program *pro
                : -EFAULT;
 }
 
+/* See launch.h. */
+static long exec_runtime(int fd, uint64_t arguments, uint64_t environment) {
+    long result = isa_guest_call(&(struct isa_call){
+        SYS_execveat, {fd, (uintptr_t) "", arguments, environment, AT_EMPTY_PATH}});
+    if (result != -ENOENT)
+        return result;
+    char path[32];
+    format(path, sizeof path, LAUNCH_OTHER_FOLDER "%d", fd);
+    result =
+        isa_guest_call(&(struct isa_call){SYS_execve, {(uintptr_t)path, arguments, environment}});
+    return result == -ENOENT ? CANNOT_FOLLOW : result;
+}
+
 long exec_resolved(struct vm_thread *thread, const struct program *program, const char *path,
                    uint64_t arguments, uint64_t environment) {
     struct launch launch = {.program_fd = program->fd,
@@ -65,8 +78,7 @@ long exec_resolved(struct vm_thread *thread, const struct program *program, cons
         for (size_t i = 0; i < LENGTH_OF(descriptors); i++)
             SYSCALL(fcntl, descriptors[i], F_SETFD, 0);
         SYSCALL(lseek, files.runtime, files.handoff, SEEK_SET);
-        result = isa_guest_call(&(struct isa_call){
-            SYS_execveat, {files.runtime, (uintptr_t) "", result, environment, AT_EMPTY_PATH}});
+        result = exec_runtime(files.runtime, result, environment);
         for (size_t i = 1; i < LENGTH_OF(descriptors); i++)
             SYSCALL(close, descriptors[i]);
     }

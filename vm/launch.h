@@ -3,12 +3,17 @@
  * The runtime is exec'd with the guest's own arguments and environment, so this travels out of
  * band. The exec is execveat(fd, "", AT_EMPTY_PATH), which names fd in AT_EXECFN; the file position
  * of fd is the number of a second descriptor, the handoff, from which the tool reads this struct.
- * None of the descriptors is close-on-exec. The runtime closes them all before the guest runs. */
+ * None of the descriptors is close-on-exec. The runtime closes them all before the guest runs.
+ *
+ * The security module TOMOYO, which Debian turns on, looks that name up, and in older kernels fails
+ * the exec with ENOENT if there is no /dev/fd. The second try names fd in LAUNCH_OTHER_FOLDER. */
 #pragma once
 
 #include <stdint.h>
 
 enum { LAUNCH_PATH_SIZE = 4096 };
+
+#define LAUNCH_OTHER_FOLDER "/proc/self/fd/"
 
 /* How the notice of a runtime that gives up later begins. It is an error, which -q does not hide.
  */

@@ -53,12 +53,17 @@ static uint64_t *auxiliary_value(uint64_t type) {
     return &absent;
 }
 
-static _Noreturn void give_up(enum launch_failure failure, long error, const char *culprit) {
-    format(launch->culprit, sizeof launch->culprit, "%s", culprit);
-    launch->error = (int)error;
-    launch->failure = failure;
+void vm_give_up(struct launch *report, enum launch_failure failure, long error,
+                const char *culprit) {
+    format(report->culprit, sizeof report->culprit, "%s", culprit);
+    report->error = (int)error;
+    report->failure = failure;
     for (;;)
         SYSCALL(exit_group, failure == LAUNCH_RUNTIME ? 125 : 126);
+}
+
+static _Noreturn void give_up(enum launch_failure failure, long error, const char *culprit) {
+    vm_give_up(launch, failure, error, culprit);
 }
 
 static void require(long result, const char *what) {
@@ -213,7 +218,9 @@ static void start_guest(void *argument) {
 
 /* See launch.h. */
 static int find_handoff(void) {
-    const char *number = after_prefix((const char *)*auxiliary_value(AT_EXECFN), "/dev/fd/");
+    const char *name = (const char *)*auxiliary_value(AT_EXECFN);
+    const char *number = after_prefix(name, "/dev/fd/");
+    number = number ? number : after_prefix(name, LAUNCH_OTHER_FOLDER);
     if (!number)
         return -1;
     uint64_t own_fd = parse_number(&number, 10);
@@ -228,8 +235,7 @@ _Noreturn void runtime_main(uint64_t *initial_stack) {
     int handoff = find_handoff();
     launch = tool_attach(handoff, &options);
     if (!launch) {
-        static const char complaint[] =
-            "simprof: its runtime has no record to write to, or no address space for one\n";
+        static const char complaint[] = "simprof: its runtime has no record to write to\n";
         SYSCALL(write, 2, complaint, sizeof complaint - 1);
         for (;;)
             SYSCALL(exit_group, 125);

@@ -136,3 +136,6 @@ void vm_protect_range(const void *start, size_t size);
 
 /* Reports where the guest was, and ends the process with status 125. */
 _Noreturn void vm_fail(const char *reason);
+/* Before the guest has started: says why in the launch, and ends the process. */
+_Noreturn void vm_give_up(struct launch *report, enum launch_failure failure, long error,
+                          const char *culprit);

@@ -1,13 +1,10 @@
 """What takes too long for every change: ./dev test tests/programs/long_suites.py"""
-import glob
-import os
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, SIMPROF, need, run
+from emulated_machine import boot
+from harness import ROOT
 from suites import STRESSORS, check_cpython, check_stressor
 
 pytestmark = pytest.mark.timeout(3600)
@@ -29,53 +26,63 @@ def test_stress_ng(profile, name, model):
     check_stressor(profile, name, model)
 
 
-INIT = """#!/bin/busybox sh
-/bin/busybox --install -s /bin
-mount -t proc none /proc; mount -t devtmpfs none /dev; cd /tmp
+EVERY_GUEST = """
 echo "flags:" $(grep -m1 ^flags /proc/cpuinfo)
 for guest in /guests/*; do
     $guest >/dev/null; native=$?
     for model in count sim; do
-        /simprof/bin/simprof -q --model=$model -o out $guest >/dev/null
+        timeout -s KILL 900 simprof -q --model=$model -o out $guest >/dev/null
         echo "verdict: $guest $model $native $?"
     done
 done
-poweroff -f
 """
 
 
-def build_root(guests):
-    for part in ["bin", "libexec", "share"]:
-        shutil.copytree(BUILD / part, f"root/simprof/{part}")
-    for folder in ["bin", "dev", "guests", "proc", "tmp"]:
-        Path("root", folder).mkdir()
-    shutil.copy(need("busybox"), "root/bin")
-    for guest in guests:
-        shutil.copy(guest, "root/guests")
-    linked = run("ldd", SIMPROF, need("busybox"), *guests, check=False).stdout
-    for library in set(re.findall(r"(/\S+) \(0x", linked)):
-        Path(f"root{library}").parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(library, f"root{library}")
-    Path("root/init").write_text(INIT)
-    Path("root/init").chmod(0o755)
-    run("sh", "-c", f"find . | {need('cpio')} -o -H newc >../root.cpio", cwd="root")
-
-
 @pytest.mark.parametrize("processor, absent", [
-    ("core2duo", ["xsave", "avx2", "fsgsbase", "popcnt"]), ("SandyBridge", ["avx2", "fsgsbase"])])
+    ("core2duo", ["xsave", "avx2", "fsgsbase", "popcnt"]), ("SandyBridge", ["avx2", "fsgsbase"]),
+    ("Haswell", [])], ids=["core2duo", "SandyBridge", "Haswell"])
 def test_guests_on_an_old_processor(build_guest, processor, absent):
-    """In an emulated machine with no network, on the kernel that $SIMPROF_KERNEL names."""
-    kernel = os.environ.get("SIMPROF_KERNEL") or max(glob.glob("/boot/vmlinuz-*"), default="")
-    if not os.access(kernel, os.R_OK):
-        pytest.skip("there is no readable kernel in /boot or $SIMPROF_KERNEL")
     guests = [build_guest(f"guests/{path.name}", "-O1", "-pthread", "-lm", "-ldl")
               for path in sorted((ROOT / "tests/guests").glob("*.c*"))]
-    build_root(guests)
-    output = run(need("qemu-system-x86_64"), "-cpu", processor, "-m", "2G", "-nic", "none",
-                 "-nographic", "-no-reboot", "-kernel", kernel, "-initrd", "root.cpio",
-                 "-append", "console=ttyS0 quiet panic=-1", timeout=3000).stdout
+    output = boot(EVERY_GUEST, guests, processor)
     assert not set(absent) & set(re.search("flags: (.*)", output)[1].split())
     verdicts = re.findall(r"verdict: (\S+ \w+) (\d+) (\d+)", output)
     assert len(verdicts) == 2 * len(guests), output
     assert [name for name, native, ours in verdicts if native == "0" != ours] == [], output
     assert sum(native == "0" for _, native, _ in verdicts) > len(guests)
+
+
+def test_every_way_to_run_on_an_emulated_kernel(build_guest):
+    commands = ["run --model=detail -o out", "run --repeatable -o out", "stat", "record -o data"]
+    output = boot("\n".join([
+        *(f'simprof {command} /guests/scale processes 2; echo "status: $?"'
+          for command in commands),
+        'simprof report out; echo "status: $?"',
+        'simprof report data; echo "status: $?"',
+        """simprof -o killed sh -c 'kill -9 $$'; echo "status: $?"; grep ^totals: killed""",
+    ]), [build_guest("programs/real/scale.c", "-pthread")])
+    assert re.findall(r"status: (\d+)", output) == 6 * ["0"] + ["137"], output
+    assert re.search("^totals: [1-9]", output, re.MULTILINE), output
+
+
+def test_strict_overcommit(build_guest):
+    """The machine's 2 GiB allow 1 GiB to be committed, and then a twentieth of that."""
+    output = boot("""
+        echo 2 >/proc/sys/vm/overcommit_memory
+        for kind in processes threads; do
+            simprof -o $kind /guests/scale $kind 8; echo "status: $?"
+        done
+        grep Committed_AS /proc/meminfo; simprof -q grep Committed_AS /proc/meminfo
+        echo "second part"
+        simprof -o crowd sh -c 'for i in $(seq 20); do sleep 30 & done'
+        echo "third part"; killall sleep; sleep 1
+        echo 51200 >/proc/sys/vm/overcommit_kbytes
+        simprof -o refused echo it ran; echo "status: $?"; ls
+        """, [build_guest("programs/real/scale.c", "-pthread")])
+    crowd, refusal = output.split("second part")[1].split("third part")
+    assert re.findall(r"status: (\d+)", output) == ["0", "0", "125"], output
+    before, during = map(int, re.findall(r"Committed_AS: +(\d+)", output))
+    assert during - before < 400 << 10, output
+    assert "overcommit_memory=2" in crowd and "simprof report crowd" in crowd, output
+    assert "overcommit_memory=2" in refusal and "it ran" not in refusal, output
+    assert "refused" not in refusal.split(), output

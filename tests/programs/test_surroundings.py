@@ -14,6 +14,7 @@ EXIT_7_IN_32_BITS = """
     .globl _start
 _start: mov $1, %eax; mov $7, %ebx; int $0x80
 """
+EXIT_7 = ".globl _start\n_start: mov $60, %eax; mov $7, %edi; syscall\n"
 SCALE = "programs/real/scale.c"
 
 
@@ -190,14 +191,42 @@ def test_guest_inherits_a_limit(limit):
     assert (result.returncode, result.stdout, result.stderr) == (0, native.stdout, "")
 
 
-def test_hard_limit_on_address_space_is_explained(build_guest):
-    def under_limit(kibibytes, *command):
-        return run("sh", "-c", f'ulimit -v {kibibytes}; exec "$@"', "sh", SIMPROF, "-o",
-                   "out", *command, check=False)
-    result = under_limit(1 << 20, "true")
-    assert result.returncode == 125 and "ulimit -Sv" in result.stderr
-    result = under_limit(8 << 20, build_guest(SCALE, "-pthread"), "threads", 20)
+def under_hard_limit(limit, *command, **options):
+    return run("sh", "-c", f'ulimit {limit}; exec "$@"', "sh", SIMPROF, *command, check=False,
+               **options)
+
+
+@pytest.mark.parametrize("verb", ["run", "stat", "record"])
+@pytest.mark.parametrize("limit", ["-v 100000", "-v 500000", "-v 1048576", "-v 2000000",
+                                   "-d 100000", "-d 200000"])
+def test_run_that_cannot_fit_a_hard_limit_is_refused(limit, verb):
+    Path("out").write_text("earlier\n")
+    result = under_hard_limit(limit, verb, *([] if verb == "stat" else ["-o", "out"]),
+                              "echo", "it ran")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert f"ulimit -S{limit[1]}" in result.stderr and "Cannot allocate memory" in result.stderr
+    assert os.listdir() == ["out"] and Path("out").read_text() == "earlier\n"
+
+
+@pytest.mark.parametrize("limit", ["-v 4500000", "-d 500000"])
+def test_run_makes_do_with_a_hard_limit(build_guest, limit):
+    result = under_hard_limit(limit, "-o", "out", build_guest(SCALE, "-pthread"), "processes", 3)
+    assert result.returncode == 0 and Profile("out").calls_to("work") == 3
+
+
+def test_thread_that_does_not_fit_a_hard_limit_is_explained(build_guest):
+    result = under_hard_limit(f"-v {8 << 20}", "-o", "out", build_guest(SCALE, "-pthread"),
+                              "threads", 20)
     assert result.returncode == 1 and "ran out of address space" in notices(result)[0]
+
+
+@pytest.mark.parametrize("verb", ["run", "record"])
+def test_tiny_stack_limit_is_only_the_guests(build_guest, verb):
+    """The kernel takes up to 8 KiB of the stack at random, so this leaves little to spare."""
+    program = build_guest(EXIT_7, "-nostdlib", "-static", suffix=".S")
+    result = under_hard_limit("-s 16", verb, "-o", "out", program, env={})
+    assert result.returncode == 7 and Path("out").stat().st_size > 0
+    assert under_hard_limit("-s 16", "report", "out", env={}).returncode == 0
 
 
 @pytest.mark.parametrize("kind, size", [
@@ -228,3 +257,26 @@ def test_calls_nested_past_the_limit_are_reported(profile, build_guest):
 def test_code_moved_onto_a_copy_keeps_its_name(profile, build_guest):
     profiled = profile("--model=count", build_guest("guests/text_replaced.c"))
     assert profiled.calls_to("alone_in_page") == 5
+
+
+def test_names_and_counts_survive_children_killed_in_the_runtime(profile, build_guest):
+    profiled = profile(build_guest("guests/shared_memory_child_killed.c", "-fno-inline", "-O1"))
+    assert profiled.calls["main", "kill_child"] == 20
+    assert profiled.calls["main", "on_signal"] == 1
+
+
+def test_children_that_share_memory_and_are_killed_use_up_no_threads(profile, build_guest):
+    profiled = profile("--model=count", build_guest(r"""
+        #define _GNU_SOURCE
+        #include <sched.h>
+        #include <signal.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static int die(void *unused) { return kill(getpid(), SIGKILL); }
+        int main(void) {
+            static _Alignas(16) char stack[65536];
+            for (int i = 0; i < 8300; i++)
+                if (clone(die, stack + sizeof stack, CLONE_VM | SIGCHLD, 0) < 0 || wait(0) < 0)
+                    return 1;
+        }"""))
+    assert profiled.calls_to("die") == 8300

@@ -18,11 +18,29 @@ struct sim_process sim;
 static struct record_mapping forked;
 static bool fork_is_recorded;
 
+/* Through a mapping, since the guest's RLIMIT_FSIZE applies to write. */
+static struct settings *map_settings(int fd) {
+    long start = SYSCALL(mmap, 0, RECORD_SETTINGS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                         offsetof(struct record, settings));
+    return failed(start) ? NULL : (struct settings *)start;
+}
+
+static void report_no_address_space(int fd) {
+    struct settings *settings = map_settings(fd);
+    if (settings)
+        vm_give_up(&settings->launch, LAUNCH_RUNTIME, ENOMEM, "reserve address space");
+}
+
 struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
     static struct machine_shared shared;
     struct record_mapping mapping;
-    if (handoff_fd < 0 || !mapping_open(&mapping, handoff_fd) ||
-        mapping.tables->header.magic != RECORD_MAGIC)
+    if (handoff_fd < 0)
+        return NULL;
+    if (!mapping_open(&mapping, handoff_fd)) {
+        report_no_address_space(handoff_fd);
+        return NULL;
+    }
+    if (mapping.tables->header.magic != RECORD_MAGIC)
         return NULL;
     struct settings *settings = (struct settings *)mapping.tables->settings;
     sim = (struct sim_process){
@@ -245,15 +263,12 @@ bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
     if (!rendezvous_ask(RENDEZVOUS_EXEC, descriptors, LENGTH_OF(descriptors)))
         return false;
     *files = (struct vm_exec_files){descriptors[0], descriptors[1], descriptors[2]};
-    /* Through a mapping, since the guest's RLIMIT_FSIZE applies to write. */
-    long start = SYSCALL(mmap, 0, RECORD_SETTINGS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-                         files->handoff, offsetof(struct record, settings));
-    if (failed(start)) {
+    struct settings *settings = map_settings(files->handoff);
+    if (!settings) {
         for (size_t i = 0; i < LENGTH_OF(descriptors); i++)
             SYSCALL(close, descriptors[i]);
         return false;
     }
-    struct settings *settings = (struct settings *)start;
     settings->launch = *launch;
     settings->launch.decoder_fd = files->decoder;
     system_release(settings, RECORD_SETTINGS_SIZE);

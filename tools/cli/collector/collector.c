@@ -7,6 +7,7 @@
 #include "tools/cli/collector/descriptors.h"
 #include "tools/cli/collector/guest.h"
 #include "tools/cli/collector/rendezvous.h"
+#include "tools/cli/collector/room.h"
 #include "tools/cli/message.h"
 #include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/pmu.h"
@@ -47,6 +48,7 @@ struct watch {
 struct collector {
     enum collector_role role;
     bool quiet, is_prepared;
+    bool runtime_has_started;
     int status; /* not 0 if the command could not be started */
     struct command command;
     struct supply supply;
@@ -74,6 +76,8 @@ struct collector *collector_create(const struct guest_options *guest, enum colle
     collector->role = role;
     collector->quiet = guest->quiet;
     collector->supply.settings = guest->settings;
+    if (!guest->settings.code_cache_size)
+        collector->supply.settings.code_cache_size = room_code_cache_size();
     collector->supply.runtime_fd = collector->supply.decoder_fd = -1;
     collector->supply.family = (struct family_file){-1, -1};
     collector->sweep_pause = LONGEST_SWEEP_PAUSE;
@@ -182,6 +186,7 @@ static void end_record(struct collector *collector, size_t index) {
     struct tracked_record **slot = &collector->records.items[index], *tracked = *slot;
     memmove(slot, slot + 1, (--collector->records.count - index) * sizeof *slot);
     print_notices(collector, tracked);
+    collector->runtime_has_started |= tracked->file.record->header.module_count > 0;
     if (supply_settings(&tracked->file)->launch.failure != LAUNCH_OK)
         report_failed_launch(collector, &tracked->file);
     NOTIFY(collector, record_ended, &tracked->file, has_run(&tracked->file));
@@ -418,7 +423,7 @@ int collector_run(struct collector *collector, char *const *command,
     if (status != 0)
         return status;
     fflush(NULL);
-    guest_prepare(&collector->guest);
+    guest_prepare(&collector->guest, collector->quiet);
     collector->is_prepared = true;
     uint64_t start = monotonic_ns();
     status = start_guest(collector);
@@ -428,6 +433,10 @@ int collector_run(struct collector *collector, char *const *command,
     end_all_records(collector);
     witness_reap(&collector->guest.witness);
     *outcome = collector->guest.outcome;
+    /* That is how the kernel ends an exec that fails after the old program has gone. */
+    if (!collector->runtime_has_started && WIFSIGNALED(outcome->wait_status) &&
+        WTERMSIG(outcome->wait_status) == SIGSEGV)
+        return message_error("cannot start %s: load the runtime: %s", *command, strerror(ENOMEM));
     return collector->status;
 }
 

@@ -2,6 +2,7 @@
  * signalfd, which also serves PID 1, for which the kernel would drop an unhandled signal. */
 #include "tools/cli/collector/guest.h"
 
+#include "tools/cli/collector/room.h"
 #include "tools/cli/message.h"
 
 #include <errno.h>
@@ -25,28 +26,7 @@ static void raise_soft_limit(int resource, struct rlimit *old) {
     setrlimit(resource, &(struct rlimit){old->rlim_max, old->rlim_max});
 }
 
-static struct rlimit inherited_memory[LAUNCH_LIMITS];
-
-/* These stay lifted, for later runs too, and the runtime holds the guest to what they were. */
-static void lift_memory_limits(void) {
-    static const struct {
-        int resource;
-        char option;
-        unsigned gibibytes; /* enough for a small process that forks */
-    } limits[LAUNCH_LIMITS] = {
-        [LAUNCH_ADDRESS_SPACE] = {RLIMIT_AS, 'v', 5}, [LAUNCH_DATA] = {RLIMIT_DATA, 'd', 2}};
-    static bool are_lifted;
-    for (unsigned i = 0; !are_lifted && i < LAUNCH_LIMITS; i++) {
-        raise_soft_limit(limits[i].resource, &inherited_memory[i]);
-        if (inherited_memory[i].rlim_max >> 30 < limits[i].gibibytes)
-            message("the hard limit of ulimit -%c is below the %u GiB that simprof may reserve; "
-                    "use a soft one (ulimit -S%c), or set it within the profiled command",
-                    limits[i].option, limits[i].gibibytes, limits[i].option);
-    }
-    are_lifted = true;
-}
-
-void guest_prepare(struct guest *guest) {
+void guest_prepare(struct guest *guest, bool quiet) {
     *guest = (struct guest){.witness.socket = -1};
     sigset_t all;
     sigfillset(&all);
@@ -54,7 +34,7 @@ void guest_prepare(struct guest *guest) {
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &guest->on_child);
     raise_soft_limit(RLIMIT_FSIZE, &guest->file_size);
     raise_soft_limit(RLIMIT_NOFILE, &guest->open_files);
-    lift_memory_limits();
+    guest->memory_limits = room_make(quiet);
     guest->signal_fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     if (guest->signal_fd < 0)
         message_fatal("cannot watch for signals: %s", strerror(errno));
@@ -80,9 +60,7 @@ void guest_exec(struct guest *guest, const struct command *command, const struct
     struct launch *launch = &supply_settings(file)->launch;
     launch->decoder_fd = supply->decoder_fd;
     launch->program_fd = -1;
-    for (unsigned i = 0; i < LAUNCH_LIMITS; i++)
-        launch->limits[i] =
-            (struct launch_limit){inherited_memory[i].rlim_cur, inherited_memory[i].rlim_max};
+    memcpy(launch->limits, guest->memory_limits, sizeof launch->limits);
     memcpy(launch->path, command->path, sizeof launch->path);
     int passed[] = {supply->runtime_fd, supply->decoder_fd, record_fd};
     for (size_t i = 0; i < sizeof passed / sizeof *passed; i++)
@@ -91,6 +69,11 @@ void guest_exec(struct guest *guest, const struct command *command, const struct
 
     restore_inheritance(guest);
     syscall(SYS_execveat, supply->runtime_fd, "", command->arguments, environ, AT_EMPTY_PATH);
+    if (errno == ENOENT) { /* see launch.h */
+        char path[32];
+        snprintf(path, sizeof path, LAUNCH_OTHER_FOLDER "%d", supply->runtime_fd);
+        execve(path, command->arguments, environ);
+    }
     launch->error = errno;
     launch->failure = errno == E2BIG ? LAUNCH_ERRNO : LAUNCH_RUNTIME;
     snprintf(launch->culprit, sizeof launch->culprit, "executing the runtime");

@@ -22,10 +22,11 @@ struct guest {
     sigset_t mask;
     struct sigaction on_child;
     struct rlimit file_size, open_files;
+    const struct launch_limit *memory_limits;
 };
 
 /* Blocks every signal and raises the limits that records need. guest_release undoes it. */
-void guest_prepare(struct guest *guest);
+void guest_prepare(struct guest *guest, bool quiet);
 void guest_release(struct guest *guest);
 
 /* Replaces this process with the runtime. A failure goes into the record's launch. */

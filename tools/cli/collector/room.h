@@ -1,0 +1,14 @@
+/* What limits the address space that the runtime reserves: ulimit -v and -d, and overcommit. */
+#pragma once
+
+#include "vm/launch.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Lifts the soft limits for good, and warns of what cannot be lifted. Returns the limits that
+ * simprof inherited, to which the runtime holds the guest. */
+const struct launch_limit *room_make(bool quiet);
+
+/* The code cache's size if the user names none. 0 leaves it to the runtime. */
+uint32_t room_code_cache_size(void);
