@@ -31,6 +31,11 @@ struct cpuid_result guest_cpuid(uint32_t leaf, uint32_t subleaf) {
     return result;
 }
 
+struct saved_state pinned_state(void) {
+    return pinned ? (struct saved_state){(uint32_t)pinned->state_mask, guest_cpuid(0xd, 0).ebx}
+                  : (struct saved_state){0};
+}
+
 uint64_t guest_xgetbv(uint32_t index) {
     return host_xgetbv(index) & (pinned ? pinned->state_mask : KNOWN_XSAVE_STATE);
 }

@@ -3,6 +3,7 @@
  * The guest's r9, r10 and r11 live in memory. An instruction that reads one has it loaded first,
  * and one that writes one has it stored at once, so that memory is right whenever a fault comes.
  * The guest's flags move lazily between the real flags and memory. */
+#include "isa/x86_64/clipped_state.h"
 #include "isa/x86_64/emit_meter.h"
 #include "isa/x86_64/layout.h"
 #include "isa/x86_64/readdress.h"
@@ -259,6 +260,14 @@ static void emit_readdressed(struct emitter *e, const struct isa_instruction *in
         return;
     }
     compute_address(e, instruction, &shape->operand);
+    if (shape->properties & SHAPE_CLIPS_STATE) {
+        destroy_flags(e, instruction->live_flags);
+        take_scratch(e, X86_R10);
+        mark_state(e, mark);
+        mark->state |= MARK_RAX_BORROWED;
+        e->p = emit_with_clipped_state(e->p, instruction);
+        return;
+    }
     if (shape->properties & SHAPE_HIGH_BYTE) {
         e->p = move(move(e->p, X86_R10, X86_RSI), X86_RSI, X86_R9);
         take_scratch(e, X86_R10);

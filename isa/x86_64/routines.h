@@ -16,6 +16,7 @@ enum {
     MARK_FLAGS_SAVED = 1 << 0,  /* the real flags are not the guest's */
     MARK_TOTALS_SAVED = 1 << 1, /* r11 does not hold the totals */
     MARK_RSI_BORROWED = 1 << 2, /* the guest's rsi is in r10 */
+    MARK_RAX_BORROWED = 1 << 3, /* or its rax is */
 };
 
 /* Finishes a cold path: calls a routine on the probe stack, and goes back. */

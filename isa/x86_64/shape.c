@@ -1,5 +1,6 @@
 /* Boils Zydis's account of an instruction down to a struct shape. */
 #include "isa/x86_64/shape.h"
+#include "isa/x86_64/clipped_state.h"
 #include "isa/x86_64/sources.h"
 
 #include <Zydis/Zydis.h>
@@ -388,6 +389,8 @@ static void describe_special(struct shape *shape, const ZydisDecodedInstruction 
     default:
         if (sources_replace(instruction) != SOURCE_NONE)
             emulate(shape, EMULATE_SOURCE + sources_replace(instruction));
+        else if (clipped_state_concerns(instruction))
+            shape->properties |= SHAPE_CLIPS_STATE | SHAPE_READDRESSED;
         else if (instruction->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
             describe_branch(shape, instruction);
         else if (repeats(instruction) && shape->traits.ending == ISA_END_NEXT)

@@ -62,6 +62,7 @@ enum shape_property {
     SHAPE_EVEX = 1 << 10,
     SHAPE_LANDING_PAD = 1 << 11,     /* endbr64 */
     SHAPE_SETS_RARE_FLAGS = 1 << 12, /* std and popf */
+    SHAPE_CLIPS_STATE = 1 << 13,     /* see clipped_state.h; it is readdressed too */
 };
 
 struct shape {

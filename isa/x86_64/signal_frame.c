@@ -79,6 +79,8 @@ void isa_recover_fault(struct isa_thread *thread, struct isa_mark mark) {
         thread->totals[0] = thread->registers.totals_at_fault;
     if (mark.state & MARK_RSI_BORROWED)
         thread->registers.general[X86_RSI] = thread->registers.scratch_at_fault;
+    if (mark.state & MARK_RAX_BORROWED)
+        thread->registers.general[X86_RAX] = thread->registers.scratch_at_fault;
 }
 
 void isa_describe_fault(struct isa_signal *signal, int number, int code, uint64_t address) {
@@ -122,7 +124,8 @@ enum { LEGACY_SIZE = 512, FIRST_MAGIC = 0x46505853, LAST_MAGIC = 0x46505845 };
 enum { LEGACY_STATE = 3, PROTECTION_KEYS = 1 << 9, INITIAL_MXCSR = 0x1f80 };
 
 /* Found on first use, as cpuid is slow in a virtual machine. Without xsave, features is 0. */
-static struct { uint32_t features, size; } layout;
+static struct saved_state layout;
+static uint32_t keys_offset;
 
 static void find_layout(void) {
     enum { OS_XSAVE = 1 << 27 };
@@ -131,6 +134,7 @@ static void find_layout(void) {
     uint32_t size = LEGACY_SIZE;
     if (host_cpuid(1, 0).ecx & OS_XSAVE) {
         layout.features = host_xgetbv(0) & KNOWN_XSAVE_STATE;
+        keys_offset = layout.features & PROTECTION_KEYS ? host_cpuid(0xd, 9).ebx : 0;
         struct cpuid_result last = host_cpuid(0xd, 31 - __builtin_clz(layout.features));
         size = layout.features > LEGACY_STATE ? last.ebx + last.eax
                                               : offsetof(struct vector_state, extended);
@@ -138,22 +142,48 @@ static void find_layout(void) {
     __atomic_store_n(&layout.size, size, __ATOMIC_RELEASE);
 }
 
+/* Whether the program has used registers that its pinned CPU lacks. All of them start as zero, but
+ * for the protection keys. */
+static bool exceeds(const struct vector_state *state, struct saved_state pinned) {
+    enum { INITIAL_KEYS = 0x55555554 };
+    const uint32_t *words = (const uint32_t *)state;
+    size_t start = pinned.size ? pinned.size : offsetof(struct vector_state, extended);
+    for (size_t at = start; at < (keys_offset ? keys_offset : layout.size); at += sizeof *words)
+        if (words[at / sizeof *words])
+            return true;
+    return keys_offset && words[keys_offset / sizeof *words] != INITIAL_KEYS;
+}
+
+/* A pinned CPU's frame is the same on every host, unless that would lose registers in use. */
+static struct saved_state clip(struct vector_state *state) {
+    struct saved_state pinned = pinned_state();
+    if (!pinned.features || exceeds(state, pinned))
+        return layout;
+    state->present &= pinned.features;
+    if (keys_offset)
+        memset((uint8_t *)state + keys_offset, 0, sizeof(uint32_t));
+    return pinned;
+}
+
 /* Returns the size, with the closing magic number. */
 static size_t save_vectors(struct vector_state *state) {
     find_layout();
-    memset(state, 0, layout.size);
+    memset(state, 0, layout.size > pinned_state().size ? layout.size : pinned_state().size);
     if (!layout.features) {
         __asm__ volatile("fxsave64 %0" : "+m"(*state));
         return LEGACY_SIZE;
     }
     __asm__ volatile("xsave64 %0" : "+m"(*state) : "a"(layout.features), "d"(0));
+    struct saved_state shown = clip(state);
+    if (!shown.size)
+        return LEGACY_SIZE;
     uint32_t last_magic = LAST_MAGIC;
     state->present |= LEGACY_STATE; /* so that a handler's edits take effect */
     state->magic = FIRST_MAGIC;
-    state->features = layout.features;
-    state->size = layout.size;
-    state->size_with_magic = layout.size + sizeof last_magic;
-    memcpy((uint8_t *)state + layout.size, &last_magic, sizeof last_magic);
+    state->features = shown.features;
+    state->size = shown.size;
+    state->size_with_magic = shown.size + sizeof last_magic;
+    memcpy((uint8_t *)state + shown.size, &last_magic, sizeof last_magic);
     return state->size_with_magic;
 }
 
@@ -179,13 +209,16 @@ static bool restore_vectors(uint64_t address) {
     if (isa_copy(&state, (void *)address, LEGACY_SIZE) != LEGACY_SIZE)
         return false;
     bool is_extended = layout.features && state.magic == FIRST_MAGIC;
-    if (is_extended && isa_copy(&state, (void *)address, layout.size) != layout.size)
+    size_t size = is_extended && state.size < layout.size ? state.size : layout.size;
+    memset(&state.present, 0, layout.size - LEGACY_SIZE);
+    if (is_extended && isa_copy(&state, (void *)address, size) != size)
         return false;
+    uint32_t features = is_extended ? state.features & layout.features : LEGACY_STATE;
     /* Whatever the handler wrote, loading it must not fault. */
-    state.present = is_extended ? state.present & layout.features : LEGACY_STATE;
+    state.present = is_extended ? state.present & features : LEGACY_STATE;
     memset(state.header_rest, 0, sizeof state.header_rest);
     state.mxcsr &= 0xffff;
-    load_vectors(&state, is_extended ? layout.features : layout.features & ~PROTECTION_KEYS);
+    load_vectors(&state, layout.features & (features | ~PROTECTION_KEYS));
     return true;
 }
 
@@ -203,7 +236,7 @@ bool isa_enter_handler(struct isa_thread *thread, const struct isa_signal *signa
     uint64_t *general = thread->registers.general;
     struct frame frame = {
         .restorer = action->restorer,
-        .context_flags = STRICT_STACK_SEGMENT | (layout.features ? HAS_XSTATE : 0),
+        .context_flags = STRICT_STACK_SEGMENT | (state_size > LEGACY_SIZE ? HAS_XSTATE : 0),
         .alternate_stack = *alternate_stack,
         .vector_state = (stack_top - state_size) & -64,
         .mask = signal->mask,

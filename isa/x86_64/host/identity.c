@@ -207,14 +207,15 @@ static void pin_caches(const struct cache_shape caches[CACHE_COUNT], bool amd,
     }
 }
 
-/* The host's xsave does the saving, so the offsets are the host's. It also saves the AVX-512 state
- * that the pinned CPU may lack, if the program's mask asks for it as glibc's does. So the size is
- * always that of Intel's AVX-512 layout, the largest. */
+/* The host's xsave does the saving, so the offsets are the host's. Those of the AVX-512 state
+ * differ by vendor, and the size is then always that of Intel's layout, the larger. */
 static void pin_saved_state(uint64_t state, struct isa_identity *answers) {
-    enum { LEGACY_SIZE = 576, AVX512_END = 2688 };
+    enum { LEGACY_SIZE = 576, AVX_END = 832, AVX512_END = 2688 };
     uint32_t *all = answer_to(answers, 13, 0), *compacted = answer_to(answers, 13, 1);
     all[EAX] = (uint32_t)state;
-    all[EBX] = all[ECX] = AVX512_END;
+    all[EBX] = all[ECX] = state & AVX512_STATE ? AVX512_END
+                          : state & AVX_STATE  ? AVX_END
+                                               : LEGACY_SIZE;
     compacted[EBX] = LEGACY_SIZE;
     for (unsigned part = 2; part < 8; part++) {
         if (state >> part & 1) {

@@ -1,0 +1,36 @@
+"""A pinned CPU saves only the register state that it advertises, whatever the host has."""
+import pytest
+
+from harness import MODELS, run
+
+HOST = open("/proc/cpuinfo").read().split()
+# The xsave area, and the state in a signal frame.
+SIZES = {"x86-64-v2": "0 512", "x86-64-v3": "832 832", "valgrind": "832 832", "skylake": "832 832",
+         "icelake": "2688 2688"}
+
+
+@pytest.fixture
+def command(build_guest):
+    if "avx2" not in HOST:
+        pytest.skip("this CPU has no AVX2")
+    return [build_guest("programs/repeatable/saved_state.c"), int("ospke" in HOST)]
+
+
+@pytest.mark.parametrize("cpu", SIZES)
+def test_sizes_are_the_pinned_cpus_own(simprof, command, cpu):
+    result = simprof("run", "-o", "out", f"--cpu={cpu}", *command, check=False)
+    if "cannot simulate" in result.stderr:
+        pytest.skip(result.stderr.strip())
+    assert (result.returncode, result.stdout.strip()) == (0, SIZES[cpu]), result.stderr
+
+
+@pytest.mark.parametrize("mode", [*(f"--model={model}" for model in MODELS), "--engine=reference",
+                                  "--stress-signals=200"])
+def test_masks_are_clipped_in_every_mode(simprof, command, mode):
+    assert simprof("run", "-o", "out", "--repeatable", mode, *command).stdout == "832 832\n"
+
+
+def test_the_host_is_shown_as_it_is(simprof, command):
+    if "amx_tile" in HOST:
+        pytest.skip("simprof hides this CPU's tile state")
+    assert simprof("run", "-o", "out", *command).stdout == run(*command).stdout
