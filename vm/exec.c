@@ -53,7 +53,7 @@ static long exec_runtime(int fd, uint64_t arguments, uint64_t environment) {
         SYS_execveat, {fd, (uintptr_t) "", arguments, environment, AT_EMPTY_PATH}});
     if (result != -ENOENT)
         return result;
-    char path[32];
+    char path[48];
     format(path, sizeof path, LAUNCH_OTHER_FOLDER "%d", fd);
     result =
         isa_guest_call(&(struct isa_call){SYS_execve, {(uintptr_t)path, arguments, environment}});

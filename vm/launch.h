@@ -13,7 +13,7 @@
 
 enum { LAUNCH_PATH_SIZE = 4096 };
 
-#define LAUNCH_OTHER_FOLDER "/proc/self/fd/"
+#define LAUNCH_OTHER_FOLDER "/proc/thread-self/fd/" /* a thread can have descriptors of its own */
 
 /* How the notice of a runtime that gives up later begins. It is an error, which -q does not hide.
  */

@@ -70,7 +70,7 @@ void guest_exec(struct guest *guest, const struct command *command, const struct
     restore_inheritance(guest);
     syscall(SYS_execveat, supply->runtime_fd, "", command->arguments, environ, AT_EMPTY_PATH);
     if (errno == ENOENT) { /* see launch.h */
-        char path[32];
+        char path[48];
         snprintf(path, sizeof path, LAUNCH_OTHER_FOLDER "%d", supply->runtime_fd);
         execve(path, command->arguments, environ);
     }
