@@ -10,11 +10,13 @@ from harness import PYTHON, need, run
 
 STRESSORS = {
     "cpu": "atomic branch context cpu fp-error funccall funcret goto icache longjmp misaligned "
-           "nop vdso vecmath",
-    "memory": "madvise malloc mincore mmap mprotect mremap stackmmap vm",
+           "nop priv-instr regs vdso vecfp vecmath vecshuf x86cpuid",
+    "memory": "fault flushcache madvise malloc mincore mmap mmapaddr mmapfixed mprotect mremap "
+              "msync munmap pagemove pkey remap shm-sysv stackmmap vm vm-rw vm-segv",
     "signal": "alarm bad-altstack itimer sigabrt sigchld sigfd sigfpe sigio signal signest "
-              "sigpending sigpipe sigq sigrt sigsegv sigsuspend sigtrap timer",
-    "process": "clone daemon exit-group fork pthread rlimit session vfork wait zombie",
+              "sigpending sigpipe sigq sigrt sigsegv sigsuspend sigtrap timer timerfd",
+    "process": "clone daemon exit-group fork futex membarrier mutex personality pidfd pthread "
+               "rlimit session vfork vforkmany wait zombie",
 }
 BOUNDS = ("--timeout 2 --oom-avoid --vm-bytes 16m --mmap-bytes 8m --mremap-bytes 4m "
           "--malloc-max 256 --clone-max 16 --pthread-max 32 --zombie-max 16").split()

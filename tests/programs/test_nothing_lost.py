@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import SIMPROF, need, run
+from harness import PYTHON, SIMPROF, need, run
 
 DOOMED = r"""
 #include <signal.h>
@@ -136,3 +136,22 @@ def test_profile_goes_into_a_named_pipe():
     os.mkfifo("pipe")
     run("sh", "-c", 'cat pipe >copy & "$0" -o pipe true; wait', SIMPROF)
     assert Profile("copy").totals["Ir"] > 0
+
+
+@pytest.mark.parametrize("verb", ["run", "record"])
+def test_output_on_a_file_system_without_shared_mappings(verb):
+    """FUSE with direct I/O, which like WSL's Windows drives has no nameless files either."""
+    Path("real").mkdir()
+    Path("drive").mkdir()
+    Path("real/out").write_text("earlier\n")
+    # The file system's process ends with the PID namespace.
+    wrapper = [need("unshare"), "--map-root-user", "--mount", "--pid", "--kill-child",
+               "--mount-proc", "sh", "-ec"]
+    mount = f"{need('bindfs')} --no-allow-other -o direct_io real drive; cd drive"
+    if run(*wrapper, mount, check=False).returncode != 0:
+        pytest.skip("this host allows no FUSE mount")
+    attempt = "import mmap, os; mmap.mmap(os.open('out', os.O_RDWR), 0)"
+    if run(*wrapper, f'{mount}; {PYTHON} -c "{attempt}"', check=False).returncode == 0:
+        pytest.skip("this kernel maps such files after all")
+    result = run(*wrapper, f'{mount}; "$0" {verb} -o out true; "$0" report out', SIMPROF)
+    assert "ld-linux" in result.stdout and set(os.listdir("real")) - {"out.old"} == {"out"}
