@@ -9,7 +9,7 @@ struct string_slot {
     uint32_t hash, string; /* string is 0 in a free slot */
 };
 
-static uint32_t hash_text(const char *text, size_t size) {
+uint64_t string_hash(const char *text, size_t size) {
     const uint64_t multiplier = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t hash = size, word;
     for (; size >= sizeof word; text += sizeof word, size -= sizeof word) {
@@ -19,7 +19,7 @@ static uint32_t hash_text(const char *text, size_t size) {
     }
     for (word = 0; size; size--)
         word = word << 8 | (unsigned char)*text++;
-    return (uint32_t)(((hash ^ word ^ word >> 29) * multiplier) >> 32);
+    return (hash ^ word ^ word >> 29) * multiplier;
 }
 
 static void grow_slots(struct string_pool *pool) {
@@ -60,7 +60,7 @@ uint32_t string_pool_add_bytes(struct string_pool *pool, const char *text, size_
         ARRAY_PUSH(&pool->texts, "");
     if (2 * pool->texts.count >= pool->slot_count)
         grow_slots(pool);
-    uint32_t hash = hash_text(text, size);
+    uint32_t hash = (uint32_t)(string_hash(text, size) >> 32);
     for (size_t at = hash;; at++) {
         struct string_slot *slot = &pool->slots[at & (pool->slot_count - 1)];
         if (!slot->string) {

@@ -23,3 +23,6 @@ void string_pool_free(struct string_pool *pool);
 static inline const char *string_pool_text(const struct string_pool *pool, uint32_t string) {
     return string ? pool->texts.items[string] : "";
 }
+
+/* Its upper bits are the best mixed. */
+uint64_t string_hash(const char *text, size_t size);

@@ -34,9 +34,6 @@ static struct bytes take_format(struct bytes *in) {
 
 void line_files_prepare(struct line_files *shared, struct unit_files *unit,
                         const struct elf_file *file) {
-    size_t size = bytes_left(&unit->encoded);
-    unit->copy = memcpy(memory_resize(NULL, size, 1), unit->encoded.at, size);
-    unit->encoded = (struct bytes){unit->copy, unit->copy + size};
     if (unit->version < 5) {
         if (!shared->has_build_folders)
             read_build_folders(shared, file);
@@ -204,7 +201,6 @@ void line_files_free(struct line_files *shared) {
 }
 
 void unit_files_free(struct unit_files *unit) {
-    free(unit->copy);
     ARRAY_FREE(&unit->folders);
     ARRAY_FREE(&unit->files);
 }

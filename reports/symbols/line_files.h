@@ -23,14 +23,13 @@ struct line_file {
 /* A unit's lists, which are decoded when they are first needed. */
 struct unit_files {
     struct bytes encoded;
-    uint8_t *copy; /* of those bytes */
     uint64_t unit_offset;
     uint8_t version, offset_size;
     bool is_decoded;
     ARRAY(struct line_file) folders, files;
 };
 
-/* Copies the encoded lists, and reads whatever else they will need from the ELF file. */
+/* Reads whatever else the encoded lists will need from the ELF file. */
 void line_files_prepare(struct line_files *shared, struct unit_files *unit,
                         const struct elf_file *file);
 

@@ -103,3 +103,19 @@ size_t line_program_run(struct line_program *program, struct line_state *restric
     }
     return count;
 }
+
+bool line_program_next_address(struct bytes *opcodes, uint64_t *address) {
+    static const uint8_t opcode[] = {0, 1 + sizeof *address, DW_LNE_set_address};
+    /* Its second byte is the rarest. */
+    for (const uint8_t *at = opcodes->at; opcodes->end - at > (ptrdiff_t)sizeof opcode;) {
+        at = memchr(at + 1, opcode[1], (size_t)(opcodes->end - at) - sizeof opcode);
+        if (!at)
+            break;
+        if (!memcmp(at - 1, opcode, sizeof opcode)) {
+            opcodes->at = at - 1 + sizeof opcode;
+            *address = bytes_fixed(opcodes, sizeof *address);
+            return true;
+        }
+    }
+    return false;
+}

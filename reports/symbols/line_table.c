@@ -1,4 +1,7 @@
-/* Keeps the rows at which the line changes, in sequences of rising addresses; see line_table.h. */
+/* Keeps the rows at which the line changes, in sequences of rising addresses; see line_table.h.
+ *
+ * A run touches few of a library's units, so a unit's program is run when it is first needed. Each
+ * sequence begins by setting an address, and a search for that opcode's bytes tells whose it is. */
 #include "reports/symbols/line_table.h"
 
 #include "reports/sort.h"
@@ -15,24 +18,37 @@ struct row {
 
 struct sequence {
     uint64_t start, end;
-    size_t unit, first_row, row_count;
+    size_t first_row, row_count;
     size_t last_row; /* the next look-up is usually a little further on */
 };
 
-struct line_table {
-    struct line_files files;
-    ARRAY(struct unit_files) units;
+struct unit {
+    struct line_program program; /* it has no opcodes left once it has run */
+    struct unit_files files;
     ARRAY(struct sequence) sequences;
     ARRAY(struct row) rows;
+};
+
+struct landmark {
+    uint64_t address;
+    size_t unit;
+};
+
+struct line_table {
+    struct section section;
+    struct line_files files;
+    ARRAY(struct unit) units;
+    ARRAY(struct landmark) landmarks;
+    struct unit *last_unit;
     struct sequence *last_sequence;
 };
 
 /* A new row either follows the last one or takes its place. That too is decided without a branch.
  */
-static void keep_rows(struct line_table *table, uint64_t start, const struct line_state *states,
+static void keep_rows(struct unit *unit, uint64_t start, const struct line_state *states,
                       size_t count, bool *last_is_statement) {
-    ARRAY_RESERVE(&table->rows, count);
-    struct row *last = &ARRAY_LAST(&table->rows);
+    ARRAY_RESERVE(&unit->rows, count);
+    struct row *last = &ARRAY_LAST(&unit->rows);
     struct row current = last[0], before = last[-1];
     bool is_statement = *last_is_statement;
     for (const struct line_state *state = states; state < states + count; state++) {
@@ -50,46 +66,52 @@ static void keep_rows(struct line_table *table, uint64_t start, const struct lin
         *last = current = row;
     }
     *last_is_statement = is_statement;
-    table->rows.count = (size_t)(last + 1 - table->rows.items);
+    unit->rows.count = (size_t)(last + 1 - unit->rows.items);
 }
 
-static void read_sequence(struct line_table *table, struct line_program *program) {
-    size_t known = table->rows.count;
-    struct sequence sequence = {.unit = table->units.count, .first_row = known + GUARD_ROWS};
+static void read_sequence(struct unit *unit) {
+    size_t known = unit->rows.count;
+    struct sequence sequence = {.first_row = known + GUARD_ROWS};
     for (uint32_t i = 0; i < GUARD_ROWS; i++) /* unlike each other and any real row */
-        ARRAY_PUSH(&table->rows, (struct row){UINT32_MAX, i, UINT32_MAX});
+        ARRAY_PUSH(&unit->rows, (struct row){UINT32_MAX, i, UINT32_MAX});
     struct line_state states[BATCH_SIZE];
     bool is_statement = false;
     for (size_t count = BATCH_SIZE; count == BATCH_SIZE;) {
-        count = line_program_run(program, states, BATCH_SIZE, &sequence.end);
-        if (count && table->rows.count == sequence.first_row)
+        count = line_program_run(&unit->program, states, BATCH_SIZE, &sequence.end);
+        if (count && unit->rows.count == sequence.first_row)
             sequence.start = states[0].address;
-        keep_rows(table, sequence.start, states, count, &is_statement);
+        keep_rows(unit, sequence.start, states, count, &is_statement);
     }
-    sequence.row_count = table->rows.count - sequence.first_row;
+    sequence.row_count = unit->rows.count - sequence.first_row;
     /* Linkers move the rows of code that they discard to address 0. */
     if (sequence.start && sequence.start < sequence.end &&
         sequence.end - sequence.start < UINT32_MAX)
-        ARRAY_PUSH(&table->sequences, sequence);
+        ARRAY_PUSH(&unit->sequences, sequence);
     else
-        table->rows.count = known;
+        unit->rows.count = known;
 }
 
-static void read_units(struct line_table *table, const struct elf_file *file,
-                       struct section section) {
-    struct line_program program = {0};
-    for (struct bytes in = {section.data, section.data + section.size}; bytes_left(&in);) {
-        struct unit_files unit = {.unit_offset = (uint64_t)(in.at - section.data)};
-        if (!line_program_start(&program, bytes_take_entry(&in, &unit.offset_size), &unit))
-            continue;
-        size_t known = table->sequences.count;
-        while (bytes_left(&program.opcodes))
-            read_sequence(table, &program);
-        if (table->sequences.count > known) {
-            line_files_prepare(&table->files, &unit, file);
-            ARRAY_PUSH(&table->units, unit);
-        }
-    }
+static void run_unit(struct unit *unit) {
+    if (!bytes_left(&unit->program.opcodes))
+        return;
+    ARRAY_RESERVE(&unit->rows, bytes_left(&unit->program.opcodes) / 8); /* usually enough */
+    while (bytes_left(&unit->program.opcodes))
+        read_sequence(unit);
+    unit->rows.capacity = unit->rows.count;
+    unit->rows.items = memory_resize(unit->rows.items, unit->rows.count, sizeof(struct row));
+    ARRAY_SORT_BY_KEY(&unit->sequences);
+}
+
+static void add_unit(struct line_table *table, const struct elf_file *file, struct unit unit) {
+    size_t known = table->landmarks.count;
+    struct bytes rest = unit.program.opcodes;
+    for (uint64_t address; line_program_next_address(&rest, &address);)
+        if (address)
+            ARRAY_PUSH(&table->landmarks, (struct landmark){address, table->units.count});
+    if (table->landmarks.count == known)
+        return;
+    line_files_prepare(&table->files, &unit.files, file);
+    ARRAY_PUSH(&table->units, unit);
 }
 
 struct line_table *line_table_read(const struct elf_file *file) {
@@ -97,39 +119,52 @@ struct line_table *line_table_read(const struct elf_file *file) {
     if (!section.data)
         return NULL;
     struct line_table *table = memory_allocate(1, sizeof *table);
-    ARRAY_RESERVE(&table->rows, section.size / 8); /* enough for the usual compilers */
-    read_units(table, file, section);
-    free(section.data);
-    table->rows.capacity = table->rows.count;
-    table->rows.items = memory_resize(table->rows.items, table->rows.count, sizeof(struct row));
-    ARRAY_SORT_BY_KEY(&table->sequences);
+    table->section = section;
+    for (struct bytes in = {section.data, section.data + section.size}; bytes_left(&in);) {
+        struct unit unit = {.files.unit_offset = (uint64_t)(in.at - section.data)};
+        struct bytes entry = bytes_take_entry(&in, &unit.files.offset_size);
+        if (line_program_start(&unit.program, entry, &unit.files))
+            add_unit(table, file, unit);
+    }
+    ARRAY_SORT_BY_KEY(&table->landmarks);
     return table;
 }
 
 void line_table_free(struct line_table *table) {
     if (!table)
         return;
-    ARRAY_EACH (struct unit_files, unit, &table->units) {
-        unit_files_free(unit);
+    ARRAY_EACH (struct unit, unit, &table->units) {
+        unit_files_free(&unit->files);
+        ARRAY_FREE(&unit->sequences);
+        ARRAY_FREE(&unit->rows);
     }
     ARRAY_FREE(&table->units);
-    ARRAY_FREE(&table->sequences);
-    ARRAY_FREE(&table->rows);
+    ARRAY_FREE(&table->landmarks);
     line_files_free(&table->files);
+    free(table->section.data);
     free(table);
 }
 
-/* If no sequence has the address, returns NULL and tells where the next one starts. */
-static struct sequence *find_sequence(struct line_table *table, uint64_t address,
-                                      uint64_t *gap_end) {
-    struct sequence *last = table->last_sequence;
+/* Sets last_unit and last_sequence. If no sequence has the address, returns false and tells where
+ * the next one may start. */
+static bool find_sequence(struct line_table *table, uint64_t address, uint64_t *gap_end) {
+    const struct sequence *last = table->last_sequence;
     if (last && last->start <= address && address < last->end)
-        return last;
-    size_t rank = ARRAY_RANK(&table->sequences, address);
-    *gap_end = rank < table->sequences.count ? table->sequences.items[rank].start : UINT64_MAX;
-    if (!rank || address >= table->sequences.items[rank - 1].end)
-        return NULL;
-    return table->last_sequence = &table->sequences.items[rank - 1];
+        return true;
+    size_t rank = ARRAY_RANK(&table->landmarks, address);
+    *gap_end = rank < table->landmarks.count ? table->landmarks.items[rank].address : UINT64_MAX;
+    if (!rank)
+        return false;
+    struct unit *unit = &table->units.items[table->landmarks.items[rank - 1].unit];
+    run_unit(unit);
+    rank = ARRAY_RANK(&unit->sequences, address);
+    if (rank < unit->sequences.count && unit->sequences.items[rank].start < *gap_end)
+        *gap_end = unit->sequences.items[rank].start;
+    if (!rank || address >= unit->sequences.items[rank - 1].end)
+        return false;
+    table->last_unit = unit;
+    table->last_sequence = &unit->sequences.items[rank - 1];
+    return true;
 }
 
 /* The last row at or before an offset, looked for in ever longer strides from a hint. */
@@ -150,10 +185,10 @@ static size_t find_row(const struct row *rows, size_t count, size_t hint, uint32
 
 struct source_line line_table_find(struct line_table *table, uint64_t address, bool is_entry) {
     uint64_t end = 0;
-    struct sequence *sequence = find_sequence(table, address, &end);
-    if (!sequence)
+    if (!find_sequence(table, address, &end))
         return (struct source_line){.end = end};
-    const struct row *rows = table->rows.items + sequence->first_row;
+    struct sequence *sequence = table->last_sequence;
+    const struct row *rows = table->last_unit->rows.items + sequence->first_row;
     uint32_t offset = (uint32_t)(address - sequence->start);
     size_t index = sequence->last_row =
         find_row(rows, sequence->row_count, sequence->last_row, offset);
@@ -161,8 +196,7 @@ struct source_line line_table_find(struct line_table *table, uint64_t address, b
         index + 1 < sequence->row_count ? sequence->start + rows[index + 1].offset : sequence->end;
     if (is_entry && index && rows[index - 1].offset == offset)
         index--;
-    uint32_t file =
-        line_files_path(&table->files, &table->units.items[sequence->unit], rows[index].file);
+    uint32_t file = line_files_path(&table->files, &table->last_unit->files, rows[index].file);
     return (struct source_line){file, file ? rows[index].line : 0,
                                 end > address ? end : address + 1};
 }

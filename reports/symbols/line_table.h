@@ -2,7 +2,7 @@
  *
  * libdw finds a line through .debug_info, which it must decompress whole, and then sorts every row
  * of the unit. That takes many times longer than a short run. This table needs only .debug_line,
- * and keeps only the rows at which the line changes. */
+ * and decodes only the units that are asked about. */
 #pragma once
 
 #include "reports/symbols/elf_file.h"

@@ -124,13 +124,6 @@ static size_t cold_prefix_length(const char *name) {
     return 0;
 }
 
-static uint64_t hash_name(const char *name, size_t length) {
-    uint64_t hash = length;
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ (unsigned char)name[i]) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
 /* Aliases must still be there, since the cold part may be named after any of them. Static functions
  * may share a name, so one from the same source file is preferred. */
 static void find_owners_of_cold_parts(struct symbol_table *table) {
@@ -139,7 +132,7 @@ static void find_owners_of_cold_parts(struct symbol_table *table) {
         size_t length = range->name ? cold_prefix_length(range->name) : 0;
         if (!length)
             continue;
-        uint64_t hash = hash_name(range->name, length);
+        uint64_t hash = string_hash(range->name, length);
         map_set(&cold_parts, hash, range->group, (uint32_t)(range - table->ranges.items));
         map_set(&cold_parts, hash, UINT64_MAX, (uint32_t)(range - table->ranges.items));
     }
@@ -147,7 +140,8 @@ static void find_owners_of_cold_parts(struct symbol_table *table) {
         const struct range *owner = &table->ranges.items[i];
         if (!owner->name)
             continue;
-        uint64_t hash = hash_name(owner->name, strcspn(owner->name, "@"));
+        uint64_t hash =
+            string_hash(owner->name, (size_t)(strchrnul(owner->name, '@') - owner->name));
         uint32_t any = map_get(&cold_parts, hash, UINT64_MAX);
         if (any == MAP_ABSENT)
             continue;
