@@ -289,11 +289,14 @@ static void read_counts(struct record_header *to, const struct record_header *fr
     to->module_count = published(&from->module_count, RECORD_MAX_MODULES);
 }
 
+void bank_sums_start(struct bank_sums *sums, const struct record_file *file) {
+    *sums = (struct bank_sums){.record = file->record, .model = file->record->header.model};
+    read_counts(&sums->header, &file->record->header);
+}
+
 int bank_sums_read(struct bank_sums *sums, const struct record_file *file, int bank,
                    bool with_arcs) {
-    *sums = (struct bank_sums){.record = file->record, .model = file->record->header.model};
-    struct record_header *header = &sums->header;
-    read_counts(header, &file->record->header);
+    const struct record_header *header = &sums->header;
     sums->counts = calloc(header->block_count + 1, sizeof *sums->counts);
     sums->ticks = calloc(header->block_count + 1, sizeof *sums->ticks);
     sums->cells = calloc(header->cell_count + LARGEST_ROW, sizeof *sums->cells);

@@ -19,6 +19,8 @@ struct bank_sums {
     uint64_t totals[EVENT_COUNT]; /* cycles are in ticks */
 };
 
+/* Settles which entries of the tables count, since the process may be adding more. */
+void bank_sums_start(struct bank_sums *sums, const struct record_file *file);
 /* Returns 0 or a negative errno. Call bank_sums_free either way. */
 int bank_sums_read(struct bank_sums *sums, const struct record_file *file, int bank,
                    bool with_arcs);

@@ -4,6 +4,7 @@
 #include "reports/builder/costless_calls.h"
 #include "reports/builder/naming.h"
 #include "reports/builder/python.h"
+#include "reports/heap.h"
 #include "reports/tally_mark.h"
 
 #include <string.h>
@@ -255,10 +256,14 @@ static int add_record(struct builder *builder, const struct record_file *file, b
 }
 
 int builder_add(struct builder *builder, const struct record_file *file) {
+    enum { BYTES_PER_INSTRUCTION = 40, BYTES_PER_ARC = 150 }; /* roughly, until it is written */
+    const struct record_header *header = &file->record->header;
+    heap_expect((size_t)header->instruction_count * BYTES_PER_INSTRUCTION +
+                (size_t)header->arc_count * BYTES_PER_ARC);
     objects_forget(builder->objects, file->record);
     int error = add_record(builder, file, false);
     builder_forget(builder, file);
-    count_threads(&builder->totals, &file->record->header);
+    count_threads(&builder->totals, header);
     return error;
 }
 

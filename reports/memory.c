@@ -1,7 +1,6 @@
 /* Allocation that cannot fail; see memory.h. */
 #include "reports/memory.h"
 
-#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,15 +9,6 @@
 _Noreturn void memory_exhausted(void) {
     (void)fputs("simprof: out of memory\n", stderr);
     _exit(125);
-}
-
-void memory_favour_speed(void) {
-#ifdef __GLIBC__
-    mallopt(M_ARENA_MAX, 1);
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 64 << 20);
-    mallopt(M_TOP_PAD, 2 << 20);
-#endif
 }
 
 static void *checked(void *memory) {

@@ -6,10 +6,6 @@
 
 _Noreturn void memory_exhausted(void);
 
-/* For a process that is about to use megabytes briefly, and would spend much of its time on page
- * faults: keeps freed memory for reuse by any thread. Call it before starting threads. */
-void memory_favour_speed(void);
-
 /* Zeroed memory for count items; release it with free(). */
 void *memory_allocate(size_t count, size_t size);
 void *memory_resize(void *memory, size_t count, size_t size);

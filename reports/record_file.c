@@ -1,9 +1,13 @@
 /* Maps the tables of a record. The counter banks behind them are read by the tally. */
 #include "reports/tally.h"
 
+#include "reports/helper.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum { MANY_BLOCKS = 20000 };
 
 int record_file_open(struct record_file *file, int fd) {
     void *tables = mmap(NULL, sizeof(struct record), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -16,8 +20,22 @@ int record_file_open(struct record_file *file, int fd) {
     return 0;
 }
 
-void record_file_close(struct record_file *file) {
+static void release(void *context) {
+    const struct record_file *file = context;
     munmap(file->record, sizeof(struct record));
     close(file->fd);
+}
+
+/* The kernel takes milliseconds to free a large record, so another core does that. */
+void record_file_close(struct record_file *file) {
+    static struct helper helper;
+    static struct record_file closing;
+    if (file->record->header.block_count < MANY_BLOCKS) {
+        release(file);
+    } else {
+        helper_wait(&helper);
+        closing = *file;
+        helper_start(&helper, release, &closing);
+    }
     *file = (struct record_file){.fd = -1};
 }

@@ -6,12 +6,7 @@
 
 #include <string.h>
 
-enum { TOP_FUNCTIONS = 10, NUMBER_WIDTH = 16, WIDEST_OBJECT = 24, WIDEST_LINE = 120 };
-
-struct ranked_function {
-    uint32_t function;
-    uint64_t cost;
-};
+enum { NUMBER_WIDTH = 16, WIDEST_OBJECT = 24, WIDEST_LINE = 120 };
 
 static size_t line_width(FILE *out) {
     size_t width = terminal_width(out);
@@ -103,14 +98,17 @@ static void print_top_down(FILE *out, const uint64_t *events) {
                 i + 1 < count ? "," : "\n");
 }
 
-/* Returns how many there are. */
-static size_t rank_functions(const struct profile *profile, size_t event,
-                             struct ranked_function *top, uint64_t *total) {
+void summary_rank(struct summary *summary) {
+    const struct profile *profile = summary->profile;
+    int event = profile_find_event(profile, summary->model == MODEL_COUNT ? "Ir" : "Cycles");
+    if (event < 0)
+        return;
+    struct ranked_function *top = summary->top;
     uint64_t *costs = memory_allocate(profile->functions.count, sizeof *costs);
     ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
-        *total += (*part)->totals[event];
+        summary->total += (*part)->totals[event];
         ARRAY_EACH (const struct profile_cost, cost, &(*part)->costs) {
-            costs[cost->function] += profile_value(profile, cost->values, event);
+            costs[cost->function] += profile_value(profile, cost->values, (size_t)event);
         }
     }
     size_t count = 0;
@@ -118,23 +116,21 @@ static size_t rank_functions(const struct profile *profile, size_t event,
         size_t place = count;
         while (place && top[place - 1].cost < costs[function])
             place--;
-        if (place == TOP_FUNCTIONS || !costs[function])
+        if (place == SUMMARY_FUNCTIONS || !costs[function])
             continue;
-        count += count < TOP_FUNCTIONS;
+        count += count < SUMMARY_FUNCTIONS;
         memmove(top + place + 1, top + place, (count - place - 1) * sizeof *top);
         top[place] = (struct ranked_function){function, costs[function]};
     }
     free(costs);
-    return count;
+    summary->top_count = count;
 }
 
 static void print_functions(FILE *out, const struct summary *summary) {
     const struct profile *profile = summary->profile;
     bool has_cycles = summary->model != MODEL_COUNT;
-    int event = profile_find_event(profile, has_cycles ? "Cycles" : "Ir");
-    struct ranked_function top[TOP_FUNCTIONS];
-    uint64_t total = 0;
-    size_t count = event < 0 ? 0 : rank_functions(profile, (size_t)event, top, &total);
+    const struct ranked_function *top = summary->top;
+    size_t count = summary->top_count;
     if (!count)
         return;
     size_t name_width = strlen("function"), object_width = strlen("object");
@@ -154,7 +150,7 @@ static void print_functions(FILE *out, const struct summary *summary) {
     for (size_t i = 0; i < count; i++) {
         const struct profile_function *function = &profile->functions.items[top[i].function];
         fprintf(out, "%*s  %7s  ", NUMBER_WIDTH, text_count(top[i].cost).text,
-                text_percent(top[i].cost, total).text);
+                text_percent(top[i].cost, summary->total).text);
         print_padded(out, text_fit_name(profile_text(profile, function->name), name_width),
                      name_width + 2);
         print_padded(

@@ -2,8 +2,9 @@
  * later block can hold it. */
 #include "reports/tally.h"
 
+#include "reports/array.h"
 #include "reports/bank_sums.h"
-#include "reports/memory.h"
+#include "reports/helper.h"
 #include "reports/sort.h"
 #include "reports/tally_mark.h"
 
@@ -13,6 +14,7 @@
 enum {
     LONGEST_BLOCK = 512, /* in bytes; no sound one is as long */
     BATCH = 64,          /* instructions that are passed on together, and fit the host's L1 cache */
+    MANY_BLOCKS = 20000, /* worth a thread to sort */
     ADDRESS_BITS = 47,
 };
 
@@ -159,6 +161,12 @@ struct sorted_block {
     uint32_t id;
 };
 
+struct block_order {
+    const struct bank_sums *sums;
+    bool awaits_sums; /* and then leaves out the blocks without costs */
+    ARRAY(struct sorted_block) blocks;
+};
+
 /* A block that was fetched, or that faulted at once, has costs but no count. */
 static bool has_costs(const struct bank_sums *sums, uint32_t id) {
     const struct record_block *block = &sums->record->blocks[id];
@@ -215,28 +223,33 @@ static void visit_owners(struct sweep *sweep) {
 }
 
 /* Keys count from the start of the module, which leaves fewer digits to sort by. */
-static size_t sort_blocks(const struct bank_sums *sums, struct sorted_block *blocks) {
-    size_t count = 0;
+static void sort_blocks(void *context) {
+    struct block_order *order = context;
+    const struct bank_sums *sums = order->sums;
+    ARRAY_RESERVE(&order->blocks, sums->header.block_count);
     for (uint32_t id = 0; id < sums->header.block_count; id++) {
         const struct record_block *block = &sums->record->blocks[id];
-        if (!has_costs(sums, id))
+        if (block->module >= sums->header.module_count ||
+            (order->awaits_sums && !has_costs(sums, id)))
             continue;
         uint64_t offset = block->address - sums->record->modules[block->module].start;
-        blocks[count++] =
-            (struct sorted_block){((uint64_t)block->module << ADDRESS_BITS) + offset, id};
+        ARRAY_PUSH(&order->blocks,
+                   (struct sorted_block){((uint64_t)block->module << ADDRESS_BITS) + offset, id});
     }
-    sort_by_key(blocks, count, sizeof *blocks);
-    return count;
+    ARRAY_SORT_BY_KEY(&order->blocks);
 }
 
-static void visit_instructions(const struct bank_sums *sums, const struct tally_visitor *visitor) {
-    struct sorted_block *blocks = memory_resize(NULL, sums->header.block_count, sizeof *blocks);
-    size_t count = sort_blocks(sums, blocks);
+static void visit_instructions(const struct block_order *order,
+                               const struct tally_visitor *visitor) {
+    const struct bank_sums *sums = order->sums;
+    const struct sorted_block *blocks = order->blocks.items;
     struct sweep *sweep = memory_allocate(1, sizeof *sweep);
     sweep->sums = sums;
     sweep->visitor = visitor;
-    for (size_t i = 0; i < count; i++) {
-        prefetch_blocks(sums, blocks + i, count - i);
+    for (size_t i = 0; i < order->blocks.count; i++) {
+        prefetch_blocks(sums, blocks + i, order->blocks.count - i);
+        if (!has_costs(sums, blocks[i].id))
+            continue;
         if (sums->model == MODEL_COUNT) /* a constant leaves half the work out */
             add_block(sweep, blocks[i].id, MODEL_COUNT);
         else
@@ -246,7 +259,6 @@ static void visit_instructions(const struct bank_sums *sums, const struct tally_
     if (sums->arcs && sums->record->header.python_function_count)
         visit_owners(sweep);
     free(sweep);
-    free(blocks);
 }
 
 static void visit_calls(const struct bank_sums *sums, const struct tally_visitor *visitor) {
@@ -283,14 +295,27 @@ static void give_totals(const struct bank_sums *sums, uint64_t *totals) {
 
 int tally_visit(const struct record_file *file, int bank, const struct tally_visitor *visitor) {
     struct bank_sums sums;
+    bank_sums_start(&sums, file);
+    /* Nearly all blocks have costs in a whole run, so they can be sorted before those are known. */
+    bool sorts_early = visitor->instructions && bank == TALLY_ALL_BANKS && !visitor->since &&
+                       sums.header.block_count > MANY_BLOCKS;
+    struct block_order order = {.sums = &sums, .awaits_sums = !sorts_early};
+    struct helper sorter = {0};
+    if (sorts_early)
+        helper_start(&sorter, sort_blocks, &order);
     int error =
         bank_sums_read(&sums, file, bank,
                        visitor->call || visitor->since ||
                            (visitor->instructions && file->record->header.python_function_count));
+    helper_wait(&sorter);
     if (!error && visitor->since)
         tally_mark_advance(visitor->since, &sums);
-    if (!error && visitor->instructions)
-        visit_instructions(&sums, visitor);
+    if (!error && visitor->instructions) {
+        if (!sorts_early)
+            sort_blocks(&order);
+        visit_instructions(&order, visitor);
+    }
+    ARRAY_FREE(&order.blocks);
     if (!error && visitor->call)
         visit_calls(&sums, visitor);
     if (visitor->totals)

@@ -1,6 +1,7 @@
 /* A ring of buffers between two threads; see write_queue.h. */
 #include "reports/write_queue.h"
 
+#include "reports/helper.h"
 #include "reports/memory.h"
 #include "reports/output_file.h"
 
@@ -15,8 +16,8 @@ enum { BUFFER_COUNT = 4 };
 struct write_queue {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    pthread_t thread;
-    bool has_thread, is_writing, is_closing;
+    struct helper writer;
+    bool is_writing, is_closing;
     int fd, error;
     size_t submitted, written; /* counts of buffers */
     size_t buffer_size, sizes[BUFFER_COUNT];
@@ -45,13 +46,12 @@ static void write_one_or_wait(struct write_queue *queue) {
     pthread_cond_broadcast(&queue->changed);
 }
 
-static void *keep_writing(void *argument) {
+static void keep_writing(void *argument) {
     struct write_queue *queue = argument;
     pthread_mutex_lock(&queue->lock);
     while (!queue->is_closing)
         write_one_or_wait(queue);
     pthread_mutex_unlock(&queue->lock);
-    return NULL;
 }
 
 struct write_queue *write_queue_open(int fd, size_t buffer_size, char **buffer) {
@@ -74,15 +74,14 @@ static void submit(struct write_queue *queue, size_t size, bool is_last) {
 
 char *write_queue_submit(struct write_queue *queue, size_t size) {
     if (queue->submitted == 1) /* a small output is not worth a thread */
-        queue->has_thread = !pthread_create(&queue->thread, NULL, keep_writing, queue);
+        helper_start(&queue->writer, keep_writing, queue);
     submit(queue, size, false);
     return buffer_of(queue, queue->submitted);
 }
 
 int write_queue_close(struct write_queue *queue, size_t size) {
     submit(queue, size, true);
-    if (queue->has_thread)
-        pthread_join(queue->thread, NULL);
+    helper_wait(&queue->writer);
     int error = queue->error;
     free(queue->buffers);
     free(queue);

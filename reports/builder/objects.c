@@ -3,11 +3,12 @@
  * The lock guards every field. An object's symbols belong to the thread that marked it busy. */
 #include "reports/builder/objects.h"
 
+#include "reports/heap.h"
+#include "reports/helper.h"
 #include "reports/string_pool.h"
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <time.h>
 
@@ -36,8 +37,8 @@ struct watch {
 struct objects {
     pthread_mutex_t lock;
     pthread_cond_t has_work, object_is_free;
-    pthread_t thread;
-    bool has_thread, is_stopping;
+    struct helper reader;
+    bool is_stopping;
     time_t start_time;
     struct string_pool keys; /* of the objects, whose numbers are one lower */
     ARRAY(struct object *) all;
@@ -62,8 +63,7 @@ void objects_destroy(struct objects *objects) {
     objects->is_stopping = true;
     pthread_cond_signal(&objects->has_work);
     pthread_mutex_unlock(&objects->lock);
-    if (objects->has_thread)
-        pthread_join(objects->thread, NULL);
+    helper_wait(&objects->reader);
     ARRAY_EACH (struct object *, object, &objects->all) {
         symbols_close((*object)->symbols);
         free((*object)->path);
@@ -235,8 +235,8 @@ static void notice_modules(struct objects *objects, struct watch *watch) {
                    is_anonymous(record, i) ? UINT32_MAX : intern_module(objects, record, i));
 }
 
-/* Demangles the next few functions that were called, as far as they lie in one module. The watch
- * may be gone afterwards. Returns false if there are none. */
+/* Demangles the next few functions that were called and decodes their lines, as far as they lie in
+ * one module. The watch may be gone afterwards. Returns false if there are none. */
 static bool name_next_functions(struct objects *objects, struct watch *watch) {
     const struct record *record = watch->record;
     uint32_t count = published(&record->header.function_count, RECORD_MAX_FUNCTIONS);
@@ -255,8 +255,10 @@ static bool name_next_functions(struct objects *objects, struct watch *watch) {
     struct object *object = number == UINT32_MAX ? NULL : objects->all.items[number];
     if (object && object->symbols && !object->is_taken) {
         begin_work(objects, object);
-        for (size_t i = 0; i < batch; i++)
+        for (size_t i = 0; i < batch; i++) {
             symbols_function(object->symbols, addresses[i]);
+            symbols_line(object->symbols, addresses[i]);
+        }
         end_work(objects, object);
     }
     return true;
@@ -276,7 +278,7 @@ static bool do_some_work(struct objects *objects) {
 }
 
 /* The runtime tells nobody when a record grows, so this looks less and less often. */
-static void *work_in_background(void *argument) {
+static void work_in_background(void *argument) {
     struct objects *objects = argument;
     pthread_mutex_lock(&objects->lock);
     for (long pause = SHORTEST_PAUSE_NS; !objects->is_stopping;) {
@@ -294,22 +296,6 @@ static void *work_in_background(void *argument) {
             pause *= 2;
     }
     pthread_mutex_unlock(&objects->lock);
-    return NULL;
-}
-
-/* Without the thread, symbols are read when they are taken. */
-static void start_thread(struct objects *objects) {
-    memory_favour_speed();
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 16 << 20); /* for the demangler */
-    objects->has_thread =
-        !pthread_create(&objects->thread, &attributes, work_in_background, objects);
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void objects_watch(struct objects *objects, const struct record *record) {
@@ -317,8 +303,11 @@ void objects_watch(struct objects *objects, const struct record *record) {
     ARRAY_PUSH(&objects->watches, (struct watch){.record = record});
     pthread_cond_signal(&objects->has_work);
     pthread_mutex_unlock(&objects->lock);
-    if (!objects->has_thread)
-        start_thread(objects);
+    if (objects->reader.has_thread)
+        return;
+    heap_favour_speed();
+    /* Without a thread, symbols are read when they are taken. */
+    helper_start(&objects->reader, work_in_background, objects);
 }
 
 void objects_forget(struct objects *objects, const struct record *record) {

@@ -1,5 +1,6 @@
 /* simprof run: profiles a command, writes the callgrind file and prints a summary. */
 #include "reports/builder.h"
+#include "reports/helper.h"
 #include "reports/summary.h"
 #include "tools/cli/collector.h"
 #include "tools/cli/message.h"
@@ -100,13 +101,25 @@ static void record_ended(void *context, const struct record_file *file, bool ran
                                     file->record->header.pid, strerror(-error));
 }
 
+static void rank_functions(void *summary) {
+    summary_rank(summary);
+}
+
 static void write_results(struct run *run, const struct collector_outcome *outcome) {
     struct run_totals totals;
     builder_finish(run->builder, &totals);
     run_regions_note(&run->regions);
+    struct summary summary = {.profile = &run->profile,
+                              .totals = &totals,
+                              .model = run->guest.settings.model,
+                              .page_faults = outcome->usage.ru_minflt + outcome->usage.ru_majflt};
+    struct helper ranker = {0};
+    if (!run->guest.quiet)
+        helper_start(&ranker, rank_functions, &summary);
     if (profile_output_write(&run->output, &run->profile, outcome->pid) != 0 ||
         run->regions.has_failed)
         run->status = STATUS_FAILED;
+    helper_wait(&ranker);
     if (run_pictures_write(&run->pictures, &run->profile) != 0)
         run->status = STATUS_FAILED;
     if (run->guest.quiet || !run->output.first_path)
@@ -114,14 +127,9 @@ static void write_results(struct run *run, const struct collector_outcome *outco
     /* The guest has ended, so the summary may go out in one piece. */
     static char buffer[BUFSIZ];
     setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
-    summary_print(stderr, &(struct summary){
-                              .profile = &run->profile,
-                              .totals = &totals,
-                              .model = run->guest.settings.model,
-                              .page_faults = outcome->usage.ru_minflt + outcome->usage.ru_majflt,
-                              .path = run->output.first_path,
-                              .file_count = run->output.file_count,
-                          });
+    summary.path = run->output.first_path;
+    summary.file_count = run->output.file_count;
+    summary_print(stderr, &summary);
     run_regions_print(&run->regions, stderr);
 }
 

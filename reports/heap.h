@@ -1,0 +1,12 @@
+/* Tunes malloc for a process that uses megabytes briefly. A page fault can cost more than all that
+ * is then done with the page. */
+#pragma once
+
+#include <stddef.h>
+
+/* Keeps freed memory for reuse by any thread. Call it before starting threads. */
+void heap_favour_speed(void);
+
+/* After heap_favour_speed, has another core fault in the pages that the next allocations, of about
+ * this size in all, will take. */
+void heap_expect(size_t size);
