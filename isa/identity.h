@@ -11,9 +11,10 @@ struct cache_shape {
     uint32_t ways;
 };
 
-/* All zero shows the host as it is. The fields mean nothing outside isa/. */
+/* All zero shows the host as it is. Only the first two fields mean anything outside isa/. */
 struct isa_identity {
     uint32_t answer_count;
+    uint32_t capabilities; /* for AT_HWCAP */
     uint64_t state_mask; /* the register state that the program is told of */
     struct isa_answer {
         uint32_t question, detail, detail_mask;

@@ -27,6 +27,7 @@ enum { EXEC_STEP_NS = 100000000 };
 
 bool repeatable_is_on;
 
+static const struct isa_identity *cpu;
 static uint64_t random_state, clone_count;
 static long random_owner; /* the process whose stream this is */
 
@@ -96,11 +97,12 @@ static void join_family(void) {
     pid_aliases_start(family);
 }
 
-void repeatable_start(const struct launch *launch, uint32_t megahertz) {
+void repeatable_start(const struct launch *launch, const struct vm_options *options) {
+    cpu = options->identity;
     repeatable_is_on = true;
     random_state = launch->random_seed;
     random_owner = SYSCALL(getpid, 0);
-    simulated_time_start(launch->elapsed_ns, megahertz);
+    simulated_time_start(launch->elapsed_ns, options->megahertz);
     isa_replace_sources((struct isa_sources){simulated_time_stamp, random_word});
     join_family();
 }
@@ -118,6 +120,8 @@ const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel) {
         vector[i] = (Elf64_auxv_t){types[i], entry->a_un};
         if (types[i] == AT_MINSIGSTKSZ)
             vector[i].a_un.a_val = SIGNAL_STACK_MINIMUM;
+        if ((types[i] == AT_HWCAP || types[i] == AT_HWCAP2) && cpu->answer_count)
+            vector[i].a_un.a_val = types[i] == AT_HWCAP ? cpu->capabilities : 0;
         if (types[i] == AT_RANDOM)
             fill(entry->a_un.a_val, 2 * sizeof(uint64_t));
     }

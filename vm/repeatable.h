@@ -2,7 +2,7 @@
  * addresses are fixed_layout.h's business, and its CPU is pinned by the settings. */
 #pragma once
 
-#include "vm/launch.h"
+#include "vm/tool.h"
 #include "vm/turns.h"
 
 #include <elf.h>
@@ -10,7 +10,7 @@
 /* Set once, before the guest is loaded. */
 extern bool repeatable_is_on;
 
-void repeatable_start(const struct launch *launch, uint32_t megahertz);
+void repeatable_start(const struct launch *launch, const struct vm_options *options);
 /* Returns an auxiliary vector that does not depend on the kernel. It names no vDSO, so that clocks
  * and getrandom come to the runtime as system calls. */
 const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel);

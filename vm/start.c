@@ -194,7 +194,7 @@ static void start_guest(void *argument) {
     if (options.watches_deaths)
         signals_watch_deaths();
     if (options.repeatable)
-        repeatable_start(launch, options.megahertz);
+        repeatable_start(launch, &options);
     int fd = launch->program_fd < 0 ? open_first_program(thread) : launch->program_fd;
 
     char path[LAUNCH_PATH_SIZE];

@@ -244,7 +244,7 @@ void identity_pin(const struct cpu_identity *identity, const struct cache_shape 
     basic[EAX] = (identity->family - family) << 20 | identity->model >> 4 << 16 | family << 8 |
                  (identity->model & 15) << 4 | identity->stepping;
     basic[EBX] = 1 << 16 | LINE / 8 << 8;
-    basic[EDX] = BASELINE_BITS;
+    basic[EDX] = answers->capabilities = BASELINE_BITS;
     answer_to(answers, 7, 0)[EAX] = 1;
     answer_to(answers, EXTENDED + 1, 0)[EAX] = amd ? basic[EAX] : 0;
     answer_to(answers, EXTENDED + 1, 0)[EDX] = SYSCALL_NX_LONG_MODE_BITS;
