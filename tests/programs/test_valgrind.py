@@ -165,6 +165,18 @@ def test_pytorch(valgrind, folder, guest):
         assert re.search(rf"^ *{expected} +\S*:wrapper ", table, re.MULTILINE)
 
 
+def test_callgrind_control_without_a_pid_as_pytorch_calls_it(folder):
+    """In a PID namespace, where it cannot reach the user's other runs."""
+    alone = [need("unshare"), "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if run(*alone, "true", check=False).returncode:
+        pytest.skip("namespaces are denied")
+    script = "echo $$; callgrind_control --stat; echo status $?"
+    result = run(*alone, need("timeout"), 100, folder / "valgrind", "--tool=callgrind",
+                 "/bin/sh", "-c", script, env={"PATH": str(folder)})
+    pid, *lines = result.stdout.splitlines()
+    assert f"PID {pid}: /bin/sh -c {script}" in lines and lines[-1] == "status 0"
+
+
 def test_qt_creator(folder, guest):
     control = folder / "callgrind_control"
     with spinning(folder / "valgrind", "-q", "--tool=callgrind", "--cache-sim=yes",
@@ -181,6 +193,19 @@ def test_qt_creator(folder, guest):
     assert " ".join(dump.events) == f"{CACHE_EVENTS} Bc Bcm Bi Bim Ge sysCount sysTime"
     assert dump.self_cost["work"]["Ir"] > 0 and "event" not in dump.headers
     assert run(control, "--dump", process.pid, check=False).returncode == 1
+
+
+def test_callgrind_control_takes_several_options_in_any_place(folder, guest):
+    control = folder / "callgrind_control"
+    with spinning(folder / "valgrind", "-q", "--tool=callgrind", "--cache-sim=yes",
+                  "--callgrind-out-file=out", guest, "spin") as process:
+        both = run(control, "-e", "-b", process.pid).stdout
+        assert re.search(r"D1mr +\d", both) and "main" in both
+        chosen = run(control, "-e", "Dw,Ir", process.pid).stdout
+        assert re.findall(r"^  (\w+) +[\d,]+$", chosen, re.MULTILINE) == ["Ir", "Dw"]
+        run(control, process.pid, "--vgdb-prefix=unused", "--dump=late", "--kill")
+        wait_until(Path("out").exists)
+    assert "Trigger: dump late" in Path("out.1").read_text()
 
 
 def test_system_calls_and_atomics_are_totalled(valgrind, build_guest):

@@ -90,7 +90,9 @@ static int control_main(int argc, char **argv) {
         ARRAY_PUSH(&operations, CONTROL_COUNTERS);
     struct profiled_process process = choose_process(options.rest[0]);
     size_t done = 0;
-    while (done < operations.count && control_send(&process, operations.items[done], label))
+    while (done < operations.count &&
+           control_send(&process, operations.items[done],
+                        operations.items[done] == CONTROL_DUMP ? label : NULL))
         done++;
     int status = done == operations.count ? 0 : STATUS_FAILED;
     ARRAY_FREE(&operations);

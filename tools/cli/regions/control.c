@@ -34,15 +34,26 @@ static void print_status(FILE *out, const struct record *record) {
             running);
 }
 
-static bool print_counters(FILE *out, struct region_server *server,
-                           const struct record_file *file) {
+static bool is_in_list(const char *list, const char *name) {
+    for (size_t length; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(name) && !strncmp(list, name, length))
+            return true;
+    }
+    return false;
+}
+
+/* An empty list of events stands for all. */
+static bool print_counters(FILE *out, struct region_server *server, const struct record_file *file,
+                           const char *events) {
     uint64_t totals[EVENT_COUNT];
     if (tally_totals(file, TALLY_ALL_BANKS, totals) != 0)
         return false;
     const char *name;
     enum event event;
     for (size_t i = 0; (name = builder_event(server->builder, i, &event)); i++)
-        fprintf(out, "  %-6s %20s\n", name, text_count(totals[event]).text);
+        if (!*events || is_in_list(events, name))
+            fprintf(out, "  %-6s %20s\n", name, text_count(totals[event]).text);
     return true;
 }
 
@@ -98,7 +109,7 @@ bool control_serve(struct region_server *server, const struct record_file *file,
         return true;
     case CONTROL_COUNTERS:
         print_status(out, file->record);
-        return print_counters(out, server, file);
+        return print_counters(out, server, file, request->text);
     case CONTROL_STACKS:
         print_stacks(out, server, file);
         return true;
