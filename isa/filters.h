@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum {
@@ -20,30 +21,49 @@ enum {
 /* The first-level data cache. A tag is the low half of a line number.
  *
  * Replacement is LRU, except that using a line in the newer half of its set does not move it. Those
- * lines are listed in the filter, so that one compare settles such a hit. With new_ways of 1 it is
- * exact LRU, at several times the slow paths. A line that drops into the older half leaves its
- * tag behind, XORed with L1_OLD_LINE and its way, so that generated code can move it unaided. */
+ * lines are listed in the filter, so that one compare settles such a hit. Exact LRU would take
+ * several times the slow paths. A line that drops into the older half leaves its tag behind, XORed
+ * with L1_OLD_LINE and its way, so that generated code can move it unaided. */
 struct l1_cache {
     _Alignas(64) uint32_t filter[L1_FILTER_SIZE];
     uint32_t tags[L1_MAX_SETS][L1_MAX_WAYS];
-    uint64_t
-        orders[L1_MAX_SETS]; /* a way in each nibble, newest lowest, XORed with L1_FIRST_ORDER */
-    uint32_t set_mask, way_count, new_ways;
+    uint64_t orders[L1_MAX_SETS]; /* see order_after_hit */
+    uint32_t set_mask, way_count;
+    uint32_t first_old_shift, oldest_shift; /* of those ways' nibbles in an order */
 };
 
-#define L1_FIRST_ORDER UINT64_C(0xfedcba9876543210)
+#define FIRST_ORDER UINT64_C(0xfedcba9876543210)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Compilers would turn some conditional expressions into branches, which the host mispredicts. */
+ALWAYS_INLINE size_t choose(bool condition, size_t if_true, size_t if_false) {
+    __asm__("" : "+r"(if_true), "+r"(if_false));
+    size_t chosen = condition ? if_true : if_false;
+    __asm__("" : "+r"(chosen));
+    return chosen;
+}
+
+/* An order has a way in each nibble, newest lowest. Nibbles beyond the last way mean nothing. */
+ALWAYS_INLINE uint64_t order_after_hit(uint64_t order, uint64_t way) {
+    const uint64_t ones = UINT64_C(0x1111111111111111);
+    uint64_t difference = order ^ ones * way;
+    uint64_t place = (difference - ones) & ~difference & ones << 3;
+    uint64_t moved = place ^ (place - 1); /* the way's nibble and all newer ones */
+    return (order ^ ((order ^ order << 4) & moved)) | way;
+}
 
 /* The first-level instruction cache. A line's address is a constant, so each has a byte of its own,
- * shared only with lines 128 MiB away. Clearing LINE_IDLE in it both uses the line and tells
+ * shared only with lines 128 MiB away. Setting LINE_USED in it both uses the line and tells
  * whether it is there. Replacement is LRU, but for the order of uses between two misses in one set.
  */
-enum { LINE_PRESENT = 1, LINE_IDLE = 2, CODE_LINES = 1 << 21 };
+enum { LINE_PRESENT = 0x80, LINE_USED = 1, CODE_LINES = 1 << 21 };
 
 struct code_lines {
-    struct code_way {
-        uint32_t place : 24; /* of its byte */
-        uint32_t uses : 8;   /* a bit for each recent miss in the set: was it used before that? */
-    } ways[L1_MAX_SETS][L1_MAX_WAYS];
+    struct code_set {
+        _Alignas(
+            16) uint8_t uses[L1_MAX_WAYS]; /* a bit for each recent miss: was it used before? */
+        uint32_t places[L1_MAX_WAYS];      /* of the ways' bytes */
+    } sets[L1_MAX_SETS];
     uint32_t set_mask, way_count;
     _Alignas(64) uint8_t states[CODE_LINES + 1]; /* the first is that of empty ways */
 };
@@ -62,53 +82,65 @@ static inline uint32_t code_place(uint64_t line) {
 }
 
 static inline bool code_is_present(struct code_lines *code, uint64_t line) {
-    return code->states[code_place(line)] &= LINE_PRESENT;
+    return (code->states[code_place(line)] |= LINE_USED) & LINE_PRESENT;
 }
 
-static inline void code_load(struct code_lines *code, uint64_t line) {
-    struct code_way *ways = code->ways[line & code->set_mask];
-    uint32_t least = UINT32_MAX; /* uses, then way */
-    for (unsigned way = 0; way < code->way_count; way++) {
-        uint8_t *state = &code->states[ways[way].place];
-        uint32_t uses = ways[way].uses >> 1 | (*state == LINE_PRESENT) << 7, rank = uses << 8 | way;
-        *state = LINE_PRESENT | LINE_IDLE;
-        ways[way].uses = uses;
-        least = rank < least ? rank : least;
+ALWAYS_INLINE unsigned code_age_ways(struct code_set *set, uint8_t *states, unsigned way_count) {
+    uint32_t least[2] = {UINT32_MAX, UINT32_MAX}; /* uses, then way; two make a shorter chain */
+#pragma GCC unroll 8
+    for (unsigned way = 0; way < way_count; way++) {
+        uint8_t *state = &states[set->places[way]];
+        uint8_t uses = (uint8_t)((*state << 8 | set->uses[way]) >> 1);
+        *state = LINE_PRESENT;
+        set->uses[way] = uses;
+        uint32_t rank = uses * L1_MAX_WAYS + way;
+        least[way % 2] = rank < least[way % 2] ? rank : least[way % 2];
     }
-    code->states[ways[(uint8_t)least].place] = 0;
-    ways[(uint8_t)least] = (struct code_way){code_place(line), 0};
-    code->states[code_place(line)] = LINE_PRESENT;
+    return (least[0] < least[1] ? least[0] : least[1]) % L1_MAX_WAYS;
+}
+
+ALWAYS_INLINE void code_load(struct code_lines *code, uint64_t line) {
+    enum { USUAL_WAYS = 8 };
+    struct code_set *set = &code->sets[line & code->set_mask];
+    unsigned way = __builtin_expect(code->way_count == USUAL_WAYS, true)
+                       ? code_age_ways(set, code->states, USUAL_WAYS)
+                       : code_age_ways(set, code->states, code->way_count);
+    code->states[set->places[way]] = 0;
+    set->uses[way] = 0;
+    set->places[way] = code_place(line);
+    code->states[code_place(line)] = LINE_PRESENT | LINE_USED;
 }
 
 static inline bool l1_is_filtered(const struct l1_cache *cache, uint64_t line) {
     return cache->filter[line % L1_FILTER_SIZE] == (uint32_t)line;
 }
 
-/* Uses a line, loading it if need be. Returns whether it was there. No branch depends on that. */
-static inline __attribute__((always_inline)) bool l1_touch(struct l1_cache *cache, uint64_t line) {
-    if (l1_is_filtered(cache, line))
-        return true;
-    uint32_t tag = (uint32_t)line, set = tag & cache->set_mask, *tags = cache->tags[set];
-    uint64_t order = cache->orders[set] ^ L1_FIRST_ORDER, found = 0;
-    for (unsigned way = 0; way < cache->way_count; way += 4)
-        found |= (uint64_t)((tags[way] == tag) + 2 * (tags[way + 1] == tag) +
-                            4 * (tags[way + 2] == tag) + 8 * (tags[way + 3] == tag))
-                 << way;
-    uint64_t oldest = order >> 4 * (cache->way_count - 1) & 15;
-    uint64_t way = (unsigned)__builtin_ctzll(found | UINT64_C(1) << (32 + oldest)) & 15;
+ALWAYS_INLINE void l1_reorder(struct l1_cache *cache, size_t set, uint64_t order) {
+    uint32_t demoted = order >> cache->first_old_shift & 15, tag = cache->tags[set][demoted];
+    cache->orders[set] = order;
+    cache->filter[tag % L1_FILTER_SIZE] = tag ^ L1_OLD_LINE ^ demoted << L1_WAY_SHIFT;
+}
 
-    const uint64_t ones = UINT64_C(0x1111111111111111);
-    uint64_t difference = order ^ ones * way;
-    uint64_t place = (difference - ones) & ~difference & ones << 3;
-    uint64_t moved = place ^ (place - 1); /* the way's nibble and all newer ones */
-    order = (order & ~moved) | (order << 4 & moved) | way;
-    cache->orders[set] = order ^ L1_FIRST_ORDER;
-    uint32_t demoted = order >> 4 * cache->new_ways & 15;
-    cache->filter[tags[demoted] % L1_FILTER_SIZE] =
-        tags[demoted] ^ L1_OLD_LINE ^ demoted << L1_WAY_SHIFT;
-    cache->filter[tags[way] % L1_FILTER_SIZE] = 0;
-    cache->filter[tag % L1_FILTER_SIZE] = tags[way] = tag;
-    return found;
+/* Uses a line that the filter does not list, loading it if need be. Returns whether it was there.
+ */
+ALWAYS_INLINE bool l1_search(struct l1_cache *cache, uint32_t tag) {
+    size_t set = tag & cache->set_mask;
+    uint32_t *tags = cache->tags[set];
+#pragma GCC unroll 16
+    for (unsigned way = 0; way < L1_MAX_WAYS; way++) {
+        if (way >= 8 && way % 4 == 0 && way >= cache->way_count)
+            break;
+        if (__builtin_expect(tags[way] == tag, false)) {
+            l1_reorder(cache, set, order_after_hit(cache->orders[set], way));
+            cache->filter[tag % L1_FILTER_SIZE] = tag;
+            return true;
+        }
+    }
+    uint64_t order = cache->orders[set], oldest = order >> cache->oldest_shift & 15;
+    l1_reorder(cache, set, order << 4 | oldest);
+    cache->filter[tags[oldest] % L1_FILTER_SIZE] = 0;
+    cache->filter[tag % L1_FILTER_SIZE] = tags[oldest] = tag;
+    return false;
 }
 
 static inline uint32_t address_hash(uint64_t address) {
@@ -138,6 +170,11 @@ static inline uint32_t filter_index(uint64_t history, uint64_t branch, unsigned 
 static inline uint8_t branch_verdict(uint64_t branch, bool taken) {
     return (uint8_t)((((address_hash(branch) >> 8 & 0xffff) * 112 >> 16) << 1) + FILTER_PAUSES +
                      taken);
+}
+
+/* What the slow path hashes a history with. */
+static inline uint64_t branch_key(uint64_t branch) {
+    return branch * UINT64_C(0xd6e8feb86659fd93) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 static inline uint16_t target_verdict(uint64_t target) {

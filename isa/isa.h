@@ -28,6 +28,7 @@ enum {
     ISA_MAX_ACCESSES = 2, /* of one instruction */
     ISA_MAX_LANES = 16,
     ISA_TOTAL_WORDS = 4,
+    ISA_VERDICT_SHIFT = 16,
     ISA_FILTERS_END = 0x230000,
     ISA_PROBE_STACK_SIZE = 1 << 16, /* lies just below struct isa_thread */
     ISA_BANK_OFFSET = 1 << 24,      /* from struct isa_thread to the tool's counters */
@@ -55,7 +56,7 @@ typedef void isa_hook(struct isa_thread *thread, uint64_t first, uint64_t second
 struct isa_hooks {
     isa_hook *access;      /* the first line's offset in the filter, last line */
     isa_hook *fetch;       /* unused, line */
-    isa_hook *conditional; /* branch, whether taken */
+    isa_hook *conditional; /* branch_key, the filter's index with the verdict above it */
     isa_hook *indirect;    /* branch, target */
     isa_hook *settle;      /* charge the top frame to its arc, which generated code could not */
 };

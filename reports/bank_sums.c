@@ -136,18 +136,25 @@ static void add_arc_costs(struct reader *reader, size_t first, size_t count,
 struct bank_head {
     uint64_t top, base;
     uint64_t totals[RUNNING_EVENT_COUNT], epoch_start[PACKED_WORDS];
-    struct queued_event queue[EVENT_QUEUE_SIZE];
 };
 _Static_assert(offsetof(struct bank_head, epoch_start) == offsetof(struct record_bank, epoch_start),
                "head");
 
-static void add_queued(struct reader *reader, const struct bank_head *head) {
-    for (const struct queued_event *event = head->queue; event < head->queue + EVENT_QUEUE_SIZE;
-         event++) {
-        if (event->cell <= event->column || event->cell >= reader->sums->header.cell_count)
+static void add_pending(struct reader *reader, size_t first, size_t count,
+                        const uint64_t *entries) {
+    const uint8_t *events = reader->cell_events;
+    for (size_t i = 0; i < count; i++) {
+        if (!entries[i])
             continue;
-        add_cells(reader, event->cell, 2, (uint64_t[]){1, event->missed_last_level});
-        add_cells(reader, event->cell - event->column, 1, &(uint64_t){event->ticks});
+        struct pending_events pending = pending_events_in(entries[i]);
+        size_t cell = 2 * (first + i);
+        cell += events[cell] == EVENT_CYCLES ||
+                (events[cell] >= EVENT_ILMR && events[cell] <= EVENT_DLMW);
+        size_t row = cell;
+        while (row && cell - row < LARGEST_ROW && events[row] != EVENT_CYCLES)
+            row--;
+        add_cells(reader, cell, 2, (uint64_t[]){pending.count, pending.last_level});
+        add_cells(reader, row, 1, &pending.ticks);
     }
 }
 
@@ -219,8 +226,9 @@ static int read_bank(struct reader *reader, uint32_t bank) {
     error = error ? error
                   : read_array(reader, offsetof(struct record_bank, cells), sizeof(uint64_t),
                                header->cell_count, add_cells);
-    if (!error)
-        add_queued(reader, &head);
+    if (!error && sums->model != MODEL_COUNT)
+        error = read_array(reader, offsetof(struct record_bank, pending), sizeof(uint64_t),
+                           (header->cell_count + 1) / 2, add_pending);
     if (sums->arcs) {
         error = error ? error
                       : read_array(reader, offsetof(struct record_bank, arcs),

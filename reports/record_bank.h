@@ -65,29 +65,32 @@ struct bank_function {
     uint32_t has_entry_totals;
 };
 
-/* A miss or mispredict that has yet to be added to its cells. Those are seldom in the host's cache,
- * so they are prefetched while a few later events go by. */
-struct queued_event {
-    uint32_t cell; /* 0 for none; that cell is a spare one */
-    uint16_t ticks;
-    uint8_t column; /* of the cell in its row */
-    uint8_t missed_last_level;
+/* Misses and mispredicts wait in one word for each cell that counts them, so that a slow path adds
+ * to a single place. They move to their cells when the word turns negative. No two such cells are
+ * neighbours, so there are half as many words. */
+enum { PENDING_LAST_LEVEL_SHIFT = 32, PENDING_COUNT_SHIFT = 48 };
+
+struct pending_events {
+    uint64_t count, last_level, ticks;
 };
 
-enum { EVENT_QUEUE_SIZE = 8 };
+static inline struct pending_events pending_events_in(uint64_t word) {
+    return (struct pending_events){word >> PENDING_COUNT_SHIFT,
+                                   (uint16_t)(word >> PENDING_LAST_LEVEL_SHIFT), (uint32_t)word};
+}
 
 struct record_bank {
     struct bank_frame *top;               /* these two are addresses in the process */
     struct bank_frame *base;              /* a frame that no return matches, below all the others */
     uint64_t totals[RUNNING_EVENT_COUNT]; /* when the epoch began; THREAD_EVENTS are current */
     uint64_t epoch_start[PACKED_WORDS];   /* the packed totals at that time */
-    struct queued_event queue[EVENT_QUEUE_SIZE];
     uint64_t floor; /* code that does not count, and so ends no epoch, leaves if top is below it */
 
     /* A count for each block. With cycles, each is followed by a signed correction to the block's
      * base_ticks, shifted by FIELD_BITS. */
     _Alignas(64) uint64_t counters[2 * RECORD_MAX_BLOCKS];
     uint64_t cells[RECORD_MAX_CELLS];
+    uint64_t pending[RECORD_MAX_CELLS / 2];
     struct bank_arc arcs[RECORD_MAX_ARCS];
     uint64_t arc_costs[RECORD_MAX_ARCS][PROFILE_EVENT_COUNT]; /* beside the packed ones */
     struct bank_function functions[RECORD_MAX_FUNCTIONS];

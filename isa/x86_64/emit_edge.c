@@ -112,8 +112,12 @@ void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint
                 branch_verdict(branch_address, taken));
         }
         p = branch(p, IF_NOT_ZERO, code->cold);
-        uint8_t *cold = move_constant(code->cold, X86_R9, branch_address);
-        cold = move_constant(cold, X86_R10, is_target ? target : taken);
+        uint8_t *cold = move_constant(code->cold, X86_R9,
+                                      is_target ? branch_address : branch_key(branch_address));
+        cold = is_target
+                   ? move_constant(cold, X86_R10, target)
+                   : with_constant(cold, DWORD, ADD, X86_R10,
+                                   branch_verdict(branch_address, taken) << ISA_VERDICT_SHIFT);
         code->cold =
             call_slow_path(cold, is_target ? routines.indirect : routines.conditional, site, p);
     }

@@ -86,7 +86,7 @@ routine x86_exit
     jmp     7b
 .endm
 
-/* If the filter, at offset r9, says which way line r10 is in, does what l1_touch would and returns. */
+/* If the filter, at offset r9, says which way line r10 is in, does what l1_search would and returns. */
 .macro promote
     push    rax
     mov     eax, gs:[r9 + THREAD_DATA_FILTER]
@@ -97,46 +97,42 @@ routine x86_exit
     push    rcx
     push    rdx
     push    rsi
-    push    rdi
     shr     eax, CACHE_WAY_SHIFT
     mov     esi, gs:[THREAD_DATA_FILTER + CACHE_SET_MASK]
     and     esi, r10d
-    movabs  rdi, CACHE_FIRST_ORDER
-    xor     rdi, gs:[rsi * 8 + THREAD_DATA_FILTER + CACHE_ORDERS]
+    mov     r9, gs:[rsi * 8 + THREAD_DATA_FILTER + CACHE_ORDERS]
     movabs  rcx, 0x1111111111111111
     mov     rdx, rax
     imul    rdx, rcx
-    xor     rdx, rdi                /* the way's nibble is now zero */
+    xor     rdx, r9                 /* the way's nibble is now zero */
     neg     rcx
     add     rcx, rdx
     not     rdx
     and     rdx, rcx
-    movabs  rcx, 0x8888888888888888
-    and     rdx, rcx
+    and     rdx, [rip + .Lnibble_tops]
     lea     rcx, [rdx - 1]
     xor     rdx, rcx                /* that nibble and the newer ones */
-    mov     rcx, rdi
+    mov     rcx, r9
     shl     rcx, 4
-    xor     rcx, rdi
+    xor     rcx, r9
     and     rcx, rdx
-    xor     rdi, rcx
-    or      rdi, rax
-    movabs  rax, CACHE_FIRST_ORDER
-    xor     rax, rdi
-    mov     gs:[rsi * 8 + THREAD_DATA_FILTER + CACHE_ORDERS], rax
-    mov     ecx, gs:[THREAD_DATA_FILTER + CACHE_NEW_WAYS]
-    shl     ecx, 2
-    shr     rdi, cl
-    and     edi, 15                 /* the way that has just become old */
+    xor     r9, rcx
+    or      r9, rax
+    mov     gs:[rsi * 8 + THREAD_DATA_FILTER + CACHE_ORDERS], r9
+    mov     ecx, gs:[THREAD_DATA_FILTER + CACHE_FIRST_OLD_SHIFT]
+    shr     r9, cl
+    and     r9d, 15                 /* the way that has just become old */
     shl     esi, 6
-    mov     eax, gs:[rsi + rdi * 4 + THREAD_DATA_FILTER + CACHE_TAGS]
-    shl     edi, CACHE_WAY_SHIFT
-    add     edi, CACHE_OLD_LINE
-    xor     edi, eax
+    mov     eax, gs:[rsi + r9 * 4 + THREAD_DATA_FILTER + CACHE_TAGS]
+    shl     r9d, CACHE_WAY_SHIFT
+    add     r9d, CACHE_OLD_LINE
+    xor     r9d, eax
     and     eax, FILTER_ENTRIES - 1
-    mov     gs:[rax * 4 + THREAD_DATA_FILTER], edi
-    mov     gs:[r9 + THREAD_DATA_FILTER], r10d
-    .irp    reg, rdi, rsi, rdx, rcx, rax
+    mov     gs:[rax * 4 + THREAD_DATA_FILTER], r9d
+    mov     eax, r10d
+    and     eax, FILTER_ENTRIES - 1
+    mov     gs:[rax * 4 + THREAD_DATA_FILTER], r10d
+    .irp    reg, rsi, rdx, rcx, rax
     pop     \reg
     .endr
     ret     8
@@ -263,6 +259,10 @@ routine x86_resume_landing
     mov     rsp, r10
     mov     r10d, EXIT_RESUME
     jmp     .Lexit
+
+    .balign 64
+.Lnibble_tops:
+    .quad   0x8888888888888888
 
 routine x86_routines_end
 

@@ -36,7 +36,7 @@ static inline uint8_t *probe_fetch(uint8_t *p, struct isa_code *code, uint64_t l
                                    uint32_t site) {
     struct address state =
         in_thread(offsetof(struct isa_thread, filters.code.states) + code_place(line));
-    p = branch(put(memory_form(p, DWORD, 0x80, AND, state), LINE_PRESENT, 1), IF_ZERO, code->cold);
+    p = branch(put(memory_form(p, DWORD, 0x80, OR, state), LINE_USED, 1), IF_NO_SIGN, code->cold);
     code->cold = call_slow_path(move_constant(code->cold, X86_R10, line), routines.fetch, site, p);
     return p;
 }

@@ -36,7 +36,7 @@ CHECK_OFFSET(isa_thread, filters.history, THREAD_HISTORY);
 CHECK_OFFSET(l1_cache, tags, CACHE_TAGS);
 CHECK_OFFSET(l1_cache, orders, CACHE_ORDERS);
 CHECK_OFFSET(l1_cache, set_mask, CACHE_SET_MASK);
-CHECK_OFFSET(l1_cache, new_ways, CACHE_NEW_WAYS);
+CHECK_OFFSET(l1_cache, first_old_shift, CACHE_FIRST_OLD_SHIFT);
 CHECK_OFFSET(isa_frame, totals, FRAME_TOTALS);
 CHECK_OFFSET(isa_frame, function, FRAME_FUNCTION);
 CHECK_OFFSET(isa_frame, stack_pointer, FRAME_STACK_POINTER);
@@ -46,9 +46,7 @@ CHECK_OFFSET(isa_frame, arc, FRAME_ARC);
 CHECK_OFFSET(isa_frame, marks, FRAME_MARKS);
 _Static_assert(sizeof(struct isa_frame) == FRAME_SIZE, "frame size");
 _Static_assert(L1_FILTER_SIZE == FILTER_ENTRIES, "filter size");
-_Static_assert(L1_FIRST_ORDER == CACHE_FIRST_ORDER && L1_OLD_LINE == CACHE_OLD_LINE &&
-                   L1_WAY_SHIFT == CACHE_WAY_SHIFT,
-               "old lines");
+_Static_assert(L1_OLD_LINE == CACHE_OLD_LINE && L1_WAY_SHIFT == CACHE_WAY_SHIFT, "old lines");
 _Static_assert(ISA_BANK_OFFSET == THREAD_BANK, "bank offset");
 _Static_assert(ISA_EXIT_RETURN == EXIT_RETURN, "return exit");
 _Static_assert(ISA_EXIT_RESUME == EXIT_RESUME, "resume exit");

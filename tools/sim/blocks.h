@@ -3,23 +3,23 @@
 
 #include "tools/sim/sim.h"
 
-/* A site tells a slow path where to count: a row of cells, a column in it, and a kind. */
+/* A site tells a slow path where to count: a cell, its column in its row, and a kind. */
 enum {
     SITE_COLUMN_SHIFT = 1,
-    SITE_ROW_SHIFT = 5,
+    SITE_CELL_SHIFT = 5,
     SITE_MASKED = 1 << 30 /* in generated code only */
 };
 
 static inline uint32_t make_site(uint32_t row, unsigned column, bool is_write) {
-    return row << SITE_ROW_SHIFT | column << SITE_COLUMN_SHIFT | is_write;
-}
-
-static inline uint32_t site_row(uint32_t site) {
-    return site >> SITE_ROW_SHIFT;
+    return (row + column) << SITE_CELL_SHIFT | column << SITE_COLUMN_SHIFT | is_write;
 }
 
 static inline uint32_t site_cell(uint32_t site) {
-    return site_row(site) + (site >> SITE_COLUMN_SHIFT & 15);
+    return site >> SITE_CELL_SHIFT;
+}
+
+static inline uint32_t site_row(uint32_t site) {
+    return site_cell(site) - (site >> SITE_COLUMN_SHIFT & 15);
 }
 
 static inline bool site_writes(uint32_t site) {

@@ -55,8 +55,6 @@ struct sim_thread {
         bool is_pending, is_tail_call;
     } binding;
 
-    unsigned events_queued;
-
     /* What the core model is told about the block that is running. */
     unsigned access_count, fetch_miss_count;
     struct outcome fetch_misses[ISA_MAX_BLOCK + 1];
@@ -78,6 +76,11 @@ _Static_assert(VM_TOOL_OFFSET + sizeof(struct sim_thread) + ISA_PAGE_SIZE <= ISA
 
 static inline struct sim_thread *sim_thread(void *vm_or_isa_thread) {
     return (struct sim_thread *)((char *)vm_or_isa_thread + VM_TOOL_OFFSET);
+}
+
+/* The same as its sim_thread's bank, without a load. */
+static inline struct record_bank *bank_of(struct isa_thread *cpu) {
+    return (struct record_bank *)((char *)cpu + ISA_BANK_OFFSET);
 }
 
 static inline bool simulates(void) {

@@ -6,13 +6,18 @@
 #include "tools/sim/totals.h"
 
 #define HAS(outcome, event) ((outcome).events >> EVENT_##event & 1)
+#define OUT_OF_LINE static __attribute__((noinline))
+#define SELDOM(condition) __builtin_expect(!!(condition), false)
 
-/* Without branches, which the host could not predict. Each kind of access has its two events. */
+/* The kinds of miss, in the order that they have among the events and in the packed words. */
+enum miss_kind { MISS_FETCH, MISS_READ, MISS_WRITE };
+_Static_assert(EVENT_D1MW == EVENT_I1MR + MISS_WRITE && EVENT_DLMW == EVENT_ILMR + MISS_WRITE &&
+                   EVENT_L2_WRITE_MISSES == EVENT_L2_FETCH_MISSES + MISS_WRITE &&
+                   EVENT_DTLB_WRITE_MISSES == EVENT_ITLB_MISSES + MISS_WRITE,
+               "order of misses");
+
 static inline void count_thread_events(struct sim_thread *self, struct outcome outcome,
-                                       unsigned kind) {
-    _Static_assert(EVENT_L2_WRITE_MISSES == EVENT_L2_FETCH_MISSES + 2 &&
-                       EVENT_DTLB_WRITE_MISSES == EVENT_ITLB_MISSES + 2,
-                   "order of misses");
+                                       enum miss_kind kind) {
     self->bank->totals[EVENT_L2_FETCH_MISSES + kind] +=
         outcome.events >> (EVENT_L2_FETCH_MISSES + kind) & 1;
     self->bank->totals[EVENT_ITLB_MISSES + kind] +=
@@ -28,48 +33,70 @@ static inline void charge_ticks(struct sim_thread *self, uint32_t site, uint64_t
     TOTALS_ADD(self, CYCLES, ticks);
 }
 
-static inline void queue_event(struct sim_thread *self, uint32_t site, unsigned ticks,
-                               bool missed_last_level) {
-    uint64_t *cells = self->bank->cells;
-    struct queued_event *slot = &self->bank->queue[self->events_queued++ % EVENT_QUEUE_SIZE],
-                        due = *slot;
-    if (self->is_timed) {
-        self->windows.outcome_ticks += ticks;
-        ticks = 0;
-    }
-    TOTALS_ADD(self, CYCLES, ticks);
-    *slot = (struct queued_event){site_cell(site), ticks, site_cell(site) - site_row(site),
-                                  missed_last_level};
-    __builtin_prefetch(&cells[site_row(site)], 1);
-    __builtin_prefetch(&cells[site_cell(site) + 1], 1);
-    cells[due.cell]++;
-    cells[due.cell + 1] += due.missed_last_level;
-    cells[due.cell - due.column] += due.ticks;
+ALWAYS_INLINE uint64_t *pending_at(struct isa_thread *cpu, uint32_t site) {
+    return &bank_of(cpu)->pending[site_cell(site) / 2];
 }
 
-/* The three kinds of miss have the same order among the events as in the packed words. */
+OUT_OF_LINE void move_pending(struct isa_thread *cpu, uint32_t site) {
+    struct pending_events pending = pending_events_in(*pending_at(cpu, site));
+    uint64_t *cells = bank_of(cpu)->cells;
+    *pending_at(cpu, site) = 0;
+    cells[site_cell(site)] += pending.count;
+    cells[site_cell(site) + 1] += pending.last_level;
+    cells[site_row(site)] += pending.ticks;
+}
+
+ALWAYS_INLINE void count_event(struct isa_thread *cpu, uint32_t site, uint64_t ticks,
+                               uint64_t missed_last_level) {
+    cpu->totals[PACKED_WORD_CYCLES] += PACKED(CYCLES, ticks);
+    *pending_at(cpu, site) += (UINT64_C(1) << PENDING_COUNT_SHIFT) +
+                              (missed_last_level << PENDING_LAST_LEVEL_SHIFT) + ticks;
+    if (SELDOM((int64_t)*pending_at(cpu, site) < 0))
+        move_pending(cpu, site);
+}
+
+ALWAYS_INLINE void count_miss(struct isa_thread *cpu, uint32_t site, enum miss_kind kind,
+                              uint64_t ticks, enum source source, bool walked) {
+    static const uint64_t units[] = {PACKED(I1MR, 1), PACKED(D1MR, 1), PACKED(D1MW, 1)};
+    cpu->totals[PACKED_WORD_I1MR] += units[kind];
+    if (SELDOM(walked))
+        bank_of(cpu)->totals[EVENT_ITLB_MISSES + kind]++;
+    if (source <= SOURCE_L2) {
+        count_event(cpu, site, ticks, 0);
+        return;
+    }
+    uint64_t missed_last_level = source == SOURCE_MEMORY;
+    bank_of(cpu)->totals[EVENT_L2_FETCH_MISSES + kind]++;
+    cpu->totals[PACKED_WORD_ILMR] += units[kind] * missed_last_level;
+    count_event(cpu, site, ticks, missed_last_level);
+}
+
+/* The ticks to charge now. In a window, the core model has the say. */
+static inline uint64_t untimed_ticks(struct sim_thread *self, struct outcome outcome) {
+    if (!self->is_timed)
+        return outcome.ticks;
+    self->windows.outcome_ticks += outcome.ticks;
+    return 0;
+}
+
 static inline void charge_miss(struct sim_thread *self, uint32_t site, struct outcome outcome,
-                               unsigned kind, uint64_t address) {
-    _Static_assert(EVENT_D1MW == EVENT_I1MR + 2 && EVENT_DLMW == EVENT_ILMR + 2, "order of misses");
+                               enum miss_kind kind, uint64_t address) {
     if (!outcome.events || self->regions.variant)
         return;
-    uint64_t *packed = self->vm->cpu.totals;
-    uint64_t missed_last = outcome.events >> (EVENT_ILMR + kind) & 1;
-
-    packed[PACKED_WORD_I1MR] += UINT64_C(1) << kind * FIELD_BITS;
-    packed[PACKED_WORD_ILMR] += missed_last << kind * FIELD_BITS;
-    queue_event(self, site, outcome.ticks, missed_last);
-    count_thread_events(self, outcome, kind);
+    /* These are the events of all its lines together. */
+    count_miss(&self->vm->cpu, site, kind, untimed_ticks(self, outcome),
+               SOURCE_L2 + (outcome.events >> (EVENT_L2_FETCH_MISSES + kind) & 1) +
+                   (outcome.events >> (EVENT_ILMR + kind) & 1),
+               outcome.events >> (EVENT_ITLB_MISSES + kind) & 1);
     sampling_after_outcome(self, site, outcome, address);
 }
 
 static inline void charge_branch(struct sim_thread *self, uint32_t site, struct outcome outcome) {
     if (!outcome.events || self->regions.variant)
         return;
-
     TOTALS_ADD(self, BCM, HAS(outcome, BCM));
     TOTALS_ADD(self, BIM, HAS(outcome, BIM));
-    queue_event(self, site, outcome.ticks, false);
+    count_event(&self->vm->cpu, site, untimed_ticks(self, outcome), false);
     sampling_after_outcome(self, site, outcome, 0);
 }
 
@@ -90,30 +117,77 @@ static struct outcome touch_lanes(struct sim_thread *self, const uint64_t noted[
     return touch(self, noted[0] + first * lane_size, (end - first) * lane_size, site);
 }
 
-static void on_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t last_line,
-                      uint32_t site) {
+/* The hooks take much of a run's time. So each has the models inlined, with all that they call
+ * left for the end, and leaves every unusual case to a function of its own. */
+#define HOOK static __attribute__((flatten)) void
+
+ALWAYS_INLINE bool is_unusual(const struct sim_thread *self) {
+    return SELDOM(self->regions.variant | self->sampling.hears_outcomes);
+}
+
+OUT_OF_LINE void on_unusual_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t last_line,
+                                   uint32_t site) {
     struct sim_thread *self = sim_thread(cpu);
     if (site & SITE_MASKED) {
         site -= SITE_MASKED;
         charge_miss(self, site, touch_lanes(self, cpu->addresses, cpu->addresses[2], site),
-                    1 + site_writes(site), cpu->addresses[0]);
+                    MISS_READ + site_writes(site), cpu->addresses[0]);
         return;
     }
     bool straddles = last_line % L1_FILTER_SIZE != first_entry / sizeof(uint32_t);
     charge_miss(
         self, site,
         machine_access(&self->machine, last_line - straddles, last_line, site_writes(site), site),
-        1 + site_writes(site), last_line << LINE_SHIFT);
+        MISS_READ + site_writes(site), last_line << LINE_SHIFT);
 }
 
-static void on_fetch(struct isa_thread *cpu, uint64_t set, uint64_t line, uint32_t site) {
-    (void)set;
-    simulate_fetch(sim_thread(cpu), line, site);
-}
-
-static void on_conditional(struct isa_thread *cpu, uint64_t branch, uint64_t taken, uint32_t site) {
+HOOK on_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t line, uint32_t site) {
     struct sim_thread *self = sim_thread(cpu);
-    charge_branch(self, site, machine_conditional(&self->machine, branch, taken));
+    if (is_unusual(self) || SELDOM(site & SITE_MASKED) ||
+        SELDOM(line % L1_FILTER_SIZE * sizeof(uint32_t) != first_entry)) {
+        on_unusual_access(cpu, first_entry, line, site);
+        return;
+    }
+    __builtin_prefetch(pending_at(cpu, site), 1);
+    struct outcome outcome = machine_search(&self->machine, line, site_writes(site), site);
+    if (outcome.source)
+        count_miss(cpu, site, MISS_READ + site_writes(site), outcome.ticks, outcome.source,
+                   outcome.flags & OUTCOME_PAGE_WALK);
+}
+
+OUT_OF_LINE void on_unusual_fetch(struct sim_thread *self, uint64_t line, uint32_t site) {
+    simulate_fetch(self, line, site);
+}
+
+HOOK on_fetch(struct isa_thread *cpu, uint64_t unused, uint64_t line, uint32_t site) {
+    struct sim_thread *self = sim_thread(cpu);
+    (void)unused;
+    if (is_unusual(self)) {
+        on_unusual_fetch(self, line, site);
+        return;
+    }
+    __builtin_prefetch(pending_at(cpu, site), 1);
+    struct outcome outcome = machine_load_code(&self->machine, line);
+    count_miss(cpu, site, MISS_FETCH, outcome.ticks, outcome.source,
+               outcome.flags & OUTCOME_PAGE_WALK);
+}
+
+OUT_OF_LINE void on_unusual_mispredict(struct sim_thread *self, uint32_t site) {
+    charge_branch(self, site, machine_surprise(&self->machine));
+}
+
+HOOK on_conditional(struct isa_thread *cpu, uint64_t key, uint64_t check, uint32_t site) {
+    struct sim_thread *self = sim_thread(cpu);
+    struct outcome outcome =
+        machine_predict(&self->machine, key, (uint16_t)check, (uint32_t)check >> ISA_VERDICT_SHIFT);
+    if (!outcome.events)
+        return;
+    if (is_unusual(self)) {
+        on_unusual_mispredict(self, site);
+        return;
+    }
+    cpu->totals[PACKED_WORD_BCM] += PACKED(BCM, 1);
+    count_event(cpu, site, outcome.ticks, false);
 }
 
 static void on_indirect(struct isa_thread *cpu, uint64_t branch, uint64_t target, uint32_t site) {
@@ -135,7 +209,7 @@ void simulate_init(struct sim_thread *self) {
 
 void simulate_fetch(struct sim_thread *self, uint64_t line, uint32_t site) {
     struct outcome outcome = machine_fetch(&self->machine, line);
-    charge_miss(self, site, outcome, 0, 0);
+    charge_miss(self, site, outcome, MISS_FETCH, 0);
     if (self->is_timed && outcome.events && self->fetch_miss_count < LENGTH_OF(self->fetch_misses))
         self->fetch_misses[self->fetch_miss_count++] = outcome;
 }
@@ -165,7 +239,7 @@ void simulate_access(struct sim_thread *self, uint64_t address,
                               isa_lanes(access->size, access->lane_size), site);
     else if (!is_quiet)
         outcome = touch(self, address, access->size, site);
-    charge_miss(self, site, outcome, 1 + site_writes(site), address);
+    charge_miss(self, site, outcome, MISS_READ + site_writes(site), address);
     note_access(self, address, access->size, site_writes(site), access->instruction, outcome);
 }
 
@@ -190,7 +264,7 @@ static void touch_run(struct sim_thread *self, const struct vm_block *block,
         struct outcome outcome = touch(self, address, next - address, site);
         misses += outcome.events != 0;
         last_misses += HAS(outcome, DLMR) | HAS(outcome, DLMW);
-        count_thread_events(self, outcome, 1 + is_write);
+        count_thread_events(self, outcome, MISS_READ + is_write);
         if (!note_access(self, address, next - address, is_write, block->count - 1, outcome))
             ticks += outcome.ticks;
         else
@@ -238,7 +312,7 @@ void simulate_gather(struct sim_thread *self, const struct vm_block *block) {
         charge_ticks(self, site, outcome.ticks);
         note_access(self, addresses[lane], element.size, !element.reads, block->count - 1, outcome);
     }
-    charge_miss(self, site, together, 1 + !element.reads, count ? addresses[0] : 0);
+    charge_miss(self, site, together, MISS_READ + !element.reads, count ? addresses[0] : 0);
 }
 
 struct branch_result simulate_branch(struct sim_thread *self, const struct vm_transfer *transfer) {

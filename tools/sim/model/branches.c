@@ -19,88 +19,94 @@ _Static_assert((int)LONG_PAUSE < (int)FILTER_PAUSES, "a pause must not look like
 enum { COUNTER_MAX = 7, WEAKLY_TAKEN = 4, SURE = 5, USEFUL = 8, BRANCH_TAG = 0xfff0 };
 enum { CONFIDENCE_MAX = 3, TARGET_TAG = 0xfffc };
 
-static inline uint64_t path_hash(uint64_t history, unsigned bits, uint64_t branch) {
-    return ((history & UINT64_MAX >> (64 - bits)) + branch * UINT64_C(0xd6e8feb86659fd93)) *
-           UINT64_C(0x9e3779b97f4a7c15);
+static inline uint64_t path_hash(uint64_t history, unsigned bits, uint64_t key) {
+    return (history & UINT64_MAX >> (64 - bits)) * UINT64_C(0x9e3779b97f4a7c15) + key;
 }
 
-/* Tables lie end to end, so that a small predictor touches few pages. */
-static inline uint32_t path_slot(uint64_t hash, uint32_t mask, unsigned table) {
-    return ((uint32_t)(hash >> 48) & mask) + table * (mask + 1);
+static inline size_t path_slot(uint64_t hash, uint32_t mask) {
+    return hash >> 48 & mask;
 }
 
 static inline uint16_t path_tag(uint64_t hash) {
     return (uint16_t)(hash >> 32);
 }
 
-/* Compilers turn some conditional expressions into branches, which the host would mispredict. */
-static inline uint32_t choose(bool condition, uint32_t if_true, uint32_t if_false) {
-    return if_false ^ ((if_true ^ if_false) & -(uint32_t)condition);
-}
-
 /* A filter entry is a verdict, or a count of right predictions still needed before it may be. */
-static inline unsigned after_right(unsigned entry, unsigned verdict, bool sure) {
+ALWAYS_INLINE unsigned after_right(unsigned entry, unsigned verdict, bool sure) {
     return choose(entry - 1 < LONG_PAUSE, entry - 1, choose(sure, verdict, entry));
 }
 
-static inline unsigned after_wrong(unsigned entry, unsigned pause) {
-    return choose((entry <= LONG_PAUSE) & (entry > pause), entry, pause);
+ALWAYS_INLINE unsigned after_wrong(unsigned entry, unsigned pause) {
+    return choose(entry - pause <= LONG_PAUSE - pause, entry, pause);
 }
 
 static inline int step_within(int value, bool up, int low, int high) {
     return value + (up & (value < high)) - (!up & (value > low));
 }
 
-struct outcome machine_conditional(struct machine *machine, uint64_t branch, bool taken) {
-    uint64_t history = machine->filters->history;
-    uint8_t *filter =
-        &machine->filters->branches[filter_index(history, branch, BRANCH_FILTER_BITS)];
-    unsigned verdict = branch_verdict(branch, taken);
-    unsigned filtered = *filter;
-    if (filtered == verdict)
-        return (struct outcome){0};
+ALWAYS_INLINE size_t tagged_slot(uint64_t hash, uint32_t mask, size_t table) {
+    return path_slot(hash, mask) + ((1 + table) << BRANCH_MAX_BITS);
+}
 
-    uint16_t *entries = machine->branches;
+ALWAYS_INLINE unsigned trained(unsigned entry, unsigned belief) {
+    static const uint8_t changes[COUNTER_MAX + 1] = {1, 3, 1, 7, 1, 3, 1, 0}; /* XOR adds one */
+    return entry ^ changes[belief];
+}
+
+struct outcome machine_predict(struct machine *machine, uint64_t key, uint32_t filter_index,
+                               unsigned verdict) {
+    uint8_t *filter = &machine->filters->branches[filter_index];
+    uint64_t history = machine->filters->history;
     uint32_t mask = machine->branch_mask;
-    uint32_t slot = path_slot(path_hash(0, 64, branch), mask, TAGGED_TABLES);
-    unsigned by_address = entries[slot];
-    unsigned longer = 0; /* the first table with a longer path than the one that predicts */
+    uint16_t *entries = machine->branches;
+    size_t by_address = path_slot(key, mask), slot = by_address;
 #pragma GCC unroll 4
     for (unsigned table = 0; table < TAGGED_TABLES; table++) {
-        uint64_t hash = path_hash(history, branch_history_bits[table], branch);
-        bool hit = (uint16_t)(entries[path_slot(hash, mask, table)] ^ path_tag(hash)) < 16;
-        slot = choose(hit, path_slot(hash, mask, table), slot);
-        longer = choose(hit, table + 1, longer);
+        uint64_t hash = path_hash(history, branch_history_bits[table], key);
+        size_t tagged = tagged_slot(hash, mask, table);
+        slot = choose((uint16_t)(entries[tagged] ^ path_tag(hash)) < 16, tagged, slot);
     }
+    uint16_t *provider = &entries[slot];
 
     /* Seen from the way that the branch went, a counter of 7 is sure of it and 0 of the other. */
-    unsigned flip = WEAKLY_TAKEN ^ (taken - 1U) % (COUNTER_MAX + 1);
-    unsigned provider = entries[slot], belief = (provider ^ flip) & COUNTER_MAX;
-    unsigned trained = (provider & ~COUNTER_MAX) | ((belief + (belief < COUNTER_MAX)) ^ flip);
+    unsigned flip = WEAKLY_TAKEN - 1 + (verdict & 1), filtered = *filter;
+    unsigned belief = (*provider ^ flip) & COUNTER_MAX;
     bool overruled = filtered == (verdict ^ 1);
     if ((belief >= WEAKLY_TAKEN) & !overruled) {
-        entries[slot] = (uint16_t)(trained | ((by_address ^ flip) & WEAKLY_TAKEN ? 0 : USEFUL));
+        unsigned useful = (~(entries[by_address] ^ flip) & WEAKLY_TAKEN) * (USEFUL / WEAKLY_TAKEN);
+        *provider = (uint16_t)(trained(*provider, belief) | useful);
         *filter = (uint8_t)after_right(filtered, verdict, belief >= SURE);
         return (struct outcome){0};
     }
 
+    /* The first table with a longer path than the one that predicts. */
+    size_t longer = slot >> BRANCH_MAX_BITS;
     if (overruled & (longer > LONGEST)) {
         /* If even this path is sure of the other way, as at the end of a long loop, no path
          * foretells the exception, and there is nothing to learn. */
-        entries[slot] = (uint16_t)((belief ? trained : provider) | USEFUL);
+        *provider = (uint16_t)((belief ? trained(*provider, belief) : *provider) | USEFUL);
         *filter = belief ? LONG_PAUSE : SHORT_PAUSE;
         return belief >= WEAKLY_TAKEN ? (struct outcome){0} : machine_surprise(machine);
     }
-    entries[slot] = (uint16_t)(trained & ~USEFUL);
+    *provider = (uint16_t)(trained(*provider, belief) & ~USEFUL);
     *filter = (uint8_t)after_wrong(filtered, SHORT_PAUSE);
 
     /* The filter stands for a table too, so only the longest path can know better than it. */
-    unsigned table = choose(overruled | (longer > LONGEST), LONGEST, longer);
-    uint64_t hash = path_hash(history, branch_history_bits[table], branch);
-    uint16_t *victim = &entries[path_slot(hash, mask, table)];
-    *victim = (uint16_t)choose((*victim & USEFUL) || longer > LONGEST, *victim & ~USEFUL,
-                               (path_tag(hash) & BRANCH_TAG) | (WEAKLY_TAKEN ^ flip));
+    size_t table = choose(overruled | (longer > LONGEST), LONGEST, longer);
+    uint64_t hash = path_hash(history, branch_history_bits[table], key);
+    uint16_t *victim = &entries[tagged_slot(hash, mask, table)];
+    unsigned spared = *victim & ~USEFUL,
+             fresh = (path_tag(hash) & BRANCH_TAG) | (WEAKLY_TAKEN ^ flip);
+    *victim = (uint16_t)choose((*victim & USEFUL) | (longer > LONGEST), spared, fresh);
     return machine_surprise(machine);
+}
+
+struct outcome machine_conditional(struct machine *machine, uint64_t branch, bool taken) {
+    uint32_t index = filter_index(machine->filters->history, branch, BRANCH_FILTER_BITS);
+    unsigned verdict = branch_verdict(branch, taken);
+    return machine->filters->branches[index] == verdict
+               ? (struct outcome){0}
+               : machine_predict(machine, branch_key(branch), index, verdict);
 }
 
 /* A target is replaced only once wrong predictions have used up its confidence. */
@@ -127,9 +133,9 @@ struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64
     entries[0] = &machine->last_targets[address_hash(branch) >> (32 - LAST_TARGET_BITS)];
 #pragma GCC unroll 4
     for (unsigned table = 0; table < TAGGED_TABLES; table++) {
-        uint64_t hash = path_hash(history, target_history_bits[table], branch);
+        uint64_t hash = path_hash(history, target_history_bits[table], branch_key(branch));
         struct target_entry *entry =
-            &machine->targets[path_slot(hash, machine->target_mask, table)];
+            &machine->targets[table][path_slot(hash, machine->target_mask)];
         entries[1 + table] = entry;
         tags[1 + table] = path_tag(hash) & TARGET_TAG;
         hits |= (unsigned)((entry->tag_and_confidence & TARGET_TAG) == tags[1 + table])
@@ -141,10 +147,11 @@ struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64
     bool right = provider->verdict == verdict;
     bool sure = provider->tag_and_confidence & CONFIDENCE_MAX;
     train_target(provider, verdict);
-    *filter = (uint16_t)choose(right, after_right(filtered, verdict, sure),
-                               after_wrong(filtered, TARGET_PAUSE));
-    if (right)
+    if (right) {
+        *filter = (uint16_t)after_right(filtered, verdict, sure);
         return (struct outcome){0};
+    }
+    *filter = (uint16_t)after_wrong(filtered, TARGET_PAUSE);
 
     for (unsigned table = longer; table <= TAGGED_TABLES; table++) {
         if (!(entries[table]->tag_and_confidence & CONFIDENCE_MAX)) {

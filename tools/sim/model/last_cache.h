@@ -58,9 +58,11 @@ static inline bool last_cache_touch(struct last_cache *cache, uint64_t line, uin
     uint32_t tag = (uint32_t)(line >> (PAGE_LINE_BITS + LAST_BUCKET_BITS)) + 1,
              epoch = cache->epoch;
     page += (page[1].tag == tag) | ((page[0].tag != tag) & (page[1].epoch < page[0].epoch));
-    last_page_age(page, (epoch - page->epoch) | -(uint32_t)(page->tag != tag));
-    page->tag = tag;
-    page->epoch = epoch;
+    if (page->tag != tag || page->epoch != epoch) {
+        last_page_age(page, (epoch - page->epoch) | -(uint32_t)(page->tag != tag));
+        page->tag = tag;
+        page->epoch = epoch;
+    }
 
     uint64_t bit = UINT64_C(1) << line % 64;
     uint64_t arriving = bit & ~(page->lives[1] | page->lives[2]);

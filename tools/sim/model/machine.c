@@ -6,7 +6,10 @@ static void shape_l1(struct l1_cache *cache, struct cache_shape shape) {
     struct outer_shape nearest = outer_shape_of(shape, (uint32_t)__builtin_ctz(L1_MAX_SETS));
     cache->set_mask = nearest.set_mask;
     cache->way_count = nearest.oldest_shift / 4 + 1;
-    cache->new_ways = (cache->way_count + 1) / 2;
+    cache->first_old_shift = 4 * ((cache->way_count + 1) / 2);
+    cache->oldest_shift = nearest.oldest_shift;
+    for (uint32_t set = 0; set <= cache->set_mask; set++)
+        cache->orders[set] = FIRST_ORDER;
     /* Not zero, which is the line that a null pointer asks for. */
     __builtin_memset(cache->tags, 0xff, (cache->set_mask + 1) * sizeof *cache->tags);
 }

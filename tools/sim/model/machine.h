@@ -75,9 +75,9 @@ struct machine {
     struct outcome misses[ACCESS_KINDS][SOURCE_COUNT][OUTCOME_FLAG_COMBINATIONS];
 
     struct stride_state strides[1 << STRIDE_BITS];
-    uint16_t branches[(TAGGED_TABLES + 1) << BRANCH_MAX_BITS]; /* the last goes by address alone */
+    uint16_t branches[(1 + TAGGED_TABLES) << BRANCH_MAX_BITS]; /* the first goes by address alone */
     struct target_entry last_targets[1 << LAST_TARGET_BITS];
-    struct target_entry targets[TAGGED_TABLES << TARGET_MAX_BITS];
+    struct target_entry targets[TAGGED_TABLES][1 << TARGET_MAX_BITS];
     _Alignas(64) struct page_state pages[1 << PAGE_BUCKET_BITS][2];
     struct outer_set l2[1 << L2_MAX_SET_BITS];
 };
@@ -97,6 +97,12 @@ struct outcome machine_access(struct machine *machine, uint64_t first_line, uint
 /* These read the history as it was before the branch, and leave it to the caller to extend it. */
 struct outcome machine_conditional(struct machine *machine, uint64_t branch, bool taken);
 struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64_t target);
+
+/* The same three, for an inline check that is known to have failed. */
+struct outcome machine_load_code(struct machine *machine, uint64_t line);
+struct outcome machine_search(struct machine *machine, uint64_t line, bool is_write, uint32_t site);
+struct outcome machine_predict(struct machine *machine, uint64_t key, uint32_t filter_index,
+                               unsigned verdict);
 
 /* A conditional branch that had only ever gone one way went the other. */
 static inline struct outcome machine_surprise(const struct machine *machine) {

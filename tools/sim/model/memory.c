@@ -4,8 +4,6 @@
  * prefetchers fetch nothing: they only judge whether a miss could have been foreseen. */
 #include "tools/sim/model/machine.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 enum {
     PREFETCH_REACH = 8, /* the longest step within a page that the host prefetches along */
     PREFETCH_AHEAD = 4, /* strides by which the host's own prefetches lead */
@@ -30,11 +28,20 @@ ALWAYS_INLINE struct page_state *find_page(struct machine *machine, uint64_t pag
 
 /* A fully associative TLB that evicts in order of arrival needs no search: a page is gone once
  * enough others have arrived after it. */
-ALWAYS_INLINE bool tlb_misses(uint32_t *expiry, uint32_t *fills, uint32_t entries) {
-    uint32_t missed = *expiry - *fills - 1 >= entries;
-    *fills += missed;
-    *expiry += (*fills + entries - *expiry) & -missed;
+ALWAYS_INLINE bool first_tlb_misses(struct machine *machine, struct page_state *page) {
+    uint32_t fills = machine->first_tlb_fills, entries = machine->first_tlb_entries;
+    uint32_t left = page->first_tlb_expiry - fills - 1;
+    bool missed = left >= entries;
+    machine->first_tlb_fills = fills + missed;
+    page->first_tlb_expiry = fills + 1 + (missed ? entries : left);
     return missed;
+}
+
+ALWAYS_INLINE unsigned walk_if_needed(struct machine *machine, struct page_state *page) {
+    if (page->second_tlb_expiry - machine->second_tlb_fills - 1 < machine->second_tlb_entries)
+        return 0;
+    page->second_tlb_expiry = ++machine->second_tlb_fills + machine->second_tlb_entries;
+    return OUTCOME_TLB_MISS | OUTCOME_PAGE_WALK;
 }
 
 /* Bit 0 of the result says that this miss is near the page's last one, bit 1 the same of that. */
@@ -57,42 +64,50 @@ ALWAYS_INLINE bool follow_stride(struct machine *machine, uint32_t site, uint64_
     return steady;
 }
 
-ALWAYS_INLINE enum source find_line(struct machine *machine, uint64_t line, int32_t stride) {
+/* The source and flags are given apart, so that a caller that is inlined need not load them. */
+ALWAYS_INLINE struct outcome outcome_of(const struct machine *machine, enum access_kind kind,
+                                        enum source source, unsigned flags) {
+    const struct outcome *known = &machine->misses[kind][source][flags];
+    return (struct outcome){known->events, known->ticks, (uint8_t)source, (uint8_t)flags};
+}
+
+ALWAYS_INLINE struct outcome find_line(struct machine *machine, uint64_t line, int32_t step,
+                                       enum access_kind kind, unsigned flags) {
     if (outer_touch(machine->l2, &machine->l2_shape, line))
-        return SOURCE_L2;
-    __builtin_prefetch((const void *)((line + PREFETCH_AHEAD * stride) << LINE_SHIFT));
-    return SOURCE_MEMORY - last_cache_touch(&machine->shared->l3, line, &machine->l3_batch);
+        return outcome_of(machine, kind, SOURCE_L2, flags);
+    if ((uint32_t)step + PREFETCH_REACH <= 2 * PREFETCH_REACH)
+        __builtin_prefetch((const void *)((line + PREFETCH_AHEAD * step) << LINE_SHIFT));
+    bool hit = last_cache_touch(&machine->shared->l3, line, &machine->l3_batch);
+    return outcome_of(machine, kind, SOURCE_MEMORY - hit, flags);
+}
+
+struct outcome machine_load_code(struct machine *machine, uint64_t line) {
+    struct page_state *page = find_page(machine, line >> PAGE_LINE_BITS);
+    unsigned flags = walk_if_needed(machine, page);
+    flags |= (follow_stream(page, line) & 1) * OUTCOME_PREFETCHED;
+    struct outcome outcome = find_line(machine, line, INT32_MAX, ACCESS_FETCH, flags);
+    code_load(&machine->filters->code, line); /* last, as nothing waits for it */
+    return outcome;
 }
 
 struct outcome machine_fetch(struct machine *machine, uint64_t line) {
-    if (code_is_present(&machine->filters->code, line))
-        return (struct outcome){0};
-    code_load(&machine->filters->code, line);
-    struct page_state *page = find_page(machine, line >> PAGE_LINE_BITS);
-    bool walked = tlb_misses(&page->second_tlb_expiry, &machine->second_tlb_fills,
-                             machine->second_tlb_entries);
-    unsigned flags = (follow_stream(page, line) & 1) * OUTCOME_PREFETCHED |
-                     walked * (OUTCOME_TLB_MISS | OUTCOME_PAGE_WALK);
-    return machine->misses[ACCESS_FETCH][find_line(machine, line, 0)][flags];
+    return code_is_present(&machine->filters->code, line) ? (struct outcome){0}
+                                                          : machine_load_code(machine, line);
 }
 
-static struct outcome miss_data(struct machine *machine, uint64_t line, bool is_write,
-                                uint32_t site) {
-    /* The host is likely to miss on both of these, and may as well do so meanwhile. */
+struct outcome machine_search(struct machine *machine, uint64_t line, bool is_write,
+                              uint32_t site) {
+    /* The host is likely to miss on it too, and may as well do so meanwhile. */
     __builtin_prefetch((const void *)(line << LINE_SHIFT));
+    if (l1_search(&machine->filters->data, (uint32_t)line))
+        return (struct outcome){0};
     __builtin_prefetch(last_cache_bucket(&machine->shared->l3, line));
+    unsigned flags = follow_stride(machine, site, line) * OUTCOME_PREFETCHED;
     struct page_state *page = find_page(machine, line >> PAGE_LINE_BITS);
-    bool missed =
-        tlb_misses(&page->first_tlb_expiry, &machine->first_tlb_fills, machine->first_tlb_entries);
-    bool walked = tlb_misses(&page->second_tlb_expiry, &machine->second_tlb_fills,
-                             machine->second_tlb_entries);
+    flags |= first_tlb_misses(machine, page) * OUTCOME_TLB_MISS | walk_if_needed(machine, page);
     int32_t step = (int32_t)(line % (1 << PAGE_LINE_BITS)) - page->last_line;
-    bool streaming = (follow_stream(page, line) & 3) == 3;
-    bool striding = follow_stride(machine, site, line);
-    unsigned flags = (streaming | striding) * OUTCOME_PREFETCHED |
-                     (missed | walked) * OUTCOME_TLB_MISS | walked * OUTCOME_PAGE_WALK;
-    return machine->misses[is_write][find_line(
-        machine, line, (uint32_t)step + PREFETCH_REACH <= 2 * PREFETCH_REACH ? step : 0)][flags];
+    flags |= ((follow_stream(page, line) & 3) == 3) * OUTCOME_PREFETCHED;
+    return find_line(machine, line, step, is_write, flags);
 }
 
 __attribute__((noinline)) static struct outcome access_lines(struct machine *machine,
@@ -101,9 +116,9 @@ __attribute__((noinline)) static struct outcome access_lines(struct machine *mac
                                                              uint32_t site) {
     struct outcome worst = {0};
     for (uint64_t line = first_line; line <= last_line; line++) {
-        if (l1_touch(&machine->filters->data, line))
+        if (l1_is_filtered(&machine->filters->data, line))
             continue;
-        struct outcome outcome = miss_data(machine, line, is_write, site);
+        struct outcome outcome = machine_search(machine, line, is_write, site);
         uint32_t events = worst.events | outcome.events;
         if (outcome.source > worst.source ||
             (outcome.source == worst.source && outcome.ticks > worst.ticks))
@@ -117,7 +132,7 @@ struct outcome machine_access(struct machine *machine, uint64_t first_line, uint
                               bool is_write, uint32_t site) {
     if (first_line != last_line)
         return access_lines(machine, first_line, last_line, is_write, site);
-    if (l1_touch(&machine->filters->data, first_line))
+    if (l1_is_filtered(&machine->filters->data, first_line))
         return (struct outcome){0};
-    return miss_data(machine, first_line, is_write, site);
+    return machine_search(machine, first_line, is_write, site);
 }

@@ -3,6 +3,7 @@
  * Runs in the runtime's slow paths. Zero-filled sets are empty. */
 #pragma once
 
+#include "isa/filters.h"
 #include "tools/sim/model/cpu_model.h"
 
 #include <stdbool.h>
@@ -16,10 +17,8 @@ struct outer_set {
         uint64_t words[2];
     } prints;
     uint16_t rests[OUTER_MAX_WAYS]; /* the rest of each tag; never zero */
-    uint64_t order; /* a way in each nibble, most recent lowest, XORed with OUTER_FIRST_ORDER */
+    uint64_t order;                 /* see order_after_hit; XORed with FIRST_ORDER */
 };
-
-#define OUTER_FIRST_ORDER UINT64_C(0xfedcba9876543210)
 
 struct outer_shape {
     uint32_t set_bits, set_mask;
@@ -46,22 +45,15 @@ static inline uint64_t outer_matches(uint64_t word, uint8_t byte) {
     return (difference - ones) & ~difference & ones << 7;
 }
 
-static inline void outer_promote(struct outer_set *set, uint64_t order, unsigned shift) {
-    uint64_t newer = order & ((UINT64_C(1) << shift) - 1);
-    uint64_t older = order & (~UINT64_C(15) << shift);
-    set->order = (older | newer << 4 | (order >> shift & 15)) ^ OUTER_FIRST_ORDER;
-}
-
 /* Uses a line, loading it if need be. Returns whether it was there. */
-static inline __attribute__((always_inline)) bool
-outer_touch(struct outer_set *sets, const struct outer_shape *shape, uint64_t line) {
+ALWAYS_INLINE bool outer_touch(struct outer_set *sets, const struct outer_shape *shape,
+                               uint64_t line) {
     /* Real caches see physical addresses, so only a line's place in its page is its own. */
     uint64_t upper = line >> shape->set_bits;
     uint32_t scatter = (uint32_t)(upper * UINT64_C(0x9e3779b97f4a7c15) >> 40);
     struct outer_set *set = &sets[(line + (scatter & ~63U)) & shape->set_mask];
     uint8_t print = (uint8_t)upper;
     uint16_t rest = (uint16_t)((upper >> 8) + (upper >> 23) * 0x2f1b) | 0x8000;
-    uint64_t order = set->order ^ OUTER_FIRST_ORDER;
 
     uint64_t candidates = outer_matches(set->prints.words[0], print) >> 7 |
                           outer_matches(set->prints.words[1], print) >> 6;
@@ -69,16 +61,13 @@ outer_touch(struct outer_set *sets, const struct outer_shape *shape, uint64_t li
         unsigned bit = (unsigned)__builtin_ctzll(candidates);
         unsigned way = bit >> 3 | (bit & 1) << 3;
         if (set->rests[way] == rest && set->prints.of_way[way] == print) {
-            const uint64_t ones = UINT64_C(0x1111111111111111);
-            uint64_t difference = order ^ ones * way;
-            uint64_t place = (difference - ones) & ~difference & ones << 3;
-            outer_promote(set, order, (unsigned)__builtin_ctzll(place) - 3);
+            set->order = order_after_hit(set->order ^ FIRST_ORDER, way) ^ FIRST_ORDER;
             return true;
         }
     }
-    unsigned victim = order >> shape->oldest_shift & 15;
-    set->prints.of_way[victim] = print;
-    set->rests[victim] = rest;
-    outer_promote(set, order, shape->oldest_shift);
+    uint64_t order = set->order ^ FIRST_ORDER, oldest = order >> shape->oldest_shift & 15;
+    set->prints.of_way[oldest] = print;
+    set->rests[oldest] = rest;
+    set->order = (order << 4 | oldest) ^ FIRST_ORDER;
     return false;
 }

@@ -14,10 +14,6 @@
 
 enum entry { ENTRY_NONE, ENTRY_GLUE, ENTRY_EVALUATION, ENTRY_FREE_CODE };
 
-HOT struct record_bank *bank_of(struct isa_thread *cpu) {
-    return (struct record_bank *)((char *)cpu + ISA_BANK_OFFSET);
-}
-
 HOT struct python_thread *python_of(struct isa_thread *cpu) {
     return &sim_thread(cpu)->python;
 }
