@@ -29,6 +29,7 @@ enum {
     ISA_MAX_LANES = 16,
     ISA_TOTAL_WORDS = 4,
     ISA_VERDICT_SHIFT = 16,
+    ISA_GUARD_OFFSET = 16,
     ISA_FILTERS_END = 0x230000,
     ISA_PROBE_STACK_SIZE = 1 << 16, /* lies just below struct isa_thread */
     ISA_BANK_OFFSET = 1 << 24,      /* from struct isa_thread to the tool's counters */
@@ -37,6 +38,10 @@ enum {
 /* Running totals are packed, four 16-bit fields to a word. A poll leaves generated code when the
  * first word has a bit of the thread's guard set. */
 #define ISA_FIELD_GUARDS UINT64_C(0x8000800080008000)
+
+/* A function that removes its own arguments returns with the stack pointer up to this much higher.
+ */
+enum { ISA_MOST_ARGUMENT_BYTES = 512 };
 
 /* One open call. The stack grows down, and its top is the first word of the bank. */
 struct isa_frame {
@@ -72,13 +77,17 @@ struct isa_thread {
     uint64_t pc;
     uint64_t target; /* of the indirect branch or return that left generated code */
     uint64_t totals[ISA_TOTAL_WORDS];
-    volatile uint64_t guard;
     volatile uint32_t interrupted; /* a signal waits for delivery */
     bool traps_each_step;          /* the guest has asked for SIGTRAP after each instruction */
     struct isa_hooks hooks;
     uint64_t addresses[ISA_MAX_BLOCK * ISA_MAX_ACCESSES]; /* of a traced block's accesses */
     struct isa_meter meter;
 };
+
+/* It is the bank's third word, so that whoever maps the bank can raise it. */
+static inline volatile uint64_t *isa_guard(struct isa_thread *thread) {
+    return (uint64_t *)((char *)thread + ISA_BANK_OFFSET + ISA_GUARD_OFFSET);
+}
 
 /* Relocates the runtime itself. Nothing that uses a global pointer may run before it. */
 void isa_relocate_self(void);
@@ -224,14 +233,12 @@ enum {
 struct isa_block_plan {
     /* From the tool. A traced block only notes its addresses, and leaves all else to C. */
     bool traced, counts, simulates;
+    bool reports_heat; /* in place of counting: its poll also leaves every so many executions */
     enum isa_frames frames;
     uint64_t first_increment; /* of the first two words of the totals */
     int32_t second_increment;
-    uint32_t counter;    /* bank offset */
+    uint32_t counter;    /* bank offset; 0 for none */
     uint32_t correction; /* bank offset of an addend to second_increment, if it simulates */
-    uint32_t
-        floor; /* 0, or a bank offset: a poll also leaves if the top frame is below that word */
-
     uint32_t fetch_sites[ISA_MAX_BLOCK]; /* for the instructions that enter a line */
     uint32_t access_sites[ISA_MAX_BLOCK][ISA_MAX_ACCESSES];
     struct isa_meter_plan meter;
@@ -239,6 +246,7 @@ struct isa_block_plan {
     /* From the vm. */
     bool checked; /* compare the guest's bytes on entry */
     bool polls;
+    bool is_hot;       /* it is worth more bytes */
     uint32_t exits[2]; /* for the next address or an indirect target, and for a direct target */
     uint32_t poll_exit, stale_exit;
 };
@@ -262,7 +270,7 @@ struct isa_translation {
     uint8_t entry_flags, exit_flags; /* enum isa_flags */
 };
 
-/* Copies the routines that generated code shares to the start of the cache. */
+/* Copies the routines and constants that generated code shares to the start of the cache. */
 void isa_emit_routines(struct isa_code *code);
 /* How the block wants the flags on entry, given where its first predecessor has them. */
 enum isa_flags isa_entry_flags(const struct isa_block *block, const struct isa_block_plan *plan,
@@ -282,29 +290,42 @@ struct isa_edge {
 const uint8_t *isa_emit_exit(struct isa_code *code, uint32_t exit);
 /* Goes on if the indirect target is this one. Returns the jump taken otherwise. */
 uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uint8_t *otherwise);
-/* Jumps through table[isa_target_slot(target, bits)]. */
-void isa_emit_target_table(struct isa_code *code, const uint8_t *const *table, unsigned bits);
-uint32_t isa_target_slot(uint64_t target, unsigned bits);
+/* A hash table of the targets of one branch, within reach of the code. A search starts at an entry
+ * that the mask allows, and goes up to one whose target is 0. */
+struct isa_targets {
+    uint64_t mask; /* for an offset in bytes; raise it only after the entries are replaced */
+    struct isa_target {
+        uint64_t target;
+        const uint8_t *code;
+    } * entries;
+};
+void isa_emit_target_search(struct isa_code *code, const struct isa_targets *targets,
+                            const uint8_t *otherwise);
+uint32_t isa_target_hash(uint64_t target);
 
 enum isa_prediction { ISA_PREDICT_NOTHING, ISA_PREDICT_DIRECTION, ISA_PREDICT_TARGET };
 /* Checks the filter if there is something to predict, and extends the history if taken. */
 void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint64_t branch,
                      uint64_t target, bool taken, uint32_t site);
 void isa_emit_fetch(struct isa_edge *edge, uint64_t line, uint32_t site);
+void isa_emit_poll(struct isa_edge *edge, uint32_t exit);
 /* Puts the flags where the target wants them. */
 void isa_emit_arrival(struct isa_edge *edge);
 void isa_emit_jump(struct isa_code *code, const uint8_t *to);
 
 /* A call enters its function through a prologue that all callers share. With no prologue yet, it
- * must be emitted next. Returns the jump that follows the return. */
+ * must be emitted next. Returns the jump that follows the return, and where the call can be aimed
+ * anew until it first runs. */
 struct isa_jump isa_emit_call(struct isa_edge *edge, uint32_t arc, const uint8_t *prologue,
-                              uint32_t landing_exit);
+                              uint32_t landing_exit, uint8_t **aim);
+void isa_aim_call(uint8_t *aim, const uint8_t *prologue);
 /* Likewise for a jump to a function's entry. It goes on at `plain` if the stack pointer is not the
  * top frame's, and also, counting the call, if the function is already open. */
 void isa_emit_tail_call(struct isa_edge *edge, enum isa_frames frames, uint32_t arc,
                         uint32_t function, const uint8_t *prologue, const uint8_t *plain);
-void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function,
-                       uint32_t poll_exit);
+void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function);
+/* Leaves if the top frame is below the word at this bank offset. */
+void isa_emit_depth_check(struct isa_edge *edge, uint32_t floor, uint32_t exit);
 
 /* Landings for frames that C pushes. */
 const void *isa_resume_landing(void);
@@ -315,6 +336,8 @@ void isa_patch_jump(uint8_t *site, const uint8_t *to);
  * can follow in line, and returns true. No other thread may be running. */
 bool isa_fall_through(struct isa_code *code, struct isa_translation *translation, unsigned exit,
                       bool keep_jump);
+/* Likewise for any jump. */
+bool isa_drop_jump(struct isa_code *code, struct isa_jump *jump);
 /* Overwrites a block's entry with a jump, keeping what was there; and undoes that. */
 void isa_divert_entry(uint8_t *entry, const uint8_t *to, uint8_t saved[8]);
 void isa_restore_entry(uint8_t *entry, const uint8_t saved[8]);

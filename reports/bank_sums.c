@@ -134,7 +134,7 @@ static void add_arc_costs(struct reader *reader, size_t first, size_t count,
 
 /* The start of struct record_bank. */
 struct bank_head {
-    uint64_t top, base;
+    uint64_t top, base, guard;
     uint64_t totals[RUNNING_EVENT_COUNT], epoch_start[PACKED_WORDS];
 };
 _Static_assert(offsetof(struct bank_head, epoch_start) == offsetof(struct record_bank, epoch_start),

@@ -36,6 +36,6 @@ void live_bank_wake_all(const struct record_file *file) {
     for (uint32_t bank = 0; bank < file->record->header.bank_count && bank < RECORD_MAX_BANKS;
          bank++)
         if (pwrite(file->fd, &highest, sizeof highest,
-                   offset_in(bank, offsetof(struct record_bank, floor))) < 0)
+                   offset_in(bank, offsetof(struct record_bank, guard))) < 0)
             return;
 }

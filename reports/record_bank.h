@@ -80,8 +80,9 @@ static inline struct pending_events pending_events_in(uint64_t word) {
 }
 
 struct record_bank {
-    struct bank_frame *top;               /* these two are addresses in the process */
-    struct bank_frame *base;              /* a frame that no return matches, below all the others */
+    struct bank_frame *top;  /* these two are addresses in the process */
+    struct bank_frame *base; /* a frame that no return matches, below all the others */
+    uint64_t guard;          /* see isa_guard; all ones makes the thread look at its orders */
     uint64_t totals[RUNNING_EVENT_COUNT]; /* when the epoch began; THREAD_EVENTS are current */
     uint64_t epoch_start[PACKED_WORDS];   /* the packed totals at that time */
     uint64_t floor; /* code that does not count, and so ends no epoch, leaves if top is below it */
@@ -89,6 +90,7 @@ struct record_bank {
     /* A count for each block. With cycles, each is followed by a signed correction to the block's
      * base_ticks, shifted by FIELD_BITS. */
     _Alignas(64) uint64_t counters[2 * RECORD_MAX_BLOCKS];
+    uint64_t heat[RECORD_MAX_BLOCKS]; /* executions that are not to be counted */
     uint64_t cells[RECORD_MAX_CELLS];
     uint64_t pending[RECORD_MAX_CELLS / 2];
     struct bank_arc arcs[RECORD_MAX_ARCS];

@@ -24,10 +24,14 @@ struct vm_block {
     bool diverted : 1;     /* its source may have changed, so its entry leaves generated code */
     bool changed : 1;      /* its check has failed */
     bool is_watched : 1;   /* the tool wants to see each call to it, so none is linked */
-    uint8_t last_offset;   /* of the last instruction, a stub's aside */
+    bool polls : 1;
+    uint8_t linked : 2;  /* a bit for each exit that has been */
+    uint8_t layout : 5;  /* which one placed it, or 0; see layout.h */
+    uint8_t last_offset; /* of the last instruction, a stub's aside */
     uint16_t size;
     uint32_t id; /* the tool's, shared by all translations of the same code */
     uint32_t module;
+    uint32_t function;      /* the tool's, once it has a prologue */
     uint32_t function_size; /* if a function starts here */
     uint64_t target;        /* of a direct branch, or the stub's address */
     struct isa_translation code;
@@ -77,4 +81,36 @@ static inline uint64_t vm_instruction_address(const struct vm_block *block, unsi
     for (unsigned i = in_stub ? own : 0; i < index; i++)
         address += block->marks[i].length;
     return address;
+}
+
+/* The exit is 1 for a direct branch that was taken, and otherwise 0. */
+static inline void vm_describe_transfer(struct vm_transfer *transfer, const struct vm_block *block,
+                                        unsigned exit, uint64_t indirect_target) {
+    enum isa_ending ending = block->ending;
+    bool is_computed = vm_is_indirect(ending) || ending == ISA_END_RETURN;
+    uint64_t next = block->address + block->size;
+    uint64_t end = block->stub_count ? vm_instruction_address(block, block->count) : next;
+    *transfer = (struct vm_transfer){
+        .ending = ending,
+        .taken = is_computed || exit,
+        .needs_lookup =
+            ending == ISA_END_INDIRECT_JUMP && (block->switches_stack || block->binds_lazily),
+        .from_lazy_stub = block->binds_lazily,
+        .from = block->id,
+        .site = {block->address + block->last_offset, block->module},
+        .branch = end - block->last->length,
+        .end = end,
+        .next = next,
+        .target = is_computed ? indirect_target
+                  : exit      ? block->target
+                              : next,
+    };
+}
+
+/* If not, the dispatcher has work to do each time that the block ends. */
+static inline bool vm_can_be_linked(const struct vm_block *block,
+                                    const struct vm_transfer *transfer) {
+    return !block->traced && !transfer->needs_lookup &&
+           (block->ending < ISA_END_RETURN ||
+            (block->ending == ISA_END_GATHER && !block->watches_accesses));
 }

@@ -23,7 +23,8 @@ struct code_cache cache;
 static struct lock lock;
 static struct vm_thread *holder_to_unblock;
 static size_t area_size, heap_used;
-static uint8_t *hot_start, *cold_start, *hot_after_routines;
+static uint8_t *hot_start, *cold_start;
+static struct isa_code after_routines;
 
 /* Blocks are named by their heap offsets. Both hashes keep neighbours together, so that a small
  * program touches little of the tables. */
@@ -55,19 +56,19 @@ bool cache_init(uint32_t size) {
         page_ceiling(size ? greater(lesser(size, DEFAULT_SIZE), SMALLEST_SIZE) : DEFAULT_SIZE);
     size_t stride = area_size + HUGE_PAGE,
            index_size = area_size / SMALLEST_BLOCK * sizeof *in_code_order;
-    uint8_t *code = system_reserve(2 * stride, PROT_READ | PROT_WRITE | PROT_EXEC);
-    uint8_t *data = system_reserve(stride + index_size, PROT_READ | PROT_WRITE);
-    if (!code || !data)
+    /* In one piece, as generated code reaches the heap by short displacements. */
+    uint8_t *code = system_reserve(3 * stride + index_size, PROT_READ | PROT_WRITE);
+    uint8_t *data = code + 2 * stride;
+    if (!code || SYSCALL(mprotect, code, 2 * stride, PROT_READ | PROT_WRITE | PROT_EXEC))
         return false;
-    vm_protect_range(code, 2 * stride);
-    vm_protect_range(data, stride + index_size);
+    vm_protect_range(code, 3 * stride + index_size);
     cache.code.hot = hot_start = start_area(code);
     cache.code.cold = cold_start = start_area(code + stride);
     cache.heap = (char *)start_area(data);
     in_code_order = (uint32_t *)(data + stride);
     heap_used = 64; /* offset 0 ends a chain, and small numbers are isa_run's own exits */
     isa_emit_routines(&cache.code);
-    hot_after_routines = cache.code.hot;
+    after_routines = cache.code;
     return true;
 }
 
@@ -117,7 +118,7 @@ struct vm_block *cache_find(uint64_t address, unsigned variant) {
 }
 
 bool cache_holds(const uint8_t *pc) {
-    return pc >= hot_after_routines && pc < hot_start + area_size;
+    return pc >= after_routines.hot && pc < hot_start + area_size;
 }
 
 struct vm_block *cache_block_at(const uint8_t *pc) {
@@ -134,7 +135,7 @@ void cache_flush(struct vm_thread *thread) {
     for (struct vm_thread *other = vm_threads; other; other = other->next) {
         while (other != thread && other->in_use &&
                !__atomic_load_n(&other->outside, __ATOMIC_SEQ_CST) && !thread_has_vanished(other)) {
-            other->cpu.guard = UINT64_MAX;
+            *isa_guard(&other->cpu) = UINT64_MAX;
             SYSCALL(sched_yield, 0);
         }
     }
@@ -144,9 +145,10 @@ void cache_flush(struct vm_thread *thread) {
     }
     if (isa_decoder_full())
         isa_forget_instructions();
-    cache.code = (struct isa_code){hot_after_routines, cold_start};
+    cache.code = after_routines;
     heap_used = 64;
     block_count = replaced_count = 0;
+    cache.is_laying_out = false;
     cache.generation++;
     __atomic_store_n(&cache.flushing, 0, __ATOMIC_RELEASE);
 }
@@ -161,10 +163,21 @@ static bool is_mostly_dead(void) {
     return replaced_count > MOST_REPLACED && replaced_count > block_count / 2;
 }
 
+bool cache_has_room(void) {
+    return !code_is_full() && heap_used + HEAP_RESERVE <= area_size && !isa_decoder_full();
+}
+
 void cache_make_room(struct vm_thread *thread) {
-    if (code_is_full() || heap_used + HEAP_RESERVE > area_size || isa_decoder_full() ||
-        is_mostly_dead())
+    if (!cache_has_room() || is_mostly_dead())
         cache_flush(thread);
+}
+
+uint32_t cache_block_count(void) {
+    return block_count;
+}
+
+struct vm_block *cache_block(uint32_t index) {
+    return block_named(in_code_order[index]);
 }
 
 void *vm_allocate(size_t size) {

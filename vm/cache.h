@@ -12,7 +12,8 @@ struct code_cache {
     char *heap;
     uint32_t generation;
     volatile uint32_t flushing;
-    bool precise; /* the guest can look at the flags of a faulting instruction */
+    bool is_laying_out; /* blocks that have been added may not be finished; see layout.h */
+    bool precise;       /* the guest can look at the flags of a faulting instruction */
 };
 
 extern struct code_cache cache;
@@ -44,7 +45,12 @@ struct vm_block *cache_block_at(const uint8_t *pc);
 
 /* The rest need the lock. */
 
-/* Makes room for one more block and edge, flushing if it must. */
+/* All blocks in the order of their code, also those that have been replaced. */
+uint32_t cache_block_count(void);
+struct vm_block *cache_block(uint32_t index);
+
+/* For one more block and edge. The second flushes if it must. */
+bool cache_has_room(void);
 void cache_make_room(struct vm_thread *thread);
 void cache_flush(struct vm_thread *thread);
 /* Like vm_allocate, but for any size. Returns NULL if there is no room. */

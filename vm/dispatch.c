@@ -3,33 +3,11 @@
 #include "vm/dispatch.h"
 
 #include "vm/cache.h"
+#include "vm/layout.h"
 #include "vm/link.h"
 #include "vm/signals.h"
 #include "vm/syscalls.h"
 #include "vm/tool.h"
-
-static void describe_transfer(struct vm_transfer *transfer, const struct vm_block *block,
-                              enum exit_kind kind, uint64_t indirect_target) {
-    enum isa_ending ending = block->ending;
-    bool is_computed = vm_is_indirect(ending) || ending == ISA_END_RETURN;
-    uint64_t next = block->address + block->size;
-    uint64_t end = block->stub_count ? vm_instruction_address(block, block->count) : next;
-    *transfer = (struct vm_transfer){
-        .ending = ending,
-        .taken = is_computed || kind == EXIT_TARGET,
-        .needs_lookup =
-            ending == ISA_END_INDIRECT_JUMP && (block->switches_stack || block->binds_lazily),
-        .from_lazy_stub = block->binds_lazily,
-        .from = block->id,
-        .site = {block->address + block->last_offset, block->module},
-        .branch = end - block->last->length,
-        .end = end,
-        .next = next,
-        .target = is_computed           ? indirect_target
-                  : kind == EXIT_TARGET ? block->target
-                                        : next,
-    };
-}
 
 static void run_syscall(struct vm_thread *thread, const struct vm_block *block) {
     uint32_t id = block->id, retired = block->count - 1;
@@ -65,7 +43,7 @@ static struct vm_block *arrive(struct vm_thread *thread, const struct vm_transfe
 static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
     const struct vm_block *block = cache_exit_owner(exit);
     struct vm_transfer transfer;
-    describe_transfer(&transfer, block, exit & EXIT_KIND_MASK, thread->cpu.target);
+    vm_describe_transfer(&transfer, block, exit & EXIT_KIND_MASK, thread->cpu.target);
     isa_recover_flags(&thread->cpu, block->code.exit_flags);
     thread->cpu.pc = transfer.target;
     bool is_out_of_date = tool_leave_block(thread, block, &transfer);
@@ -79,8 +57,7 @@ static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
         return NULL;
     }
     unsigned variant = block->variant;
-    bool can_link = !block->traced && !transfer.needs_lookup && transfer.ending != ISA_END_STRING &&
-                    !(transfer.ending == ISA_END_GATHER && block->watches_accesses);
+    bool can_link = vm_can_be_linked(block, &transfer);
     if (is_out_of_date)
         link_undo_branch(thread, block->address);
     return arrive(thread, &transfer,
@@ -131,7 +108,7 @@ static struct vm_block *after_exit(struct vm_thread *thread, uint32_t exit, unsi
     case EXIT_POLL:
         isa_recover_flags(&thread->cpu, block->code.entry_flags ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD);
         thread->cpu.pc = block->address;
-        return block;
+        return layout_hear_poll(thread, block);
     case EXIT_STALE:
         return go_on(thread, exit, block->address, block->code.entry_flags, block->variant);
     case EXIT_LANDING:
@@ -172,6 +149,8 @@ void dispatch(struct vm_thread *thread) {
             block = NULL;
             continue;
         }
+        if (layout_is_stressed && block)
+            block = layout_hear_poll(thread, block);
         if (thread->steps_before_signal || thread->cpu.traps_each_step)
             variant |= VM_STEPPED;
         if (cache.flushing) {

@@ -1,102 +1,20 @@
 #include "vm/link.h"
 
 #include "vm/cache.h"
+#include "vm/indirect.h"
 #include "vm/tool.h"
 #include "vm/translate.h"
-
-/* An indirect branch has an edge for each target seen. An edge checks that the target is its own,
- * and otherwise passes on to the next: at first along one chain, later from a hash table. */
-struct indirect_edge {
-    uint64_t target;
-    const uint8_t *code;
-    uint8_t *otherwise;
-    struct indirect_edge *older;
-};
-
-struct indirect_site {
-    struct vm_block *block;
-    struct indirect_edge *newest;
-    const uint8_t **table;
-    uint32_t count, table_bits;
-    struct indirect_site *next;
-};
-
-enum { LONGEST_CHAIN = 2, FIRST_TABLE_BITS = 4 };
-
-static struct indirect_site *sites;
-static uint32_t sites_generation;
-
-static struct indirect_site **current_sites(void) {
-    if (sites_generation != cache.generation)
-        sites = NULL;
-    sites_generation = cache.generation;
-    return &sites;
-}
-
-static void put_in_table(struct indirect_site *site, struct indirect_edge *edge) {
-    const uint8_t **slot = &site->table[isa_target_slot(edge->target, site->table_bits)];
-    isa_patch_jump(edge->otherwise, *slot);
-    __atomic_store_n(slot, edge->code, __ATOMIC_RELEASE);
-}
-
-/* Threads on their way through meanwhile at worst miss, and find their edge in the dispatcher. */
-static bool grow_table(struct indirect_site *site) {
-    unsigned bits = site->table ? site->table_bits + 2 : FIRST_TABLE_BITS;
-    const struct isa_jump *exit = &site->block->code.exits[0];
-    const uint8_t **table = cache_try_allocate(sizeof *table << bits);
-    if (!table)
-        return false;
-    for (size_t i = 0; i < (size_t)1 << bits; i++)
-        table[i] = exit->stub;
-    site->table = table;
-    site->table_bits = bits;
-    for (struct indirect_edge *edge = site->newest; edge; edge = edge->older)
-        put_in_table(site, edge);
-    const uint8_t *lookup = cache.code.hot;
-    isa_emit_target_table(&cache.code, table, bits);
-    isa_patch_jump(exit->at, lookup);
-    return true;
-}
-
-static void add_indirect_edge(struct vm_block *from, struct indirect_edge added) {
-    if (!from->site) {
-        from->site = vm_allocate(sizeof *from->site);
-        *from->site = (struct indirect_site){.block = from, .next = *current_sites()};
-        sites = from->site;
-    }
-    struct indirect_site *site = from->site;
-    struct indirect_edge *edge = vm_allocate(sizeof *edge);
-    *edge = added;
-    edge->older = site->newest;
-    site->newest = edge;
-    bool is_crowded = ++site->count > (site->table ? 1U << site->table_bits >> 1 : LONGEST_CHAIN);
-    if (is_crowded && grow_table(site))
-        return;
-    if (site->table)
-        put_in_table(site, edge);
-    else
-        isa_patch_jump(edge->older ? edge->older->otherwise : from->code.exits[0].at, edge->code);
-}
-
-void link_forget_targets(uint64_t start, uint64_t end) {
-    for (struct indirect_site *site = *current_sites(); site; site = site->next) {
-        struct indirect_edge *edge = site->newest;
-        while (edge && (edge->target < start || edge->target >= end))
-            edge = edge->older;
-        if (!edge)
-            continue;
-        isa_patch_jump(site->block->code.exits[0].at, site->block->code.exits[0].stub);
-        *site = (struct indirect_site){.block = site->block, .next = site->next};
-    }
-}
 
 void link_undo_branch(struct vm_thread *thread, uint64_t address) {
     vm_lock(thread);
     for (unsigned variant = 0; variant < VM_VARIANTS; variant++) {
         struct vm_block *block = cache_find(address, variant);
-        for (unsigned exit = 0; block && block->ending == ISA_END_BRANCH && exit < 2; exit++)
-            if (block->code.exits[exit].at && !block->traced)
+        if (!block || block->traced || block->ending != ISA_END_BRANCH)
+            continue;
+        for (unsigned exit = 0; exit < 2; exit++)
+            if (block->code.exits[exit].at)
                 isa_patch_jump(block->code.exits[exit].at, block->code.exits[exit].stub);
+        block->layout = 0; /* its edges will be out of line */
     }
     vm_unlock();
 }
@@ -119,55 +37,67 @@ static void emit_arrival(struct isa_edge *edge, struct vm_block *to) {
 static void emit_prologue(struct vm_block *to, const struct vm_edge_plan *plan) {
     enum isa_flags wanted = to->code.entry_flags;
     struct isa_edge edge = {&cache.code, wanted ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD, wanted};
+    uint32_t poll_exit = cache_exit_number(to, EXIT_POLL);
+    to->function = plan->function;
     to->prologue = cache.code.hot;
-    isa_emit_prologue(&edge, plan->frames, plan->function, cache_exit_number(to, EXIT_POLL));
+    isa_emit_prologue(&edge, plan->frames, plan->function);
+    if (plan->floor)
+        isa_emit_depth_check(&edge, plan->floor, poll_exit);
     to->past_prologue = cache.code.hot;
+    if (!to->polls && (!plan->floor || plan->frames != ISA_FRAMES_BARE))
+        isa_emit_poll(&edge, poll_exit);
     if (plan->meter.entry_site)
         isa_emit_enter_hook(&edge, plan->meter.always_enters, plan->meter.entry_site);
     emit_fetch(&edge, plan, to);
     emit_arrival(&edge, to);
 }
 
-static void emit_call(struct isa_edge *edge, const struct vm_transfer *transfer,
-                      const struct vm_edge_plan *plan, struct vm_block *to) {
+void link_prologue(struct vm_block *to, uint32_t function) {
+    struct vm_edge_plan plan;
+    tool_plan_edge(&(struct vm_transfer){.target = to->address}, to, &plan);
+    plan.function = function;
+    emit_prologue(to, &plan);
+}
+
+static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer *transfer,
+                                 const struct vm_edge_plan *plan, struct vm_block *to) {
     struct landing *landing = vm_allocate(sizeof *landing);
-    *landing = (struct landing){
-        isa_emit_call(edge, plan->arc, to->prologue, cache_exit_number(landing, EXIT_LANDING)),
-        transfer->next, to->variant};
+    *landing = (struct landing){.address = transfer->next, .variant = to->variant};
+    landing->jump = isa_emit_call(edge, plan->arc, to->prologue,
+                                  cache_exit_number(landing, EXIT_LANDING), &landing->call);
     if (!to->prologue)
         emit_prologue(to, plan);
+    return landing;
 }
 
-/* Emits all that lies between two blocks, after any check of an indirect target. Returns false if
- * nothing does, and the first can jump straight to the second. */
-static bool emit_edge(struct isa_edge *edge, const uint8_t *start,
-                      const struct vm_transfer *transfer, const struct vm_edge_plan *plan,
-                      bool is_tail_call, struct vm_block *to) {
-    isa_emit_branch(edge, plan->prediction, transfer->branch, transfer->target,
-                    plan->extends_history, plan->branch_site);
-    if (plan->meter.stops)
-        isa_emit_meter_stop(edge, plan->meter.words);
-    if (plan->arc == ISA_OWNERS_ARC)
-        isa_emit_owners_arc(edge, plan->function);
-    if (vm_is_call(transfer)) {
-        emit_call(edge, transfer, plan, to);
-    } else if (is_tail_call) {
-        isa_emit_tail_call(edge, plan->frames, plan->arc, plan->function, to->prologue,
-                           to->past_prologue);
-    } else {
-        if (plan->meter.starts)
-            isa_emit_meter_start(edge, plan->meter.words);
-        if (to->address >> LINE_SHIFT != (transfer->end - 1) >> LINE_SHIFT)
-            emit_fetch(edge, plan, to);
-        if (cache.code.hot == start && to->code.entry && !(edge->wanted & ~edge->flags))
-            return false;
-        emit_arrival(edge, to);
-    }
-    return true;
+/* Every cycle has a call, a return or a step back, and the first two always poll. Polling once a
+ * page too keeps a long straight run from overflowing the packed totals. */
+static bool needs_poll(const struct vm_block *from, const struct vm_block *to) {
+    return !from->polls && !to->polls &&
+           (to->address <= from->address || page_floor(to->address) != page_floor(from->address));
 }
 
-static void link_block(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
-                       struct vm_block *to) {
+/* The end of an edge that is no call. Returns where it begins: at the block itself, if it has been
+ * emitted before and nothing need be done since `start`. */
+static const uint8_t *emit_step(struct isa_edge *edge, const uint8_t *start, uint64_t after_branch,
+                                const struct vm_edge_plan *plan, struct vm_block *to) {
+    if (plan->meter.starts)
+        isa_emit_meter_start(edge, plan->meter.words);
+    if (to->address >> LINE_SHIFT != (after_branch - 1) >> LINE_SHIFT)
+        emit_fetch(edge, plan, to);
+    if (cache.code.hot == start && to->code.entry && !(edge->wanted & ~edge->flags))
+        return to->code.entry;
+    emit_arrival(edge, to);
+    return start;
+}
+
+/* Whether the last bytes emitted can be taken back. */
+static bool is_unseen(void) {
+    return cache.is_laying_out || thread_is_alone();
+}
+
+struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
+                           struct vm_block *to) {
     struct vm_edge_plan plan;
     tool_plan_edge(transfer, to, &plan);
     bool is_tail_call = plan.frames != ISA_FRAMES_BARE && vm_may_be_tail_call(transfer, to);
@@ -178,39 +108,66 @@ static void link_block(struct vm_block *from, unsigned exit, const struct vm_tra
     bool is_indirect = vm_is_indirect(from->ending);
     bool keeps_jump = is_indirect || (from->ending == ISA_END_BRANCH && from->watches_accesses &&
                                       plan.prediction == ISA_PREDICT_NOTHING);
-    bool has_code =
-        !to->code.entry || is_indirect || vm_is_call(transfer) || from->watches_accesses;
-    bool falls_through = has_code && !from->site && thread_is_alone() &&
+    bool has_code = !to->code.entry || is_indirect || vm_is_call(transfer) ||
+                    from->watches_accesses || needs_poll(from, to);
+    bool falls_through = has_code && !from->site && is_unseen() &&
                          isa_fall_through(&cache.code, &from->code, exit, keeps_jump);
 
-    const uint8_t *start = cache.code.hot;
     struct isa_edge edge = {&cache.code, from->code.exit_flags, to->code.entry_flags};
+    const uint8_t *check = is_indirect && indirect_wants_check(from) ? cache.code.hot : NULL;
     uint8_t *otherwise =
-        is_indirect ? isa_emit_target_check(&edge, to->address, from->code.exits[0].stub) : NULL;
-    bool emitted =
-        emit_edge(&edge, falls_through ? NULL : start, transfer, &plan, is_tail_call, to);
+        check ? isa_emit_target_check(&edge, to->address, from->code.exits[0].stub) : NULL;
+    const uint8_t *start = cache.code.hot, *code = start;
+    isa_emit_branch(&edge, plan.prediction, transfer->branch, transfer->target,
+                    plan.extends_history, plan.branch_site);
+    if (plan.meter.stops)
+        isa_emit_meter_stop(&edge, plan.meter.words);
+    if (plan.arc == ISA_OWNERS_ARC)
+        isa_emit_owners_arc(&edge, plan.function);
+    struct landing *landing = NULL;
+    if (vm_is_call(transfer)) {
+        landing = emit_call(&edge, transfer, &plan, to);
+    } else if (is_tail_call) {
+        isa_emit_tail_call(&edge, plan.frames, plan.arc, plan.function, to->prologue,
+                           to->past_prologue);
+    } else {
+        if (needs_poll(from, to))
+            isa_emit_poll(&edge, cache_exit_number(to, EXIT_POLL));
+        code = emit_step(&edge, start, transfer->end, &plan, to);
+        if (code != start && (check || falls_through))
+            isa_emit_jump(&cache.code, code);
+    }
+
+    from->linked |= 1U << exit;
     if (is_indirect)
-        add_indirect_edge(from, (struct indirect_edge){to->address, start, otherwise, NULL});
+        indirect_add_edge(from, to->address, code, check, otherwise);
     else if (!falls_through)
-        isa_patch_jump(from->code.exits[exit].at, emitted ? start : to->code.entry);
+        isa_patch_jump(from->code.exits[exit].at, code);
+    return landing;
 }
 
 /* For a return to its landing, and for the entry of a block that has been replaced. */
-static void link_plainly(uint8_t *jump, enum isa_flags flags, const struct vm_transfer *transfer,
-                         struct vm_block *to) {
+static const uint8_t *emit_plain_edge(enum isa_flags flags, struct vm_block *to) {
     struct vm_edge_plan plan;
-    tool_plan_edge(transfer, to, &plan);
-    const uint8_t *start = cache.code.hot;
+    tool_plan_edge(&(struct vm_transfer){.target = to->address}, to, &plan);
     struct isa_edge edge = {&cache.code, flags, to->code.entry_flags};
-    bool emitted = emit_edge(&edge, start, transfer, &plan, false, to);
-    isa_patch_jump(jump, emitted ? start : to->code.entry);
+    return emit_step(&edge, cache.code.hot, 0, &plan, to);
+}
+
+void link_landing(struct landing *landing, struct vm_block *to) {
+    if (!cache.is_laying_out || !isa_drop_jump(&cache.code, &landing->jump)) {
+        isa_patch_jump(landing->jump.at, emit_plain_edge(ISA_FLAGS_SAVED, to));
+        return;
+    }
+    const uint8_t *start = cache.code.hot, *code = emit_plain_edge(ISA_FLAGS_SAVED, to);
+    if (code != start)
+        isa_emit_jump(&cache.code, code);
 }
 
 /* Most callers still enter at the original, so code that is rewritten over and over must not leave
  * them a chain of all its versions to go through. */
-static void redirect(struct vm_block *old, const struct vm_transfer *transfer,
-                     struct vm_block *to) {
-    link_plainly(old->code.entry, old->code.entry_flags, transfer, to);
+static void redirect(struct vm_block *old, struct vm_block *to) {
+    isa_patch_jump(old->code.entry, emit_plain_edge(old->code.entry_flags, to));
     if (old->original && old->original->checked && to->checked)
         isa_patch_jump(old->original->code.entry, to->code.entry);
 }
@@ -223,7 +180,7 @@ static struct vm_block *finished(struct vm_block *block) {
 
 struct vm_block *link_find(struct vm_thread *thread, uint64_t address, unsigned variant) {
     struct vm_block *block = cache_find(address, variant);
-    if (block && !block->diverted)
+    if (block && !block->diverted && !__atomic_load_n(&cache.is_laying_out, __ATOMIC_ACQUIRE))
         return block;
     vm_lock(thread);
     cache_make_room(thread);
@@ -232,7 +189,7 @@ struct vm_block *link_find(struct vm_thread *thread, uint64_t address, unsigned 
     return block;
 }
 
-static bool may_link(const struct vm_transfer *transfer, const struct vm_block *to) {
+bool link_is_allowed(const struct vm_transfer *transfer, const struct vm_block *to) {
     return !(to->binds_lazily && vm_is_indirect(transfer->ending)) &&
            !(to->is_watched && (vm_is_call(transfer) || vm_may_be_tail_call(transfer, to)));
 }
@@ -254,10 +211,10 @@ static struct vm_block *link_locked(struct vm_thread *thread, uint32_t exit,
     if (!to || thread->generation != cache.generation)
         return to;
     if (kind == EXIT_LANDING)
-        link_plainly(landing->jump.at, flags, transfer, to);
+        link_landing(landing, to);
     else if (kind == EXIT_STALE && to != from && !to->traced)
-        redirect(from, transfer, to);
-    else if (kind != EXIT_STALE && may_link(transfer, to))
+        redirect(from, to);
+    else if (kind != EXIT_STALE && link_is_allowed(transfer, to))
         link_block(from, kind, transfer, to);
     return to;
 }

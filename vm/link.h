@@ -7,6 +7,7 @@
 /* Where a generated call comes back to. */
 struct landing {
     struct isa_jump jump;
+    uint8_t *call; /* for isa_aim_call */
     uint64_t address;
     unsigned variant;
 };
@@ -20,5 +21,11 @@ struct vm_block *link_exit(struct vm_thread *thread, uint32_t exit,
 
 /* Has the conditional branch that ends the block at this address linked afresh. */
 void link_undo_branch(struct vm_thread *thread, uint64_t address);
-/* With the vm's lock: the code in this range is gone, and edges into it name the wrong function. */
-void link_forget_targets(uint64_t start, uint64_t end);
+/* With the vm's lock, for layout.c. Each emits `to` if that is still to be done. */
+
+bool link_is_allowed(const struct vm_transfer *transfer, const struct vm_block *to);
+/* For a call, returns its landing. */
+struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
+                           struct vm_block *to);
+void link_landing(struct landing *landing, struct vm_block *to);
+void link_prologue(struct vm_block *to, uint32_t function);

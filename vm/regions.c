@@ -1,7 +1,7 @@
 #include "vm/regions.h"
 
 #include "vm/cache.h"
-#include "vm/link.h"
+#include "vm/indirect.h"
 #include "vm/tool.h"
 
 #include <fcntl.h>
@@ -65,7 +65,7 @@ void regions_remove(uint64_t start, uint64_t end) {
         if (region->executable)
             cache_divert_range(region->start, region->end);
         if (region->module && region->module->is_indexed)
-            link_forget_targets(region->start, region->end);
+            indirect_forget_targets(region->start, region->end);
         if (region->module && !--region->module->region_count)
             module_drop(region->module);
     }

@@ -55,7 +55,7 @@ void signal_catch(int number, siginfo_t *info, void *context) {
         note(&thread->pending, info, context);
         *mask |= ~FAULT_SIGNALS;
         thread->cpu.interrupted = 1;
-        thread->cpu.guard = UINT64_MAX;
+        *isa_guard(&thread->cpu) = UINT64_MAX;
         isa_context_abandon_call(context);
     }
 }

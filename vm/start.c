@@ -5,6 +5,7 @@
 #include "vm/file_names.h"
 #include "vm/fixed_layout.h"
 #include "vm/identity.h"
+#include "vm/layout.h"
 #include "vm/limits.h"
 #include "vm/loader.h"
 #include "vm/memory.h"
@@ -244,6 +245,7 @@ _Noreturn void runtime_main(uint64_t *initial_stack) {
     vm_protect_range(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
     isa_set_identity(options.identity);
     stress_init(options.timer_signal_us);
+    layout_is_stressed = options.stresses_layout;
     struct vm_thread *thread = cache_init(options.code_cache_size) ? thread_allocate() : NULL;
     if (!thread)
         give_up(LAUNCH_RUNTIME, ENOMEM, "reserve address space");

@@ -14,7 +14,8 @@ struct vm_options {
     const struct isa_identity *identity;
     bool fixed_layout, repeatable;
     uint32_t megahertz;
-    bool watches_deaths; /* see signals_watch_deaths */
+    bool watches_deaths;  /* see signals_watch_deaths */
+    bool stresses_layout; /* see layout.h */
 };
 
 struct vm_module_identity {
@@ -82,6 +83,9 @@ void tool_module_runs(uint32_t module, const struct elf_view *view, uint64_t bia
 void tool_plan_block(struct vm_block *block, struct isa_block *decoded,
                      struct isa_block_plan *plan);
 
+/* How often the thread has run it, in any translation. */
+uint64_t tool_block_heat(struct vm_thread *thread, const struct vm_block *block);
+
 struct vm_edge_plan {
     enum isa_prediction prediction;
     bool extends_history;
@@ -89,6 +93,7 @@ struct vm_edge_plan {
     bool fetches;
     uint32_t fetch_site;
     enum isa_frames frames;
+    uint32_t floor;         /* 0, or for isa_emit_depth_check: no count limits how deep calls go */
     uint32_t arc, function; /* bank offsets, for a call */
     struct {                /* see isa/meter.h */
         uint8_t words;

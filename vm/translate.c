@@ -4,6 +4,8 @@
 #include "vm/regions.h"
 #include "vm/tool.h"
 
+enum { NEAR_LOOP = 512 };
+
 /* Of the block in hand. */
 static struct isa_block decoded;
 static struct isa_block_plan plan;
@@ -80,24 +82,11 @@ static bool flags_live_at_end(const struct region *region) {
             !overwrites_flags(region, decoded.next));
 }
 
-/* Every cycle has a backward or indirect branch, a call or a return, and the last two always poll.
- * Polling once a page too keeps a long straight run from overflowing the packed totals. */
+/* Loops poll in the block that closes them, so that their edges need no code. See link.c. */
 static bool needs_poll(void) {
-    uint64_t page = page_floor(decoded.address);
-    switch (decoded.ending) {
-    case ISA_END_INDIRECT_JUMP:
-        return true;
-    case ISA_END_JUMP:
-    case ISA_END_BRANCH:
-        if (decoded.target <= decoded.address || page_floor(decoded.target) != page)
-            return true;
-        return page_floor(decoded.next) != page;
-    case ISA_END_NEXT:
-    case ISA_END_GATHER:
-        return page_floor(decoded.next) != page;
-    default:
-        return false;
-    }
+    return decoded.ending == ISA_END_INDIRECT_JUMP ||
+           ((decoded.ending == ISA_END_JUMP || decoded.ending == ISA_END_BRANCH) &&
+            decoded.address - decoded.target < NEAR_LOOP);
 }
 
 static void describe_function(struct vm_block *block, struct module *module) {
@@ -123,11 +112,8 @@ static bool revive(struct vm_block *block) {
     return true;
 }
 
-struct vm_block *translate_begin(struct vm_thread *thread, uint64_t address, unsigned variant,
-                                 enum isa_flags incoming) {
-    struct vm_block *block = cache_find(address, variant);
-    if (block && (!block->diverted || revive(block)))
-        return block;
+static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsigned variant,
+                              enum isa_flags incoming, struct vm_block *block, unsigned layout) {
     struct region region;
     if (!decode(thread, address, &region))
         return NULL;
@@ -152,6 +138,7 @@ struct vm_block *translate_begin(struct vm_thread *thread, uint64_t address, uns
         .target = decoded.target,
         .last = last->traits,
         .original = original,
+        .layout = layout,
     };
     if (region.module)
         describe_function(block, region.module);
@@ -160,13 +147,27 @@ struct vm_block *translate_begin(struct vm_thread *thread, uint64_t address, uns
     block->traced = plan.traced;
     block->watches_accesses = plan.traced || plan.simulates;
     plan.checked = block->checked;
-    plan.polls = !plan.traced && needs_poll();
+    block->polls = plan.polls = !plan.traced && needs_poll();
+    plan.is_hot = layout;
     plan.exits[0] = cache_exit_number(block, EXIT_NEXT);
     plan.exits[1] = cache_exit_number(block, EXIT_TARGET);
     plan.poll_exit = cache_exit_number(block, EXIT_POLL);
     plan.stale_exit = cache_exit_number(block, EXIT_STALE);
     block->code.entry_flags = isa_entry_flags(&decoded, &plan, incoming);
     return block;
+}
+
+struct vm_block *translate_begin(struct vm_thread *thread, uint64_t address, unsigned variant,
+                                 enum isa_flags incoming) {
+    struct vm_block *block = cache_find(address, variant);
+    if (block && (!block->diverted || revive(block)))
+        return block;
+    return begin(thread, address, variant, incoming, block, 0);
+}
+
+struct vm_block *translate_again(struct vm_thread *thread, struct vm_block *old,
+                                 enum isa_flags incoming, unsigned layout) {
+    return begin(thread, old->address, old->variant, incoming, old, layout);
 }
 
 void translate_finish(struct vm_block *block) {

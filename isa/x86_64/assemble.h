@@ -176,8 +176,18 @@ static inline uint64_t distance(const uint8_t *from, const uint8_t *to) {
     return (uint32_t)(to - from);
 }
 
+/* For data that lies within reach of the code. */
+EMITTER nearby_form(uint8_t *p, enum width width, uint8_t opcode, unsigned reg, const void *data) {
+    p = put(put_rex(p, width, reg, 0, 0), opcode | ((reg & 7) << 3 | 5) << 8, 2);
+    return put(p, distance(p + 4, data), 4);
+}
+
 EMITTER jump(uint8_t *p, const uint8_t *to) {
     return put(p, 0xe9 | distance(p + JUMP_SIZE, to) << 8, JUMP_SIZE);
+}
+
+EMITTER jump_through(uint8_t *p, struct address address) {
+    return memory_form(p, DWORD, 0xff, 4, address);
 }
 
 EMITTER call(uint8_t *p, const uint8_t *to) {

@@ -19,6 +19,8 @@ struct emitter {
     bool totals_saved; /* r11 is not the totals */
 };
 
+enum { HEAT_PER_REPORT = 512 };
+
 #define STEP static inline __attribute__((always_inline)) void
 
 static struct address home_of(unsigned reg) {
@@ -401,17 +403,30 @@ static void check_source(struct emitter *e, const struct isa_block *block) {
     e->p = p;
 }
 
+static uint8_t *add_first_increment(uint8_t *p, uint64_t amount) {
+    unsigned index = increment_index(amount);
+    if (fits_32((int64_t)amount))
+        return with_constant(p, QWORD, ADD, X86_R11, (int32_t)amount);
+    if (index < SHARED_INCREMENTS)
+        return nearby_form(p, QWORD, 0x03, X86_R11, &routines.increments[index]);
+    return register_form(move_constant(p, X86_R10, amount), QWORD, 0x03, X86_R11, X86_R10);
+}
+
+static uint8_t *bump_counter(const struct emitter *e, uint8_t *p) {
+    struct address counter = in_bank(e->plan->counter);
+    if (e->flags != ISA_FLAGS_REAL)
+        return increment(p, QWORD, counter);
+    return store(lea(load(p, X86_R10, counter), X86_R10, at(X86_R10, 1)), counter, X86_R10);
+}
+
 static void count_block(struct emitter *e) {
     const struct isa_block_plan *plan = e->plan;
-    struct address counter = in_bank(plan->counter);
-    uint8_t *p = move_constant(e->p, X86_R10, plan->first_increment);
-
-    if (e->flags == ISA_FLAGS_REAL) {
-        p = lea(p, X86_R11, at_sum(X86_R11, X86_R10));
-        p = store(lea(load(p, X86_R10, counter), X86_R10, at(X86_R10, 1)), counter, X86_R10);
-    } else {
-        p = increment(register_form(p, QWORD, 0x03, X86_R11, X86_R10), QWORD, counter);
-    }
+    uint8_t *p = bump_counter(e, e->p);
+    if (e->flags == ISA_FLAGS_REAL)
+        p = lea(move_constant(p, X86_R10, plan->first_increment), X86_R11,
+                at_sum(X86_R11, X86_R10));
+    else
+        p = add_first_increment(p, plan->first_increment);
     if (plan->simulates) {
         p = load(p, X86_R10, in_bank(plan->correction));
         p = with_constant(p, QWORD, ADD, X86_R10, plan->second_increment);
@@ -454,13 +469,15 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
     uint8_t *start = e->p;
     if (plan->checked)
         check_source(e, block);
+    if (plan->reports_heat)
+        e->p = bump_counter(e, e->p);
     if (plan->polls) {
         const uint8_t *exit = isa_emit_exit(e->code, plan->poll_exit);
         e->p = poll_guard(e->p, exit);
-        if (plan->floor) {
-            e->p = compare(load(e->p, X86_R10, in_bank(0)), QWORD, in_bank(plan->floor), X86_R10);
-            e->p = branch(e->p, IF_ABOVE, exit);
-        }
+        if (plan->reports_heat) /* test dword [counter], mask */
+            e->p = branch(put(memory_form(e->p, DWORD, 0xf7, 0, in_bank(plan->counter)),
+                              HEAT_PER_REPORT - 1, 4),
+                          IF_ZERO, exit);
     }
     if (plan->counts)
         count_block(e);
@@ -468,6 +485,18 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
         fetch_later_lines(e, block);
     if (e->p == start)
         e->p = nop(e->p, JUMP_SIZE);
+}
+
+/* The usual way through x86_leave_bare. */
+static uint8_t *leave_bare_frame(uint8_t *p) {
+    p = load(move(p, X86_R10, X86_RSP), X86_RSP, in_bank(0));
+    p = branch(compare(p, QWORD, at(X86_RSP, FRAME_RETURN_ADDRESS), X86_R9), IF_NOT_ZERO,
+               routines.unmatched);
+    p = poll_guard(p, routines.unmatched);
+    p = compare(lea(p, X86_R9, at(X86_R10, -8)), QWORD, at(X86_RSP, FRAME_STACK_POINTER), X86_R9);
+    p = branch(p, IF_NOT_ZERO, routines.moved_bare);
+    p = put(memory_form(p, QWORD, 0x83, ADD, in_bank(0)), FRAME_SIZE, 1);
+    return put(with_constant(p, QWORD, ADD, X86_RSP, FRAME_LANDING), 0xc3, 1); /* ret */
 }
 
 static void emit_ending(struct emitter *e, const struct isa_block *block,
@@ -478,7 +507,9 @@ static void emit_ending(struct emitter *e, const struct isa_block *block,
     if (block->ending == ISA_END_BRANCH)
         emit_conditional(e, &block->instructions[block->count - 1], result);
     else if (block->ending == ISA_END_RETURN && !e->plan->traced)
-        e->p = jump(e->p, routines.leave[e->plan->frames]);
+        e->p = e->plan->is_hot && e->plan->frames == ISA_FRAMES_BARE
+                   ? leave_bare_frame(e->p)
+                   : jump(e->p, routines.leave[e->plan->frames]);
     else
         emit_exit_jump(e, result, block->ending == ISA_END_JUMP || block->ending == ISA_END_CALL);
     result->exit_flags = e->flags;

@@ -6,16 +6,22 @@ struct routines routines;
 
 extern const uint8_t x86_routines_start[], x86_routines_end[], x86_exit[], x86_resume_landing[],
     x86_access[], x86_masked_access[], x86_fetch[], x86_conditional[], x86_indirect[],
-    x86_leave_bare[], x86_leave_count[], x86_leave_full[], x86_tail_landing_bare[],
-    x86_tail_landing_count[], x86_tail_landing_full[];
+    x86_leave_bare[], x86_unmatched[], x86_moved_bare[], x86_leave_count[], x86_leave_full[],
+    x86_tail_landing_bare[], x86_tail_landing_count[], x86_tail_landing_full[];
 
 void isa_emit_routines(struct isa_code *code) {
     size_t size = (uintptr_t)x86_routines_end - (uintptr_t)x86_routines_start;
     memcpy(code->hot, x86_routines_start, size);
+    uint64_t *increments = (uint64_t *)code->cold;
+    for (unsigned i = 0; i < SHARED_INCREMENTS; i++)
+        increments[i] = increment_at(i);
+    code->cold += SHARED_INCREMENTS * sizeof *increments;
 #define COPY_OF(name) (code->hot + ((uintptr_t)x86_##name - (uintptr_t)x86_routines_start))
     routines = (struct routines){
         .exit = COPY_OF(exit),
         .resume_landing = COPY_OF(resume_landing),
+        .unmatched = COPY_OF(unmatched),
+        .moved_bare = COPY_OF(moved_bare),
         .leave = {COPY_OF(leave_bare), COPY_OF(leave_count), COPY_OF(leave_full)},
         .tail_landing = {COPY_OF(tail_landing_bare), COPY_OF(tail_landing_count),
                          COPY_OF(tail_landing_full)},
@@ -24,6 +30,7 @@ void isa_emit_routines(struct isa_code *code) {
         .fetch = COPY_OF(fetch),
         .conditional = COPY_OF(conditional),
         .indirect = COPY_OF(indirect),
+        .increments = increments,
     };
 #undef COPY_OF
     code->hot += size;
@@ -72,20 +79,33 @@ uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uin
     return p;
 }
 
-#define SLOT_MULTIPLIER 0x9e3779b1U
+#define TARGET_MULTIPLIER 0x9e3779b1U
+enum { TARGET_SHIFT = 10 };
 
-uint32_t isa_target_slot(uint64_t target, unsigned bits) {
-    return (uint32_t)target * SLOT_MULTIPLIER >> (32 - bits);
+uint32_t isa_target_hash(uint64_t target) {
+    return (uint32_t)target * TARGET_MULTIPLIER >> TARGET_SHIFT;
 }
 
-void isa_emit_target_table(struct isa_code *code, const uint8_t *const *table, unsigned bits) {
-    enum { ADD_SIZE = 7, JUMP_THROUGH_SIZE = 3 };
-    uint8_t *p = multiply_32(code->hot, X86_R10, X86_R9, SLOT_MULTIPLIER);
-    p = shift_right(p, DWORD, X86_R10, 32 - bits - 3);
-    p = with_constant(p, DWORD, AND, X86_R10, -8);
-    p = put(p, 0x15034c | (uint64_t)JUMP_THROUGH_SIZE << 24, ADD_SIZE); /* add r10, [rip + 3] */
-    p = memory_form(p, DWORD, 0xff, 4, at(X86_R10, 0));                 /* jmp [r10] */
-    code->hot = put(p, (uintptr_t)table, 8);
+void isa_emit_target_search(struct isa_code *code, const struct isa_targets *targets,
+                            const uint8_t *otherwise) {
+    struct address target = at(X86_R10, offsetof(struct isa_target, target)),
+                   destination = at(X86_R10, offsetof(struct isa_target, code));
+    uint8_t *p = multiply_32(code->hot, X86_R10, X86_R9, TARGET_MULTIPLIER);
+    p = shift_right(p, DWORD, X86_R10, TARGET_SHIFT);
+    p = nearby_form(p, DWORD, 0x23, X86_R10, &targets->mask);    /* and */
+    p = nearby_form(p, QWORD, 0x03, X86_R10, &targets->entries); /* add */
+    uint8_t *again = p;
+    p = branch(compare(p, QWORD, target, X86_R9), IF_NOT_ZERO, code->cold);
+    code->hot = jump_through(p, destination);
+
+    p = put(memory_form(code->cold, QWORD, 0x83, CMP, target), 0, 1);
+    p = branch(p, IF_ZERO, otherwise);
+    code->cold = jump(with_constant(p, QWORD, ADD, X86_R10, sizeof(struct isa_target)), again);
+}
+
+void isa_emit_poll(struct isa_edge *edge, uint32_t exit) {
+    uint8_t *p = edge_destroy_flags(edge);
+    edge->code->hot = poll_guard(p, isa_emit_exit(edge->code, exit));
 }
 
 void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint64_t branch_address,
@@ -94,10 +114,14 @@ void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint
         return;
     struct isa_code *code = edge->code;
     uint8_t *p = prediction == ISA_PREDICT_NOTHING ? code->hot : edge_destroy_flags(edge);
-    p = load(p, X86_R9, THREAD(filters.history));
+    if (taken)
+        p = load(p, X86_R9, THREAD(filters.history));
     if (prediction != ISA_PREDICT_NOTHING) {
         bool is_target = prediction == ISA_PREDICT_TARGET;
-        p = multiply_32(p, X86_R10, X86_R9, filter_multiplier(branch_address));
+        uint32_t multiplier = filter_multiplier(branch_address);
+        p = taken
+                ? multiply_32(p, X86_R10, X86_R9, multiplier)
+                : put(memory_form(p, DWORD, 0x69, X86_R10, THREAD(filters.history)), multiplier, 4);
         p = shift_right(p, DWORD, X86_R10,
                         32 - (is_target ? TARGET_FILTER_BITS : BRANCH_FILTER_BITS));
         if (is_target) {
@@ -141,19 +165,19 @@ static uint8_t *call_prologue(uint8_t *p, uint32_t arc, const uint8_t *prologue)
     return call(pushed, prologue ? prologue : p);
 }
 
-static void aim_call(uint8_t *after_call, const uint8_t *to) {
-    uint32_t relative = distance(after_call, to);
-    memcpy(after_call - sizeof relative, &relative, sizeof relative);
+void isa_aim_call(uint8_t *aim, const uint8_t *prologue) {
+    uint32_t relative = distance(aim, prologue);
+    memcpy(aim - sizeof relative, &relative, sizeof relative);
 }
 
 struct isa_jump isa_emit_call(struct isa_edge *edge, uint32_t arc, const uint8_t *prologue,
-                              uint32_t landing_exit) {
-    uint8_t *landing = call_prologue(edge_destroy_flags(edge), arc, prologue);
+                              uint32_t landing_exit, uint8_t **aim) {
+    uint8_t *landing = *aim = call_prologue(edge_destroy_flags(edge), arc, prologue);
     struct isa_jump onward = {keep_in_line(move(landing, X86_RSP, X86_R10), JUMP_SIZE),
                               isa_emit_exit(edge->code, landing_exit)};
     edge->code->hot = jump(onward.at, onward.stub);
     if (!prologue)
-        aim_call(landing, edge->code->hot);
+        isa_aim_call(landing, edge->code->hot);
     return onward;
 }
 
@@ -170,11 +194,10 @@ void isa_emit_tail_call(struct isa_edge *edge, enum isa_frames frames, uint32_t 
     uint8_t *landing = call_prologue(p, arc, prologue);
     code->hot = jump(landing, routines.tail_landing[frames]);
     if (!prologue)
-        aim_call(landing, code->hot);
+        isa_aim_call(landing, code->hot);
 }
 
-void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function,
-                       uint32_t poll_exit) {
+void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function) {
     uint8_t *p = push(push_from(edge->code->hot, at(X86_R10, 0)), X86_R10);
     if (frames == ISA_FRAMES_BARE) {
         p = lea(p, X86_RSP, at(X86_RSP, -(int32_t)offsetof(struct isa_frame, stack_pointer)));
@@ -187,8 +210,13 @@ void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t f
         p = push(push_from(p, THREAD(totals[1])), X86_R11);
         p = increment(p, DWORD, in_bank(function));
     }
-    p = move(store(p, in_bank(0), X86_RSP), X86_RSP, X86_R10);
-    edge->code->hot = poll_guard(p, isa_emit_exit(edge->code, poll_exit));
+    edge->code->hot = move(store(p, in_bank(0), X86_RSP), X86_RSP, X86_R10);
+}
+
+void isa_emit_depth_check(struct isa_edge *edge, uint32_t floor, uint32_t exit) {
+    uint8_t *p = compare(load(edge_destroy_flags(edge), X86_R10, in_bank(0)), QWORD, in_bank(floor),
+                         X86_R10);
+    edge->code->hot = branch(p, IF_ABOVE, isa_emit_exit(edge->code, exit));
 }
 
 /* Replaces bytes that lie within one cache line, by a single store. */
@@ -217,6 +245,14 @@ void isa_patch_jump(uint8_t *site, const uint8_t *to) {
     replace_code(site, bytes, size);
 }
 
+bool isa_drop_jump(struct isa_code *code, struct isa_jump *jump) {
+    if (jump->at + JUMP_SIZE != code->hot)
+        return false;
+    code->hot = jump->at;
+    jump->at = NULL;
+    return true;
+}
+
 bool isa_fall_through(struct isa_code *code, struct isa_translation *translation, unsigned exit,
                       bool keep_jump) {
     struct isa_jump *wanted = &translation->exits[exit], *other = &translation->exits[!exit];
@@ -229,14 +265,11 @@ bool isa_fall_through(struct isa_code *code, struct isa_translation *translation
         wanted->at = other->at;
         other->at = conditional;
     }
+    if (!keep_jump)
+        return isa_drop_jump(code, wanted);
     if (wanted->at + JUMP_SIZE != code->hot)
         return false;
-    if (keep_jump) {
-        isa_patch_jump(wanted->at, code->hot);
-    } else {
-        code->hot = wanted->at;
-        wanted->at = NULL;
-    }
+    isa_patch_jump(wanted->at, code->hot);
     return true;
 }
 

@@ -194,7 +194,8 @@ routine x86_leave_\name
     jnz     .Lunmatched
     lea     r9, [r10 - 8]
     cmp     r9, [rsp + FRAME_STACK_POINTER]
-    jne     .Lother_stack
+    jne     .Lmoved_\name
+.Lmatched_\name:
 .if \words
     mov     [rsp - 8], rcx
     mov     r9d, [rsp + FRAME_ARC]
@@ -235,6 +236,15 @@ routine x86_leave_\name
     call_hook_with_rare_flags THREAD_SETTLE_HOOK
 .endif
 
+.Lmoved_\name:
+    sub     r9, [rsp + FRAME_STACK_POINTER]
+    cmp     r9, MOST_ARGUMENT_BYTES
+    ja      .Lother_stack
+    add     r9, [rsp + FRAME_STACK_POINTER]
+    cmp     r9, [rsp + FRAME_SIZE + FRAME_STACK_POINTER]
+    jne     .Lmatched_\name
+    jmp     .Lother_stack
+
 /* A tail call has returned, and so has the function that made it. */
 routine x86_tail_landing_\name
     mov     r9, [rsp + FRAME_RETURN_ADDRESS - FRAME_ARC]
@@ -246,9 +256,16 @@ routine x86_tail_landing_\name
     leave_function count, 2
     leave_function full, 4
 
+/* For the copies of x86_leave_bare in hot code. */
+routine x86_moved_bare
+    jmp     .Lmoved_bare
+
 .Lother_stack:
     mov     r9, [rsp + FRAME_RETURN_ADDRESS]
 .Lunmatched:
+    .globl  x86_unmatched
+    .hidden x86_unmatched
+x86_unmatched:
     mov     rsp, r10
     mov     r10d, EXIT_RETURN
     jmp     .Lexit

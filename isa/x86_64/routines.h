@@ -4,12 +4,27 @@
 #include "isa/x86_64/assemble.h"
 
 struct routines {
-    const uint8_t *exit, *resume_landing;
+    const uint8_t *exit, *resume_landing, *unmatched, *moved_bare;
     const uint8_t *leave[3], *tail_landing[3]; /* by enum isa_frames */
     const uint8_t *access, *masked_access, *fetch, *conditional, *indirect;
+    const uint64_t *increments; /* see increment_index */
 };
 
 extern struct routines routines;
+
+/* The commonest additions to the totals are constants in memory, which takes the fewest bytes.
+ * Returns SHARED_INCREMENTS for the rest. */
+enum { SHARED_INCREMENTS = 1024 };
+static inline unsigned increment_index(uint64_t increment) {
+    if (increment & ~UINT64_C(0x000100030007000f))
+        return SHARED_INCREMENTS;
+    return (increment & 0xf) | (increment >> 12 & 0x70) | (increment >> 25 & 0x180) |
+           (increment >> 39 & 0x200);
+}
+
+static inline uint64_t increment_at(uint64_t index) {
+    return (index & 0xf) | (index & 0x70) << 12 | (index & 0x180) << 25 | (index & 0x200) << 39;
+}
 
 /* What an isa_mark's state says about the moment of a fault. */
 enum {
@@ -42,5 +57,5 @@ static inline uint8_t *probe_fetch(uint8_t *p, struct isa_code *code, uint64_t l
 }
 
 EMITTER poll_guard(uint8_t *p, const uint8_t *exit) {
-    return branch(test(p, THREAD(guard), X86_R11), IF_NOT_ZERO, exit);
+    return branch(test(p, in_bank(ISA_GUARD_OFFSET), X86_R11), IF_NOT_ZERO, exit);
 }

@@ -23,7 +23,6 @@ CHECK_OFFSET(isa_thread, registers.entry, THREAD_ENTRY);
 CHECK_OFFSET(isa_thread, registers.field_guards, THREAD_FIELD_GUARDS);
 CHECK_OFFSET(isa_thread, target, THREAD_TARGET);
 CHECK_OFFSET(isa_thread, totals, THREAD_TOTALS);
-CHECK_OFFSET(isa_thread, guard, THREAD_GUARD);
 CHECK_OFFSET(isa_thread, interrupted, THREAD_INTERRUPTED);
 CHECK_OFFSET(isa_thread, hooks.access, THREAD_ACCESS_HOOK);
 CHECK_OFFSET(isa_thread, hooks.fetch, THREAD_FETCH_HOOK);
@@ -48,13 +47,14 @@ _Static_assert(sizeof(struct isa_frame) == FRAME_SIZE, "frame size");
 _Static_assert(L1_FILTER_SIZE == FILTER_ENTRIES, "filter size");
 _Static_assert(L1_OLD_LINE == CACHE_OLD_LINE && L1_WAY_SHIFT == CACHE_WAY_SHIFT, "old lines");
 _Static_assert(ISA_BANK_OFFSET == THREAD_BANK, "bank offset");
+_Static_assert(ISA_BANK_OFFSET + ISA_GUARD_OFFSET == THREAD_GUARD, "guard offset");
+_Static_assert(ISA_MOST_ARGUMENT_BYTES == MOST_ARGUMENT_BYTES, "arguments");
 _Static_assert(ISA_EXIT_RETURN == EXIT_RETURN, "return exit");
 _Static_assert(ISA_EXIT_RESUME == EXIT_RESUME, "resume exit");
 
 void isa_thread_init(struct isa_thread *thread) {
     thread->anchor.self = thread;
     thread->registers.field_guards = ISA_FIELD_GUARDS;
-    thread->guard = ISA_FIELD_GUARDS;
     thread->interrupted = 0;
 }
 

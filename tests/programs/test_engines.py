@@ -11,7 +11,7 @@ SEEDS = range(int(os.environ.get("SIMPROF_SEEDS", 12)))
 FEATURES = set(Path("/proc/cpuinfo").read_text().split())
 HAS_AVX2 = {"avx2", "bmi2"} <= FEATURES
 # Timing windows open when generated code next polls, which the reference engine does sooner.
-WAYS = [[], ["--engine=reference"], ["--code-cache=1"]]
+WAYS = [[], ["--engine=reference"], ["--code-cache=1"], ["--stress-layout"]]
 
 
 def costs(parsed):

@@ -11,6 +11,7 @@ MODES = {
     **{model: [f"--model={model}"] for model in MODELS},
     "reference": ["--engine=reference"],
     "tiny-cache": ["--code-cache=256K"],
+    "relaid": ["--stress-layout"],
     "timer-signal": ["--stress-signals=200"],
 }
 # These count only part of a program, or count it differently.

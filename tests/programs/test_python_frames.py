@@ -168,7 +168,7 @@ def test_engines_agree_and_totals_are_the_native_ones(python, profile):
     assert "_PyEval_EvalFrameDefault" in native.objects
 
 
-@pytest.mark.parametrize("option", ["--code-cache=4M", "--stress-signals=2000"])
+@pytest.mark.parametrize("option", ["--code-cache=4M", "--stress-signals=2000", "--stress-layout"])
 def test_nothing_is_lost_between_engines_or_to_interruptions(option, profile):
     ours = profile(option, PYTHON, "-S", NESTING, env={"QUICK": "1"})
     assert callers(ours, "fib") == {"everything": 1, "fib": 464}

@@ -29,6 +29,8 @@ static bool testing_option(struct options *options, struct settings *settings) {
         settings->reference_engine = option_choice(options, ENGINES);
     else if (option_flag(options, 0, "no-windows"))
         settings->no_windows = true;
+    else if (option_flag(options, 0, "stress-layout"))
+        settings->stresses_layout = true;
     else if (option_value(options, 0, "code-cache"))
         settings->code_cache_size = (uint32_t)option_number(options, 1, UINT32_C(1) << 30);
     else if (option_value(options, 0, "stress-signals"))

@@ -234,9 +234,9 @@ void tool_plan_block(struct vm_block *block, struct isa_block *decoded,
     plan->counter = offsetof(struct record_bank, counters) +
                     counter_index(sim.model, block->id) * sizeof(uint64_t);
     plan->correction = plan->counter + sizeof(uint64_t);
-    plan->floor = 0;
+    plan->reports_heat = false;
     if (variant >= VARIANT_UNCOUNTED)
-        switches_plan_block(variant, plan);
+        switches_plan_block(block, plan);
     block->is_watched = sim.has_triggers && variant != VARIANT_BARE &&
                         triggers_at((struct vm_place){block->address, block->module});
     if (sim.has_valgrind_models) {
@@ -252,9 +252,18 @@ void tool_plan_block(struct vm_block *block, struct isa_block *decoded,
         block->tool_data = plan_trace(decoded, rows, plan);
 }
 
+uint64_t tool_block_heat(struct vm_thread *thread, const struct vm_block *block) {
+    const struct record_bank *bank = sim_thread(thread)->bank;
+    return block->variant >= VARIANT_UNCOUNTED
+               ? bank->heat[block->id]
+               : bank->counters[counter_index(sim.model, block->id)];
+}
+
 void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *to,
                     struct vm_edge_plan *plan) {
     *plan = (struct vm_edge_plan){.frames = ISA_FRAMES_BARE};
+    if (variant_of(to) >= VARIANT_UNCOUNTED)
+        plan->floor = offsetof(struct record_bank, floor);
     if (variant_of(to) == VARIANT_BARE)
         return;
     plan->frames = sim.frames;

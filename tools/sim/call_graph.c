@@ -106,6 +106,12 @@ static void unwind(struct sim_thread *self, uint64_t target) {
     struct record_bank *bank = self->bank;
     uint64_t stack_pointer = stack_pointer_of(self),
              entered_with = isa_returned_from(stack_pointer);
+    if (bank->top < bank->base && bank->top->return_address == target &&
+        entered_with - bank->top->stack_pointer <= ISA_MOST_ARGUMENT_BYTES &&
+        entered_with != bank->top[1].stack_pointer) {
+        return_from_top(self);
+        return;
+    }
     const struct bank_frame *frame = find_frame(bank, entered_with);
     if (frame)
         park_above(self, frame);

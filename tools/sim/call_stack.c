@@ -14,6 +14,7 @@ SAME_FIELD(landing);
 SAME_FIELD(arc);
 SAME_FIELD(marks);
 _Static_assert(sizeof(struct bank_frame) == sizeof(struct isa_frame), "frames");
+_Static_assert(offsetof(struct record_bank, guard) == ISA_GUARD_OFFSET, "guard");
 
 static bool tracks_costs(void) {
     return sim.frames != ISA_FRAMES_BARE;

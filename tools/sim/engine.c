@@ -14,7 +14,8 @@ unsigned tool_choose_variant(struct vm_thread *thread) {
     struct sim_thread *self = sim_thread(thread);
     if (thread->cpu.totals[0] & ISA_FIELD_GUARDS)
         totals_end_epoch(self);
-    thread->cpu.guard = ISA_FIELD_GUARDS;
+    if (*isa_guard(&thread->cpu) != ISA_FIELD_GUARDS)
+        __atomic_store_n(&self->bank->guard, ISA_FIELD_GUARDS, __ATOMIC_SEQ_CST);
     if (self->regions.needs_care || sim.record->header.is_stopped) {
         unsigned variant = switches_apply(self);
         if (variant)

@@ -71,7 +71,8 @@ struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
                                    settings->fixed_layout,
                                    settings->repeatable,
                                    settings->cpu.megahertz,
-                                   settings->regions.stand_in != STAND_IN_NONE};
+                                   settings->regions.stand_in != STAND_IN_NONE,
+                                   settings->stresses_layout};
     return &settings->launch;
 }
 

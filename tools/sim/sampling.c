@@ -308,7 +308,7 @@ static void hear_penalty(struct sim_thread *self, struct sampler *sampler, uint3
     if (!self->sampling.is_near && sampler->deadline - now <= NEAR_TICKS)
         self->sampling.is_planned = false;
     if (!self->sampling.is_planned)
-        self->vm->cpu.guard = UINT64_MAX; /* the next poll leaves generated code */
+        self->bank->guard = UINT64_MAX; /* the next poll leaves generated code */
 }
 
 static unsigned count_bits(uint64_t bits) {

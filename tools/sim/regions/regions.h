@@ -18,7 +18,7 @@ void switches_toggle(struct sim_thread *self);
 void switches_instrument(struct sim_thread *self, bool on);
 
 /* In place of the usual ones, for variants that do not count. */
-void switches_plan_block(unsigned variant, struct isa_block_plan *plan);
+void switches_plan_block(const struct vm_block *block, struct isa_block_plan *plan);
 bool switches_leave_block(struct sim_thread *self, const struct vm_block *block,
                           const struct vm_transfer *transfer);
 void switches_arrive_bare(struct sim_thread *self, const struct vm_transfer *transfer);

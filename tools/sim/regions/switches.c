@@ -35,14 +35,11 @@ unsigned switches_apply(struct sim_thread *self) {
     struct record_bank *bank = self->bank;
     if (regions->trigger_count)
         triggers_fire_due(self);
-    /* The floor is lowered first, so that whoever raises it after the test below is heard. */
-    uint64_t floor = (uintptr_t)(bank->base - RECORD_MAX_FRAMES);
-    if (bank->floor != floor)
-        __atomic_store_n(&bank->floor, floor, __ATOMIC_SEQ_CST);
+    bank->floor = (uintptr_t)(bank->base - RECORD_MAX_FRAMES);
     unsigned wanted = wanted_variant(self);
     if (wanted != regions->variant)
         change_variant(self, wanted);
-    if ((uintptr_t)bank->top < floor)
+    if ((uintptr_t)bank->top < bank->floor)
         call_stack_age(self);
     regions->needs_care = wanted || regions->trigger_count;
     return wanted == VARIANT_UNCOUNTED && sim.has_valgrind_models ? VARIANT_TRACED : wanted;
@@ -59,21 +56,22 @@ void switches_instrument(struct sim_thread *self, bool on) {
     if (on && sim.has_valgrind_models)
         valgrind_empty_caches();
     self->regions.needs_care = true;
-    /* Threads that count look at the switch at the end of each epoch. */
     for (struct vm_thread *other = vm_threads; other; other = other->next) {
         struct record_bank *bank = sim_thread(other)->bank;
         if (bank)
-            __atomic_store_n(&bank->floor, UINT64_MAX, __ATOMIC_SEQ_CST);
+            __atomic_store_n(&bank->guard, UINT64_MAX, __ATOMIC_SEQ_CST);
     }
 }
 
-void switches_plan_block(unsigned variant, struct isa_block_plan *plan) {
+void switches_plan_block(const struct vm_block *block, struct isa_block_plan *plan) {
+    unsigned variant = variant_of(block);
     plan->counts = false;
+    plan->reports_heat = !plan->traced && !block->layout;
+    plan->counter = offsetof(struct record_bank, heat) + block->id * sizeof(uint64_t);
     plan->simulates &= has_probes(variant);
     plan->frames = variant == VARIANT_BARE ? ISA_FRAMES_BARE : sim.frames;
     plan->first_increment = plan->second_increment = 0;
     plan->correction = offsetof(struct record_bank, counters[1]); /* the spare block's */
-    plan->floor = offsetof(struct record_bank, floor);
 }
 
 static void warm_with_string(struct sim_thread *self, const struct vm_block *block) {

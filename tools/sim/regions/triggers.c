@@ -67,7 +67,7 @@ static unsigned triggers_of(uint32_t function) {
 
 static void come_to_dispatcher(struct sim_thread *self) {
     self->regions.needs_care = true;
-    self->vm->cpu.guard = UINT64_MAX;
+    self->bank->guard = UINT64_MAX;
 }
 
 void triggers_after_push(struct sim_thread *self) {
