@@ -57,6 +57,11 @@ struct vm_transfer {
     uint64_t target;
 };
 
+/* A hash that keeps neighbours together, so that a small program touches little of a table. */
+static inline uint32_t vm_address_slot(uint64_t address, unsigned bits) {
+    return ((address >> 4) + (address >> (bits + 4)) * 40503) % (1U << bits);
+}
+
 static inline bool vm_is_call(const struct vm_transfer *transfer) {
     return transfer->ending == ISA_END_CALL || transfer->ending == ISA_END_INDIRECT_CALL;
 }

@@ -12,7 +12,7 @@ enum {
     HEAP_RESERVE = VM_TOOL_DATA_LIMIT + 4096,
     SMALLEST_BLOCK = sizeof(struct vm_block),
     HUGE_PAGE = 1 << 21,
-    SMALL_START = 1 << 17, /* a tiny process stays within this, and is spared zeroing huge pages */
+    SMALL_START = 1 << 20, /* a small process stays within this, and is spared zeroing huge pages */
     ADDRESS_BITS = 19,
     PAGE_BITS = 14,
     MOST_REPLACED = 1 << 16,
@@ -26,18 +26,29 @@ static size_t area_size, heap_used;
 static uint8_t *hot_start, *cold_start;
 static struct isa_code after_routines;
 
-/* Blocks are named by their heap offsets. Both hashes keep neighbours together, so that a small
- * program touches little of the tables. */
+/* Blocks are named by their heap offsets. */
 static uint32_t by_address[1 << ADDRESS_BITS], by_page[1 << PAGE_BITS];
 static uint32_t *in_code_order, block_count, replaced_count;
+
+/* Above the name of its first block, a bucket of by_address has a bit for some of the addresses in
+ * it. So a search for new code seldom looks at any block. */
+enum { HINT_BITS = 7, NAME_BITS = 32 - HINT_BITS, NAME_UNIT = 8 };
+_Static_assert(DEFAULT_SIZE / NAME_UNIT <= 1 << NAME_BITS, "names fit");
+
+static uint32_t hint_of(uint64_t address) {
+    return 1U << (NAME_BITS + address % HINT_BITS);
+}
+
+static uint32_t first_in(uint32_t bucket) {
+    return bucket % (1U << NAME_BITS) * NAME_UNIT;
+}
 
 static struct vm_block *block_named(uint32_t offset) {
     return (struct vm_block *)(cache.heap + offset);
 }
 
 static uint32_t *address_bucket(uint64_t address) {
-    return &by_address[((address >> 4) + (address >> (ADDRESS_BITS + 4)) * 40503) %
-                       LENGTH_OF(by_address)];
+    return &by_address[vm_address_slot(address, ADDRESS_BITS)];
 }
 
 static uint32_t *page_bucket(uint64_t address) {
@@ -47,7 +58,7 @@ static uint32_t *page_bucket(uint64_t address) {
 static uint8_t *start_area(uint8_t *reserved) {
     uint8_t *huge =
         (uint8_t *)(((uintptr_t)reserved + SMALL_START + HUGE_PAGE - 1) & -(uintptr_t)HUGE_PAGE);
-    SYSCALL(madvise, huge, area_size - SMALL_START, MADV_HUGEPAGE);
+    SYSCALL(madvise, huge, area_size - lesser(area_size, SMALL_START), MADV_HUGEPAGE);
     return huge - SMALL_START;
 }
 
@@ -107,14 +118,30 @@ void cache_step_inside(struct vm_thread *thread) {
     __atomic_store_n(&thread->outside, 0, __ATOMIC_SEQ_CST);
 }
 
+static uint32_t first_candidate(uint64_t address) {
+    uint32_t bucket = __atomic_load_n(address_bucket(address), __ATOMIC_ACQUIRE);
+    return bucket & hint_of(address) ? first_in(bucket) : 0;
+}
+
 struct vm_block *cache_find(uint64_t address, unsigned variant) {
-    for (uint32_t name = __atomic_load_n(address_bucket(address), __ATOMIC_ACQUIRE); name;) {
+    for (uint32_t name = first_candidate(address); name;) {
         struct vm_block *block = block_named(name);
         if (block->address == address && block->variant == variant)
             return block;
         name = block->hash_next;
     }
     return NULL;
+}
+
+struct vm_block *cache_find_any(uint64_t address) {
+    uint32_t name = first_candidate(address);
+    while (name && block_named(name)->address != address)
+        name = block_named(name)->hash_next;
+    return name ? block_named(name) : NULL;
+}
+
+void cache_expect(uint64_t address) {
+    __builtin_prefetch(address_bucket(address));
 }
 
 bool cache_holds(const uint8_t *pc) {
@@ -190,8 +217,8 @@ void *cache_try_allocate(size_t size) {
     return heap_used + size + HEAP_RESERVE > area_size ? NULL : vm_allocate(size);
 }
 
-static void remove_from_chains(const struct vm_block *block) {
-    uint32_t name = cache_exit_number(block, 0), *link = address_bucket(block->address);
+static void remove_from_chains(const struct vm_block *block, struct vm_block *first) {
+    uint32_t name = cache_exit_number(block, 0), *link = &first->hash_next;
     while (*link != name)
         link = &block_named(*link)->hash_next;
     *link = block->hash_next;
@@ -202,17 +229,20 @@ static void remove_from_chains(const struct vm_block *block) {
 
 void cache_add(struct vm_block *block) {
     struct vm_block *old = cache_find(block->address, block->variant);
-    if (old) {
-        remove_from_chains(old);
-        replaced_count++;
-    }
     uint32_t name = cache_exit_number(block, 0);
     in_code_order[block_count] = name;
     __atomic_store_n(&block_count, block_count + 1, __ATOMIC_RELEASE);
     block->page_next = *page_bucket(block->address);
     *page_bucket(block->address) = name;
-    block->hash_next = *address_bucket(block->address);
-    __atomic_store_n(address_bucket(block->address), name, __ATOMIC_RELEASE);
+    uint32_t *bucket = address_bucket(block->address);
+    block->hash_next = first_in(*bucket);
+    __atomic_store_n(bucket,
+                     *bucket >> NAME_BITS << NAME_BITS | hint_of(block->address) | name / NAME_UNIT,
+                     __ATOMIC_RELEASE);
+    if (old) {
+        remove_from_chains(old, block);
+        replaced_count++;
+    }
 }
 
 void cache_divert(struct vm_block *block) {

@@ -39,6 +39,9 @@ void cache_step_outside(struct vm_thread *thread);
 void cache_step_inside(struct vm_thread *thread);
 
 struct vm_block *cache_find(uint64_t address, unsigned variant);
+struct vm_block *cache_find_any(uint64_t address);
+/* Prefetches for a search that may come. */
+void cache_expect(uint64_t address);
 bool cache_holds(const uint8_t *pc);
 /* The block whose code comes last before this place in the cache. */
 struct vm_block *cache_block_at(const uint8_t *pc);

@@ -138,14 +138,9 @@ static uint64_t extra_start(const struct elf_view *view, size_t index) {
 static inline void narrow(const struct elf_view *view,
                           uint64_t (*start_at)(const struct elf_view *, size_t), size_t count,
                           uint64_t address, uint64_t *start, uint64_t *end) {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (start_at(view, middle) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    for (size_t left = count; left; left /= 2) /* without a branch that would be mispredicted */
+        low += (left - left / 2) & -(size_t)(start_at(view, low + left / 2) <= address);
     if (low)
         *start = greater(*start, start_at(view, low - 1));
     if (low < count)

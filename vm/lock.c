@@ -12,7 +12,12 @@ static bool replace(struct lock *lock, uint32_t expected, uint32_t state) {
                                        __ATOMIC_RELAXED);
 }
 
+/* A locked instruction waits for all earlier stores, and a translation's miss the cache. */
 bool lock_try(struct lock *lock) {
+    if (thread_is_alone() && lock->state == FREE) {
+        lock->state = vm_current_thread()->serial;
+        return true;
+    }
     return replace(lock, FREE, vm_current_thread()->serial);
 }
 
@@ -38,6 +43,8 @@ bool lock_take(struct lock *lock) {
 }
 
 void lock_release(struct lock *lock) {
-    if (__atomic_exchange_n(&lock->state, FREE, __ATOMIC_RELEASE) & HAS_WAITERS)
+    if (thread_is_alone())
+        __atomic_store_n(&lock->state, FREE, __ATOMIC_RELEASE);
+    else if (__atomic_exchange_n(&lock->state, FREE, __ATOMIC_RELEASE) & HAS_WAITERS)
         SYSCALL(futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
 }

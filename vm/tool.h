@@ -79,8 +79,9 @@ void tool_syscall_done(const struct isa_call *call, long result);
 uint32_t tool_module_added(const struct vm_module_identity *module);
 /* Before its first block. The view lasts as long as the module is mapped. */
 void tool_module_runs(uint32_t module, const struct elf_view *view, uint64_t bias);
-/* Sets block->id and block->tool_data, and the tool's part of the plan. */
-void tool_plan_block(struct vm_block *block, struct isa_block *decoded,
+/* Sets block->id and block->tool_data, and the tool's part of the plan. The id starts as that of
+ * another block at this address, or 0; is_first says that there has never been one. */
+void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *decoded,
                      struct isa_block_plan *plan);
 
 /* How often the thread has run it, in any translation. */

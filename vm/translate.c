@@ -4,7 +4,7 @@
 #include "vm/regions.h"
 #include "vm/tool.h"
 
-enum { NEAR_LOOP = 512 };
+enum { USUAL_BYTES = 48, NEAR_LOOP = 512 };
 
 /* Of the block in hand. */
 static struct isa_block decoded;
@@ -22,6 +22,11 @@ static void describe_fetch_fault(struct vm_thread *thread, uint64_t address) {
         isa_describe_fault(&thread->fault, SIGBUS, BUS_ADRERR, address);
 }
 
+static enum isa_decoded decode_up_to(uint64_t address, size_t size, size_t *available) {
+    *available = isa_copy(decoded.bytes, (void *)address, size);
+    return isa_decode(&decoded, address, *available);
+}
+
 /* Decodes the block, and copies out the region that it starts in. */
 static bool decode(struct vm_thread *thread, uint64_t address, struct region *region) {
     int code = is_code(regions_find(address)) ? 0 : regions_discover(address);
@@ -30,17 +35,17 @@ static bool decode(struct vm_thread *thread, uint64_t address, struct region *re
         return false;
     }
     *region = *regions_find(address);
-    size_t available =
-        isa_copy(decoded.bytes, (void *)address, lesser(ISA_MAX_BYTES, region->end - address));
-    enum isa_decoded status = isa_decode(&decoded, address, available);
+    size_t available;
+    enum isa_decoded status =
+        decode_up_to(address, lesser(USUAL_BYTES, region->end - address), &available);
+    if (status == ISA_DECODED && decoded.ending == ISA_END_NEXT && available == USUAL_BYTES)
+        status = decode_up_to(address, lesser(ISA_MAX_BYTES, region->end - address), &available);
     if (status == ISA_TRUNCATED && address + available == region->end &&
         (is_code(regions_find(region->end)) || !regions_discover(region->end))) {
         /* An instruction that spans two regions is a block of its own, and always checked. */
         region->writable = true;
-        for (size_t size = available; status == ISA_TRUNCATED && size == available;) {
-            available = isa_copy(decoded.bytes, (void *)address, ++size);
-            status = isa_decode(&decoded, address, available);
-        }
+        for (size_t size = available; status == ISA_TRUNCATED && size == available;)
+            status = decode_up_to(address, ++size, &available);
     }
     if (status == ISA_INVALID)
         isa_describe_fault(&thread->fault, SIGILL, ILL_ILLOPN, address);
@@ -117,6 +122,11 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     struct region region;
     if (!decode(thread, address, &region))
         return NULL;
+    cache_expect(decoded.next);
+    if (decoded.target) {
+        cache_expect(decoded.target);
+        __builtin_prefetch((const void *)decoded.target);
+    }
     if (variant & VM_STEPPED)
         isa_decode(&decoded, address, decoded.instructions[0].traits->length);
     absorb_stub(&region);
@@ -143,7 +153,9 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     if (region.module)
         describe_function(block, region.module);
 
-    tool_plan_block(block, &decoded, &plan);
+    const struct vm_block *alike = cache_find_any(address);
+    block->id = alike ? alike->id : 0;
+    tool_plan_block(block, !alike && !cache.generation, &decoded, &plan);
     block->traced = plan.traced;
     block->watches_accesses = plan.traced || plan.simulates;
     plan.checked = block->checked;

@@ -2,7 +2,7 @@
 
 #include "tools/sim/python/python.h"
 
-enum { BUCKETS = 1 << 16 };
+enum { BUCKETS = 1 << 17 };
 
 /* Chains hold an index plus one.  */
 static uint32_t function_buckets[BUCKETS], next_function[RECORD_MAX_FUNCTIONS];

@@ -13,7 +13,7 @@
 enum { BUCKET_BITS = 19, SPARE_CELLS = 16 * ISA_MAX_BLOCK };
 
 struct block_notes block_notes[RECORD_MAX_BLOCKS];
-static uint32_t buckets[1 << BUCKET_BITS];
+static uint32_t buckets[1 << BUCKET_BITS], next_in_bucket[RECORD_MAX_BLOCKS];
 
 _Static_assert((int)ISA_UNIT_VECTOR == (int)RECORD_UNIT_VECTOR &&
                    (int)ISA_UNIT_SCALAR == (int)RECORD_UNIT_SCALAR,
@@ -25,7 +25,7 @@ void blocks_init(void) {
 }
 
 static uint32_t *bucket_of(uint64_t address) {
-    return &buckets[((address >> 4) + (address >> (BUCKET_BITS + 4)) * 40503) % LENGTH_OF(buckets)];
+    return &buckets[vm_address_slot(address, BUCKET_BITS)];
 }
 
 static uint8_t flags_of(const struct isa_traits *traits) {
@@ -77,20 +77,30 @@ static bool same_instruction(struct record_instruction a, struct record_instruct
            a.writes == b.writes && a.unit == b.unit && a.flops == b.flops;
 }
 
+static bool is_same(uint32_t id, const struct record_block *wanted,
+                    const struct record_instruction *instructions) {
+    const struct record_block *known = &sim.record->blocks[id];
+    bool same = known->address == wanted->address && known->module == wanted->module &&
+                known->instruction_count == wanted->instruction_count &&
+                known->is_prefix == wanted->is_prefix;
+    for (unsigned i = 0; same && i < known->instruction_count; i++)
+        same = same_instruction(sim.record->instructions[known->first_instruction + i],
+                                instructions[i]);
+    return same;
+}
+
+/* Most runs never search, so blocks are hashed only when one does. */
 static uint32_t find(const struct record_block *wanted,
                      const struct record_instruction *instructions) {
-    uint32_t id = *bucket_of(wanted->address);
-    for (; id; id = block_notes[id].next) {
-        const struct record_block *known = &sim.record->blocks[id];
-        bool same = known->address == wanted->address && known->module == wanted->module &&
-                    known->instruction_count == wanted->instruction_count &&
-                    known->is_prefix == wanted->is_prefix;
-        for (unsigned i = 0; same && i < known->instruction_count; i++)
-            same = same_instruction(sim.record->instructions[known->first_instruction + i],
-                                    instructions[i]);
-        if (same)
-            break;
+    static uint32_t hashed_count = 1;
+    while (hashed_count < sim.record->header.block_count) {
+        uint32_t id = hashed_count++, *bucket = bucket_of(sim.record->blocks[id].address);
+        next_in_bucket[id] = *bucket;
+        *bucket = id;
     }
+    uint32_t id = *bucket_of(wanted->address);
+    while (id && !is_same(id, wanted, instructions))
+        id = next_in_bucket[id];
     return id;
 }
 
@@ -120,13 +130,15 @@ static uint32_t add(struct record_block block, const struct record_instruction *
     }
     sim.record->blocks[id] = block;
     publish(&header->block_count, id + 1);
-    notes->next = *bucket_of(block.address);
-    return *bucket_of(block.address) = id;
+    return id;
 }
 
-static uint32_t intern(struct record_block block, const struct record_instruction *instructions) {
+static uint32_t intern(struct record_block block, const struct record_instruction *instructions,
+                       uint32_t guess, bool is_new) {
+    if (guess && is_same(guess, &block, instructions))
+        return guess;
     lock_take(&sim.lock);
-    uint32_t id = find(&block, instructions);
+    uint32_t id = is_new ? 0 : find(&block, instructions);
     id = id ? id : add(block, instructions);
     lock_release(&sim.lock);
     return id;
@@ -207,7 +219,7 @@ static uint16_t base_ticks(unsigned instruction_count) {
     return simulates() ? core_guess_ticks(&sim.settings->cpu, instruction_count) : 0;
 }
 
-void tool_plan_block(struct vm_block *block, struct isa_block *decoded,
+void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *decoded,
                      struct isa_block_plan *plan) {
     struct record_instruction described[ISA_MAX_BLOCK];
     uint32_t rows[ISA_MAX_BLOCK];
@@ -223,7 +235,7 @@ void tool_plan_block(struct vm_block *block, struct isa_block *decoded,
                                              .instruction_count = decoded->count,
                                              .is_folded = is_folded,
                                              .base_ticks = base_ticks(decoded->count)},
-                       described);
+                       described, block->id, is_first);
     const struct record_block *entry = &sim.record->blocks[block->id];
     plan->traced = block->variant == VARIANT_TRACED || block->variant & VM_STEPPED;
     plan->counts = !plan->traced;
@@ -315,5 +327,5 @@ void tool_cut_block(struct vm_thread *thread, uint32_t id, unsigned retired) {
     prefix.is_prefix = true;
     prefix.base_ticks = 0;
     if (retired)
-        bank->counters[counter_index(sim.model, intern(prefix, instructions))]++;
+        bank->counters[counter_index(sim.model, intern(prefix, instructions, 0, false))]++;
 }

@@ -28,7 +28,6 @@ static inline bool site_writes(uint32_t site) {
 
 /* What only the runtime needs to know about a block of the record. It outlives the code cache. */
 struct block_notes {
-    uint32_t next;     /* in its hash chain */
     uint32_t last_row; /* the cells of its last instruction */
     uint8_t mispredict_column;
     uint8_t directions; /* that its conditional branch has gone: bit 1 for taken, bit 0 for not */
