@@ -13,7 +13,7 @@ add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
 set(SIMPROF_ISA ${CMAKE_SYSTEM_PROCESSOR})
-if(NOT IS_DIRECTORY ${PROJECT_SOURCE_DIR}/isa/${SIMPROF_ISA} AND NOT SIMPROF_ISA STREQUAL x86_64)
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/isa/${SIMPROF_ISA}/arch.h)
   message(FATAL_ERROR "simprof has no translator for ${SIMPROF_ISA}")
 endif()
 

@@ -24,7 +24,6 @@ simprof_find(DW dw elfutils/libdw.h libdw-dev SHARED)
 simprof_find(ELF elf libelf.h libelf-dev SHARED)
 simprof_find(IBERTY iberty libiberty/demangle.h libiberty-dev ARCHIVE)
 simprof_find(CAPSTONE capstone capstone/capstone.h libcapstone-dev ARCHIVE)
-simprof_find(ZYDIS Zydis Zydis/Zydis.h libzydis-dev SHARED)
 simprof_find(ZLIB z zlib.h zlib1g-dev SHARED)
 simprof_find(DEFLATE deflate libdeflate.h libdeflate-dev ARCHIVE)
 simprof_find(ZSTD zstd zstd.h libzstd-dev ARCHIVE)
@@ -36,10 +35,8 @@ if(NOT PFM_INCLUDE_DIR)
 endif()
 target_include_directories(simprof_libraries SYSTEM INTERFACE ${PFM_INCLUDE_DIR})
 
-file(STRINGS ${ZYDIS_INCLUDE_DIR}/Zydis/Zydis.h zydis_4 REGEX "define ZYDIS_VERSION .*0x0004")
-if(NOT zydis_4)
-  message(FATAL_ERROR "simprof needs Zydis 4, as in Debian 12 or Ubuntu 24.04 and later")
-endif()
+# The architecture's own. It sets SIMPROF_DECODER to the shared library that decodes instructions.
+include(${PROJECT_SOURCE_DIR}/isa/${SIMPROF_ISA}/libraries.cmake)
 
 find_package(Threads REQUIRED)
 target_link_libraries(simprof_libraries INTERFACE Threads::Threads m ${CMAKE_DL_LIBS})
@@ -51,6 +48,6 @@ target_compile_definitions(simprof_libraries INTERFACE
   SIMPROF_SHARE="${SIMPROF_SHARE}")
 
 # The runtime loads the decoder itself, from a copy that matches the headers it was built with.
-get_filename_component(decoder ${ZYDIS_LIBRARY} REALPATH)
+get_filename_component(decoder ${SIMPROF_DECODER} REALPATH)
 configure_file(${decoder} ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC}/decoder.so COPYONLY)
 install(FILES ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC}/decoder.so DESTINATION ${SIMPROF_LIBEXEC})

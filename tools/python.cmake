@@ -1,13 +1,19 @@
 # The Python package and the runner of simprof script.
 
-set(python_source ${PROJECT_SOURCE_DIR}/reports/python)
-file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${python_source}
-     ${python_source}/*.py ${python_source}/py.typed)
-foreach(file ${python_files})
-  configure_file(${python_source}/${file} ${PROJECT_BINARY_DIR}/${SIMPROF_SHARE}/python/${file} COPYONLY)
-  get_filename_component(folder ${file} DIRECTORY)
-  install(FILES ${python_source}/${file} DESTINATION ${SIMPROF_SHARE}/python/${folder})
-endforeach()
+# Puts the Python files of a folder of the project into a folder of the package.
+function(add_python source destination)
+  set(source ${PROJECT_SOURCE_DIR}/${source})
+  set(destination ${SIMPROF_SHARE}/python/${destination})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${source} ${source}/*.py ${source}/py.typed)
+  foreach(file ${files})
+    configure_file(${source}/${file} ${PROJECT_BINARY_DIR}/${destination}/${file} COPYONLY)
+    get_filename_component(folder ${file} DIRECTORY)
+    install(FILES ${source}/${file} DESTINATION ${destination}/${folder})
+  endforeach()
+endfunction()
+
+add_python(reports/python .)
+add_python(isa/${SIMPROF_ISA} simprof/_isa/${SIMPROF_ISA})
 
 # Debian's and Ubuntu's python3 look here under the prefix /usr.
 file(WRITE ${PROJECT_BINARY_DIR}/simprof.pth "../../../${SIMPROF_SHARE}/python\n")

@@ -184,6 +184,7 @@ def test_region_does_nothing_outside_simprof():
 def test_pip_installs_a_typed_package(program, tmp_path):
     pytest.importorskip("pip"), pytest.importorskip("wheel")
     shutil.copytree(ROOT / "reports" / "python", "checkout/reports/python")
+    shutil.copytree(ROOT / "isa", "checkout/isa")
     shutil.copy(ROOT / "pyproject.toml", "checkout")
     run(sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation",
         "--target=site", "./checkout")
@@ -194,6 +195,10 @@ def test_pip_installs_a_typed_package(program, tmp_path):
         "print(calls)\n")
     environment = {"PYTHONPATH": "site", "PATH": f"{SIMPROF.parent}:{os.environ['PATH']}"}
     assert run(sys.executable, "user.py", env=environment).stdout == "done\n700\n"
+    counting = "import simprof\nwith simprof.Counters('instructions') as c: pass\n"
+    counted = run(SIMPROF, "-q", sys.executable, "-c", counting + "print(c['instructions'])",
+                  env=environment)
+    assert int(counted.stdout) > 0
     verdict = run(need("mypy"), "user.py", env=environment, check=False).stdout
     assert 'has type "int", variable has type "str"' in verdict
 

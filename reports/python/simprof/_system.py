@@ -3,10 +3,17 @@ import ctypes
 import errno
 import os
 import struct
+from importlib import import_module
 
 libc = ctypes.CDLL(None, use_errno=True)
 
-PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}.get(os.uname().machine)
+MACHINE = os.uname().machine
+try:  # simprof._isa is the source tree's isa/
+    PERF_EVENT_OPEN = import_module(
+        f"simprof._isa.{MACHINE}.system_calls_{MACHINE}").PERF_EVENT_OPEN
+except ImportError:
+    PERF_EVENT_OPEN = None
+
 FLAG_FD_CLOEXEC = 8
 IOCTL_ENABLE, IOCTL_DISABLE = 0x2400, 0x2401
 DISABLED, INHERIT, EXCLUDE_KERNEL, EXCLUDE_HYPERVISOR = 1 << 0, 1 << 1, 1 << 5, 1 << 6
