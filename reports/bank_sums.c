@@ -281,20 +281,15 @@ static bool may_have_cells(const struct bank_sums *sums, const struct record_blo
                                  block[1].is_prefix || block[1].first_cell != block->first_cell);
 }
 
-static uint32_t published(const uint32_t *count, uint32_t limit) {
-    uint32_t value = __atomic_load_n(count, __ATOMIC_ACQUIRE);
-    return value < limit ? value : limit;
-}
-
 /* Each count is read before those of the tables that its entries refer to. */
 static void read_counts(struct record_header *to, const struct record_header *from) {
-    to->bank_count = published(&from->bank_count, RECORD_MAX_BANKS);
-    to->arc_count = published(&from->arc_count, RECORD_MAX_ARCS);
-    to->function_count = published(&from->function_count, RECORD_MAX_FUNCTIONS);
-    to->block_count = published(&from->block_count, RECORD_MAX_BLOCKS);
-    to->instruction_count = published(&from->instruction_count, RECORD_MAX_INSTRUCTIONS);
-    to->cell_count = published(&from->cell_count, RECORD_MAX_CELLS);
-    to->module_count = published(&from->module_count, RECORD_MAX_MODULES);
+    to->bank_count = record_published(&from->bank_count, RECORD_MAX_BANKS);
+    to->arc_count = record_published(&from->arc_count, RECORD_MAX_ARCS);
+    to->function_count = record_published(&from->function_count, RECORD_MAX_FUNCTIONS);
+    to->block_count = record_published(&from->block_count, RECORD_MAX_BLOCKS);
+    to->instruction_count = record_published(&from->instruction_count, RECORD_MAX_INSTRUCTIONS);
+    to->cell_count = record_published(&from->cell_count, RECORD_MAX_CELLS);
+    to->module_count = record_published(&from->module_count, RECORD_MAX_MODULES);
 }
 
 void bank_sums_start(struct bank_sums *sums, const struct record_file *file) {

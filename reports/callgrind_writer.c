@@ -4,17 +4,16 @@
  * its site where there is one, and other positions around it are absolute. */
 #include "reports/callgrind_writer.h"
 
+#include "reports/callgrind_numbers.h"
 #include "reports/text.h"
 #include "reports/write_queue.h"
 
-#include <endian.h>
 #include <string.h>
 
 enum {
     BUFFER_SIZE = 1 << 17,
     LONGEST_COST_LINE = (PROFILE_MAX_EVENTS + 4) * 22,
     NONE = -1,
-    CACHE_BITS = 11,
     SHORT_DISTANCE = 1024,
 };
 
@@ -22,13 +21,6 @@ enum {
 struct numbering {
     uint32_t *numbers; /* by string */
     uint32_t count;
-};
-
-/* Most instructions cost the same as some other, so the text of short packed values is kept. */
-struct cached_values {
-    uint64_t packed[2];
-    char text[47];
-    uint8_t length;
 };
 
 struct writer {
@@ -47,7 +39,7 @@ struct writer {
         char text[7];
         uint8_t length;
     } distances[2 * SHORT_DISTANCE]; /* from -SHORT_DISTANCE up */
-    struct cached_values cache[1 << CACHE_BITS];
+    struct values_cache cache;
 };
 
 static void flush(struct writer *writer) {
@@ -69,35 +61,6 @@ static void put(struct writer *writer, const char *text) {
         text += size;
         left -= size;
     }
-}
-
-static char *format_long_decimal(char *out, uint64_t value) {
-    char *end = out + 1;
-    for (uint64_t rest = value; rest >= 10; rest /= 10)
-        end++;
-    for (char *digit = end; digit > out; value /= 10)
-        *--digit = (char)('0' + value % 10);
-    return end;
-}
-
-/* Most numbers are short, and those take no branch on their length. May write past their end. */
-static inline char *format_decimal(char *out, uint64_t value) {
-    if (value >= 10000)
-        return format_long_decimal(out, value);
-    uint32_t pairs = (uint32_t)value / 100 | (uint32_t)value % 100 << 16;
-    uint32_t tens = pairs * 103 >> 10 & 0x000f000f, digits = tens | (pairs - 10 * tens) << 8;
-    unsigned leading_zeros = (unsigned)__builtin_ctz(digits | 1 << 24) / 8;
-    digits = htole32((digits | 0x30303030) >> 8 * leading_zeros);
-    memcpy(out, &digits, sizeof digits);
-    return out + sizeof digits - leading_zeros;
-}
-
-static char *format_hex(char *out, uint64_t value) {
-    *out++ = '0';
-    *out++ = 'x';
-    for (int shift = (63 - __builtin_clzll(value | 1)) & ~3; shift >= 0; shift -= 4)
-        *out++ = "0123456789abcdef"[value >> shift & 15];
-    return out;
 }
 
 static void put_number(struct writer *writer, const char *before, uint64_t value) {
@@ -225,53 +188,11 @@ static inline char *format_position(const struct writer *writer, char *out,
     return end ? end : format_decimal(out, position.line);
 }
 
-/* Zeros at the end are left out. */
-static char *format_values(char *out, const uint8_t *packed) {
-    static const char zeros[] = " 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0";
-    uint64_t mask = packed_take_mask(&packed);
-    if (!mask)
-        out = mempcpy(out, zeros, 2);
-    for (unsigned done = 0; mask; mask &= mask - 1) {
-        unsigned event = (unsigned)__builtin_ctzll(mask);
-        for (size_t filled = 0; filled <= 2 * (event - done); filled += sizeof zeros - 1)
-            memcpy(out + filled, zeros, sizeof zeros - 1);
-        out = format_decimal(out + 2 * (event - done) + 1, varint_take(&packed));
-        done = event + 1;
-    }
-    *out = '\n';
-    return out + 1;
-}
-
-static inline __attribute__((always_inline)) char *
-format_cached_values(struct writer *writer, char *out, const uint8_t *packed) {
-    static const uint8_t masks[32] = {255, 255, 255, 255, 255, 255, 255, 255,
-                                      255, 255, 255, 255, 255, 255, 255, 255};
-    uint64_t key[2], mask[2];
-    if (*packed > sizeof key)
-        return format_values(out, packed);
-    memcpy(key, packed, sizeof key);
-    memcpy(mask, masks + sizeof key - *packed, sizeof mask);
-    key[0] &= mask[0];
-    key[1] &= mask[1];
-    struct cached_values *cached =
-        &writer->cache[(key[0] + 31 * key[1]) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CACHE_BITS)];
-    if (cached->packed[0] == key[0] && cached->packed[1] == key[1]) {
-        memcpy(out, cached->text, sizeof *cached - offsetof(struct cached_values, text));
-        return out + cached->length;
-    }
-    char *end = format_values(out, packed);
-    if (end <= out + sizeof cached->text) {
-        memcpy(cached->packed, key, sizeof key);
-        memcpy(cached->text, out, sizeof cached->text);
-        cached->length = (uint8_t)(end - out);
-    }
-    return end;
-}
-
 static inline void put_cost_line(struct writer *writer, struct profile_position position,
                                  uint32_t values) {
     char *out = format_position(writer, make_room(writer), position, writer->knows_position);
-    writer->out = format_cached_values(writer, out, profile_packed(writer->profile, values));
+    writer->out =
+        format_cached_values(&writer->cache, out, profile_packed(writer->profile, values));
     writer->position = position;
 }
 
@@ -346,7 +267,7 @@ static const struct profile_cost *put_following_costs(struct writer *writer,
         out = copy_distance(out, &writer->distances[step + SHORT_DISTANCE]);
         *out++ = ' ';
         out = copy_distance(out, &writer->distances[line_step]);
-        out = format_cached_values(writer, out, profile_packed(profile, cost->values));
+        out = format_cached_values(&writer->cache, out, profile_packed(profile, cost->values));
         last.position = position;
     }
     writer->out = out;

@@ -1,12 +1,9 @@
-/* Reads perf.data in two passes: the first checks and orders the records, and the second replays
- * them, keeping each process's mappings up to date between its samples. */
+/* The first pass over perf.data, which checks and orders the records. perf_data/replay.c is the
+ * second. */
 #include "reports/perf_data.h"
 
-#include "reports/map.h"
 #include "reports/named_event.h"
-#include "reports/perf_format.h"
-#include "reports/perf_python.h"
-#include "reports/string_pool.h"
+#include "reports/perf_data/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,165 +13,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Reads past the end yield zeros and set `overrun`, so a parser checks once, when it is done. */
-struct cursor {
-    const unsigned char *at;
-    size_t left;
-    bool overrun;
-};
-
-struct entry {
-    uint64_t time;
-    size_t offset;
-};
-
-struct reader {
-    struct perf_data data; /* first, so that the two convert */
-    const unsigned char *bytes;
-    size_t size;
-    void *owned;
-    ARRAY(struct perf_event) events;
-    struct map event_by_id;
-    ARRAY(struct entry) entries;
-    struct string_pool strings;
-    struct map build_id_by_path; /* to an index into build_ids */
-    ARRAY(struct perf_mapping) build_ids;
-};
-
-static const unsigned char *skip(struct cursor *cursor, uint64_t count, size_t size) {
-    if (cursor->overrun || (size && count > cursor->left / size)) {
-        *cursor = (struct cursor){.overrun = true};
-        return NULL;
-    }
-    const unsigned char *start = cursor->at;
-    cursor->at += count * size;
-    cursor->left -= count * size;
-    return start;
-}
-
-static void take(struct cursor *cursor, void *into, size_t size) {
-    const unsigned char *from = skip(cursor, 1, size);
-    if (from)
-        memcpy(into, from, size);
-    else
-        memset(into, 0, size);
-}
-
-static uint64_t take64(struct cursor *cursor) {
-    uint64_t value;
-    take(cursor, &value, sizeof value);
-    return value;
-}
-
-static uint32_t take32(struct cursor *cursor) {
-    uint32_t value;
-    take(cursor, &value, sizeof value);
-    return value;
-}
-
-static uint32_t take_text(struct cursor *cursor, size_t size, struct string_pool *strings) {
-    const char *text = (const char *)skip(cursor, 1, size);
-    return text ? string_pool_add_bytes(strings, text, size) : 0;
-}
-
-static const char *take_string(struct cursor *cursor, struct string_pool *strings) {
-    uint32_t size = take32(cursor);
-    return string_pool_text(strings, take_text(cursor, size, strings));
-}
-
 static struct cursor section(const struct reader *reader, struct perf_section section) {
     if (section.offset > reader->size || section.size > reader->size - section.offset)
         return (struct cursor){.overrun = true};
     return (struct cursor){reader->bytes + section.offset, section.size, false};
 }
-
-/* Splits the next record into its header and its body. */
-static struct cursor take_record(struct cursor *cursor, struct perf_event_header *header) {
-    take(cursor, header, sizeof *header);
-    size_t size = (size_t)header->size - sizeof *header; /* wraps, and so overruns, if too small */
-    const unsigned char *body = skip(cursor, 1, size);
-    return (struct cursor){body, body ? size : 0, !body};
-}
-
-/* Samples */
-
-static uint64_t field(struct cursor *cursor, uint64_t type, uint64_t bits) {
-    return type & bits ? take64(cursor) : 0;
-}
-
-static size_t event_of_sample(const struct reader *reader, struct cursor body) {
-    uint64_t type = reader->events.items[0].attr.sample_type;
-    if (reader->events.count == 1)
-        return 0;
-    if (!(type & PERF_SAMPLE_IDENTIFIER)) {
-        uint64_t before = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
-        skip(&body, __builtin_popcountll(type & before), 8);
-    }
-    return map_get(&reader->event_by_id, take64(&body), 0);
-}
-
-static void skip_counts(struct cursor *body, uint64_t format) {
-    enum { FORMAT_LOST = 1 << 4 };
-    uint64_t count = format & PERF_FORMAT_GROUP ? take64(body) : 1;
-    field(body, format, PERF_FORMAT_TOTAL_TIME_ENABLED);
-    field(body, format, PERF_FORMAT_TOTAL_TIME_RUNNING);
-    skip(body, count, 8 * (1 + __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST))));
-}
-
-/* What only hardware fills in lies between the call chain and the weight. */
-static void skip_machine_state(struct cursor *body, const struct perf_event_attr *attr) {
-    if (attr->sample_type & PERF_SAMPLE_RAW)
-        skip(body, take32(body), 1);
-    if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK) {
-        uint64_t count = take64(body);
-        field(body, attr->branch_sample_type, PERF_SAMPLE_BRANCH_HW_INDEX);
-        skip(body, count, sizeof(struct perf_branch_entry));
-    }
-    if (field(body, attr->sample_type, PERF_SAMPLE_REGS_USER))
-        skip(body, __builtin_popcountll(attr->sample_regs_user), 8);
-    uint64_t stack_size = field(body, attr->sample_type, PERF_SAMPLE_STACK_USER);
-    if (stack_size && skip(body, stack_size, 1))
-        take64(body);
-}
-
-struct raw_sample {
-    struct perf_sample sample;
-    uint64_t address;
-    struct cursor chain;
-};
-
-static bool parse_sample(const struct reader *reader, struct cursor body, struct raw_sample *raw) {
-    *raw = (struct raw_sample){.sample.event = event_of_sample(reader, body)};
-    struct perf_sample *sample = &raw->sample;
-    if (sample->event == MAP_ABSENT)
-        return false;
-    const struct perf_event_attr *attr = &reader->events.items[sample->event].attr;
-    uint64_t type = attr->sample_type;
-    field(&body, type, PERF_SAMPLE_IDENTIFIER);
-    raw->address = field(&body, type, PERF_SAMPLE_IP);
-    if (type & PERF_SAMPLE_TID) {
-        sample->pid = (int32_t)take32(&body);
-        sample->tid = (int32_t)take32(&body);
-    }
-    sample->time = field(&body, type, PERF_SAMPLE_TIME);
-    sample->data.address = field(&body, type, PERF_SAMPLE_ADDR);
-    field(&body, type, PERF_SAMPLE_ID);
-    field(&body, type, PERF_SAMPLE_STREAM_ID);
-    sample->cpu = (uint32_t)field(&body, type, PERF_SAMPLE_CPU);
-    sample->period = type & PERF_SAMPLE_PERIOD ? take64(&body) : attr->sample_period;
-    if (type & PERF_SAMPLE_READ)
-        skip_counts(&body, attr->read_format);
-    uint64_t depth = field(&body, type, PERF_SAMPLE_CALLCHAIN);
-    raw->chain = (struct cursor){skip(&body, depth, 8), depth * 8, false};
-    skip_machine_state(&body, attr);
-    uint64_t weight = field(&body, type, PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT);
-    sample->weight = (uint32_t)weight;
-    sample->instruction_latency = type & PERF_SAMPLE_WEIGHT_STRUCT ? (uint16_t)(weight >> 32) : 0;
-    sample->data_source = field(&body, type, PERF_SAMPLE_DATA_SRC);
-    return !body.overrun;
-}
-
-/* The first pass */
 
 static bool read_events(struct reader *reader, const struct perf_file_header *header) {
     struct cursor table = section(reader, header->attributes);
@@ -304,7 +147,7 @@ static char *index_records(struct reader *reader, struct cursor records) {
         struct raw_sample raw;
         bool is_sample = header.type == PERF_RECORD_SAMPLE;
         if (body.overrun || body.left < body_size(header.type) ||
-            (is_sample && !parse_sample(reader, body, &raw)))
+            (is_sample && !perf_sample_parse(reader, body, &raw)))
             return memory_format("damaged record at byte %zu", offset);
         if (header.type == PERF_FILE_COMPRESSED || header.type == PERF_FILE_COMPRESSED_ALIGNED)
             return memory_copy_string("compressed recordings are not supported: leave out -z");
@@ -392,153 +235,4 @@ void perf_data_close(struct perf_data *data) {
     string_pool_free(&reader->strings);
     free(reader->owned);
     free(reader);
-}
-
-/* The second pass */
-
-/* A process's mappings are a list, newest first, whose tail it shares with its parent. */
-struct link {
-    struct perf_mapping mapping;
-    uint32_t older;
-};
-
-struct replay {
-    struct reader *reader;
-    ARRAY(struct link *) links;
-    struct map newest_link; /* by pid */
-    struct map link_at;     /* by newest link and page: saves walking the list */
-    struct map names;       /* by tid */
-    ARRAY(struct perf_frame) frames;
-};
-
-static void replay_mapping(struct replay *replay, const struct perf_event_header *header,
-                           struct cursor body) {
-    struct reader *reader = replay->reader;
-    struct link *link = memory_allocate(1, sizeof *link);
-    struct perf_mapping *mapping = &link->mapping;
-    uint32_t pid = (uint32_t)take64(&body);
-    mapping->start = take64(&body);
-    mapping->end = mapping->start + take64(&body);
-    mapping->file_offset = take64(&body);
-    mapping->executable = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
-    if (header->type == PERF_RECORD_MMAP2) {
-        uint8_t size = (uint8_t)take32(&body);
-        take(&body, mapping->build_id, sizeof mapping->build_id);
-        if (header->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
-            mapping->build_id_size = MIN(size, PERF_MAX_BUILD_ID);
-        take64(&body);
-    }
-    uint32_t path = take_text(&body, body.left, &reader->strings);
-    mapping->path = string_pool_text(&reader->strings, path);
-    if (is_python_address(mapping->start - PERF_PYTHON_DISTANCE)) {
-        mapping->start -= PERF_PYTHON_DISTANCE;
-        mapping->end -= PERF_PYTHON_DISTANCE;
-    }
-    uint32_t known = map_get(&reader->build_id_by_path, path, 0);
-    if (!mapping->build_id_size && known != MAP_ABSENT) {
-        mapping->build_id_size = reader->build_ids.items[known].build_id_size;
-        memcpy(mapping->build_id, reader->build_ids.items[known].build_id, PERF_MAX_BUILD_ID);
-    }
-    link->older = map_get(&replay->newest_link, pid, 0);
-    map_set(&replay->newest_link, pid, 0, (uint32_t)replay->links.count);
-    ARRAY_PUSH(&replay->links, link);
-}
-
-static void copy_entry(struct map *map, uint32_t from, uint32_t to) {
-    uint32_t value = map_get(map, from, 0);
-    if (value != MAP_ABSENT)
-        map_set(map, to, 0, value);
-}
-
-static void replay_fork(struct replay *replay, struct cursor body) {
-    uint32_t pid = take32(&body), parent_pid = take32(&body);
-    uint32_t tid = take32(&body), parent_tid = take32(&body);
-    copy_entry(&replay->newest_link, parent_pid, pid);
-    copy_entry(&replay->names, parent_tid, tid);
-}
-
-static void replay_name(struct replay *replay, struct cursor body) {
-    take32(&body);
-    uint32_t tid = take32(&body);
-    map_set(&replay->names, tid, 0, take_text(&body, body.left, &replay->reader->strings));
-}
-
-static const char *name_of(const struct replay *replay, int32_t tid) {
-    uint32_t name = map_get(&replay->names, (uint32_t)tid, 0);
-    return string_pool_text(&replay->reader->strings, name == MAP_ABSENT ? 0 : name);
-}
-
-static bool covers(const struct replay *replay, uint32_t link, uint64_t address) {
-    const struct perf_mapping *mapping = &replay->links.items[link]->mapping;
-    return address >= mapping->start && address < mapping->end;
-}
-
-static struct perf_frame locate(struct replay *replay, int32_t pid, uint64_t address) {
-    /* The kernel's own mappings are listed under pid -1. */
-    const uint32_t owners[] = {(uint32_t)pid, UINT32_MAX};
-    for (int i = 0; i < 2 && address; i++) {
-        uint32_t newest = map_get(&replay->newest_link, owners[i], 0);
-        uint32_t link = map_get(&replay->link_at, newest, address >> 12);
-        if (link == MAP_ABSENT || !covers(replay, link, address)) {
-            for (link = newest; link != MAP_ABSENT && !covers(replay, link, address);)
-                link = replay->links.items[link]->older;
-            if (link == MAP_ABSENT)
-                continue;
-            map_set(&replay->link_at, newest, address >> 12, link);
-        }
-        return (struct perf_frame){address, &replay->links.items[link]->mapping};
-    }
-    return (struct perf_frame){address, NULL};
-}
-
-static void resolve_sample(struct replay *replay, struct raw_sample *raw) {
-    struct perf_sample *sample = &raw->sample;
-    replay->frames.count = 0;
-    ARRAY_PUSH(&replay->frames, locate(replay, sample->pid, raw->address));
-    for (bool is_leaf = true; raw->chain.left;) {
-        uint64_t address = take64(&raw->chain);
-        if (address >= (uint64_t)PERF_CONTEXT_MAX)
-            continue;
-        /* A return address may lie in the next function. simprof records an address in the call
-         * instead, and the byte before that is in the call too. */
-        if (!is_leaf)
-            ARRAY_PUSH(&replay->frames, locate(replay, sample->pid, address - 1));
-        is_leaf = false;
-    }
-    sample->frames = replay->frames.items;
-    sample->frame_count = replay->frames.count;
-    sample->data = locate(replay, sample->pid, sample->data.address);
-    sample->thread_name = name_of(replay, sample->tid);
-    sample->process_name = name_of(replay, sample->pid);
-}
-
-void perf_data_each_sample(const struct perf_data *data,
-                           bool (*visit)(void *context, const struct perf_sample *sample),
-                           void *context) {
-    struct reader *reader = (struct reader *)data;
-    struct replay replay = {.reader = reader};
-    ARRAY_EACH (struct entry, entry, &reader->entries) {
-        struct cursor rest = {reader->bytes + entry->offset, reader->size - entry->offset, false};
-        struct perf_event_header header;
-        struct cursor body = take_record(&rest, &header);
-        struct raw_sample raw;
-        if (header.type == PERF_RECORD_FORK) {
-            replay_fork(&replay, body);
-        } else if (header.type == PERF_RECORD_COMM) {
-            replay_name(&replay, body);
-        } else if (header.type != PERF_RECORD_SAMPLE) {
-            replay_mapping(&replay, &header, body);
-        } else if (parse_sample(reader, body, &raw)) {
-            resolve_sample(&replay, &raw);
-            if (!visit(context, &raw.sample))
-                break;
-        }
-    }
-    ARRAY_EACH (struct link *, link, &replay.links)
-        free(*link);
-    ARRAY_FREE(&replay.links);
-    ARRAY_FREE(&replay.frames);
-    map_free(&replay.newest_link);
-    map_free(&replay.link_at);
-    map_free(&replay.names);
 }

@@ -129,14 +129,14 @@ uint32_t profile_add_packed(struct profile *profile, const uint8_t *bytes, size_
     return handle;
 }
 
-void profile_accumulate(const struct profile *profile, uint32_t handle, uint64_t *sums) {
+static void accumulate(const struct profile *profile, uint32_t handle, uint64_t *sums) {
     if (handle)
         packed_add(profile_packed(profile, handle), sums);
 }
 
 void profile_unpack(const struct profile *profile, uint32_t handle, uint64_t *values) {
     memset(values, 0, profile->event_count * sizeof *values);
-    profile_accumulate(profile, handle, values);
+    accumulate(profile, handle, values);
 }
 
 uint64_t profile_value(const struct profile *profile, uint32_t handle, size_t event) {
@@ -192,7 +192,7 @@ static inline int compare_calls(const void *left, const void *right) {
 static uint32_t add_packed(struct profile *profile, uint32_t first, uint32_t second) {
     uint64_t sums[PROFILE_MAX_EVENTS];
     profile_unpack(profile, first, sums);
-    profile_accumulate(profile, second, sums);
+    accumulate(profile, second, sums);
     return profile_pack(profile, sums);
 }
 

@@ -127,8 +127,6 @@ void profile_drop_parts(struct profile *profile, size_t first);
 /* Most events of a position are 0, so its event_count values are stored packed, behind a handle.
  * Handle 0 is all zeros. */
 uint32_t profile_pack(struct profile *profile, const uint64_t *values);
-/* Adds the values to sums, which has event_count elements. */
-void profile_accumulate(const struct profile *profile, uint32_t handle, uint64_t *sums);
 void profile_unpack(const struct profile *profile, uint32_t handle, uint64_t *values);
 uint64_t profile_value(const struct profile *profile, uint32_t handle, size_t event);
 

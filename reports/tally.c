@@ -15,7 +15,6 @@ enum {
     LONGEST_BLOCK = 512, /* in bytes; no sound one is as long */
     BATCH = 64,          /* instructions that are passed on together, and fit the host's L1 cache */
     MANY_BLOCKS = 20000, /* worth a thread to sort */
-    ADDRESS_BITS = 47,
 };
 
 struct sweep {
@@ -233,8 +232,7 @@ static void sort_blocks(void *context) {
             (order->awaits_sums && !has_costs(sums, id)))
             continue;
         uint64_t offset = block->address - sums->record->modules[block->module].start;
-        ARRAY_PUSH(&order->blocks,
-                   (struct sorted_block){((uint64_t)block->module << ADDRESS_BITS) + offset, id});
+        ARRAY_PUSH(&order->blocks, (struct sorted_block){place_key(block->module, offset), id});
     }
     ARRAY_SORT_BY_KEY(&order->blocks);
 }

@@ -18,6 +18,18 @@ struct record_file {
 int record_file_open(struct record_file *file, int fd);
 void record_file_close(struct record_file *file);
 
+/* One of the header's counts, which the process may be raising, or may have scribbled on. */
+static inline uint32_t record_published(const uint32_t *count, uint32_t limit) {
+    uint32_t value = __atomic_load_n(count, __ATOMIC_ACQUIRE);
+    return value < limit ? value : limit;
+}
+
+/* For sorting by a module or an object first, and then by address. */
+static inline uint64_t place_key(uint32_t container, uint64_t address) {
+    enum { ADDRESS_BITS = 47 };
+    return ((uint64_t)container << ADDRESS_BITS) + address;
+}
+
 struct tally_place {
     uint32_t module;
     uint64_t address; /* in the process */

@@ -1,7 +1,8 @@
 /* Escaping for each output format, and shortening to a width. See text.h. */
 #include "reports/text.h"
 
-#include <inttypes.h>
+#include "reports/memory.h"
+
 #include <locale.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -47,18 +48,9 @@ static bool is_safe(struct character character) {
     return character.valid && !controls && !moves_text;
 }
 
-static char *allocate(size_t size) {
-    char *memory = calloc(size, 1);
-    if (!memory) {
-        fputs("simprof: out of memory\n", stderr);
-        exit(125);
-    }
-    return memory;
-}
-
 char *text_printable(const char *text) {
     size_t capacity = strlen(text) * LONGEST_SPELLING + 1, size = 0;
-    char *result = allocate(capacity);
+    char *result = memory_allocate(capacity, 1);
     while (*text) {
         struct character character = decode(text);
         if (is_safe(character)) {
@@ -267,36 +259,4 @@ char *text_fit(const char *text, size_t columns) {
 const char *text_base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
-}
-
-struct text_number text_count(uint64_t value) {
-    char digits[24];
-    int count = snprintf(digits, sizeof digits, "%" PRIu64, value);
-    struct text_number number = {{0}};
-    for (int i = 0, size = 0; i < count; i++) {
-        if (i && (count - i) % 3 == 0)
-            number.text[size++] = ',';
-        number.text[size++] = digits[i];
-    }
-    return number;
-}
-
-struct text_number text_rounded(uint64_t value) {
-    if (value < 10000)
-        return text_count(value);
-    const char *unit = "kMGTPE";
-    double scaled = (double)value / 1000;
-    for (; scaled >= 999.5; unit++)
-        scaled /= 1000;
-    struct text_number number;
-    snprintf(number.text, sizeof number.text, "%.*f%c", (scaled < 99.95) + (scaled < 9.995), scaled,
-             *unit);
-    return number;
-}
-
-struct text_number text_percent(uint64_t part, uint64_t whole) {
-    struct text_number number = {"-"};
-    if (whole)
-        snprintf(number.text, sizeof number.text, "%.2f%%", 100.0 * (double)part / (double)whole);
-    return number;
 }

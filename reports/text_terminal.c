@@ -23,7 +23,7 @@ size_t terminal_width(FILE *stream) {
     return size.ws_col ? size.ws_col : USUAL_WIDTH;
 }
 
-bool terminal_has_colour(FILE *stream) {
+static bool has_colour(FILE *stream) {
     if (*variable("NO_COLOR"))
         return false;
     const char *force = variable("CLICOLOR_FORCE");
@@ -38,5 +38,16 @@ const char *terminal_style(FILE *stream, enum terminal_style style) {
         [TERMINAL_RED] = "\033[31m",  [TERMINAL_GREEN] = "\033[32m", [TERMINAL_YELLOW] = "\033[33m",
         [TERMINAL_CYAN] = "\033[36m",
     };
-    return terminal_has_colour(stream) ? sequences[style] : "";
+    return has_colour(stream) ? sequences[style] : "";
+}
+
+void terminal_start_line(FILE *out, enum terminal_style style) {
+    if (style != TERMINAL_PLAIN)
+        fputs(terminal_style(out, style), out);
+}
+
+void terminal_end_line(FILE *out, enum terminal_style style) {
+    if (style != TERMINAL_PLAIN)
+        fputs(terminal_style(out, TERMINAL_PLAIN), out);
+    putc('\n', out);
 }

@@ -11,10 +11,6 @@ enum { TERMINAL_UNLIMITED = 1 << 20 };
  * so that scripts get whole names. */
 size_t terminal_width(FILE *stream);
 
-/* True for a terminal, unless $NO_COLOR is set or $TERM is dumb. $CLICOLOR_FORCE=1 asks for
- * colour in a pipe. */
-bool terminal_has_colour(FILE *stream);
-
 enum terminal_style {
     TERMINAL_PLAIN, /* ends any other style */
     TERMINAL_BOLD,
@@ -25,5 +21,10 @@ enum terminal_style {
     TERMINAL_CYAN,
 };
 
-/* The escape sequence, or "" if the stream takes no colour. */
+/* The escape sequence, or "" if the stream takes no colour. A terminal does, unless $NO_COLOR is
+ * set or $TERM is dumb. $CLICOLOR_FORCE=1 asks for colour in a pipe. */
 const char *terminal_style(FILE *stream, enum terminal_style style);
+
+/* Around the text of a line that has one style. */
+void terminal_start_line(FILE *out, enum terminal_style style);
+void terminal_end_line(FILE *out, enum terminal_style style);

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-enum { ADDRESS_BITS = 47 };
-
 struct named_object {
     struct symbols *symbols; /* NULL until the object is first needed */
     uint32_t path;
@@ -161,7 +159,7 @@ static void list_calls(struct naming *naming) {
                 ARRAY_PUSH(&object->call_targets, place.address);
             }
         }
-        uint64_t key = ((uint64_t)call->site.object << ADDRESS_BITS) + call->site.address;
+        uint64_t key = place_key(call->site.object, call->site.address);
         ARRAY_PUSH(&naming->calls,
                    (struct sorted_call){key, (uint32_t)naming->calls.count, target});
     }

@@ -6,6 +6,7 @@
 #include "reports/heap.h"
 #include "reports/helper.h"
 #include "reports/string_pool.h"
+#include "reports/tally.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -77,11 +78,6 @@ void objects_destroy(struct objects *objects) {
     ARRAY_FREE(&objects->watches);
     string_pool_free(&objects->keys);
     free(objects);
-}
-
-static uint32_t published(const uint32_t *count, uint32_t limit) {
-    uint32_t value = __atomic_load_n(count, __ATOMIC_ACQUIRE);
-    return value < limit ? value : limit;
 }
 
 /* Some JITs map a memfd twice instead of making memory both writable and executable. */
@@ -229,7 +225,7 @@ struct symbols *objects_take_symbols(struct objects *objects, uint32_t number) {
 
 static void notice_modules(struct objects *objects, struct watch *watch) {
     const struct record *record = watch->record;
-    uint32_t count = published(&record->header.module_count, RECORD_MAX_MODULES);
+    uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);
     for (uint32_t i = (uint32_t)watch->module_objects.count; i < count; i++)
         ARRAY_PUSH(&watch->module_objects,
                    is_anonymous(record, i) ? UINT32_MAX : intern_module(objects, record, i));
@@ -239,7 +235,7 @@ static void notice_modules(struct objects *objects, struct watch *watch) {
  * one module. The watch may be gone afterwards. Returns false if there are none. */
 static bool name_next_functions(struct objects *objects, struct watch *watch) {
     const struct record *record = watch->record;
-    uint32_t count = published(&record->header.function_count, RECORD_MAX_FUNCTIONS);
+    uint32_t count = record_published(&record->header.function_count, RECORD_MAX_FUNCTIONS);
     if (watch->functions_named >= count)
         return false;
     uint32_t module = record->functions[watch->functions_named].module;

@@ -2,6 +2,7 @@
 #include "reports/views/diff_view.h"
 
 #include "reports/text.h"
+#include "reports/views/prose.h"
 #include "reports/views/report_view.h"
 #include "reports/views/table.h"
 

@@ -3,6 +3,7 @@
 
 #include "reports/analysis/names.h"
 #include "reports/text.h"
+#include "reports/views/prose.h"
 #include "reports/views/table.h"
 
 #include <inttypes.h>

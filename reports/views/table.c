@@ -3,7 +3,6 @@
 
 #include "reports/text.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 enum { GAP = 2, ROOMY_NAME = 26, ROOMY_PATH = 16, NARROWEST_TEXT = 6, WIDEST_PADDING = 60 };
@@ -112,22 +111,11 @@ static char *fit(const struct table_column *column, const char *text) {
     return fitted;
 }
 
-static void start_line(FILE *out, enum terminal_style style) {
-    if (style != TERMINAL_PLAIN)
-        fputs(terminal_style(out, style), out);
-}
-
-static void end_line(FILE *out, enum terminal_style style) {
-    if (style != TERMINAL_PLAIN)
-        fputs(terminal_style(out, TERMINAL_PLAIN), out);
-    putc('\n', out);
-}
-
 /* In a pipe names stay whole, but one long name does not push every row apart. */
 static void print_row(const struct table *table, size_t row, bool is_piped, FILE *out) {
     enum terminal_style style = row ? table->row_styles.items[row - 1] : TERMINAL_BOLD;
     size_t blanks = 0; /* owed, so that no line ends in any */
-    start_line(out, style);
+    terminal_start_line(out, style);
     for (size_t i = 0; i < table->columns.count; i++) {
         const struct table_column *column = &table->columns.items[i];
         if (column->is_dropped)
@@ -144,7 +132,7 @@ static void print_row(const struct table *table, size_t row, bool is_piped, FILE
         blanks += GAP + (column->kind == TABLE_NUMBER ? 0 : padding);
         free(text);
     }
-    end_line(out, style);
+    terminal_end_line(out, style);
 }
 
 static void clear(struct table *table) {
@@ -206,36 +194,4 @@ void table_write_markdown(struct table *table, FILE *out) {
             print_markdown_row(table, row, true, out);
     }
     clear(table);
-}
-
-void print_fitted(FILE *out, enum terminal_style style, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = memory_format_list(format, arguments);
-    va_end(arguments);
-    char *fitted = text_fit(text, terminal_width(out));
-    start_line(out, style);
-    fputs(fitted, out);
-    end_line(out, style);
-    free(fitted);
-    free(text);
-}
-
-void print_wrapped(FILE *out, enum terminal_style style, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = memory_format_list(format, arguments);
-    va_end(arguments);
-    size_t width = terminal_width(out), used = 0;
-    start_line(out, style);
-    for (char *rest = text, *word; (word = strsep(&rest, " "));) {
-        char *fitted = text_fit_path(word, width);
-        size_t size = text_width(fitted);
-        bool wraps = used && used + 1 + size > width;
-        fprintf(out, "%s%s", wraps ? "\n" : used ? " " : "", fitted);
-        used = wraps || !used ? size : used + 1 + size;
-        free(fitted);
-    }
-    end_line(out, style);
-    free(text);
 }

@@ -35,10 +35,3 @@ void table_skip_to(struct table *table, enum table_kind kind);
 /* Both leave the table empty. Columns with nothing in them are left out. */
 void table_write(struct table *table, FILE *out);
 void table_write_markdown(struct table *table, FILE *out);
-
-/* One line of text outside a table, cut to the terminal's width. */
-__attribute__((format(printf, 3, 4))) void print_fitted(FILE *out, enum terminal_style style,
-                                                        const char *format, ...);
-/* Text that must not be lost is wrapped instead. */
-__attribute__((format(printf, 3, 4))) void print_wrapped(FILE *out, enum terminal_style style,
-                                                         const char *format, ...);

@@ -53,7 +53,7 @@ static void sort_is_stable_and_rank_counts(void **state) {
     srandom(1);
     for (size_t m = 0; m < sizeof masks / sizeof *masks; m++) {
         ARRAY(struct item) sorted = {0}, expected = {0};
-        for (size_t i = 0; i < 1000; i++) {
+        for (size_t i = 0; i < (m % 2 ? 1000 : 10000); i++) { /* many take wider digits */
             struct item item = {((uint64_t)random() << 33 ^ (uint64_t)random()) & masks[m], i};
             ARRAY_PUSH(&sorted, item);
             ARRAY_PUSH(&expected, item);

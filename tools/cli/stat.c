@@ -1,18 +1,14 @@
 /* simprof stat: counts events, with the flags and the output of `perf stat`. */
 #include "tools/cli/stat/stat.h"
 
-#include "reports/output_file.h"
 #include "tools/cli/message.h"
 #include "tools/cli/pmu/pmu.h"
+#include "tools/cli/stat/output.h"
 #include "tools/cli/verb.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 static const char HELP[] =
     "usage: simprof stat [OPTIONS] [--] COMMAND...\n"
@@ -67,9 +63,7 @@ struct request {
     ARRAY(const char *) event_texts, metric_texts;
     unsigned detail;
     uint64_t repeat;
-    const char *path;
-    bool append;
-    int log_fd;
+    struct stat_output output;
 };
 
 static bool locale_groups_digits(void) {
@@ -95,11 +89,11 @@ static bool output_option(struct options *options, struct stat_job *job, struct 
     } else if (option_flag(options, 'j', "json-output") || option_flag(options, 0, "json")) {
         set_format(job, STAT_JSON);
     } else if (option_value(options, 'o', "output")) {
-        request->path = options->value;
+        request->output.path = options->value;
     } else if (option_flag(options, 0, "append")) {
-        request->append = true;
+        request->output.append = true;
     } else if (option_value(options, 0, "log-fd")) {
-        request->log_fd = (int)option_number(options, 1, INT32_MAX);
+        request->output.log_fd = (int)option_number(options, 1, INT32_MAX);
     } else if (option_flag(options, 'B', "big-num")) {
         job->group_digits = true;
     } else if (option_flag(options, 0, "no-big-num")) {
@@ -155,7 +149,7 @@ static void read_options(struct stat_job *job, struct request *request, int argc
         message_fatal("--compare cannot be combined with -p, -t, -I, --timeout or --per-thread");
     if (job->interval_limit && !job->interval_ms)
         message_fatal("--interval-count needs -I");
-    if (request->path && request->log_fd)
+    if (request->output.path && request->output.log_fd)
         message_fatal("-o and --log-fd cannot be combined");
 }
 
@@ -219,67 +213,14 @@ static void choose_events(struct stat_job *job, const struct request *request) {
         ARRAY_PUSH(&job->events, (struct listed_event){.event = named_event_find("cycles")});
 }
 
-/* Output */
-
-/* Totals are kept in memory and saved whole, so that a failed run leaves an earlier file alone. */
-struct output {
-    const char *path;
-    bool is_held;
-    char *text;
-    size_t size;
-};
-
-static int open_stream(const struct stat_job *job, const struct request *request) {
-    if (!request->path)
-        return fcntl(request->log_fd ? request->log_fd : STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
-    int stream, error = output_check(request->path, &stream);
-    errno = -error;
-    if (error || stream >= 0 || !(request->append || job->interval_ms))
-        return stream;
-    return open(request->path,
-                O_WRONLY | O_CREAT | O_CLOEXEC | (request->append ? O_APPEND : O_TRUNC), 0666);
-}
-
-static void open_output(struct stat_job *job, const struct request *request,
-                        struct output *output) {
-    int fd = open_stream(job, request);
-    output->path = request->path ? request->path : "the counts";
-    output->is_held = fd < 0 && errno == 0;
-    if (output->is_held)
-        job->out = open_memstream(&output->text, &output->size);
-    else if (fd >= 0)
-        job->out = fdopen(fd, "w");
-    if (!job->out)
-        message_fatal("cannot write %s: %s", output->path, strerror(errno));
-    time_t now = time(NULL);
-    if (request->path && job->format != STAT_JSON)
-        fprintf(job->out, "# started on %s\n", ctime(&now));
-}
-
-static int write_held(void *context, int fd) {
-    const struct output *output = context;
-    return output_write(fd, output->text, output->size);
-}
-
-static int close_output(struct stat_job *job, struct output *output) {
-    bool failed_earlier = ferror(job->out);
-    int error = fclose(job->out) ? -errno : failed_earlier ? -EIO : 0;
-    if (!error && output->is_held)
-        error = output_save(output->path, write_held, output);
-    if (error && output->is_held)
-        write_held(output, STDERR_FILENO);
-    return error ? message_error("cannot write %s: %s", output->path, strerror(-error)) : 0;
-}
-
 static int stat_main(int argc, char **argv) {
     static struct stat_job job;
-    static struct output output;
-    struct request request = {.repeat = 1};
+    static struct request request = {.repeat = 1};
     job.group_digits = locale_groups_digits();
     guest_options_init(&job.guest);
     read_options(&job, &request, argc, argv);
     choose_events(&job, &request);
-    open_output(&job, &request, &output);
+    stat_output_open(&job, &request.output);
 
     static ARRAY(struct stat_reading) runs;
     struct collector_outcome outcome = {0};
@@ -302,7 +243,7 @@ static int stat_main(int argc, char **argv) {
     if (runs.count && (!job.interval_ms || job.summary))
         stat_print_totals(&job, job.interval_ms ? &job.printed : runs.items, runs.count);
     int exit_status = attaches ? attachment_finish(&job.attachment) : 0;
-    if (close_output(&job, &output) || status)
+    if (stat_output_close(&job, &request.output) || status)
         return STATUS_FAILED;
     if (attaches)
         return exit_status;

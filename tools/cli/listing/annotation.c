@@ -5,6 +5,7 @@
 #include "isa/host_disassembly.h"
 #include "reports/analysis/names.h"
 #include "reports/text.h"
+#include "reports/views/prose.h"
 #include "reports/views/table.h"
 #include "tools/cli/listing/blocks.h"
 

@@ -1,33 +1,13 @@
-/* Prints counts as `perf stat` does: the same columns, the same CSV fields, the same JSON keys. */
+/* Turns readings into the lines of `perf stat`: means, errors and the figures derived from them. */
 #include "tools/cli/stat/stat.h"
 
 #include "reports/text.h"
+#include "tools/cli/stat/line.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
-
-#define SECOND 1e9
-
-enum { METRIC_WIDTH = 35, CAPTION_WIDTH = 23 };
-
-/* One row's counts, averaged over the runs. */
-struct figures {
-    const struct stat_row *row;
-    uint64_t means[STAT_MAX_EVENTS];
-    double noises[STAT_MAX_EVENTS]; /* the mean's standard error, in percent */
-    double elapsed_ns;
-    bool has_noise;
-    uint64_t timestamp_ns; /* of an interval; otherwise 0 */
-};
-
-struct derived {
-    double value;
-    const char *caption; /* NULL if there is no figure */
-    int decimals;
-    bool is_percentage;
-};
 
 static bool is_counted(const struct stat_count *count) {
     return count->origin == STAT_SIMULATED || count->origin == STAT_REAL;
@@ -119,112 +99,6 @@ static struct text_number value_text(const struct stat_job *job, const struct st
     return number;
 }
 
-/* Everything that one line of output says. */
-struct line {
-    const struct figures *figures;
-    char thread[THREAD_NAME_SIZE + 16];
-    struct text_number value;
-    const char *unit, *label;
-    double noise;
-    uint64_t running_ns;
-    double running_percent;
-    bool is_real;
-    struct derived derived;
-    struct text_number native_value, difference; /* with --compare */
-    const char *native_source;
-};
-
-static void print_table_line(const struct stat_job *job, const struct line *line) {
-    FILE *out = job->out;
-    const struct figures *figures = line->figures;
-    const struct derived *derived = &line->derived;
-    if (figures->timestamp_ns)
-        fprintf(out, "%16.9f ", (double)figures->timestamp_ns / SECOND);
-    if (job->per_thread) {
-        char *name = text_printable(figures->row->name);
-        fprintf(out, "%16s-%-8d ", name, figures->row->tid);
-        free(name);
-    }
-    char *label = text_printable(line->label);
-    fprintf(out, "%18s ", line->value.text);
-    if (job->comparison)
-        fprintf(out, "%18s %8s ", line->native_value.text, line->difference.text);
-    fprintf(out, "%-4s %-32s", line->unit, label);
-    free(label);
-    if (!derived->caption)
-        fprintf(out, "%*s", METRIC_WIDTH, "");
-    else if (derived->decimals == 3)
-        fprintf(out, " # %8.3f %-*s", derived->value, CAPTION_WIDTH, derived->caption);
-    else
-        fprintf(out, " # %7.2f%c %-*s", derived->value, derived->is_percentage ? '%' : ' ',
-                CAPTION_WIDTH, derived->caption);
-    if (line->noise)
-        fprintf(out, "  ( +-%6.2f%% )", line->noise);
-    if (line->running_percent < 100)
-        fprintf(out, "  (%.2f%%)", line->running_percent);
-    fputs(line->is_real ? "  (real)\n" : "\n", out);
-}
-
-/* perf quotes nothing, so its parsers split at every separator. A name must not add a field. */
-static void print_thread_field(const struct stat_job *job, const char *thread) {
-    char *text = text_printable(thread);
-    for (char *at = text; (at = strstr(at, job->separator)); at += strlen(job->separator))
-        memset(at, *job->separator == '_' ? '.' : '_', strlen(job->separator));
-    text_write_csv(job->out, text);
-    fputs(job->separator, job->out);
-    free(text);
-}
-
-static void print_csv_line(const struct stat_job *job, const struct line *line) {
-    FILE *out = job->out;
-    const char *separator = job->separator;
-    const struct derived *derived = &line->derived;
-    if (line->figures->timestamp_ns)
-        fprintf(out, "%16.9f%s", (double)line->figures->timestamp_ns / SECOND, separator);
-    else if (job->interval_ms)
-        fprintf(out, "%16s%s", "summary", separator);
-    if (job->per_thread)
-        print_thread_field(job, line->thread);
-    fprintf(out, "%s%s%s%s%s%s", line->value.text, separator, line->unit, separator, line->label,
-            separator);
-    if (line->figures->has_noise)
-        fprintf(out, "%.2f%%%s", line->noise, separator);
-    fprintf(out, "%" PRIu64 "%s%.2f%s", line->running_ns, separator, line->running_percent,
-            separator);
-    if (derived->caption)
-        fprintf(out, "%.*f", derived->decimals, derived->value);
-    fprintf(out, "%s%s", separator, derived->caption ? derived->caption : "");
-    if (job->comparison)
-        fprintf(out, "%s%s%s%s", separator, line->native_value.text, separator,
-                line->native_source);
-    fputc('\n', out);
-}
-
-static void print_json_line(const struct stat_job *job, const struct line *line) {
-    FILE *out = job->out;
-    fputc('{', out);
-    if (line->figures->timestamp_ns)
-        fprintf(out, "\"interval\" : %.9f, ", (double)line->figures->timestamp_ns / SECOND);
-    if (job->per_thread) {
-        fputs("\"thread\" : ", out);
-        text_write_json(out, line->thread);
-        fputs(", ", out);
-    }
-    fprintf(out, "\"counter-value\" : \"%s\", \"unit\" : \"%s\", \"event\" : ", line->value.text,
-            line->unit);
-    text_write_json(out, line->label);
-    if (job->comparison)
-        fprintf(out, ", \"native-value\" : \"%s\", \"native-source\" : \"%s\"",
-                line->native_value.text, line->native_source);
-    if (line->figures->has_noise)
-        fprintf(out, ", \"variance\" : %.2f", line->noise);
-    fprintf(out,
-            ", \"event-runtime\" : %" PRIu64 ", \"pcnt-running\" : %.2f, \"metric-value\" : %f, "
-            "\"metric-unit\" : \"%s\"}\n",
-            line->running_ns, line->running_percent, line->derived.value,
-            line->derived.caption ? line->derived.caption : "");
-}
-
 static void add_native(const struct stat_job *job, struct line *line, size_t i) {
     const struct native_count *native = &job->comparison->counts[i];
     struct stat_count count = {.origin = native->source ? STAT_REAL : STAT_UNSUPPORTED};
@@ -257,9 +131,7 @@ static void print_line(const struct stat_job *job, const struct figures *figures
     if (job->comparison)
         add_native(job, &line, i);
     snprintf(line.thread, sizeof line.thread, "%s-%d", figures->row->name, figures->row->tid);
-    (job->format == STAT_TABLE ? print_table_line
-     : job->format == STAT_CSV ? print_csv_line
-                               : print_json_line)(job, &line);
+    stat_print_line(job, &line);
 }
 
 struct rank {

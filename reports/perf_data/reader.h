@@ -1,0 +1,92 @@
+/* What the two passes over perf.data share. */
+#pragma once
+
+#include "reports/map.h"
+#include "reports/perf_data.h"
+#include "reports/perf_format.h"
+#include "reports/string_pool.h"
+
+#include <string.h>
+
+/* Reads past the end yield zeros and set `overrun`, so a parser checks once, when it is done. */
+struct cursor {
+    const unsigned char *at;
+    size_t left;
+    bool overrun;
+};
+
+struct entry {
+    uint64_t time;
+    size_t offset;
+};
+
+struct reader {
+    struct perf_data data; /* first, so that the two convert */
+    const unsigned char *bytes;
+    size_t size;
+    void *owned;
+    ARRAY(struct perf_event) events;
+    struct map event_by_id;
+    ARRAY(struct entry) entries;
+    struct string_pool strings;
+    struct map build_id_by_path; /* to an index into build_ids */
+    ARRAY(struct perf_mapping) build_ids;
+};
+
+static inline const unsigned char *skip(struct cursor *cursor, uint64_t count, size_t size) {
+    if (cursor->overrun || (size && count > cursor->left / size)) {
+        *cursor = (struct cursor){.overrun = true};
+        return NULL;
+    }
+    const unsigned char *start = cursor->at;
+    cursor->at += count * size;
+    cursor->left -= count * size;
+    return start;
+}
+
+static inline void take(struct cursor *cursor, void *into, size_t size) {
+    const unsigned char *from = skip(cursor, 1, size);
+    if (from)
+        memcpy(into, from, size);
+    else
+        memset(into, 0, size);
+}
+
+static inline uint64_t take64(struct cursor *cursor) {
+    uint64_t value;
+    take(cursor, &value, sizeof value);
+    return value;
+}
+
+static inline uint32_t take32(struct cursor *cursor) {
+    uint32_t value;
+    take(cursor, &value, sizeof value);
+    return value;
+}
+
+static inline uint32_t take_text(struct cursor *cursor, size_t size, struct string_pool *strings) {
+    const char *text = (const char *)skip(cursor, 1, size);
+    return text ? string_pool_add_bytes(strings, text, size) : 0;
+}
+
+static inline const char *take_string(struct cursor *cursor, struct string_pool *strings) {
+    uint32_t size = take32(cursor);
+    return string_pool_text(strings, take_text(cursor, size, strings));
+}
+
+/* Splits the next record into its header and its body. */
+static inline struct cursor take_record(struct cursor *cursor, struct perf_event_header *header) {
+    take(cursor, header, sizeof *header);
+    size_t size = (size_t)header->size - sizeof *header; /* wraps, and so overruns, if too small */
+    const unsigned char *body = skip(cursor, 1, size);
+    return (struct cursor){body, body ? size : 0, !body};
+}
+
+struct raw_sample {
+    struct perf_sample sample;
+    uint64_t address;
+    struct cursor chain;
+};
+
+/* Returns false if it is damaged. */
+bool perf_sample_parse(const struct reader *reader, struct cursor body, struct raw_sample *raw);
