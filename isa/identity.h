@@ -15,7 +15,7 @@ struct cache_shape {
 struct isa_identity {
     uint32_t answer_count;
     uint32_t capabilities; /* for AT_HWCAP */
-    uint64_t state_mask; /* the register state that the program is told of */
+    uint64_t state_mask;   /* the register state that the program is told of */
     struct isa_answer {
         uint32_t question, detail, detail_mask;
         uint32_t words[4];
