@@ -70,11 +70,11 @@ struct code_lines {
 
 struct filters {
     struct l1_cache data;
-    uint64_t history; /* the path of taken branches, two bits each */
     /* An entry holds branch_verdict() while the predictor is sure of it in that context. */
     uint8_t branches[1 << BRANCH_FILTER_BITS];
     uint16_t targets[1 << TARGET_FILTER_BITS]; /* likewise, target_verdict() */
     struct code_lines code;
+    uint64_t history; /* the path of taken branches, two bits each */
 };
 
 static inline uint32_t code_place(uint64_t line) {

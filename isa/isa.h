@@ -30,7 +30,6 @@ enum {
     ISA_TOTAL_WORDS = 4,
     ISA_VERDICT_SHIFT = 16,
     ISA_GUARD_OFFSET = 16,
-    ISA_FILTERS_END = 0x230000,
     ISA_PROBE_STACK_SIZE = 1 << 16, /* lies just below struct isa_thread */
     ISA_BANK_OFFSET = 1 << 24,      /* from struct isa_thread to the tool's counters */
 };
@@ -69,14 +68,11 @@ struct isa_hooks {
 /* Generated code addresses this through a segment or a reserved register. */
 struct isa_thread {
     struct isa_anchor anchor;
-    union { /* so near the start that probes reach it with a short displacement */
-        struct filters filters;
-        uint8_t room_for_filters[ISA_FILTERS_END - 64];
-    };
+    struct filters filters; /* so near the start that probes reach it with a short displacement */
+    uint64_t totals[ISA_TOTAL_WORDS];
     struct isa_registers registers; /* the guest's, while it is outside generated code */
     uint64_t pc;
-    uint64_t target; /* of the indirect branch or return that left generated code */
-    uint64_t totals[ISA_TOTAL_WORDS];
+    uint64_t target;               /* of the indirect branch or return that left generated code */
     volatile uint32_t interrupted; /* a signal waits for delivery */
     bool traps_each_step;          /* the guest has asked for SIGTRAP after each instruction */
     struct isa_hooks hooks;
@@ -268,14 +264,15 @@ struct isa_translation {
     uint8_t *entry;
     struct isa_jump exits[2];
     uint8_t entry_flags, exit_flags; /* enum isa_flags */
+    uint8_t convention;              /* the same in all blocks that are linked together */
 };
 
 /* Copies the routines and constants that generated code shares to the start of the cache. */
 void isa_emit_routines(struct isa_code *code);
-/* How the block wants the flags on entry, given where its first predecessor has them. */
-enum isa_flags isa_entry_flags(const struct isa_block *block, const struct isa_block_plan *plan,
-                               enum isa_flags incoming);
-/* Expects result->entry_flags to be set. Fills in a mark for each instruction. */
+/* Says how the block is to be entered, given where its first predecessor has the flags. */
+void isa_plan_entry(const struct isa_block *block, const struct isa_block_plan *plan,
+                    enum isa_flags incoming, struct isa_translation *result);
+/* Follows that plan. Fills in a mark for each instruction. */
 void isa_emit_block(struct isa_code *code, const struct isa_block *block,
                     const struct isa_block_plan *plan, struct isa_translation *result,
                     struct isa_mark *marks);
@@ -287,6 +284,8 @@ struct isa_edge {
     enum isa_flags flags, wanted;
 };
 
+struct isa_edge isa_begin_edge(struct isa_code *code, enum isa_flags flags,
+                               const struct isa_translation *to);
 const uint8_t *isa_emit_exit(struct isa_code *code, uint32_t exit);
 /* Goes on if the indirect target is this one. Returns the jump taken otherwise. */
 uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uint8_t *otherwise);
@@ -345,7 +344,7 @@ void isa_restore_entry(uint8_t *entry, const uint8_t saved[8]);
 /* ---- Running ---- */
 
 /* Runs generated code until it takes an exit. */
-uint32_t isa_run(struct isa_thread *thread, const uint8_t *entry);
+uint32_t isa_run(struct isa_thread *thread, const struct isa_translation *translation);
 /* Completes the registers after an exit, given where the flags were. */
 void isa_recover_flags(struct isa_thread *thread, enum isa_flags flags);
 

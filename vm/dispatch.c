@@ -169,7 +169,7 @@ void dispatch(struct vm_thread *thread) {
             tool_forget_code(thread);
         }
         tool_enter_block(thread, block);
-        uint32_t exit = isa_run(&thread->cpu, block->code.entry);
+        uint32_t exit = isa_run(&thread->cpu, &block->code);
         block = variant & VM_STEPPED ? after_step(thread, exit, variant)
                                      : after_exit(thread, exit, variant);
     }

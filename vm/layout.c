@@ -166,7 +166,7 @@ static void start_trace(struct layout *layout, struct vm_block *old, uint64_t he
 
 static void send_on(const struct vm_block *old, const struct vm_block *block) {
     const uint8_t *code = cache.code.hot;
-    struct isa_edge edge = {&cache.code, old->code.entry_flags, block->code.entry_flags};
+    struct isa_edge edge = isa_begin_edge(&cache.code, old->code.entry_flags, &block->code);
     isa_emit_arrival(&edge);
     if (code == cache.code.hot)
         code = block->code.entry;

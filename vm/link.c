@@ -35,8 +35,8 @@ static void emit_arrival(struct isa_edge *edge, struct vm_block *to) {
 }
 
 static void emit_prologue(struct vm_block *to, const struct vm_edge_plan *plan) {
-    enum isa_flags wanted = to->code.entry_flags;
-    struct isa_edge edge = {&cache.code, wanted ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD, wanted};
+    struct isa_edge edge = isa_begin_edge(
+        &cache.code, to->code.entry_flags ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD, &to->code);
     uint32_t poll_exit = cache_exit_number(to, EXIT_POLL);
     to->function = plan->function;
     to->prologue = cache.code.hot;
@@ -113,7 +113,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     bool falls_through = has_code && !from->site && is_unseen() &&
                          isa_fall_through(&cache.code, &from->code, exit, keeps_jump);
 
-    struct isa_edge edge = {&cache.code, from->code.exit_flags, to->code.entry_flags};
+    struct isa_edge edge = isa_begin_edge(&cache.code, from->code.exit_flags, &to->code);
     const uint8_t *check = is_indirect && indirect_wants_check(from) ? cache.code.hot : NULL;
     uint8_t *otherwise =
         check ? isa_emit_target_check(&edge, to->address, from->code.exits[0].stub) : NULL;
@@ -150,7 +150,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
 static const uint8_t *emit_plain_edge(enum isa_flags flags, struct vm_block *to) {
     struct vm_edge_plan plan;
     tool_plan_edge(&(struct vm_transfer){.target = to->address}, to, &plan);
-    struct isa_edge edge = {&cache.code, flags, to->code.entry_flags};
+    struct isa_edge edge = isa_begin_edge(&cache.code, flags, &to->code);
     return emit_step(&edge, cache.code.hot, 0, &plan, to);
 }
 

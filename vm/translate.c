@@ -165,7 +165,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     plan.exits[1] = cache_exit_number(block, EXIT_TARGET);
     plan.poll_exit = cache_exit_number(block, EXIT_POLL);
     plan.stale_exit = cache_exit_number(block, EXIT_STALE);
-    block->code.entry_flags = isa_entry_flags(&decoded, &plan, incoming);
+    isa_plan_entry(&decoded, &plan, incoming, &block->code);
     return block;
 }
 

@@ -37,15 +37,21 @@ enum x86_register {
     X86_RIP,
 };
 
+/* Code with many probes takes r8 from the guest too, and reaches the thread through that. It is
+ * half the bytes of going through gs, and some cores forward a store to a load much sooner. */
+enum x86_convention { X86_THROUGH_GS, X86_THROUGH_R8 };
+
 /* layout.h has these offsets for the assembly files. */
 struct isa_anchor {
     uint64_t parked_sp; /* the guest's, while rsp is ours; first, so that a pop reloads it */
     struct isa_thread *self;
     uint8_t rare_flags; /* one that C needs clear may be set; asking with pushf is slow */
+    uint8_t convention; /* of the code that runs */
+    void *base;         /* for r8 */
 };
 
 struct isa_registers {
-    uint64_t general[16]; /* r9, r10 and r11 live here even in generated code */
+    uint64_t general[16]; /* the stolen ones live here even in generated code */
     uint64_t flags;
     uint64_t saved_flags; /* the arithmetic ones, as lahf and seto leave them in ax */
     uint64_t fs_base, gs_base;

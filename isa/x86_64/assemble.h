@@ -4,10 +4,17 @@
 #pragma once
 
 #include "isa/isa.h"
+#include "isa/x86_64/layout.h"
 
 #include <string.h>
 
 #define EMITTER static inline __attribute__((always_inline)) uint8_t *
+
+/* Of the code that is being emitted. */
+extern struct emitting {
+    uint8_t stolen; /* a STOLEN_BIT for each register that the guest keeps in memory */
+    bool has_base;  /* r8 points into the thread just now */
+} emitting;
 
 struct address {
     uint8_t base, index, scale_log2;
@@ -81,6 +88,8 @@ EMITTER put_address(uint8_t *p, unsigned reg, struct address address) {
 
 EMITTER memory_form(uint8_t *p, enum width width, uint8_t opcode, unsigned reg,
                     struct address address) {
+    if (address.in_thread && address.base == X86_NO_REGISTER && emitting.has_base)
+        address = at(X86_R8, address.displacement - THREAD_BASE);
     if (address.in_thread)
         p = put(p, 0x65, 1);
     p = put_rex(p, width, reg, address.index, address.base);

@@ -37,7 +37,13 @@ function isa_run
     push    \reg
     .endr
     mov     [rdi + THREAD_RUNTIME_SP], rsp
-    mov     [rdi + THREAD_ENTRY], rsi
+    mov     rax, [rsi]
+    mov     [rdi + THREAD_ENTRY], rax
+    mov     al, [rsi + TRANSLATION_CONVENTION]
+    mov     [rdi + THREAD_CONVENTION], al
+    lea     r8, [rdi + THREAD_BASE]
+    test    al, al
+    cmovz   r8, [rdi + THREAD_GENERAL + 8 * 8]
     mov     rcx, [rdi + THREAD_FLAGS]
     test    ecx, FLAGS_RARE
     setnz   [rdi + THREAD_RARE_FLAGS]
@@ -54,7 +60,7 @@ function isa_run
     sahf
     mov     r11, [rdi + THREAD_TOTALS]
     .set    slot, THREAD_GENERAL
-    .irp    reg, rax, rcx, rdx, rbx, rsp, rbp, rsi, -, r8, -, -, -, r12, r13, r14, r15
+    .irp    reg, rax, rcx, rdx, rbx, rsp, rbp, rsi, -, -, -, -, -, r12, r13, r14, r15
     .ifnc   \reg, -
     mov     \reg, [rdi + slot]
     .endif

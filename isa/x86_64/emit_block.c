@@ -1,6 +1,6 @@
 /* Translates a block: copies its instructions and puts probes between them.
  *
- * The guest's r9, r10 and r11 live in memory. An instruction that reads one has it loaded first,
+ * The guest's stolen registers live in memory. An instruction that reads one has it loaded first,
  * and one that writes one has it stored at once, so that memory is right whenever a fault comes.
  * The guest's flags move lazily between the real flags and memory. */
 #include "isa/x86_64/clipped_state.h"
@@ -37,27 +37,36 @@ STEP free_r11(struct emitter *e) {
     e->totals_saved = true;
 }
 
-STEP regain_totals(struct emitter *e) {
+STEP regain_registers(struct emitter *e) {
+    if (is_stolen(X86_R8) && !emitting.has_base) {
+        e->p = load(e->p, X86_R8, THREAD(anchor.base));
+        emitting.has_base = true;
+        take_scratch(e, X86_R8);
+    }
     if (e->totals_saved)
         e->p = load(e->p, X86_R11, THREAD(totals));
     e->totals_saved = false;
     take_scratch(e, X86_R11);
 }
 
+/* r8 comes last, as the others are reached through it. */
 static void load_stolen(struct emitter *e, unsigned wanted) {
+    wanted &= emitting.stolen;
     if (wanted & STOLEN_BIT(X86_R11))
         free_r11(e);
-    for (unsigned missing = wanted & ~e->loaded; missing; missing &= missing - 1) {
-        unsigned reg = X86_R9 + __builtin_ctz(missing);
-        e->p = load(e->p, reg, home_of(reg));
-    }
+    for (unsigned reg = X86_R11; reg >= X86_R8; reg--)
+        if (wanted & ~e->loaded & STOLEN_BIT(reg))
+            e->p = load(e->p, reg, home_of(reg));
     e->loaded |= wanted;
+    emitting.has_base &= !(wanted & STOLEN_BIT(X86_R8));
 }
 
 static void store_stolen(struct emitter *e, unsigned written) {
+    written &= emitting.stolen;
     e->loaded |= written;
+    emitting.has_base &= !(written & STOLEN_BIT(X86_R8));
     for (; written; written &= written - 1) {
-        unsigned reg = X86_R9 + __builtin_ctz(written);
+        unsigned reg = X86_R8 + __builtin_ctz(written);
         e->p = store(e->p, home_of(reg), reg);
     }
 }
@@ -204,7 +213,7 @@ static void watch_store(struct emitter *e, const struct isa_instruction *instruc
                         unsigned index) {
     if (!e->plan->traced)
         destroy_flags(e, instruction->live_flags);
-    regain_totals(e);
+    regain_registers(e);
     e->p = probe_watched_store(e->p, e->code, e->plan, instruction, index);
     take_scratch(e, X86_R9);
     take_scratch(e, X86_R10);
@@ -280,7 +289,7 @@ static void emit_readdressed(struct emitter *e, const struct isa_instruction *in
     }
     /* Beside its address, no instruction names more than two general registers. */
     unsigned named = shape->stolen_named;
-    unsigned base = X86_R9 + __builtin_ctz(~named);
+    unsigned base = X86_R8 + __builtin_ctz(~(named | STOLEN_BIT(X86_R8)));
     if (base == X86_R11 || named & STOLEN_BIT(X86_R11))
         free_r11(e);
     if (base != X86_R9)
@@ -318,14 +327,14 @@ static void load_target(struct emitter *e, const struct isa_instruction *instruc
     const struct shape *shape = shape_of(instruction->traits);
     if (shape->first_register == X86_NO_REGISTER) {
         compute_address(e, instruction, &shape->operand);
-        regain_totals(e);
+        regain_registers(e);
         e->p = load(e->p, X86_R9, at(X86_R9, 0));
     } else if (is_stolen(shape->first_register)) {
         e->p = load(e->p, X86_R9, home_of(shape->first_register));
     } else {
         e->p = move(e->p, X86_R9, shape->first_register);
     }
-    regain_totals(e);
+    regain_registers(e);
 }
 
 static void push_return_address(struct emitter *e, uint64_t address) {
@@ -370,7 +379,7 @@ static void emit_transfer(struct emitter *e, const struct isa_block *block,
         destroy_flags(e, true);
     if (ending == ISA_END_INDIRECT_JUMP || ending == ISA_END_INDIRECT_CALL)
         load_target(e, instruction);
-    regain_totals(e);
+    regain_registers(e);
     mark_state(e, mark);
     if (ending == ISA_END_CALL || ending == ISA_END_INDIRECT_CALL)
         push_return_address(e, block->next);
@@ -449,8 +458,8 @@ static void fetch_later_lines(struct emitter *e, const struct isa_block *block) 
     }
 }
 
-enum isa_flags isa_entry_flags(const struct isa_block *block, const struct isa_block_plan *plan,
-                               enum isa_flags incoming) {
+static enum isa_flags entry_flags(const struct isa_block *block, const struct isa_block_plan *plan,
+                                  enum isa_flags incoming) {
     /* Checked code may be replaced by code that does need them. */
     if (plan->checked)
         return ISA_FLAGS_SAVED;
@@ -461,6 +470,12 @@ enum isa_flags isa_entry_flags(const struct isa_block *block, const struct isa_b
     if (plan->simulates || plan->polls || plan->second_increment)
         return ISA_FLAGS_SAVED;
     return incoming == ISA_FLAGS_SAVED ? ISA_FLAGS_SAVED : ISA_FLAGS_REAL;
+}
+
+void isa_plan_entry(const struct isa_block *block, const struct isa_block_plan *plan,
+                    enum isa_flags incoming, struct isa_translation *result) {
+    result->entry_flags = entry_flags(block, plan, incoming);
+    result->convention = plan->simulates ? X86_THROUGH_R8 : X86_THROUGH_GS;
 }
 
 /* The first instruction is at least as long as the jump that isa_divert_entry puts there. */
@@ -501,7 +516,7 @@ static uint8_t *leave_bare_frame(uint8_t *p) {
 
 static void emit_ending(struct emitter *e, const struct isa_block *block,
                         struct isa_translation *result) {
-    regain_totals(e);
+    regain_registers(e);
     if (e->plan->meter.stops && !e->plan->traced)
         e->p = probe_metered_return(e->p, e->plan);
     if (block->ending == ISA_END_BRANCH)
@@ -520,6 +535,7 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
                     struct isa_mark *marks) {
     struct emitter emitter = {.code = code, .plan = plan, .flags = result->entry_flags},
                    *e = &emitter;
+    begin_emitting(result->convention);
     result->entry = e->p = keep_in_line(code->hot, JUMP_SIZE);
     emit_entry(e, block);
     bool watches_accesses = plan->traced || plan->simulates;

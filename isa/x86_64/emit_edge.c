@@ -3,6 +3,7 @@
 #include "isa/x86_64/routines.h"
 
 struct routines routines;
+struct emitting emitting;
 
 extern const uint8_t x86_routines_start[], x86_routines_end[], x86_exit[], x86_resume_landing[],
     x86_access[], x86_masked_access[], x86_fetch[], x86_conditional[], x86_indirect[],
@@ -42,6 +43,12 @@ const void *isa_resume_landing(void) {
 
 const void *isa_tail_landing(enum isa_frames frames) {
     return routines.tail_landing[frames];
+}
+
+struct isa_edge isa_begin_edge(struct isa_code *code, enum isa_flags flags,
+                               const struct isa_translation *to) {
+    begin_emitting(to->convention);
+    return (struct isa_edge){code, flags, to->entry_flags};
 }
 
 const uint8_t *isa_emit_exit(struct isa_code *code, uint32_t exit) {

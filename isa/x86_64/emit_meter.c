@@ -2,7 +2,7 @@
  * a hook can be called with less ceremony than the slow paths of routines.S need. */
 #include "isa/x86_64/emit_meter.h"
 
-#include "isa/x86_64/shape.h"
+#include "isa/x86_64/routines.h"
 
 enum { BELOW = 2, NOT_BELOW = 3 };              /* conditions */
 enum { SUBTRACT_FROM = 0x29, SUBTRACT = 0x2b }; /* opcodes */
@@ -19,7 +19,9 @@ static uint8_t *begin_hook(uint8_t *p) {
     p = load(p, X86_RSP, THREAD(anchor.self));
     for (size_t i = 0; i < sizeof kept_from_hooks; i++)
         p = push(p, kept_from_hooks[i]);
-    return store(p, THREAD(totals), X86_R11);
+    p = store(p, THREAD(totals), X86_R11);
+    emitting.has_base = false; /* r8 may be an argument */
+    return p;
 }
 
 static uint8_t *end_hook(uint8_t *p, struct address hook) {
@@ -27,6 +29,7 @@ static uint8_t *end_hook(uint8_t *p, struct address hook) {
     p = memory_form(p, DWORD, 0xff, 2, hook); /* call */
     for (size_t i = sizeof kept_from_hooks; i--;)
         p = pop(p, kept_from_hooks[i]);
+    emitting.has_base = is_stolen(X86_R8);
     return pop(p, X86_RSP);
 }
 

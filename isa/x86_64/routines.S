@@ -32,6 +32,8 @@ routine x86_exit
     shl     eax, 11
     lea     ecx, [rcx + rax + FLAG_INTERRUPTS]
     mov     rax, gs:[THREAD_SELF]
+    cmp     byte ptr [rax + THREAD_CONVENTION], 0
+    cmovne  r8, [rax + THREAD_GENERAL + 8 * 8]
     .set    slot, THREAD_GENERAL + 8
     .irp    reg, -, rdx, rbx, -, rbp, rsi, rdi, r8, -, -, -, r12, r13, r14, r15
     .ifnc   \reg, -

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "isa/x86_64/assemble.h"
+#include "isa/x86_64/shape.h"
 
 struct routines {
     const uint8_t *exit, *resume_landing, *unmatched, *moved_bare;
@@ -34,10 +35,22 @@ enum {
     MARK_RAX_BORROWED = 1 << 3, /* or its rax is */
 };
 
+static inline void begin_emitting(enum x86_convention convention) {
+    bool has_base = convention == X86_THROUGH_R8;
+    emitting = (struct emitting){STOLEN_BIT(X86_R9) | STOLEN_BIT(X86_R10) | STOLEN_BIT(X86_R11) |
+                                     (has_base ? STOLEN_BIT(X86_R8) : 0),
+                                 has_base};
+}
+
+static inline bool is_stolen(unsigned reg) {
+    return may_be_stolen(reg) && emitting.stolen & STOLEN_BIT(reg);
+}
+
 /* Finishes a cold path: calls a routine on the probe stack, and goes back. */
 EMITTER call_slow_path(uint8_t *p, const uint8_t *routine, uint32_t site, const uint8_t *back) {
     p = store(p, THREAD(anchor.parked_sp), X86_RSP);
-    p = load(p, X86_RSP, THREAD(anchor.self));
+    p = emitting.has_base ? lea(p, X86_RSP, at(X86_R8, -THREAD_BASE))
+                          : load(p, X86_RSP, THREAD(anchor.self));
     p = call(push_constant(p, (int32_t)site), routine);
     return jump(pop(p, X86_RSP), back);
 }

@@ -68,7 +68,7 @@ static void describe_flags(struct shape *shape, const ZydisDecodedInstruction *i
 }
 
 static void use_register(struct shape *shape, unsigned reg, bool reads, bool writes) {
-    if (!is_stolen(reg))
+    if (!may_be_stolen(reg))
         return;
     shape->stolen_used |= STOLEN_BIT(reg);
     shape->stolen_read |= reads ? STOLEN_BIT(reg) : 0;
@@ -103,7 +103,7 @@ static void describe_register(struct shape *shape, const struct decoded *decoded
     unsigned reg = general_register(operand->reg.value);
     bool writes = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
     use_register(shape, reg, !surely_overwrites(&decoded->instruction, operand), writes);
-    shape->stolen_named |= is_stolen(reg) ? STOLEN_BIT(reg) : 0;
+    shape->stolen_named |= may_be_stolen(reg) ? STOLEN_BIT(reg) : 0;
     if (writes && reg < X86_NO_REGISTER &&
         (reg != X86_RSP || operand->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN ||
          !steps_stack(&decoded->instruction)))

@@ -19,11 +19,11 @@ enum {
     LIVE_ALL = 63
 };
 
-/* Generated code keeps r9 and r10 as scratch and r11 for the running totals. Compilers use these
- * three least. */
-#define STOLEN_BIT(reg) (1U << ((reg)-X86_R9))
-static inline bool is_stolen(unsigned reg) {
-    return reg >= X86_R9 && reg <= X86_R11;
+/* Generated code keeps r9 and r10 as scratch and r11 for the running totals, and some keeps r8 as a
+ * base. Compilers use these least. */
+#define STOLEN_BIT(reg) (1U << ((reg)-X86_R8))
+static inline bool may_be_stolen(unsigned reg) {
+    return reg >= X86_R8 && reg <= X86_R11;
 }
 
 enum segment { SEGMENT_FLAT, SEGMENT_FS, SEGMENT_GS };

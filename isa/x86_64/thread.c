@@ -15,6 +15,9 @@
 CHECK_OFFSET(isa_thread, anchor.parked_sp, THREAD_PARKED_SP);
 CHECK_OFFSET(isa_thread, anchor.self, THREAD_SELF);
 CHECK_OFFSET(isa_thread, anchor.rare_flags, THREAD_RARE_FLAGS);
+CHECK_OFFSET(isa_thread, anchor.convention, THREAD_CONVENTION);
+CHECK_OFFSET(isa_translation, entry, 0);
+CHECK_OFFSET(isa_translation, convention, TRANSLATION_CONVENTION);
 CHECK_OFFSET(isa_thread, registers.general, THREAD_GENERAL);
 CHECK_OFFSET(isa_thread, registers.flags, THREAD_FLAGS);
 CHECK_OFFSET(isa_thread, registers.saved_flags, THREAD_SAVED_FLAGS);
@@ -55,6 +58,7 @@ _Static_assert(ISA_EXIT_RESUME == EXIT_RESUME, "resume exit");
 void isa_thread_init(struct isa_thread *thread) {
     thread->anchor.self = thread;
     thread->registers.field_guards = ISA_FIELD_GUARDS;
+    thread->anchor.base = (char *)thread + THREAD_BASE;
     thread->interrupted = 0;
 }
 

@@ -7,7 +7,7 @@ jumps with many targets, and faults whose handler folds the whole context into t
 import random
 
 FREE = ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "r8", "r9", "r10", "r11", "r12", "r13"]
-FAVOURED = FREE + ["r9", "r10", "r11"] * 2
+FAVOURED = FREE + ["r8", "r9", "r10", "r11"] * 2
 CONDITIONS = ["z", "nz", "c", "nc", "s", "ns", "l", "ge", "le", "g", "be", "a", "o", "no", "p"]
 FUNCTIONS, BLOCKS, ROUNDS, ARENA = 12, 10, 300, 1 << 22
 
