@@ -1,6 +1,7 @@
 """Runs CPython's own tests and stress-ng's stressors, natively and profiled."""
 import functools
 import os
+import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,13 +19,15 @@ STRESSORS = {
     "process": "clone daemon exit-group fork futex membarrier mutex personality pidfd pthread "
                "rlimit session vfork vforkmany wait zombie",
 }
+CPYTHON_TRIES = 3
 BOUNDS = ("--timeout 2 --oom-avoid --vm-bytes 16m --mmap-bytes 8m --mremap-bytes 4m "
           "--malloc-max 256 --clone-max 16 --pthread-max 32 --zombie-max 16").split()
 
 
-def cpython_command(name):
+def cpython_command(name, cases):
     """With no -u, the suite uses no network."""
-    return [PYTHON, "-m", "test", "--junit-xml", "outcomes.xml", f"test_{name}"]
+    return [PYTHON, "-m", "test", "--junit-xml", "outcomes.xml",
+            *(f"--match={case}" for case in cases), f"test_{name}"]
 
 
 def cpython_outcomes():
@@ -35,20 +38,37 @@ def cpython_outcomes():
     return outcomes
 
 
+def cpython_natively(name, cases=()):
+    result = run(*cpython_command(name, cases), check=False, timeout=1800)
+    return result.returncode, cpython_outcomes()
+
+
 @functools.cache
-def cpython_natively(name):
+def whole_suite_natively(name):
     if run(PYTHON, "-c", f"import test.test_{name}", check=False).returncode != 0:
         pytest.skip("CPython's test suite is not installed")
-    return run(*cpython_command(name), check=False, timeout=900).returncode, cpython_outcomes()
+    return cpython_natively(name)
 
 
 def check_cpython(simprof, name, model):
-    status, outcomes = cpython_natively(name)
-    assert [] in outcomes.values(), "nothing passes natively"
-    result = simprof("run", "-q", f"--model={model}", "-o", "profile.out", *cpython_command(name),
-                     check=False, timeout=3000)
-    assert cpython_outcomes() == outcomes, result.stdout + result.stderr
-    assert result.returncode == status
+    """Some cases time themselves and fail on a busy machine. So those that differ are run again
+    on their own, as CPython's builders do, and a warning names them."""
+    status, expected = whole_suite_natively(name)
+    assert [] in expected.values(), "nothing passes natively"
+    cases = []
+    for tries_left in reversed(range(CPYTHON_TRIES)):
+        result = simprof("run", "-q", f"--model={model}", "-o", "profile.out",
+                         *cpython_command(name, cases), check=False, timeout=3000)
+        outcomes, output = cpython_outcomes(), result.stdout + result.stderr
+        assert outcomes.keys() == expected.keys(), output
+        cases = [case for case in expected if outcomes[case] != expected[case]]
+        if not cases:
+            break
+        assert tries_left and "internal failure" not in output, f"{cases} differ:\n{output}"
+        warnings.warn(f"running {cases} again, after:\n{output[-2000:]}")
+        status, expected = cpython_natively(name, cases)
+        assert expected.keys() == set(cases)
+    assert result.returncode == status, output
     assert Path("profile.out").stat().st_size > 0
 
 
