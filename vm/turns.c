@@ -74,7 +74,7 @@ static uint32_t next_in_circle(void) {
     uint32_t last = LOAD(family->last_holder);
     for (uint32_t step = 0; step < FAMILY_SEATS; step++) {
         uint32_t seat = (last + step) % FAMILY_SEATS + 1;
-        if (LOAD(family->seats[seat].state) == READY)
+        if (LOAD(family->seats[seat].state) == READY && LOAD(family->seats[seat].pid))
             return seat;
     }
     return 0;

@@ -1,6 +1,7 @@
 """--repeatable with several processes: they take turns, and know each other by the same pids."""
 import errno
 import os
+import select
 import subprocess
 from pathlib import Path
 
@@ -154,3 +155,32 @@ def test_more_processes_than_seats():
 def test_threads_get_a_notice():
     script = "import threading; threading.Thread().start()"
     assert run(*repeatably(PYTHON, "-ISc", script)).stderr.count("starts threads") == 1
+
+
+def test_job_control_on_a_terminal():
+    terminal, far_end = os.openpty()
+    command = [need("setsid"), "--ctty", *repeatably("-q", need("bash"), "--norc", "-i")]
+    seen = b""
+
+    def expect(text, keys):
+        nonlocal seen
+        os.write(terminal, keys)
+        while text not in seen:
+            assert select.select([terminal], [], [], 60)[0], seen
+            seen += os.read(terminal, 4096)
+        seen = seen.partition(text)[2]
+
+    with subprocess.Popen(list(map(str, command)), stdin=far_end, stdout=far_end, stderr=far_end,
+                          env={"PATH": os.defpath, "TERM": "dumb", "HISTFILE": ""}) as shell:
+        try:
+            expect(b"status 0", b"PS1='status $? '\n")
+            expect(b"TWO", b"sh -c 'echo two | tr a-z A-Z; exec sed y/ehrt/EHRT/'\n")
+            expect(b"status 148", b"\x1a")
+            expect(b"exec sed", b"fg\n")
+            expect(b"THREE", b"three\n")
+            expect(b"status 130", b"\x03")
+            os.write(terminal, b"exit 3\n")
+            assert shell.wait(60) == 3
+        finally:
+            os.close(terminal)
+            os.close(far_end)
