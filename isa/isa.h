@@ -265,6 +265,7 @@ struct isa_translation {
     struct isa_jump exits[2];
     uint8_t entry_flags, exit_flags; /* enum isa_flags */
     uint8_t convention;              /* the same in all blocks that are linked together */
+    bool is_fixed; /* it is hot, and has no room at its entry for isa_divert_entry's jump */
 };
 
 /* Copies the routines and constants that generated code shares to the start of the cache. */

@@ -9,7 +9,7 @@ struct vm_place {
 };
 
 /* The tool may have a block translated in several ways, and numbers them below this. */
-enum { VM_VARIANTS = 5 };
+enum { VM_VARIANTS = 4 };
 /* Added to one of those for a block of a single instruction, which the tool must have traced. */
 enum { VM_STEPPED = 1 << 7 };
 
@@ -37,7 +37,13 @@ struct vm_block {
     struct isa_translation code;
     const struct isa_traits *last;
     void *tool_data;
-    const uint8_t *prologue, *past_prologue, *stale_stub;
+    union {
+        struct {
+            const uint8_t *prologue, *past_prologue;
+        };
+        struct vm_block *followers[2]; /* of a traced block, as last seen at each exit */
+    };
+    const uint8_t *stale_stub;
     struct indirect_site *site;
     struct vm_block *original; /* the first translation of this address, if this replaced it */
     uint8_t entry_bytes[8];    /* while diverted */

@@ -264,7 +264,7 @@ void cache_divert_range(uint64_t start, uint64_t end) {
             name = block->page_next;
             if (block->address >= end || block->address + block->size <= start)
                 continue;
-            if (code_is_full()) {
+            if (code_is_full() || block->code.is_fixed) {
                 cache_flush(vm_current_thread());
                 return;
             }

@@ -40,8 +40,19 @@ static struct vm_block *arrive(struct vm_thread *thread, const struct vm_transfe
 
 /* These return the block that comes next, if they know it. */
 
+static struct vm_block *after_traced(struct vm_thread *thread, struct vm_block **follower,
+                                     uint64_t address, unsigned variant) {
+    struct vm_block *to = __atomic_load_n(follower, __ATOMIC_ACQUIRE);
+    if (to && to->address == address && !to->diverted)
+        return to;
+    to = link_find(thread, address, variant);
+    if (thread->generation == cache.generation)
+        __atomic_store_n(follower, to, __ATOMIC_RELEASE);
+    return to;
+}
+
 static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
-    const struct vm_block *block = cache_exit_owner(exit);
+    struct vm_block *block = cache_exit_owner(exit);
     struct vm_transfer transfer;
     vm_describe_transfer(&transfer, block, exit & EXIT_KIND_MASK, thread->cpu.target);
     isa_recover_flags(&thread->cpu, block->code.exit_flags);
@@ -58,6 +69,10 @@ static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
     }
     unsigned variant = block->variant;
     bool can_link = vm_can_be_linked(block, &transfer);
+    if (block->traced && !is_out_of_date)
+        return arrive(thread, &transfer,
+                      after_traced(thread, &block->followers[exit & EXIT_KIND_MASK],
+                                   transfer.target, variant));
     if (is_out_of_date)
         link_undo_branch(thread, block->address);
     return arrive(thread, &transfer,

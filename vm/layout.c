@@ -56,7 +56,7 @@ static uint64_t heat_at(const struct layout *layout, uint64_t address) {
 }
 
 static bool is_due(const struct layout *layout, const struct vm_block *block, uint64_t heat) {
-    return block && block->layout != layout->number &&
+    return block && block->layout != layout->number && !block->code.is_fixed &&
            tool_block_heat(layout->thread, block) >= heat;
 }
 

@@ -83,6 +83,8 @@ static const uint8_t *emit_step(struct isa_edge *edge, const uint8_t *start, uin
                                 const struct vm_edge_plan *plan, struct vm_block *to) {
     if (plan->meter.starts)
         isa_emit_meter_start(edge, plan->meter.words);
+    if (plan->meter.entry_site && plan->frames == ISA_FRAMES_BARE) /* it knows no tail calls */
+        isa_emit_enter_hook(edge, true, plan->meter.entry_site);
     if (to->address >> LINE_SHIFT != (after_branch - 1) >> LINE_SHIFT)
         emit_fetch(edge, plan, to);
     if (cache.code.hot == start && to->code.entry && !(edge->wanted & ~edge->flags))

@@ -219,12 +219,17 @@ EMITTER keep_in_line(uint8_t *p, unsigned size) {
     return left < size ? nop(p, left) : p;
 }
 
-/* Both destroy r10. Unlike pushf and popf they are fast, and need no stack. */
-EMITTER save_flags(uint8_t *p) {
-    p = move(p, X86_R10, X86_RAX);
+/* Unlike pushf and popf these are fast, and need no stack. They destroy r10 if no other is named.
+ */
+EMITTER save_flags_through(uint8_t *p, unsigned scratch) {
+    p = move(p, scratch, X86_RAX);
     p = put(p, 0xc0900f9f, 4); /* lahf; seto al */
     p = memory_form(p, DWORD, 0x89, X86_RAX, THREAD(registers.saved_flags));
-    return move(p, X86_RAX, X86_R10);
+    return move(p, X86_RAX, scratch);
+}
+
+EMITTER save_flags(uint8_t *p) {
+    return save_flags_through(p, X86_R10);
 }
 
 EMITTER restore_flags(uint8_t *p) {

@@ -375,10 +375,18 @@ static void emit_conditional(struct emitter *e, const struct isa_instruction *in
 static void emit_transfer(struct emitter *e, const struct isa_block *block,
                           const struct isa_instruction *instruction, struct isa_mark *mark) {
     enum isa_ending ending = instruction->traits->ending;
-    if (ending >= ISA_END_INDIRECT_JUMP && !e->plan->traced)
-        destroy_flags(e, true);
-    if (ending == ISA_END_INDIRECT_JUMP || ending == ISA_END_INDIRECT_CALL)
-        load_target(e, instruction);
+    bool is_indirect = ending == ISA_END_INDIRECT_JUMP || ending == ISA_END_INDIRECT_CALL;
+    bool saves_flags = ending >= ISA_END_INDIRECT_JUMP && !e->plan->traced;
+    if (is_indirect && saves_flags && e->flags == ISA_FLAGS_REAL &&
+        shape_of(instruction->traits)->first_register == X86_RAX) {
+        e->p = save_flags_through(e->p, X86_R9); /* which leaves the target there */
+        e->flags = ISA_FLAGS_SAVED;
+    } else {
+        if (saves_flags)
+            destroy_flags(e, true);
+        if (is_indirect)
+            load_target(e, instruction);
+    }
     regain_registers(e);
     mark_state(e, mark);
     if (ending == ISA_END_CALL || ending == ISA_END_INDIRECT_CALL)
@@ -536,8 +544,11 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
     struct emitter emitter = {.code = code, .plan = plan, .flags = result->entry_flags},
                    *e = &emitter;
     begin_emitting(result->convention);
-    result->entry = e->p = keep_in_line(code->hot, JUMP_SIZE);
-    emit_entry(e, block);
+    result->is_fixed =
+        plan->is_hot && !plan->checked && !plan->polls && !plan->counts && !plan->simulates;
+    result->entry = e->p = result->is_fixed ? code->hot : keep_in_line(code->hot, JUMP_SIZE);
+    if (!result->is_fixed)
+        emit_entry(e, block);
     bool watches_accesses = plan->traced || plan->simulates;
     for (unsigned i = 0; i < block->count; i++) {
         const struct isa_instruction *instruction = &block->instructions[i];

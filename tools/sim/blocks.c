@@ -228,8 +228,7 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     if (sim.settings->is_valgrind)
         plan->first_increment = valgrind_describe(decoded, described);
     plan->meter = (struct isa_meter_plan){0};
-    bool is_folded = sim.follows_python && variant != VARIANT_BARE &&
-                     python_plan_block(block, decoded, &plan->meter);
+    bool is_folded = sim.follows_python && python_plan_block(block, decoded, &plan->meter);
     block->id = intern((struct record_block){.address = block->address,
                                              .module = block->module,
                                              .instruction_count = decoded->count,
@@ -276,10 +275,9 @@ void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *t
     *plan = (struct vm_edge_plan){.frames = ISA_FRAMES_BARE};
     if (variant_of(to) >= VARIANT_UNCOUNTED)
         plan->floor = offsetof(struct record_bank, floor);
-    if (variant_of(to) == VARIANT_BARE)
-        return;
-    plan->frames = sim.frames;
-    if (sim.frames != ISA_FRAMES_BARE &&
+    if (variant_of(to) != VARIANT_BARE)
+        plan->frames = sim.frames;
+    if (plan->frames != ISA_FRAMES_BARE &&
         (vm_is_call(transfer) || vm_may_be_tail_call(transfer, to))) {
         struct vm_place site = transfer->site, function = {to->address, to->module};
         if (sim.follows_python && python_is_folded(site))

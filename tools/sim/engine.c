@@ -34,11 +34,19 @@ void tool_enter_block(struct vm_thread *thread, const struct vm_block *block) {
     uint64_t line = block->address >> LINE_SHIFT;
 
     self->access_count = self->fetch_miss_count = 0;
-    if (sim.follows_python && self->regions.variant != VARIANT_BARE)
+    if (sim.follows_python)
         python_enter_block(self, block);
     if (has_probes(self->regions.variant) && !sim.has_valgrind_models &&
         !code_is_present(&thread->cpu.filters.code, line))
         simulate_fetch(self, line, first_fetch_site(block->id));
+}
+
+/* The first access of this instruction or a later one. */
+static const struct traced_access *access_at(const struct traced_block *traced, unsigned index) {
+    const struct traced_access *access = traced->accesses;
+    while (access < traced->accesses + traced->access_count && access->instruction < index)
+        access++;
+    return access;
 }
 
 /* All that the probes of a fast block do, up to and including this instruction. */
@@ -53,14 +61,16 @@ static void replay(struct sim_thread *self, const struct vm_block *block, unsign
     cpu->totals[1] += second_increment;
     for (unsigned i = 0; i < traced->fetch_count; i++)
         simulate_fetch(self, traced->fetches[i].line, traced->fetches[i].site);
-    for (unsigned i = 0; i < traced->access_count && traced->accesses[i].instruction <= last; i++) {
-        const struct traced_access *access = &traced->accesses[i];
-        if (watched && (unsigned)__builtin_ctzll(watched) == access->instruction)
-            watched = python_replay_store(self, watched, traced->first_increment, second_increment);
-        simulate_access(self, cpu->addresses[access->slot], access);
-    }
-    while (watched && (unsigned)__builtin_ctzll(watched) <= last)
+    const struct traced_access *access = traced->accesses;
+    while (watched && (unsigned)__builtin_ctzll(watched) <= last) {
+        const struct traced_access *store = access_at(traced, __builtin_ctzll(watched));
+        simulate_accesses(self, access, store);
+        access = store;
         watched = python_replay_store(self, watched, traced->first_increment, second_increment);
+    }
+    simulate_accesses(self, access,
+                      last < block->count ? access_at(traced, last + 1)
+                                          : traced->accesses + traced->access_count);
 }
 
 /* Replaces the block's standing cost, which replay has charged, by what the core model says. */

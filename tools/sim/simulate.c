@@ -227,20 +227,35 @@ static inline bool note_access(struct sim_thread *self, uint64_t address, unsign
     return true;
 }
 
-void simulate_access(struct sim_thread *self, uint64_t address,
-                     const struct traced_access *access) {
+OUT_OF_LINE struct outcome access_slowly(struct sim_thread *self, uint64_t address,
+                                         const struct traced_access *access) {
     uint32_t site = access->site;
-    uint64_t line = address >> LINE_SHIFT;
-    bool is_quiet = access->is_covered || (l1_is_filtered(&self->vm->cpu.filters.data, line) &&
-                                           (address + access->size - 1) >> LINE_SHIFT == line);
-    struct outcome outcome = {0};
-    if (!is_quiet && access->lane_size)
-        outcome = touch_lanes(self, &self->vm->cpu.addresses[access->slot],
-                              isa_lanes(access->size, access->lane_size), site);
-    else if (!is_quiet)
-        outcome = touch(self, address, access->size, site);
+    struct outcome outcome = access->lane_size
+                                 ? touch_lanes(self, &self->vm->cpu.addresses[access->slot],
+                                               isa_lanes(access->size, access->lane_size), site)
+                                 : touch(self, address, access->size, site);
     charge_miss(self, site, outcome, MISS_READ + site_writes(site), address);
-    note_access(self, address, access->size, site_writes(site), access->instruction, outcome);
+    return outcome;
+}
+
+_Static_assert(MAX_TIMED_ACCESSES >= ISA_MAX_BLOCK * ISA_MAX_ACCESSES, "a block's own always fit");
+
+void simulate_accesses(struct sim_thread *self, const struct traced_access *access,
+                       const struct traced_access *end) {
+    const struct isa_thread *cpu = &self->vm->cpu;
+    struct core_access *noted = &self->accesses[self->access_count];
+    self->access_count += end - access;
+    for (; access < end; access++, noted++) {
+        uint64_t address = cpu->addresses[access->slot], line = address >> LINE_SHIFT;
+        bool is_quiet = access->is_covered | (l1_is_filtered(&cpu->filters.data, line) &
+                                              ((address + access->size - 1) >> LINE_SHIFT == line));
+        *noted = (struct core_access){.address = address,
+                                      .size = access->size,
+                                      .instruction = access->instruction,
+                                      .is_write = site_writes(access->site)};
+        if (!is_quiet)
+            noted->outcome = access_slowly(self, address, access);
+    }
 }
 
 static struct cell_row last_row_of(const struct vm_block *block) {

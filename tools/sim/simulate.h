@@ -7,7 +7,8 @@ void simulate_init(struct sim_thread *self);
 
 /* While a block is timed, these leave its cycles to the core model and note what that needs. */
 void simulate_fetch(struct sim_thread *self, uint64_t line, uint32_t site);
-void simulate_access(struct sim_thread *self, uint64_t address, const struct traced_access *access);
+void simulate_accesses(struct sim_thread *self, const struct traced_access *access,
+                       const struct traced_access *end);
 /* For a block that has just ended with such an instruction. The first also counts its elements. */
 void simulate_string(struct sim_thread *self, const struct vm_block *block);
 void simulate_gather(struct sim_thread *self, const struct vm_block *block);

@@ -26,6 +26,7 @@ bool tool_thread_created(struct vm_thread *thread, bool is_new) {
     if (!is_new && sim.settings->separate_threads && number == RECORD_MAX_BANKS)
         tool_notice("a process had too many threads to keep them all apart");
     switches_thread_created(self);
+    python_thread_created(self);
     if (!is_new)
         return !sim.settings->separate_threads || number == RECORD_MAX_BANKS;
     if (number == RECORD_MAX_BANKS) {

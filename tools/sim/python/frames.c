@@ -9,10 +9,11 @@
 #include "tools/sim/python/code.h"
 #include "tools/sim/python/owner.h"
 #include "tools/sim/python/python.h"
+#include "tools/sim/regions/regions.h"
 
 #define HOT static inline __attribute__((always_inline))
 
-enum entry { ENTRY_NONE, ENTRY_GLUE, ENTRY_EVALUATION, ENTRY_FREE_CODE };
+enum entry { ENTRY_NONE, ENTRY_GLUE, ENTRY_EVALUATION, ENTRY_UNSEEN_EVALUATION, ENTRY_FREE_CODE };
 
 HOT struct python_thread *python_of(struct isa_thread *cpu) {
     return &sim_thread(cpu)->python;
@@ -178,6 +179,14 @@ static bool is_outermost(uint64_t guest_frame) {
            (layout->frame_is_entry && bytes[layout->frame_is_entry]);
 }
 
+/* As after instrumentation has come on. All the guest's frames then go on the stack together. */
+static bool lacks_evaluation(struct isa_thread *cpu) {
+    const struct bank_frame *frame = bank_of(cpu)->top;
+    while (is_python(frame))
+        frame++;
+    return frame == bank_of(cpu)->base;
+}
+
 /* Any change of frame but a plain call or return. An exception can pop many frames at once, and the
  * caller may be a shim. If no frame is known at all, the thread has switched to another greenlet,
  * whose calls were counted when they were made. */
@@ -195,7 +204,7 @@ static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t 
             activate(cpu, frame, code, code_run_at(code, position));
         if (code && !is_known)
             missing[count++] = frame;
-        if (is_known || is_outermost(frame))
+        if (is_known || (is_outermost(frame) && !lacks_evaluation(cpu)))
             break;
     }
     if (count && !is_known) {
@@ -277,16 +286,23 @@ static bool is_nested_evaluation(struct isa_thread *cpu) {
            bank_of(cpu)->functions[function].open_calls > 1;
 }
 
+static void note_thread_state(struct python_thread *python, uint64_t thread_state) {
+    python->had_many_states |= python->thread_state && python->thread_state != thread_state;
+    python->thread_state = thread_state;
+}
+
 /* The dispatcher may repeat this for one call. */
 static void start_evaluation(struct isa_thread *cpu, uint64_t thread_state, uint64_t guest_frame) {
     struct python_thread *python = python_of(cpu);
     const struct bank_frame *top = bank_of(cpu)->top;
     if (is_python(top))
         return;
-    if (thread_state != python->thread_state && is_nested_evaluation(cpu) &&
+    bool may_be_nested =
+        python->has_started_again && (python->thread_state || python->had_many_states);
+    if (thread_state != python->thread_state && (may_be_nested || is_nested_evaluation(cpu)) &&
         python->outer_count < PYTHON_THREAD_STATES)
         python->outer[python->outer_count++] = (struct outer_state){python->thread_state, top};
-    python->thread_state = thread_state;
+    note_thread_state(python, thread_state);
     struct python_code *code = shown_code(guest_frame);
     if (code) {
         charge(cpu);
@@ -307,6 +323,10 @@ static void on_enter(struct isa_thread *cpu, uint64_t first, uint64_t second, ui
         code_forget(first);
         return;
     }
+    if (entry == ENTRY_UNSEEN_EVALUATION) {
+        note_thread_state(python_of(cpu), first);
+        return;
+    }
     if (!cpu->meter.is_running) {
         switch_meter(cpu, true);
         on_below_floor(cpu);
@@ -321,6 +341,25 @@ void python_thread_init(struct sim_thread *self) {
                                  owner_find_arc, on_below_floor, on_evaluation_end};
 }
 
+void python_thread_created(struct sim_thread *self) {
+    struct python_thread *python = &self->python;
+    python->thread_state = python->outer_count = 0;
+    python->has_started_again = python->had_many_states = false;
+}
+
+void python_start_again(struct sim_thread *self) {
+    struct isa_thread *cpu = &self->vm->cpu;
+    struct python_thread *python = &self->python;
+    switch_meter(cpu, false);
+    python_settle(self);
+    cpu->meter.watch = (struct isa_watch){0};
+    cpu->meter.floor = python->current = NULL;
+    python->outer_count = 0;
+    python->has_started_again = true;
+    if (python->had_many_states) /* the last one seen may have ended, and been freed */
+        python->thread_state = 0;
+}
+
 /* Planning */
 
 static bool is_folded_block(uint32_t id) {
@@ -330,10 +369,12 @@ static bool is_folded_block(uint32_t id) {
 static enum entry entry_of(const struct vm_block *block) {
     if (block->module != interpreter.module)
         return ENTRY_NONE;
-    return block->address == interpreter.evaluate               ? ENTRY_EVALUATION
-           : block->address == interpreter.free_code            ? ENTRY_FREE_CODE
-           : block->function_size && is_folded_block(block->id) ? ENTRY_GLUE
-                                                                : ENTRY_NONE;
+    bool is_bare = variant_of(block) == VARIANT_BARE;
+    if (block->address == interpreter.evaluate)
+        return is_bare ? ENTRY_UNSEEN_EVALUATION : ENTRY_EVALUATION;
+    if (block->address == interpreter.free_code)
+        return ENTRY_FREE_CODE;
+    return !is_bare && block->function_size && is_folded_block(block->id) ? ENTRY_GLUE : ENTRY_NONE;
 }
 
 bool python_plan_block(const struct vm_block *block, const struct isa_block *decoded,
@@ -343,6 +384,8 @@ bool python_plan_block(const struct vm_block *block, const struct isa_block *dec
         return false;
     if (decoded->ending == ISA_END_JUMP || decoded->ending == ISA_END_BRANCH)
         interpreter_follow_jump(decoded->target, fold);
+    if (variant_of(block) == VARIANT_BARE)
+        return true;
     plan->stops = decoded->ending == ISA_END_RETURN;
     if (fold == FOLD_EVALUATION) {
         plan->calls_leave = plan->stops;
@@ -354,13 +397,15 @@ bool python_plan_block(const struct vm_block *block, const struct isa_block *dec
 
 void python_plan_edge(const struct vm_transfer *transfer, const struct vm_block *to,
                       struct vm_edge_plan *plan) {
-    bool from_folded = is_folded_block(transfer->from), to_folded = is_folded_block(to->id);
     enum entry entry = entry_of(to);
+    plan->meter.entry_site = entry;
+    plan->meter.always_enters = entry != ENTRY_GLUE;
+    if (variant_of(to) == VARIANT_BARE)
+        return;
+    bool from_folded = is_folded_block(transfer->from), to_folded = is_folded_block(to->id);
     plan->meter.words = simulates() ? PACKED_WORDS : 2;
     plan->meter.starts = to_folded && !from_folded;
     plan->meter.stops = from_folded && !to_folded;
-    plan->meter.entry_site = entry;
-    plan->meter.always_enters = entry != ENTRY_GLUE;
     if (plan->meter.stops && plan->arc)
         plan->arc = ISA_OWNERS_ARC;
 }
@@ -372,6 +417,8 @@ void python_enter_block(struct sim_thread *self, const struct vm_block *block) {
     enum entry entry = entry_of(block);
     if (entry)
         on_enter(cpu, isa_argument(&cpu->registers, 0), isa_argument(&cpu->registers, 1), entry);
+    if (variant_of(block) == VARIANT_BARE)
+        return;
     switch_meter(cpu, is_folded_block(block->id));
     if (cpu->meter.is_running && (const void *)self->bank->top > cpu->meter.floor)
         on_below_floor(cpu);

@@ -12,6 +12,9 @@
 
 /* Always. */
 void python_thread_init(struct sim_thread *self);
+void python_thread_created(struct sim_thread *self);
+/* As instrumentation goes off or on. The frames are found again when one of them next runs. */
+void python_start_again(struct sim_thread *self);
 
 /* Translation. The first returns whether the block is folded. */
 bool python_plan_block(const struct vm_block *block, const struct isa_block *decoded,

@@ -8,6 +8,8 @@ enum { PYTHON_ACTIVATIONS = 1 << 12, PYTHON_THREAD_STATES = 16 };
 struct python_thread {
     uint64_t thread_state; /* the guest's */
     struct activation *current;
+    bool has_started_again; /* so evaluations may be under way that the call stack lacks */
+    bool had_many_states;
 
     /* Those of other interpreters, which have called this one. */
     unsigned outer_count;

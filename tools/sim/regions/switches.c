@@ -1,6 +1,7 @@
 /* Moves a thread between the variants that count and those that do not. */
 #include "tools/sim/blocks.h"
 #include "tools/sim/call_stack.h"
+#include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/simulate.h"
 #include "tools/sim/valgrind/engine.h"
@@ -15,12 +16,12 @@ void switches_thread_created(struct sim_thread *self) {
 static unsigned wanted_variant(const struct sim_thread *self) {
     if (!__atomic_load_n(&sim.record->header.is_stopped, __ATOMIC_SEQ_CST))
         return self->regions.is_paused ? VARIANT_UNCOUNTED : 0;
-    /* Python's frames can be followed only from the moment that they are entered. */
-    return sim.follows_python ? VARIANT_FOLLOWED : VARIANT_BARE;
+    return VARIANT_BARE;
 }
 
 static void change_variant(struct sim_thread *self, unsigned wanted) {
     if (wanted == VARIANT_BARE || self->regions.variant == VARIANT_BARE) {
+        python_start_again(self);
         call_stack_close_all(self);
         self->binding.is_pending = false;
     }
