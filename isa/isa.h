@@ -78,6 +78,7 @@ struct isa_thread {
     struct isa_hooks hooks;
     uint64_t addresses[ISA_MAX_BLOCK * ISA_MAX_ACCESSES]; /* of a traced block's accesses */
     struct isa_meter meter;
+    struct isa_landings landings;
 };
 
 /* It is the bank's third word, so that whoever maps the bank can raise it. */
@@ -216,8 +217,12 @@ struct isa_code {
 };
 enum { ISA_CODE_RESERVE = 1 << 15 };
 
-/* How much a call frame records. */
-enum isa_frames { ISA_FRAMES_BARE, ISA_FRAMES_COUNT, ISA_FRAMES_FULL };
+/* How much a call records. The first makes no frame, and notes only where its return will land. */
+enum isa_frames { ISA_FRAMES_NONE, ISA_FRAMES_BARE, ISA_FRAMES_COUNT, ISA_FRAMES_FULL };
+
+static inline bool isa_frames_have_costs(enum isa_frames frames) {
+    return frames >= ISA_FRAMES_COUNT;
+}
 
 /* isa_run returns one of these, or the number that the vm gave to an exit. */
 enum {
@@ -316,7 +321,8 @@ void isa_emit_jump(struct isa_code *code, const uint8_t *to);
 /* A call enters its function through a prologue that all callers share. With no prologue yet, it
  * must be emitted next. Returns the jump that follows the return, and where the call can be aimed
  * anew until it first runs. */
-struct isa_jump isa_emit_call(struct isa_edge *edge, uint32_t arc, const uint8_t *prologue,
+struct isa_jump isa_emit_call(struct isa_edge *edge, enum isa_frames frames, uint32_t arc,
+                              const uint8_t *prologue, uint64_t return_address,
                               uint32_t landing_exit, uint8_t **aim);
 void isa_aim_call(uint8_t *aim, const uint8_t *prologue);
 /* Likewise for a jump to a function's entry. It goes on at `plain` if the stack pointer is not the
@@ -326,6 +332,10 @@ void isa_emit_tail_call(struct isa_edge *edge, enum isa_frames frames, uint32_t 
 void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function);
 /* Leaves if the top frame is below the word at this bank offset. */
 void isa_emit_depth_check(struct isa_edge *edge, uint32_t floor, uint32_t exit);
+
+/* For ISA_FRAMES_NONE. A return that finds a wrong landing, or none, takes ISA_EXIT_RETURN. */
+void isa_forget_landings(struct isa_thread *thread);
+void isa_note_call(struct isa_thread *thread);
 
 /* Landings for frames that C pushes. */
 const void *isa_resume_landing(void);

@@ -44,7 +44,7 @@ static void emit_prologue(struct vm_block *to, const struct vm_edge_plan *plan) 
     if (plan->floor)
         isa_emit_depth_check(&edge, plan->floor, poll_exit);
     to->past_prologue = cache.code.hot;
-    if (!to->polls && (!plan->floor || plan->frames != ISA_FRAMES_BARE))
+    if (!to->polls)
         isa_emit_poll(&edge, poll_exit);
     if (plan->meter.entry_site)
         isa_emit_enter_hook(&edge, plan->meter.always_enters, plan->meter.entry_site);
@@ -63,7 +63,7 @@ static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer
                                  const struct vm_edge_plan *plan, struct vm_block *to) {
     struct landing *landing = vm_allocate(sizeof *landing);
     *landing = (struct landing){.address = transfer->next, .variant = to->variant};
-    landing->jump = isa_emit_call(edge, plan->arc, to->prologue,
+    landing->jump = isa_emit_call(edge, plan->frames, plan->arc, to->prologue, transfer->next,
                                   cache_exit_number(landing, EXIT_LANDING), &landing->call);
     if (!to->prologue)
         emit_prologue(to, plan);
@@ -83,7 +83,7 @@ static const uint8_t *emit_step(struct isa_edge *edge, const uint8_t *start, uin
                                 const struct vm_edge_plan *plan, struct vm_block *to) {
     if (plan->meter.starts)
         isa_emit_meter_start(edge, plan->meter.words);
-    if (plan->meter.entry_site && plan->frames == ISA_FRAMES_BARE) /* it knows no tail calls */
+    if (plan->meter.entry_site && plan->frames == ISA_FRAMES_NONE) /* it knows no tail calls */
         isa_emit_enter_hook(edge, true, plan->meter.entry_site);
     if (to->address >> LINE_SHIFT != (after_branch - 1) >> LINE_SHIFT)
         emit_fetch(edge, plan, to);
@@ -102,7 +102,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
                            struct vm_block *to) {
     struct vm_edge_plan plan;
     tool_plan_edge(transfer, to, &plan);
-    bool is_tail_call = plan.frames != ISA_FRAMES_BARE && vm_may_be_tail_call(transfer, to);
+    bool is_tail_call = isa_frames_have_costs(plan.frames) && vm_may_be_tail_call(transfer, to);
     if (is_tail_call && !to->prologue)
         emit_prologue(to, &plan);
 

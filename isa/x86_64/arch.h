@@ -47,7 +47,8 @@ struct isa_anchor {
     struct isa_thread *self;
     uint8_t rare_flags; /* one that C needs clear may be set; asking with pushf is slow */
     uint8_t convention; /* of the code that runs */
-    void *base;         /* for r8 */
+    const void **top_landing;
+    void *base; /* for r8 */
 };
 
 struct isa_registers {
@@ -61,6 +62,13 @@ struct isa_registers {
     uint64_t string_start[3]; /* rcx, rsi and rdi before a rep instruction */
     uint64_t gather_base;
     uint8_t gather_indices[64], gather_mask[32];
+};
+
+/* Room for a ring of landings. It is the upper half of an aligned range, so that setting one bit
+ * wraps it, and the word above it stays when it is popped. */
+enum { X86_RING_SIZE = 1 << 18 };
+struct isa_landings {
+    uint8_t room[4 * X86_RING_SIZE + sizeof(void *)];
 };
 
 struct isa_fault_details {

@@ -203,6 +203,10 @@ EMITTER call(uint8_t *p, const uint8_t *to) {
     return put(p, 0xe8 | distance(p + JUMP_SIZE, to) << 8, JUMP_SIZE);
 }
 
+EMITTER ret(uint8_t *p) {
+    return put(p, 0xc3, 1);
+}
+
 EMITTER branch(uint8_t *p, unsigned condition, const uint8_t *to) {
     return put(p, 0x800f | condition << 8 | distance(p + BRANCH_SIZE, to) << 16, BRANCH_SIZE);
 }

@@ -510,18 +510,6 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
         e->p = nop(e->p, JUMP_SIZE);
 }
 
-/* The usual way through x86_leave_bare. */
-static uint8_t *leave_bare_frame(uint8_t *p) {
-    p = load(move(p, X86_R10, X86_RSP), X86_RSP, in_bank(0));
-    p = branch(compare(p, QWORD, at(X86_RSP, FRAME_RETURN_ADDRESS), X86_R9), IF_NOT_ZERO,
-               routines.unmatched);
-    p = poll_guard(p, routines.unmatched);
-    p = compare(lea(p, X86_R9, at(X86_R10, -8)), QWORD, at(X86_RSP, FRAME_STACK_POINTER), X86_R9);
-    p = branch(p, IF_NOT_ZERO, routines.moved_bare);
-    p = put(memory_form(p, QWORD, 0x83, ADD, in_bank(0)), FRAME_SIZE, 1);
-    return put(with_constant(p, QWORD, ADD, X86_RSP, FRAME_LANDING), 0xc3, 1); /* ret */
-}
-
 static void emit_ending(struct emitter *e, const struct isa_block *block,
                         struct isa_translation *result) {
     regain_registers(e);
@@ -530,9 +518,7 @@ static void emit_ending(struct emitter *e, const struct isa_block *block,
     if (block->ending == ISA_END_BRANCH)
         emit_conditional(e, &block->instructions[block->count - 1], result);
     else if (block->ending == ISA_END_RETURN && !e->plan->traced)
-        e->p = e->plan->is_hot && e->plan->frames == ISA_FRAMES_BARE
-                   ? leave_bare_frame(e->p)
-                   : jump(e->p, routines.leave[e->plan->frames]);
+        e->p = emit_return(e->p, e->plan);
     else
         emit_exit_jump(e, result, block->ending == ISA_END_JUMP || block->ending == ISA_END_CALL);
     result->exit_flags = e->flags;

@@ -272,6 +272,15 @@ x86_unmatched:
     mov     r10d, EXIT_RETURN
     jmp     .Lexit
 
+/* The ring's landing for a call that the dispatcher made. */
+routine x86_unknown_landing
+    mov     gs:[THREAD_LANDINGS_TOP], rsp
+    jmp     .Lunmatched
+
+routine x86_wrong_landing
+    mov     r10d, EXIT_RETURN
+    jmp     .Lexit
+
 /* The landing of a frame that no generated call made. */
 routine x86_resume_landing
     mov     r9, [rsp + FRAME_RETURN_ADDRESS - FRAME_ARC]

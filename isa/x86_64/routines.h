@@ -6,7 +6,8 @@
 
 struct routines {
     const uint8_t *exit, *resume_landing, *unmatched, *moved_bare;
-    const uint8_t *leave[3], *tail_landing[3]; /* by enum isa_frames */
+    const uint8_t *unknown_landing, *wrong_landing;
+    const uint8_t *leave[4], *tail_landing[4]; /* by enum isa_frames */
     const uint8_t *access, *masked_access, *fetch, *conditional, *indirect;
     const uint64_t *increments; /* see increment_index */
 };
@@ -72,3 +73,13 @@ static inline uint8_t *probe_fetch(uint8_t *p, struct isa_code *code, uint64_t l
 EMITTER poll_guard(uint8_t *p, const uint8_t *exit) {
     return branch(test(p, in_bank(ISA_GUARD_OFFSET), X86_R11), IF_NOT_ZERO, exit);
 }
+
+/* With r9. Destroys r10. */
+EMITTER compare_target(uint8_t *p, uint64_t target) {
+    if (fits_32((int64_t)target))
+        return with_constant(p, QWORD, CMP, X86_R9, (int32_t)target);
+    return register_form(move_constant(p, X86_R10, target), QWORD, 0x3b, X86_R9, X86_R10);
+}
+
+/* The guest has popped its return address into r9. */
+uint8_t *emit_return(uint8_t *p, const struct isa_block_plan *plan);

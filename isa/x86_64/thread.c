@@ -16,6 +16,7 @@ CHECK_OFFSET(isa_thread, anchor.parked_sp, THREAD_PARKED_SP);
 CHECK_OFFSET(isa_thread, anchor.self, THREAD_SELF);
 CHECK_OFFSET(isa_thread, anchor.rare_flags, THREAD_RARE_FLAGS);
 CHECK_OFFSET(isa_thread, anchor.convention, THREAD_CONVENTION);
+CHECK_OFFSET(isa_thread, anchor.top_landing, THREAD_LANDINGS_TOP);
 CHECK_OFFSET(isa_translation, entry, 0);
 CHECK_OFFSET(isa_translation, convention, TRANSLATION_CONVENTION);
 CHECK_OFFSET(isa_thread, registers.general, THREAD_GENERAL);

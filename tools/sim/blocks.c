@@ -219,6 +219,10 @@ static uint16_t base_ticks(unsigned instruction_count) {
     return simulates() ? core_guess_ticks(&sim.settings->cpu, instruction_count) : 0;
 }
 
+static enum isa_frames frames_of(const struct vm_block *block) {
+    return variant_of(block) == VARIANT_OFF ? ISA_FRAMES_NONE : sim.frames;
+}
+
 void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *decoded,
                      struct isa_block_plan *plan) {
     struct record_instruction described[ISA_MAX_BLOCK];
@@ -239,7 +243,7 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     plan->traced = block->variant == VARIANT_TRACED || block->variant & VM_STEPPED;
     plan->counts = !plan->traced;
     plan->simulates = !plan->traced && simulates();
-    plan->frames = sim.frames;
+    plan->frames = frames_of(block);
     plan->second_increment =
         (int32_t)(PACKED(CYCLES, entry->base_ticks) + PACKED(BI, vm_is_indirect(decoded->ending)));
     plan->counter = offsetof(struct record_bank, counters) +
@@ -248,7 +252,7 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     plan->reports_heat = false;
     if (variant >= VARIANT_UNCOUNTED)
         switches_plan_block(block, plan);
-    block->is_watched = sim.has_triggers && variant != VARIANT_BARE &&
+    block->is_watched = sim.has_triggers && variant != VARIANT_OFF &&
                         triggers_at((struct vm_place){block->address, block->module});
     if (sim.has_valgrind_models) {
         if (variant == VARIANT_TRACED)
@@ -272,12 +276,10 @@ uint64_t tool_block_heat(struct vm_thread *thread, const struct vm_block *block)
 
 void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *to,
                     struct vm_edge_plan *plan) {
-    *plan = (struct vm_edge_plan){.frames = ISA_FRAMES_BARE};
-    if (variant_of(to) >= VARIANT_UNCOUNTED)
+    *plan = (struct vm_edge_plan){.frames = frames_of(to)};
+    if (variant_of(to) == VARIANT_UNCOUNTED)
         plan->floor = offsetof(struct record_bank, floor);
-    if (variant_of(to) != VARIANT_BARE)
-        plan->frames = sim.frames;
-    if (plan->frames != ISA_FRAMES_BARE &&
+    if (isa_frames_have_costs(plan->frames) &&
         (vm_is_call(transfer) || vm_may_be_tail_call(transfer, to))) {
         struct vm_place site = transfer->site, function = {to->address, to->module};
         if (sim.follows_python && python_is_folded(site))

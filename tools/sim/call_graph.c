@@ -167,8 +167,9 @@ static bool follow_binding(struct sim_thread *self, const struct vm_transfer *tr
 void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
                  const struct vm_block *to) {
     struct sim_thread *self = sim_thread(thread);
-    if (self->regions.variant == VARIANT_BARE) {
-        switches_arrive_bare(self, transfer);
+    if (self->regions.variant == VARIANT_OFF) {
+        if (vm_is_call(transfer))
+            isa_note_call(&thread->cpu);
         return;
     }
     if (!transfer->taken ||
@@ -190,7 +191,9 @@ void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
 void tool_enter_handler(struct vm_thread *thread, struct vm_place interrupted,
                         struct vm_place handler, uint64_t return_address) {
     struct sim_thread *self = sim_thread(thread);
-    if (self->regions.variant != VARIANT_BARE)
+    if (self->regions.variant == VARIANT_OFF)
+        isa_note_call(&thread->cpu);
+    else
         call_stack_push(self, find_call(self, interrupted, handler), stack_pointer_of(self),
                         return_address);
 }

@@ -17,7 +17,7 @@ _Static_assert(sizeof(struct bank_frame) == sizeof(struct isa_frame), "frames");
 _Static_assert(offsetof(struct record_bank, guard) == ISA_GUARD_OFFSET, "guard");
 
 static bool tracks_costs(void) {
-    return sim.frames != ISA_FRAMES_BARE;
+    return isa_frames_have_costs(sim.frames);
 }
 
 static struct bank_function *function_of(struct record_bank *bank, const struct bank_frame *frame) {
@@ -105,21 +105,13 @@ void call_stack_pop(struct sim_thread *self) {
     bank->top++;
 }
 
-/* They name no function, so none may be left for code that expects one. */
-static void drop_bare_frames(struct sim_thread *self) {
-    if (self->regions.variant == VARIANT_BARE)
-        self->bank->top = self->bank->base;
-}
-
 void call_stack_close_all(struct sim_thread *self) {
-    drop_bare_frames(self);
     while (self->bank->top < self->bank->base)
         call_stack_pop(self);
 }
 
 void call_stack_age(struct sim_thread *self) {
     struct record_bank *bank = self->bank;
-    drop_bare_frames(self);
     if (bank->base - bank->top > RECORD_MAX_FRAMES) {
         tool_notice(
             "calls nested over two million deep were closed early; inclusive costs fall short");
@@ -162,7 +154,8 @@ void call_stack_copy(struct record_bank *to, const struct record_bank *from) {
 
 void tool_forget_code(struct vm_thread *thread) {
     struct record_bank *bank = sim_thread(thread)->bank;
-    drop_bare_frames(sim_thread(thread));
+    if (sim_thread(thread)->regions.variant == VARIANT_OFF)
+        isa_forget_landings(&thread->cpu);
     for (struct bank_frame *frame = bank->top; frame < bank->base; frame++)
         frame->landing = landing_for(frame);
 }

@@ -16,7 +16,7 @@ enum variant {
     VARIANT_TRACED, /* returns to C after each block, where the same is done plainly */
     /* The rest count nothing. */
     VARIANT_UNCOUNTED, /* keeps the models warm and the call stack right */
-    VARIANT_BARE,      /* keeps nothing */
+    VARIANT_OFF,       /* keeps nothing */
 };
 
 struct sim_process {

@@ -369,7 +369,7 @@ static bool is_folded_block(uint32_t id) {
 static enum entry entry_of(const struct vm_block *block) {
     if (block->module != interpreter.module)
         return ENTRY_NONE;
-    bool is_bare = variant_of(block) == VARIANT_BARE;
+    bool is_bare = variant_of(block) == VARIANT_OFF;
     if (block->address == interpreter.evaluate)
         return is_bare ? ENTRY_UNSEEN_EVALUATION : ENTRY_EVALUATION;
     if (block->address == interpreter.free_code)
@@ -384,7 +384,7 @@ bool python_plan_block(const struct vm_block *block, const struct isa_block *dec
         return false;
     if (decoded->ending == ISA_END_JUMP || decoded->ending == ISA_END_BRANCH)
         interpreter_follow_jump(decoded->target, fold);
-    if (variant_of(block) == VARIANT_BARE)
+    if (variant_of(block) == VARIANT_OFF)
         return true;
     plan->stops = decoded->ending == ISA_END_RETURN;
     if (fold == FOLD_EVALUATION) {
@@ -400,7 +400,7 @@ void python_plan_edge(const struct vm_transfer *transfer, const struct vm_block 
     enum entry entry = entry_of(to);
     plan->meter.entry_site = entry;
     plan->meter.always_enters = entry != ENTRY_GLUE;
-    if (variant_of(to) == VARIANT_BARE)
+    if (variant_of(to) == VARIANT_OFF)
         return;
     bool from_folded = is_folded_block(transfer->from), to_folded = is_folded_block(to->id);
     plan->meter.words = simulates() ? PACKED_WORDS : 2;
@@ -417,7 +417,7 @@ void python_enter_block(struct sim_thread *self, const struct vm_block *block) {
     enum entry entry = entry_of(block);
     if (entry)
         on_enter(cpu, isa_argument(&cpu->registers, 0), isa_argument(&cpu->registers, 1), entry);
-    if (variant_of(block) == VARIANT_BARE)
+    if (variant_of(block) == VARIANT_OFF)
         return;
     switch_meter(cpu, is_folded_block(block->id));
     if (cpu->meter.is_running && (const void *)self->bank->top > cpu->meter.floor)

@@ -21,7 +21,6 @@ void switches_instrument(struct sim_thread *self, bool on);
 void switches_plan_block(const struct vm_block *block, struct isa_block_plan *plan);
 bool switches_leave_block(struct sim_thread *self, const struct vm_block *block,
                           const struct vm_transfer *transfer);
-void switches_arrive_bare(struct sim_thread *self, const struct vm_transfer *transfer);
 
 static inline unsigned variant_of(const struct vm_block *block) {
     return block->variant & ~VM_STEPPED;

@@ -16,11 +16,11 @@ void switches_thread_created(struct sim_thread *self) {
 static unsigned wanted_variant(const struct sim_thread *self) {
     if (!__atomic_load_n(&sim.record->header.is_stopped, __ATOMIC_SEQ_CST))
         return self->regions.is_paused ? VARIANT_UNCOUNTED : 0;
-    return VARIANT_BARE;
+    return VARIANT_OFF;
 }
 
 static void change_variant(struct sim_thread *self, unsigned wanted) {
-    if (wanted == VARIANT_BARE || self->regions.variant == VARIANT_BARE) {
+    if (wanted == VARIANT_OFF || self->regions.variant == VARIANT_OFF) {
         python_start_again(self);
         call_stack_close_all(self);
         self->binding.is_pending = false;
@@ -70,7 +70,6 @@ void switches_plan_block(const struct vm_block *block, struct isa_block_plan *pl
     plan->reports_heat = !plan->traced && !block->layout;
     plan->counter = offsetof(struct record_bank, heat) + block->id * sizeof(uint64_t);
     plan->simulates &= has_probes(variant);
-    plan->frames = variant == VARIANT_BARE ? ISA_FRAMES_BARE : sim.frames;
     plan->first_increment = plan->second_increment = 0;
     plan->correction = offsetof(struct record_bank, counters[1]); /* the spare block's */
 }
@@ -92,16 +91,4 @@ bool switches_leave_block(struct sim_thread *self, const struct vm_block *block,
     if (block->ending == ISA_END_STRING)
         warm_with_string(self, block);
     return simulate_branch(self, transfer).went_both_ways;
-}
-
-/* Bare frames serve only to predict returns, so any of them may be dropped. */
-void switches_arrive_bare(struct sim_thread *self, const struct vm_transfer *transfer) {
-    struct record_bank *bank = self->bank;
-    uint64_t stack_pointer = isa_stack_pointer(&self->vm->cpu.registers);
-    while (bank->top->stack_pointer < stack_pointer)
-        bank->top++;
-    if (vm_is_call(transfer))
-        *--bank->top = (struct bank_frame){.stack_pointer = stack_pointer,
-                                           .return_address = transfer->next,
-                                           .landing = isa_resume_landing()};
 }
