@@ -24,9 +24,9 @@ struct vm_block {
     bool diverted : 1;     /* its source may have changed, so its entry leaves generated code */
     bool changed : 1;      /* its check has failed */
     bool is_watched : 1;   /* the tool wants to see each call to it, so none is linked */
-    bool polls : 1;
+    bool counts : 1, polls : 1;
     uint8_t linked : 2;  /* a bit for each exit that has been */
-    uint8_t layout : 5;  /* which one placed it, or 0; see layout.h */
+    uint8_t layout : 4;  /* which one placed it, or 0; see layout.h */
     uint8_t last_offset; /* of the last instruction, a stub's aside */
     uint16_t size;
     uint32_t id; /* the tool's, shared by all translations of the same code */

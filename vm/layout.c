@@ -15,7 +15,7 @@ enum {
     HOT = 4096,       /* executions that pay for a translation */
     VERY_HOT = 16,    /* times that; such blocks are placed first */
     FIRST_WAIT = 512, /* polls in hot code that has not been laid out; each costs about a block */
-    LAYOUT_NUMBERS = 31,
+    LAYOUT_NUMBERS = 15,
 };
 
 struct placed {

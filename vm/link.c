@@ -70,11 +70,15 @@ static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer
     return landing;
 }
 
-/* Every cycle has a call, a return or a step back, and the first two always poll. Polling once a
- * page too keeps a long straight run from overflowing the packed totals. */
+/* Every cycle has a call, a return or a step back, and calls always poll. Where there are packed
+ * totals, so do returns, and polling once a page keeps a straight run from overflowing them. Where
+ * not, a step back in the order of translation will do, and a trace has fewer of those. */
 static bool needs_poll(const struct vm_block *from, const struct vm_block *to) {
-    return !from->polls && !to->polls &&
-           (to->address <= from->address || page_floor(to->address) != page_floor(from->address));
+    if (from->polls || to->polls)
+        return false;
+    if (!from->counts)
+        return to->code.entry && to->code.entry <= from->code.entry;
+    return to->address <= from->address || page_floor(to->address) != page_floor(from->address);
 }
 
 /* The end of an edge that is no call. Returns where it begins: at the block itself, if it has been

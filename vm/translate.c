@@ -88,10 +88,14 @@ static bool flags_live_at_end(const struct region *region) {
 }
 
 /* Loops poll in the block that closes them, so that their edges need no code. See link.c. */
-static bool needs_poll(void) {
-    return decoded.ending == ISA_END_INDIRECT_JUMP ||
-           ((decoded.ending == ISA_END_JUMP || decoded.ending == ISA_END_BRANCH) &&
-            decoded.address - decoded.target < NEAR_LOOP);
+static bool needs_poll(const struct vm_block *block) {
+    if ((decoded.ending != ISA_END_JUMP && decoded.ending != ISA_END_BRANCH) ||
+        decoded.address - decoded.target >= NEAR_LOOP)
+        return decoded.ending == ISA_END_INDIRECT_JUMP;
+    if (block->counts || !block->layout || decoded.target == decoded.address)
+        return true;
+    const struct vm_block *head = cache_find(decoded.target, block->variant);
+    return head && head->layout == block->layout;
 }
 
 static void describe_function(struct vm_block *block, struct module *module) {
@@ -118,7 +122,7 @@ static bool revive(struct vm_block *block) {
 }
 
 static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsigned variant,
-                              enum isa_flags incoming, struct vm_block *block, unsigned layout) {
+                              enum isa_flags incoming, struct vm_block *old, unsigned layout) {
     struct region region;
     if (!decode(thread, address, &region))
         return NULL;
@@ -132,8 +136,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     absorb_stub(&region);
     isa_analyse(&decoded, cache.precise, variant & VM_STEPPED || flags_live_at_end(&region));
 
-    struct vm_block *original = block && block->original ? block->original : block;
-    block = vm_allocate(sizeof *block + decoded.count * sizeof *block->marks);
+    struct vm_block *block = vm_allocate(sizeof *block + decoded.count * sizeof *block->marks);
     const struct isa_instruction *last = &decoded.instructions[decoded.count - 1];
     *block = (struct vm_block){
         .address = address,
@@ -147,7 +150,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         .size = decoded.size,
         .target = decoded.target,
         .last = last->traits,
-        .original = original,
+        .original = old && old->original ? old->original : old,
         .layout = layout,
     };
     if (region.module)
@@ -159,7 +162,10 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     block->traced = plan.traced;
     block->watches_accesses = plan.traced || plan.simulates;
     plan.checked = block->checked;
-    block->polls = plan.polls = !plan.traced && needs_poll();
+    block->counts = plan.counts;
+    /* Edges to a block that polls rely on that, and lead on to whatever replaces it. */
+    block->polls = plan.polls =
+        !plan.traced && (needs_poll(block) || (old && old->polls && (plan.counts || !layout)));
     plan.is_hot = layout;
     plan.exits[0] = cache_exit_number(block, EXIT_NEXT);
     plan.exits[1] = cache_exit_number(block, EXIT_TARGET);

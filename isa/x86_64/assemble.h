@@ -185,6 +185,12 @@ static inline uint64_t distance(const uint8_t *from, const uint8_t *to) {
     return (uint32_t)(to - from);
 }
 
+/* Of this place, and of the next few instructions. */
+static inline bool is_nearby(const uint8_t *p, const void *data) {
+    int64_t away = (int64_t)((uintptr_t)data - (uintptr_t)p);
+    return fits_32(away) && fits_32(away - 64);
+}
+
 /* For data that lies within reach of the code. */
 EMITTER nearby_form(uint8_t *p, enum width width, uint8_t opcode, unsigned reg, const void *data) {
     p = put(put_rex(p, width, reg, 0, 0), opcode | ((reg & 7) << 3 | 5) << 8, 2);

@@ -87,6 +87,18 @@ STEP need_real_flags(struct emitter *e) {
     }
 }
 
+static bool is_flat(const struct shape *shape, const struct memory_operand *operand) {
+    return operand->segment == SEGMENT_FLAT && !(shape->properties & SHAPE_SHORT_ADDRESS);
+}
+
+static bool is_constant(const struct shape *shape, const struct memory_operand *operand) {
+    return operand->base == X86_RIP && is_flat(shape, operand);
+}
+
+static uint64_t constant_address(const struct isa_instruction *instruction) {
+    return instruction->address + instruction->traits->length + displacement_of(instruction);
+}
+
 /* Puts the address of an operand, without its segment, into r9. Leaves the flags alone. */
 static void compute_offset(struct emitter *e, const struct isa_instruction *instruction,
                            const struct memory_operand *operand) {
@@ -183,11 +195,9 @@ static void probe_accesses(struct emitter *e, const struct isa_instruction *inst
             e->p = put(memory_form(e->p, QWORD, 0xc7, 0, noted(2)),
                        isa_lanes(shape->traits.accesses[i].size, shape->traits.lane_size), 4);
             probe_access(e, &shape->traits, i, sites[i]);
-        } else if (operand->base == X86_RIP && operand->segment == SEGMENT_FLAT &&
-                   !(shape->properties & SHAPE_SHORT_ADDRESS)) {
-            probe_constant_access(
-                e, instruction->address + shape->traits.length + displacement_of(instruction),
-                shape->traits.accesses[i].size, sites[i]);
+        } else if (is_constant(shape, operand)) {
+            probe_constant_access(e, constant_address(instruction), shape->traits.accesses[i].size,
+                                  sites[i]);
         } else {
             compute_address(e, instruction, operand);
             probe_access(e, &shape->traits, i, sites[i]);
@@ -264,11 +274,20 @@ static void emit_readdressed(struct emitter *e, const struct isa_instruction *in
                              struct isa_mark *mark) {
     const struct shape *shape = shape_of(instruction->traits);
     if (shape->properties & SHAPE_IS_LEA && !(shape->properties & SHAPE_SHORT_ADDRESS)) {
-        uint64_t value = instruction->address + shape->traits.length + displacement_of(instruction);
+        uint64_t value = constant_address(instruction);
         prepare_stolen(e, shape);
         e->p = move_constant(e->p, shape->first_register,
                              shape->properties & SHAPE_WIDE ? value : (uint32_t)value);
         return;
+    }
+    if (is_constant(shape, &shape->operand) && !(shape->properties & SHAPE_CLIPS_STATE)) {
+        prepare_stolen(e, shape);
+        mark_state(e, mark);
+        uint8_t *end = readdress_in_place(e->p, instruction);
+        if (end) {
+            e->p = end;
+            return;
+        }
     }
     compute_address(e, instruction, &shape->operand);
     if (shape->properties & SHAPE_CLIPS_STATE) {
@@ -325,7 +344,19 @@ STEP emit_plain(struct emitter *e, const struct isa_instruction *instruction, ui
 
 static void load_target(struct emitter *e, const struct isa_instruction *instruction) {
     const struct shape *shape = shape_of(instruction->traits);
-    if (shape->first_register == X86_NO_REGISTER) {
+    const struct memory_operand *operand = &shape->operand;
+    bool is_in_memory = shape->first_register == X86_NO_REGISTER;
+    if (is_in_memory && is_constant(shape, operand) &&
+        is_nearby(e->p, (void *)constant_address(instruction))) {
+        regain_registers(e);
+        e->p = nearby_form(e->p, QWORD, 0x8b, X86_R9, (void *)constant_address(instruction));
+    } else if (is_in_memory && operand->base != X86_RIP && is_flat(shape, operand) &&
+               !shape->stolen_used) {
+        regain_registers(e);
+        e->p = load(e->p, X86_R9,
+                    (struct address){operand->base, operand->index, operand->scale_log2, false,
+                                     (int32_t)displacement_of(instruction)});
+    } else if (is_in_memory) {
         compute_address(e, instruction, &shape->operand);
         regain_registers(e);
         e->p = load(e->p, X86_R9, at(X86_R9, 0));

@@ -50,3 +50,30 @@ uint8_t *readdress(uint8_t *p, const struct isa_instruction *instruction, unsign
                               : modrm + 1 + ((*modrm & 7) == 4);
     return copy_range(p, rest, bytes + shape->traits.length);
 }
+
+static bool has_legacy_encoding(const struct isa_instruction *instruction) {
+    const struct shape *shape = shape_of(instruction->traits);
+    const uint8_t *opcode = instruction->bytes + shape->prefix_count;
+    return *opcode != VEX2 && *opcode != VEX3 && *opcode != EVEX && *opcode != XOP &&
+           (!shape->prefix_count || (opcode[-1] & (0xf0 | REX_X)) != (REX | REX_X));
+}
+
+uint8_t *readdress_in_place(uint8_t *p, const struct isa_instruction *instruction) {
+    enum { SIB_FOLLOWS = 4, NO_BASE_OR_INDEX = 0x25 };
+    const struct shape *shape = shape_of(instruction->traits);
+    unsigned length = shape->traits.length, offset = shape->displacement_offset;
+    int64_t address = (int64_t)instruction->address + length + displacement_of(instruction);
+    int64_t displacement = address - (int64_t)(p + length);
+    memcpy(p, instruction->bytes, 16);
+    if (!fits_32(displacement)) {
+        if (!fits_32(address) || length == MAX_INSTRUCTION_LENGTH ||
+            !has_legacy_encoding(instruction))
+            return NULL;
+        p[offset - 1] = (p[offset - 1] & 0x38) | SIB_FOLLOWS;
+        p[offset] = NO_BASE_OR_INDEX;
+        memcpy(++p + offset, instruction->bytes + offset, 8);
+        displacement = address;
+    }
+    memcpy(p + offset, &(int32_t){(int32_t)displacement}, sizeof(int32_t));
+    return p + length;
+}

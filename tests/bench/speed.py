@@ -28,6 +28,8 @@ MODES = {
              ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--branch-sim=no",
               "--cachegrind-out-file=profile.out"]),
 }
+MODES["detail"] = ([SIMPROF, "run", "--model=detail", "-o", "profile.out", "--"], *MODES["sim"][1:])
+USUAL_MODES = ["count", "sim", "stat"]
 
 
 def names_from(choices):
@@ -43,8 +45,9 @@ def read_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-w", "--workloads", type=names_from(WORKLOADS), default=list(WORKLOADS),
                         metavar="NAME,...", help=f"some of {', '.join(WORKLOADS)}")
-    parser.add_argument("-m", "--modes", type=names_from(MODES), default=list(MODES),
-                        metavar="NAME,...", help=f"some of {', '.join(MODES)}")
+    parser.add_argument("-m", "--modes", type=names_from(MODES), default=USUAL_MODES,
+                        metavar="NAME,...",
+                        help=f"some of {', '.join(MODES)} (default: all but detail)")
     parser.add_argument("-r", "--runs", type=int, default=3,
                         help="take the median of this many native and simprof runs (default: 3); "
                              "Valgrind, being slow, runs once")
