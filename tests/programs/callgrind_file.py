@@ -118,6 +118,7 @@ class Profile:
         if (values := self._values.get(costs)) is None:
             values = self._values[costs] = tuple(map(int, costs.split()))
             assert len(values) <= len(self.events), "more costs than events"
+        self.objects[current["fn"]].add(current["ob"])
         if self._pending is not None:
             self.calls[current["fn"], current["cfn"]] += self._pending
             self._call_rows.append(((current["fn"], current["cfn"]), values))
@@ -125,4 +126,3 @@ class Profile:
             return
         self._own_rows.append((current["fn"], current["fl"], position.get("line"),
                                current["ob"], position.get("instr"), values))
-        self.objects[current["fn"]].add(current["ob"])
