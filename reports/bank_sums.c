@@ -239,8 +239,9 @@ static int read_bank(struct reader *reader, uint32_t bank) {
         error = error ? error : close_open_calls(reader, &head);
     }
     for (unsigned event = 0; !error && event < EVENT_COUNT; event++) {
-        bool is_thread_event = event >= PROFILE_EVENT_COUNT && event < RUNNING_EVENT_COUNT;
-        sums->totals[event] += is_thread_event ? head.totals[event] : reader->totals[event];
+        bool is_running = event < RUNNING_EVENT_COUNT &&
+                          (event >= PROFILE_EVENT_COUNT || header->has_only_totals);
+        sums->totals[event] += is_running ? head.totals[event] : reader->totals[event];
     }
     return error;
 }
@@ -295,6 +296,9 @@ static void read_counts(struct record_header *to, const struct record_header *fr
 void bank_sums_start(struct bank_sums *sums, const struct record_file *file) {
     *sums = (struct bank_sums){.record = file->record, .model = file->record->header.model};
     read_counts(&sums->header, &file->record->header);
+    sums->header.has_only_totals = file->record->header.has_only_totals;
+    if (sums->header.has_only_totals && !file->record->sampling.watch_serial)
+        sums->header.block_count = sums->header.cell_count = 0;
 }
 
 int bank_sums_read(struct bank_sums *sums, const struct record_file *file, int bank,

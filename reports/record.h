@@ -133,7 +133,11 @@ struct record_header {
     uint32_t module_count, function_count, block_count, instruction_count, cell_count, arc_count;
     uint32_t thread_count, bank_count, text_size, notice_count;
     uint32_t python_function_count, region_count;
-    uint32_t is_stopped;   /* instrumentation is off; the collector writes this too */
+    uint32_t is_stopped; /* instrumentation is off; the collector writes this too */
+    /* Only the events that have running totals are wanted, so until the record is watched hot
+     * blocks go without counters. The banks' totals are then current at each system call and fault.
+     */
+    uint32_t has_only_totals;
     uint32_t was_switched; /* some thread has run without counting */
     struct record_system_calls system_calls;
 };

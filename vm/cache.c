@@ -180,6 +180,12 @@ void cache_flush(struct vm_thread *thread) {
     __atomic_store_n(&cache.flushing, 0, __ATOMIC_RELEASE);
 }
 
+void vm_flush_code(struct vm_thread *thread) {
+    vm_lock(thread);
+    cache_flush(thread);
+    vm_unlock();
+}
+
 static bool code_is_full(void) {
     return cache.code.hot + ISA_CODE_RESERVE > hot_start + area_size ||
            cache.code.cold + ISA_CODE_RESERVE > cold_start + area_size;

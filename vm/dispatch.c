@@ -157,7 +157,9 @@ void dispatch(struct vm_thread *thread) {
     cache_step_inside(thread);
     for (struct vm_block *block = NULL;;) {
         /* The guard is lowered first, so that whoever raises it after the tests below is heard. */
+        uint32_t generation = cache.generation;
         unsigned variant = tool_choose_variant(thread);
+        block = generation == cache.generation ? block : NULL;
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         if (thread->cpu.interrupted && !signals_put_off(thread, block != NULL)) {
             signals_deliver_pending(thread);

@@ -133,6 +133,9 @@ void tool_forget_code(struct vm_thread *thread);
 enum { VM_TOOL_DATA_LIMIT = 1 << 14 };
 void *vm_allocate(size_t size);
 
+/* Has all code translated afresh. Only from tool_choose_variant. */
+void vm_flush_code(struct vm_thread *thread);
+
 /* Copies that return false where the guest's memory faults. */
 bool vm_read(void *to, uint64_t from, size_t size);
 bool vm_write(uint64_t to, const void *from, size_t size);

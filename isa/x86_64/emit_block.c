@@ -453,7 +453,7 @@ static void check_source(struct emitter *e, const struct isa_block *block) {
 
 static uint8_t *add_first_increment(uint8_t *p, uint64_t amount) {
     unsigned index = increment_index(amount);
-    if (fits_32((int64_t)amount))
+    if (fits_32((int64_t)amount) && !fits_8((int64_t)amount)) /* too short to come first */
         return with_constant(p, QWORD, ADD, X86_R11, (int32_t)amount);
     if (index < SHARED_INCREMENTS)
         return nearby_form(p, QWORD, 0x03, X86_R11, &routines.increments[index]);
@@ -469,7 +469,7 @@ static uint8_t *bump_counter(const struct emitter *e, uint8_t *p) {
 
 static void count_block(struct emitter *e) {
     const struct isa_block_plan *plan = e->plan;
-    uint8_t *p = bump_counter(e, e->p);
+    uint8_t *p = plan->counter ? bump_counter(e, e->p) : e->p;
     if (e->flags == ISA_FLAGS_REAL)
         p = lea(move_constant(p, X86_R10, plan->first_increment), X86_R11,
                 at_sum(X86_R11, X86_R10));

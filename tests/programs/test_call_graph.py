@@ -226,3 +226,16 @@ def test_call_counts_equal_callgrinds(profile, build_guest):
     assert len(shared) > 20 and "order" in shared
     assert ({name: ours.calls_to(name) for name in shared} ==
             {name: theirs.calls_to(name) for name in shared})
+
+
+def test_a_function_that_removes_its_own_arguments(graph):
+    """As V8's code does: it returns with another stack pointer than it was called with."""
+    result = graph("""
+        __asm__(".type takes_two, @function; takes_two: call work; ret $16;"
+                ".type passes_two, @function; passes_two: push $1; push $2; call takes_two; ret");
+        void passes_two(void);
+        int main(void) { for (int i = 0; i < 100; i++) passes_two(); work(); }""")
+    each = result.self_cost["work"]["Ir"] // 101
+    assert result.calls["passes_two", "takes_two"] == 100
+    assert result.call_cost["passes_two", "takes_two"]["Ir"] == 100 * (each + 2)
+    assert result.call_cost["main", "passes_two"]["Ir"] == 100 * (each + 6)

@@ -17,6 +17,7 @@ MODES = {
 # These count only part of a program, or count it differently.
 OTHER_MODES = {
     "stopped": ["--instr-atstart=no"],
+    "stopped-relaid": ["--instr-atstart=no", "--stress-layout"],
     "toggled": ["--toggle-collect=*a*"],
     "valgrind": ["--cpu=valgrind"],
 }
@@ -53,7 +54,7 @@ def test_guest_behaves_as_it_does_natively(build, profile, source, mode):
         pytest.skip("that CPU has no AVX-512")
     profiled = profile("-q", *(MODES | OTHER_MODES)[mode], program)
     assert profiled.result.stdout == native.stdout
-    assert (profiled.totals["Ir"] > 0) == (mode != "stopped")
+    assert (profiled.totals["Ir"] > 0) != mode.startswith("stopped")
 
 
 @pytest.mark.parametrize("mode", MODES)

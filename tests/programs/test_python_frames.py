@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, ROOT, need, run
+from harness import BUILD, PYTHON, ROOT, need, run
 from pythons import each_version, installed, minor_version
 
 NESTING = ROOT / "tests/python/nesting.py"
@@ -338,3 +338,42 @@ def test_recordings_name_python_frames(simprof):
     sampled = Profile("sampled.out")
     assert callers(sampled, "square").keys() == {"key"} and "key" in python_functions(sampled)
     assert not by_perf or f"py::square:{source}" in by_perf
+
+
+SWITCHES = """
+#include <simprof.h>
+void start(void) { SIMPROF_START(); }
+void stop(void) { SIMPROF_STOP(); }
+"""
+SWITCHED = """
+import ctypes, sys
+switch = ctypes.PyDLL(sys.argv[1])
+def leaf(n): return sum(range(n))
+def hidden(): return leaf(3000)
+def inner(_):
+    hidden()
+    switch.start()
+    for _ in range(7): leaf(2000)
+def outer():
+    sorted([1], key=inner)
+    for _ in range(5): leaf(2000)
+    switch.stop()
+for round in range(3):
+    scope = {}
+    exec(f"def passing{round}(): pass", scope)  # its code's memory is used again
+    scope.popitem()[1]()
+    outer()
+switch.start()
+exec("def last(): leaf(10)\\nlast()")
+switch.stop()
+"""
+
+
+@every_python
+def test_frames_are_found_again_when_instrumentation_comes_on(profile, build_guest, python):
+    switches = build_guest(SWITCHES, "-shared", "-fPIC", f"-I{BUILD}/include")
+    result = profile("--model=count", "--instr-atstart=no", python, "-S",
+                     script(SWITCHED), switches)
+    assert callers(result, "leaf") == {"inner": 21, "outer": 15, "last": 1}
+    assert not {"hidden", "passing0", "passing1", "passing2"} & python_functions(result)
+    assert result.inclusive("outer")["Ir"] == pytest.approx(result.totals["Ir"], rel=0.05)

@@ -99,7 +99,31 @@ def test_running_totals_equal_the_block_counters(model):
     """A thread's line comes from its running totals, and the grand total from the blocks."""
     arguments = [f"--model={model}", "-x,", "-e", "instructions,loads,stores", "true"]
     own = [int(line.split(",")[1]) for line in stat("--per-thread", *arguments).splitlines()]
-    assert own == pytest.approx(list(counts(stat(*arguments)).values()), abs=500)
+    from_blocks = counts(stat("-e", "branches", *arguments))  # the mix has no running totals
+    assert own == pytest.approx(list(from_blocks.values())[1:], abs=500)
+
+
+HOT_LOOP = """.intel_syntax noprefix
+.globl _start
+_start: mov ecx, 10000000
+1: push rcx; pop rax; dec ecx; jnz 1b
+"""
+ENDINGS = {  # and how many instructions of each retire
+    "exit": ("mov eax, 231; xor edi, edi; syscall", 3),
+    "kill": ("mov eax, 39; syscall; mov edi, eax; mov esi, 9; mov eax, 62; syscall", 6),
+    "load": ("nop; mov eax, [rcx]; nop", 1),
+    "jump": ("nop; jmp rcx", 2),
+    "trap": ("nop; int3", 2),
+    "invalid": ("nop; ud2", 1),
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_hot_code_is_counted_exactly_however_it_ends(build_guest, ending):
+    code, retired = ENDINGS[ending]
+    program = build_guest(HOT_LOOP + code + "\n", "-nostdlib", "-static", suffix=".s")
+    found = counts(stat("-x,", "-e", "instructions,stores", program, check=False))
+    assert found == {"instructions": 1 + 4 * 10**7 + retired, "stores": 10**7}
 
 
 def test_intervals_sum_to_the_total(build_guest):

@@ -47,6 +47,30 @@ def test_the_interface(simprof, build_guest, model, program, check):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+LATE_COUNTER = """
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+__attribute__((noipa)) void spin(long rounds) { __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds)); }
+int main(void) {
+    spin(50000000);
+    struct perf_event_attr attr = {.size = sizeof attr, .exclude_kernel = 1,
+                                   .config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS};
+    long count = 0, fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+    spin(1000000);
+    return read(fd, &count, sizeof count) != sizeof count || printf("%ld", count) < 0;
+}
+"""
+
+
+def test_a_counter_opened_in_hot_code_under_stat(simprof, build_guest):
+    """Until then, hot blocks have no counters of their own."""
+    result = simprof("stat", "-x,", "-e", "instructions", build_guest(LATE_COUNTER, "-Wl,-z,now"))
+    assert 0 < int(result.stdout) - 1000000 < 20
+    assert 0 < int(result.stderr.split(",")[0]) - 2 * 51000000 < 1000000
+
+
 def test_who_answers(simprof, build_guest):
     command = [build_guest("pmu/counting.c", "-pthread"), "who-answers"]
     hardware, software = run(*command).stdout.split()

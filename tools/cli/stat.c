@@ -208,6 +208,9 @@ static void choose_events(struct stat_job *job, const struct request *request) {
     if (!job->attachment.targets.count) {
         event_list_choose_model(&job->events, MODEL_COUNT, guest);
         job->cycles_per_second = pmu_cycles_per_second(guest);
+        guest->settings.only_totals = guest->settings.model == MODEL_COUNT;
+        ARRAY_EACH (const struct listed_event, listed, &job->events)
+            guest->settings.only_totals &= !(named_event_needs(listed->event) & QUANTITIES_MIX);
     }
     if (guest->settings.model != MODEL_COUNT)
         ARRAY_PUSH(&job->events, (struct listed_event){.event = named_event_find("cycles")});

@@ -250,6 +250,10 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
                     counter_index(sim.model, block->id) * sizeof(uint64_t);
     plan->correction = plan->counter + sizeof(uint64_t);
     plan->reports_heat = false;
+    if (block->layout && sim.settings->only_totals && !sim.record->sampling.watch_serial) {
+        sim.has_skipped_counters = true;
+        plan->counter = 0;
+    }
     if (variant >= VARIANT_UNCOUNTED)
         switches_plan_block(block, plan);
     block->is_watched = sim.has_triggers && variant != VARIANT_OFF &&

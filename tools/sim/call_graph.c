@@ -5,6 +5,7 @@
 #include "tools/sim/call_stack.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
+#include "tools/sim/totals.h"
 
 enum {
     SEARCH_DEPTH = 256,   /* among frames that seem to be on another stack */
@@ -167,6 +168,8 @@ static bool follow_binding(struct sim_thread *self, const struct vm_transfer *tr
 void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
                  const struct vm_block *to) {
     struct sim_thread *self = sim_thread(thread);
+    if (!to)
+        totals_before_death(self);
     if (self->regions.variant == VARIANT_OFF) {
         if (vm_is_call(transfer))
             isa_note_call(&thread->cpu);

@@ -16,6 +16,10 @@ unsigned tool_choose_variant(struct vm_thread *thread) {
         totals_end_epoch(self);
     if (*isa_guard(&thread->cpu) != ISA_FIELD_GUARDS)
         __atomic_store_n(&self->bank->guard, ISA_FIELD_GUARDS, __ATOMIC_SEQ_CST);
+    if (sim.has_skipped_counters && sim.record->sampling.watch_serial) {
+        sim.has_skipped_counters = false;
+        vm_flush_code(thread);
+    }
     if (self->regions.needs_care || sim.record->header.is_stopped) {
         unsigned variant = switches_apply(self);
         if (variant)
@@ -152,4 +156,5 @@ void tool_abandon_block(struct vm_thread *thread, const struct vm_block *block, 
     if (block->ending == ISA_END_STRING && index + 1 == block->count)
         count_string(self, block);
     sampling_after_block(self, block, index);
+    totals_before_death(self);
 }

@@ -61,6 +61,7 @@ struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
     if (sim.has_valgrind_models && !valgrind_init())
         vm_fail("no memory for the simulated caches");
     sim.record->header.is_stopped = settings->regions.starts_stopped;
+    sim.record->header.has_only_totals = settings->only_totals;
     sim.record->header.module_count = 1;
     sim.record->header.text_size = 1; /* the empty text */
     blocks_init();
@@ -208,6 +209,7 @@ static void copy_tables(struct record *to, const struct record *from) {
 #undef COPY
     named_regions_copy(to, from);
     to->header.is_stopped = from->header.is_stopped;
+    to->header.has_only_totals = from->header.has_only_totals;
     to->header.program = from->header.program;
     to->header.arguments = from->header.arguments;
 }
@@ -281,6 +283,7 @@ bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *r
     self->bank->totals[EVENT_SYSCALLS]++;
     if (sim.follows_python)
         python_settle(self);
+    totals_before_death(self);
     totals_publish(self);
     return requests_syscall(self, call, result) || pmu_syscall(self, call, result);
 }

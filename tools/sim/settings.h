@@ -38,6 +38,7 @@ struct settings {
     uint32_t model;            /* enum model */
     uint32_t separate_threads; /* give each thread a bank of its own */
     uint32_t call_graph;       /* 0 when only totals are wanted */
+    uint32_t only_totals;      /* see record_header */
     uint32_t python;           /* show Python's frames in the call graph */
     uint32_t real_pmu;         /* leave perf_event_open to the kernel */
     uint32_t fixed_layout;     /* see vm/fixed_layout.h */

@@ -26,6 +26,7 @@ struct sim_process {
     enum isa_frames frames;
     bool is_recorded; /* false in a child that could not reach the collector */
     bool follows_python;
+    bool has_skipped_counters; /* in code that is still in the cache */
     bool has_triggers, has_valgrind_models;
     struct lock lock; /* for appending to the record; taken after the vm's */
     struct machine_shared *shared;

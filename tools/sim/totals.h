@@ -18,5 +18,10 @@ void totals_now(const struct sim_thread *self, uint64_t totals[RUNNING_EVENT_COU
 void totals_publish(struct sim_thread *self);
 /* Also applies self->deadlines. Afterwards bank->totals are current, and may be changed. */
 void totals_end_epoch(struct sim_thread *self);
+/* Where the process may end without another word. */
+static inline void totals_before_death(struct sim_thread *self) {
+    if (sim.settings->only_totals)
+        totals_end_epoch(self);
+}
 /* Adds amounts of any size, indexed by event. */
 void totals_add_many(struct sim_thread *self, const uint64_t amounts[PROFILE_EVENT_COUNT]);
