@@ -96,12 +96,12 @@ static void vacate(struct place place) {
 }
 
 static bool pass_turn(uint32_t from, uint32_t to) {
-    STORE(family->last_holder, to);
     __atomic_add_fetch(&family->turn_count, 1, __ATOMIC_SEQ_CST);
     return REPLACE(family->holder, from, to);
 }
 
-enum { AWAKE = 'R', ASLEEP = 'S', UNINTERRUPTIBLE = 'D', STOPPED = 'T', DEAD = 'Z', UNKNOWN = '?' };
+enum { AWAKE = 'R', ASLEEP = 'S', UNINTERRUPTIBLE = 'D', STOPPED = 'T', TRACED = 't' };
+enum { DEAD = 'Z', UNKNOWN = '?' };
 
 /* The state's letter follows the program's name, which may itself hold brackets. */
 static int kernel_state(int32_t pid) {
@@ -115,7 +115,7 @@ static int kernel_state(int32_t pid) {
         SYSCALL(close, fd);
     for (long at = size - 3; at > 0; at--)
         if (text[at] == ')')
-            return text[at + 2] == 'X' ? DEAD : text[at + 2] == 't' ? STOPPED : text[at + 2];
+            return text[at + 2] == 'X' ? DEAD : text[at + 2];
     return SYSCALL(kill, pid, 0) == -ESRCH ? DEAD : UNKNOWN;
 }
 
@@ -132,7 +132,7 @@ static bool is_at_rest(struct place other) {
     int state = kernel_state(other.pid);
     if (state == DEAD)
         bury(other);
-    if (state == STOPPED) /* it says that it is ready again once it is continued */
+    if (state == STOPPED || state == TRACED) /* it says that it is ready again when it goes on */
         REPLACE(seat->state, READY, IN_CALL);
     if (state == UNINTERRUPTIBLE)
         return LOAD(seat->state) == IN_VFORK;
@@ -160,6 +160,8 @@ static void await_rest(struct place self) {
                 continue;
             others++;
             for (unsigned looks = 0; !is_at_rest(other); looks++) {
+                if (LOAD(family->holder) != self.seat) /* it was stopped, and passed over */
+                    return;
                 calm_rounds = 0;
                 if (looks == PATIENCE_NS / NAP_NS)
                     evict(other);
@@ -202,6 +204,8 @@ static void watch_holder(struct watch *watch, uint32_t seat) {
     watch->time_asleep += state == AWAKE ? 0 : WATCH_NS;
     if (state == DEAD)
         bury(holder);
+    else if (state == STOPPED)
+        give_up_turn(seat, IN_CALL);
     else if (cpu_time + watch->time_asleep > watch->cpu_time_at_start + PATIENCE_NS)
         evict(holder);
 }
@@ -215,6 +219,7 @@ static void await_turn(struct place self) {
         uint32_t holder = LOAD(family->holder);
         if (holder == self.seat) {
             STORE(seat->state, RUNNING);
+            STORE(family->last_holder, self.seat);
             break;
         }
         if (!holder && REPLACE(family->holder, 0, self.seat)) {
@@ -258,6 +263,7 @@ static long clone_in_turn(struct vm_thread *thread, struct isa_call *call, call_
     if (!child)
         return handler(thread, call);
     STORE(family->seats[self.seat].state, flags & CLONE_VFORK ? IN_VFORK : IN_CALL);
+    STORE(family->last_holder, child);
     pass_turn(self.seat, child);
     long result = handler(thread, call);
     if (!result) {

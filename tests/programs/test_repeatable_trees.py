@@ -1,4 +1,5 @@
 """--repeatable with several processes: they take turns, and know each other by the same pids."""
+import collections
 import errno
 import os
 import select
@@ -18,13 +19,19 @@ def repeatably(*command):
 
 
 def only_result(*command, times=4, prefix=()):
-    """Returns the output, having checked that it and the whole tree's counts repeat."""
-    results = set()
-    for _ in range(times):
-        result = run(*prefix, SIMPROF, "stat", "--repeatable", "-x,", "-e", EVENTS, *command)
-        assert NOTICE not in result.stderr
-        results.add((result.stdout, *(int(line.split(",")[0])
+    """Returns the output, having checked that it and the whole tree's counts repeat.
+
+    Runs of other tests may overlap and shift the pids, so only runs with the same ones compare.
+    """
+    by_pid = collections.defaultdict(list)
+    while max(map(len, by_pid.values()), default=0) < times:
+        result = run(*prefix, SIMPROF, "stat", "--repeatable", "-x,", "-e", EVENTS,
+                     "sh", "-c", 'echo $$; exec "$@"', "sh", *command)
+        pid, _, output = result.stdout.partition("\n")
+        assert NOTICE not in result.stderr and int(pid) > 1 << 22 and int(pid) % 65536 == 2
+        by_pid[pid].append((output, *(int(line.split(",")[0])
                                       for line in result.stderr.splitlines())))
+    results = set(max(by_pid.values(), key=len))
     assert len(results) == 1
     output, *counts = results.pop()
     assert len(counts) == 5 and min(counts) > 100
@@ -133,7 +140,9 @@ def test_a_process_that_spins_does_not_hold_up_the_one_it_waits_for(build_guest)
 
 def test_stops_crashes_and_fifos_hold_nobody_up():
     script = """
-        sleep 100 & kill -STOP $!; kill -CONT $!; kill -KILL $!; wait $!; echo $?
+        sleep 100 &
+        for i in $(seq 20); do kill -STOP $!; kill -CONT $!; done
+        kill -KILL $!; wait $!; echo $?
         sh -c 'kill -KILL $$'; echo $?
         ulimit -c 0; sh -c 'kill -SEGV $$'; echo $?
         mkfifo fifo; echo through >fifo & cat fifo
