@@ -61,6 +61,7 @@ static void check_instructions(int has_keys) {
     __cpuid_count(13, 1, eax, ebx, ecx, edx);
     SAVE("xsave (%[area])");
     SAVE("xsave64 area(%%rip)");
+    SAVE("mov %[area], %%r8; xsave (%%r8)", "r8");
     SAVE("mov %[area], %%r11; xsave (%%r11)", "r11");
     SAVE("mov %%rax, %%r10; not %%r10; lea 1(%%r10,%[area]), %%r10; xsave (%%r10,%%rax)", "r10");
     if (eax & bit_XSAVEOPT)
