@@ -134,13 +134,20 @@ static uint64_t extra_start(const struct elf_view *view, size_t index) {
     return view->extra_starts[index];
 }
 
+/* Searches part of a sorted table, without a branch that would be mispredicted. */
+static inline size_t starts_up_to(const struct elf_view *view,
+                                  uint64_t (*start_at)(const struct elf_view *, size_t), size_t low,
+                                  size_t count, uint64_t address) {
+    for (; count; count /= 2)
+        low += (count - count / 2) & -(size_t)(start_at(view, low + count / 2) <= address);
+    return low;
+}
+
 /* Narrows [*start, *end) to the two neighbours of the address in one sorted table. */
 static inline void narrow(const struct elf_view *view,
                           uint64_t (*start_at)(const struct elf_view *, size_t), size_t count,
                           uint64_t address, uint64_t *start, uint64_t *end) {
-    size_t low = 0;
-    for (size_t left = count; left; left /= 2) /* without a branch that would be mispredicted */
-        low += (left - left / 2) & -(size_t)(start_at(view, low + left / 2) <= address);
+    size_t low = starts_up_to(view, start_at, 0, count, address);
     if (low)
         *start = greater(*start, start_at(view, low - 1));
     if (low < count)
@@ -177,15 +184,27 @@ static void sort(uint64_t *values, size_t count) {
     }
 }
 
+/* Most symbols are in the unwind table already. A large program has a hundred thousand, so each
+ * search starts among every so many entries, which stay in the cache. */
 void elf_add_symbols(struct elf_view *view, uint64_t *storage) {
-    size_t count = 0;
+    enum { MILESTONES = 2048 };
+    int32_t milestones[2 * MILESTONES];
+    size_t count = 0, stride = view->unwind_count / MILESTONES + 1;
+    struct elf_view coarse = {.unwind_base = view->unwind_base, .unwind_table = milestones};
+    for (size_t i = 0; i < view->unwind_count; i += stride)
+        milestones[2 * coarse.unwind_count++] = view->unwind_table[2 * i];
     for (size_t i = 0; i < view->symbol_count; i++) {
         const Elf64_Sym *symbol = &view->symbols[i];
         if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF)
             continue;
-        uint64_t start, end;
-        elf_function_around(view, symbol->st_value, &start, &end);
-        if (start != symbol->st_value)
+        size_t passed =
+            starts_up_to(&coarse, unwind_start, 0, coarse.unwind_count, symbol->st_value);
+        if (passed) {
+            size_t first = (passed - 1) * stride;
+            passed = starts_up_to(view, unwind_start, first,
+                                  lesser(stride, view->unwind_count - first), symbol->st_value);
+        }
+        if (!passed || unwind_start(view, passed - 1) != symbol->st_value)
             storage[count++] = symbol->st_value;
     }
     sort(storage, count);

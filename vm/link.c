@@ -153,19 +153,19 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
 }
 
 /* For a return to its landing, and for the entry of a block that has been replaced. */
-static const uint8_t *emit_plain_edge(enum isa_flags flags, struct vm_block *to) {
+static const uint8_t *emit_plain_edge(uint32_t from, enum isa_flags flags, struct vm_block *to) {
     struct vm_edge_plan plan;
-    tool_plan_edge(&(struct vm_transfer){.target = to->address}, to, &plan);
+    tool_plan_edge(&(struct vm_transfer){.from = from, .target = to->address}, to, &plan);
     struct isa_edge edge = isa_begin_edge(&cache.code, flags, &to->code);
     return emit_step(&edge, cache.code.hot, 0, &plan, to);
 }
 
 void link_landing(struct landing *landing, struct vm_block *to) {
     if (!cache.is_laying_out || !isa_drop_jump(&cache.code, &landing->jump)) {
-        isa_patch_jump(landing->jump.at, emit_plain_edge(ISA_FLAGS_SAVED, to));
+        isa_patch_jump(landing->jump.at, emit_plain_edge(0, ISA_FLAGS_SAVED, to));
         return;
     }
-    const uint8_t *start = cache.code.hot, *code = emit_plain_edge(ISA_FLAGS_SAVED, to);
+    const uint8_t *start = cache.code.hot, *code = emit_plain_edge(0, ISA_FLAGS_SAVED, to);
     if (code != start)
         isa_emit_jump(&cache.code, code);
 }
@@ -173,7 +173,7 @@ void link_landing(struct landing *landing, struct vm_block *to) {
 /* Most callers still enter at the original, so code that is rewritten over and over must not leave
  * them a chain of all its versions to go through. */
 static void redirect(struct vm_block *old, struct vm_block *to) {
-    isa_patch_jump(old->code.entry, emit_plain_edge(old->code.entry_flags, to));
+    isa_patch_jump(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));
     if (old->original && old->original->checked && to->checked)
         isa_patch_jump(old->original->code.entry, to->code.entry);
 }

@@ -34,11 +34,12 @@ def test_random_program_runs_and_counts_alike_in_every_way(profile, build_guest,
 
 @pytest.mark.parametrize("model", ["count", "sim"])
 def test_engines_agree_on_a_real_program(profile, model):
-    fast, reference = (profile("-q", f"--model={model}", "--no-windows", "--repeatable", *way,
-                               PYTHON, "-S", "-c", "sorted(map(str, range(3000)))")
-                       for way in WAYS[:2])
+    fast, reference, relaid = (
+        profile("-q", f"--model={model}", "--no-windows", "--repeatable", *way,
+                PYTHON, "-S", "-c", "sorted(map(str, range(3000)))")
+        for way in [*WAYS[:2], ["--stress-layout"]])
     assert fast.totals["Ir"] > 10**7
-    assert costs(fast) == costs(reference)
+    assert costs(fast) == costs(reference) == costs(relaid)
 
 
 MASKED_SWEEP = """

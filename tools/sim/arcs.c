@@ -2,7 +2,7 @@
 
 #include "tools/sim/python/python.h"
 
-enum { BUCKETS = 1 << 17 };
+enum { BUCKETS = 1 << 16 };
 
 /* Chains hold an index plus one.  */
 static uint32_t function_buckets[BUCKETS], next_function[RECORD_MAX_FUNCTIONS];
@@ -12,8 +12,15 @@ static uint32_t *function_bucket(struct vm_place function) {
     return &function_buckets[address_hash(function.address) % BUCKETS];
 }
 
-static uint32_t *arc_bucket(struct vm_place site, struct vm_place function) {
-    return &arc_buckets[address_hash(site.address ^ function.address << 7) % BUCKETS];
+/* Above its link, an arc's bucket has a bit for some of the hashes in its chain. So the search for
+ * a new arc seldom follows that. */
+enum { LINK_BITS = 21, HINT_BITS = 8, LINK_MASK = (1 << LINK_BITS) - 1 };
+_Static_assert((int)RECORD_MAX_ARCS <= (int)LINK_MASK, "links fit");
+
+static uint32_t *arc_bucket(struct vm_place site, struct vm_place function, uint32_t *hint) {
+    uint32_t hash = address_hash(site.address ^ function.address << 7);
+    *hint = 1U << (LINK_BITS + hash / BUCKETS % HINT_BITS);
+    return &arc_buckets[hash % BUCKETS];
 }
 
 static bool is_function(uint32_t index, struct vm_place function) {
@@ -22,7 +29,8 @@ static bool is_function(uint32_t index, struct vm_place function) {
 }
 
 static uint32_t find_arc(struct vm_place site, struct vm_place function) {
-    uint32_t link = __atomic_load_n(arc_bucket(site, function), __ATOMIC_ACQUIRE);
+    uint32_t hint, bucket = __atomic_load_n(arc_bucket(site, function, &hint), __ATOMIC_ACQUIRE);
+    uint32_t link = bucket & hint ? bucket & LINK_MASK : 0;
     for (; link; link = next_arc[link - 1]) {
         const struct record_arc *arc = &sim.record->arcs[link - 1];
         if (arc->site == site.address && arc->module == site.module &&
@@ -49,7 +57,8 @@ static uint32_t intern_function(struct vm_place function) {
 }
 
 static uint32_t add_arc(struct vm_place site, struct vm_place function) {
-    uint32_t *bucket = arc_bucket(site, function), index = sim.record->header.arc_count;
+    uint32_t hint, *bucket = arc_bucket(site, function, &hint),
+                   index = sim.record->header.arc_count;
     sim.record->arcs[index] =
         (struct record_arc){site.address, site.module, intern_function(function)};
     if (index == RECORD_MAX_ARCS - 1) {
@@ -57,8 +66,8 @@ static uint32_t add_arc(struct vm_place site, struct vm_place function) {
         return index + 1;
     }
     publish(&sim.record->header.arc_count, index + 1);
-    next_arc[index] = *bucket;
-    publish(bucket, index + 1);
+    next_arc[index] = *bucket & LINK_MASK;
+    publish(bucket, (*bucket & ~LINK_MASK) | hint | (index + 1));
     return index + 1;
 }
 
