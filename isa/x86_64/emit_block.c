@@ -1,223 +1,10 @@
-/* Translates a block: copies its instructions and puts probes between them.
- *
- * The guest's stolen registers live in memory. An instruction that reads one has it loaded first,
- * and one that writes one has it stored at once, so that memory is right whenever a fault comes.
- * The guest's flags move lazily between the real flags and memory. */
+/* Translates a block: copies its instructions, with its counts before them and its exits after. */
 #include "isa/x86_64/clipped_state.h"
+#include "isa/x86_64/emit_access.h"
 #include "isa/x86_64/emit_meter.h"
-#include "isa/x86_64/layout.h"
 #include "isa/x86_64/readdress.h"
-#include "isa/x86_64/routines.h"
-#include "isa/x86_64/shape.h"
-
-struct emitter {
-    uint8_t *p;
-    struct isa_code *code;
-    const struct isa_block_plan *plan;
-    unsigned flags;    /* enum isa_flags */
-    unsigned loaded;   /* the stolen registers that hold the guest's values */
-    bool totals_saved; /* r11 is not the totals */
-};
 
 enum { HEAT_PER_REPORT = 512 };
-
-#define STEP static inline __attribute__((always_inline)) void
-
-static struct address home_of(unsigned reg) {
-    return in_thread(offsetof(struct isa_thread, registers.general) + reg * sizeof(uint64_t));
-}
-
-STEP take_scratch(struct emitter *e, unsigned reg) {
-    e->loaded &= ~STOLEN_BIT(reg);
-}
-
-STEP free_r11(struct emitter *e) {
-    if (!e->totals_saved)
-        e->p = store(e->p, THREAD(totals), X86_R11);
-    e->totals_saved = true;
-}
-
-STEP regain_registers(struct emitter *e) {
-    if (is_stolen(X86_R8) && !emitting.has_base) {
-        e->p = load(e->p, X86_R8, THREAD(anchor.base));
-        emitting.has_base = true;
-        take_scratch(e, X86_R8);
-    }
-    if (e->totals_saved)
-        e->p = load(e->p, X86_R11, THREAD(totals));
-    e->totals_saved = false;
-    take_scratch(e, X86_R11);
-}
-
-/* r8 comes last, as the others are reached through it. */
-static void load_stolen(struct emitter *e, unsigned wanted) {
-    wanted &= emitting.stolen;
-    if (wanted & STOLEN_BIT(X86_R11))
-        free_r11(e);
-    for (unsigned reg = X86_R11; reg >= X86_R8; reg--)
-        if (wanted & ~e->loaded & STOLEN_BIT(reg))
-            e->p = load(e->p, reg, home_of(reg));
-    e->loaded |= wanted;
-    emitting.has_base &= !(wanted & STOLEN_BIT(X86_R8));
-}
-
-static void store_stolen(struct emitter *e, unsigned written) {
-    written &= emitting.stolen;
-    e->loaded |= written;
-    emitting.has_base &= !(written & STOLEN_BIT(X86_R8));
-    for (; written; written &= written - 1) {
-        unsigned reg = X86_R8 + __builtin_ctz(written);
-        e->p = store(e->p, home_of(reg), reg);
-    }
-}
-
-STEP destroy_flags(struct emitter *e, bool live) {
-    if (live && e->flags == ISA_FLAGS_REAL) {
-        e->p = save_flags(e->p);
-        take_scratch(e, X86_R10);
-    }
-    e->flags = live ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD;
-}
-
-STEP need_real_flags(struct emitter *e) {
-    if (e->flags == ISA_FLAGS_SAVED) {
-        e->p = restore_flags(e->p);
-        take_scratch(e, X86_R10);
-        e->flags = ISA_FLAGS_BOTH;
-    }
-}
-
-static bool is_flat(const struct shape *shape, const struct memory_operand *operand) {
-    return operand->segment == SEGMENT_FLAT && !(shape->properties & SHAPE_SHORT_ADDRESS);
-}
-
-static bool is_constant(const struct shape *shape, const struct memory_operand *operand) {
-    return operand->base == X86_RIP && is_flat(shape, operand);
-}
-
-static uint64_t constant_address(const struct isa_instruction *instruction) {
-    return instruction->address + instruction->traits->length + displacement_of(instruction);
-}
-
-/* Puts the address of an operand, without its segment, into r9. Leaves the flags alone. */
-static void compute_offset(struct emitter *e, const struct isa_instruction *instruction,
-                           const struct memory_operand *operand) {
-    const struct shape *shape = shape_of(instruction->traits);
-    bool is_short = shape->properties & SHAPE_SHORT_ADDRESS &&
-                    (operand->is_explicit || operand->base != X86_RSP);
-    int64_t displacement = operand->is_explicit ? displacement_of(instruction) : operand->bias;
-    if (operand->base == X86_RIP)
-        displacement += (int64_t)instruction->address + shape->traits.length;
-    if (operand->base >= X86_NO_REGISTER && operand->index == X86_NO_REGISTER) {
-        e->p =
-            move_constant(e->p, X86_R9, is_short ? (uint32_t)displacement : (uint64_t)displacement);
-    } else {
-        if (shape->stolen_used)
-            load_stolen(e, (is_stolen(operand->base) ? STOLEN_BIT(operand->base) : 0) |
-                               (is_stolen(operand->index) ? STOLEN_BIT(operand->index) : 0));
-        struct address address = {operand->base, operand->index, operand->scale_log2, false,
-                                  (int32_t)displacement};
-        e->p = memory_form(e->p, is_short ? DWORD : QWORD, 0x8d, X86_R9, address);
-    }
-    take_scratch(e, X86_R9);
-}
-
-/* The same with the segment, for which it needs r10 too. */
-static void compute_address(struct emitter *e, const struct isa_instruction *instruction,
-                            const struct memory_operand *operand) {
-    compute_offset(e, instruction, operand);
-    if (operand->segment == SEGMENT_FLAT)
-        return;
-    e->p = load(e->p, X86_R10,
-                operand->segment == SEGMENT_FS ? THREAD(registers.fs_base)
-                                               : THREAD(registers.gs_base));
-    e->p = lea(e->p, X86_R9, at_sum(X86_R9, X86_R10));
-    take_scratch(e, X86_R10);
-}
-
-enum { DATA_FILTER = offsetof(struct isa_thread, filters.data.filter) };
-
-/* The entry comes from the first byte and the tag from the last, so a straddle never matches. */
-static void probe_access(struct emitter *e, const struct isa_traits *traits, unsigned index,
-                         uint32_t site) {
-    unsigned size = traits->accesses[index].size;
-    uint8_t *p =
-        size > 1 ? lea(e->p, X86_R10, at(X86_R9, (int32_t)size - 1)) : move(e->p, X86_R10, X86_R9);
-    p = shift_right(p, DWORD, X86_R9, LINE_SHIFT - 2);
-    p = shift_right(p, QWORD, X86_R10, LINE_SHIFT);
-    p = with_constant(p, DWORD, AND, X86_R9, (int32_t)filter_offset(L1_FILTER_SIZE - 1));
-    p = compare(p, DWORD, in_thread_at(X86_R9, DATA_FILTER), X86_R10);
-    e->p = branch(p, IF_NOT_ZERO, e->code->cold);
-    e->code->cold = call_slow_path(
-        e->code->cold, traits->lane_size ? routines.masked_access : routines.access, site, e->p);
-}
-
-static void probe_constant_access(struct emitter *e, uint64_t address, unsigned size,
-                                  uint32_t site) {
-    uint32_t offset = filter_offset(address >> LINE_SHIFT);
-    uint64_t last_line = (address + size - 1) >> LINE_SHIFT;
-    e->p = branch(compare_constant(e->p, 4, in_thread(DATA_FILTER + offset), last_line),
-                  IF_NOT_ZERO, e->code->cold);
-    uint8_t *cold = move_constant(move_constant(e->code->cold, X86_R9, offset), X86_R10, last_line);
-    e->code->cold = call_slow_path(cold, routines.access, site, e->p);
-}
-
-static struct address noted(size_t slot) {
-    return in_thread(offsetof(struct isa_thread, addresses) + slot * sizeof(uint64_t));
-}
-
-static void note_mask(struct emitter *e, const struct shape *shape, size_t slot) {
-    unsigned size = shape->traits.accesses[0].size, lane_size = shape->traits.lane_size,
-             mask = shape->detail;
-    if (shape->properties & SHAPE_EVEX) /* kmovq or kmovw r10, k; the first needs AVX-512BW */
-        e->p = put(e->p, (lane_size < 4 ? 0xd093fb61c4 : 0xd0937861c4) | (uint64_t)mask << 32, 5);
-    else /* vmovmskps or vmovmskpd r10d, xmm or ymm */
-        e->p = put(e->p,
-                   0xd0507841c4 | (mask < 8) << 13 | (size == 32) << 18 | (lane_size == 8) << 16 |
-                       (uint64_t)(mask & 7) << 32,
-                   5);
-    e->p = store(e->p, noted(slot), X86_R10);
-    take_scratch(e, X86_R10);
-}
-
-static void probe_accesses(struct emitter *e, const struct isa_instruction *instruction,
-                           const uint32_t *sites) {
-    const struct shape *shape = shape_of(instruction->traits);
-    for (unsigned i = 0; i < shape->traits.access_count; i++) {
-        const struct memory_operand *operand = &shape->accessed[i];
-        if (instruction->covered & 1 << i)
-            continue;
-        destroy_flags(e, instruction->live_flags);
-        if (shape->traits.lane_size) {
-            compute_address(e, instruction, operand);
-            e->p = store(e->p, noted(0), X86_R9);
-            note_mask(e, shape, 1);
-            e->p = put(memory_form(e->p, QWORD, 0xc7, 0, noted(2)),
-                       isa_lanes(shape->traits.accesses[i].size, shape->traits.lane_size), 4);
-            probe_access(e, &shape->traits, i, sites[i]);
-        } else if (is_constant(shape, operand)) {
-            probe_constant_access(e, constant_address(instruction), shape->traits.accesses[i].size,
-                                  sites[i]);
-        } else {
-            compute_address(e, instruction, operand);
-            probe_access(e, &shape->traits, i, sites[i]);
-        }
-        take_scratch(e, X86_R9);
-        take_scratch(e, X86_R10);
-    }
-}
-
-static void note_accesses(struct emitter *e, const struct isa_instruction *instruction,
-                          unsigned index) {
-    const struct shape *shape = shape_of(instruction->traits);
-    for (unsigned i = 0; i < shape->traits.access_count || i < shape->traits.prefetches; i++) {
-        size_t slot = index * ISA_MAX_ACCESSES + i;
-        compute_address(e, instruction, &shape->accessed[i]);
-        e->p = store(e->p, noted(slot), X86_R9);
-        if (shape->traits.lane_size)
-            note_mask(e, shape, slot + 1);
-    }
-}
 
 static void watch_store(struct emitter *e, const struct isa_instruction *instruction,
                         unsigned index) {
@@ -227,34 +14,6 @@ static void watch_store(struct emitter *e, const struct isa_instruction *instruc
     e->p = probe_watched_store(e->p, e->code, e->plan, instruction, index);
     take_scratch(e, X86_R9);
     take_scratch(e, X86_R10);
-}
-
-static void note_string_start(struct emitter *e) {
-    e->p = store(e->p, THREAD(registers.string_start[0]), X86_RCX);
-    e->p = store(e->p, THREAD(registers.string_start[1]), X86_RSI);
-    e->p = store(e->p, THREAD(registers.string_start[2]), X86_RDI);
-}
-
-/* Stores what isa_gather_accesses needs. The instruction itself clears its mask. */
-static void note_gather_start(struct emitter *e, const struct isa_instruction *instruction) {
-    const struct shape *shape = shape_of(instruction->traits);
-    struct memory_operand base = shape->operand;
-    base.index = X86_NO_REGISTER;
-    base.scale_log2 = 0;
-    compute_address(e, instruction, &base);
-    uint8_t *p = store(e->p, THREAD(registers.gather_base), X86_R9);
-    unsigned index = shape->operand.index, mask = shape->first_register;
-    if (shape->properties & SHAPE_EVEX) {
-        uint64_t extension = (index & 8 ? 0 : 0x80) | (index & 16 ? 0 : 0x10) | 0x61;
-        p = put(p, 0x7f487e006265 | extension << 16, 6); /* vmovdqu32 gs:[...], zmm */
-        p = put_address(p, index, THREAD(registers.gather_indices));
-        p = put(p, 0x91f8c565, 4); /* kmovw gs:[...], k */
-    } else {
-        p = put(p, 0x7f7ec565 | (index & 8 ? 0 : 0x800000), 4); /* vmovdqu gs:[...], ymm */
-        p = put_address(p, index, THREAD(registers.gather_indices));
-        p = put(p, 0x7f7ec565 | (mask & 8 ? 0 : 0x800000), 4);
-    }
-    e->p = put_address(p, mask, THREAD(registers.gather_mask));
 }
 
 STEP mark_state(const struct emitter *e, struct isa_mark *mark) {
@@ -566,22 +325,15 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
     result->entry = e->p = result->is_fixed ? code->hot : keep_in_line(code->hot, JUMP_SIZE);
     if (!result->is_fixed)
         emit_entry(e, block);
-    bool watches_accesses = plan->traced || plan->simulates;
     for (unsigned i = 0; i < block->count; i++) {
         const struct isa_instruction *instruction = &block->instructions[i];
         enum isa_ending ending = instruction->traits->ending;
         marks[i] = (struct isa_mark){e->p - result->entry, instruction->traits->length, 0};
         if (plan->meter.store_size && isa_is_watched(instruction, &plan->meter))
             watch_store(e, instruction, i);
-        if (ending == ISA_END_STRING)
-            note_string_start(e);
-        else if (ending == ISA_END_GATHER && watches_accesses)
-            note_gather_start(e, instruction);
-        else if ((instruction->traits->access_count || instruction->traits->prefetches) &&
-                 plan->traced)
-            note_accesses(e, instruction, i);
-        else if (instruction->traits->access_count && plan->simulates)
-            probe_accesses(e, instruction, plan->access_sites[i]);
+        if (instruction->traits->access_count || instruction->traits->prefetches ||
+            ending == ISA_END_STRING)
+            watch_accesses(e, instruction, i);
 
         if (ending == ISA_END_NEXT || ending >= ISA_END_STRING)
             emit_plain(e, instruction,

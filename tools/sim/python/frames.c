@@ -11,19 +11,18 @@
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 
-#define HOT static inline __attribute__((always_inline))
-
 enum entry { ENTRY_NONE, ENTRY_GLUE, ENTRY_EVALUATION, ENTRY_UNSEEN_EVALUATION, ENTRY_FREE_CODE };
 
-HOT struct python_thread *python_of(struct isa_thread *cpu) {
+ALWAYS_INLINE struct python_thread *python_of(struct isa_thread *cpu) {
     return &sim_thread(cpu)->python;
 }
 
-HOT bool is_python(const struct bank_frame *frame) {
+ALWAYS_INLINE bool is_python(const struct bank_frame *frame) {
     return (frame->stack_pointer & 1) && frame->return_address;
 }
 
-HOT struct activation *activation_of(struct isa_thread *cpu, const struct bank_frame *frame) {
+ALWAYS_INLINE struct activation *activation_of(struct isa_thread *cpu,
+                                               const struct bank_frame *frame) {
     return &python_of(cpu)->activations[(uintptr_t)frame / 64 % PYTHON_ACTIVATIONS];
 }
 
@@ -54,7 +53,7 @@ static void own_from_entry(struct isa_thread *cpu, const struct bank_frame *fram
     own_from(cpu, frame, (struct vm_place){function->address, function->module});
 }
 
-HOT void resume(struct isa_thread *cpu, const struct bank_frame *frame) {
+ALWAYS_INLINE void resume(struct isa_thread *cpu, const struct bank_frame *frame) {
     struct activation *activation = activation_of(cpu, frame);
     if (activation->watch.base != frame->return_address) {
         own_from_entry(cpu, frame);
@@ -98,20 +97,22 @@ static __attribute__((noinline)) void give_owner(struct python_code *code, struc
     run->owner = owner_at((struct vm_place){address, 0});
 }
 
-HOT void watch_run(struct isa_thread *cpu, struct activation *activation, struct line_run run) {
+ALWAYS_INLINE void watch_run(struct isa_thread *cpu, struct activation *activation,
+                             struct line_run run) {
     cpu->meter.watch.low = activation->watch.low = run.low;
     cpu->meter.watch.span = activation->watch.span = run.span;
     cpu->meter.watch.owner = activation->watch.owner = run.owner;
 }
 
-HOT void enter_run(struct isa_thread *cpu, struct activation *activation, struct line_run *run) {
+ALWAYS_INLINE void enter_run(struct isa_thread *cpu, struct activation *activation,
+                             struct line_run *run) {
     if (!run->owner)
         give_owner(activation->code, run);
     watch_run(cpu, activation, *run);
 }
 
-HOT void activate(struct isa_thread *cpu, uint64_t guest_frame, struct python_code *code,
-                  struct line_run *run) {
+ALWAYS_INLINE void activate(struct isa_thread *cpu, uint64_t guest_frame, struct python_code *code,
+                            struct line_run *run) {
     struct activation *activation = activation_of(cpu, bank_of(cpu)->top);
     activation->code = code;
     cpu->meter.watch.base = activation->watch.base = guest_frame;
@@ -120,8 +121,8 @@ HOT void activate(struct isa_thread *cpu, uint64_t guest_frame, struct python_co
     enter_run(cpu, activation, run);
 }
 
-HOT void push(struct isa_thread *cpu, uint64_t guest_frame, struct python_code *code,
-              struct line_run *run) {
+ALWAYS_INLINE void push(struct isa_thread *cpu, uint64_t guest_frame, struct python_code *code,
+                        struct line_run *run) {
     if (!code->bank_function)
         code->bank_function = arcs_find(owner_place(cpu->meter.watch.owner),
                                         (struct vm_place){python_address(code->function, 0), 0})
@@ -135,7 +136,7 @@ HOT void push(struct isa_thread *cpu, uint64_t guest_frame, struct python_code *
 
 /* Returns NULL for a frame that Python's own profilers do not show: a shim, or the first moments of
  * a generator's, which only create the generator. */
-HOT struct python_code *shown_code(uint64_t guest_frame) {
+ALWAYS_INLINE struct python_code *shown_code(uint64_t guest_frame) {
     const struct python_layout *layout = &interpreter.layout;
     unsigned owner = layout->frame_owner ? *(const uint8_t *)(guest_frame + layout->frame_owner)
                                          : OWNER_GENERATOR;
@@ -146,7 +147,7 @@ HOT struct python_code *shown_code(uint64_t guest_frame) {
                                                                                        : NULL;
 }
 
-HOT uint64_t running_frame(struct isa_thread *cpu) {
+ALWAYS_INLINE uint64_t running_frame(struct isa_thread *cpu) {
     uint64_t holder = python_of(cpu)->thread_state;
     if (holder && interpreter.layout.thread_cframe)
         holder = guest_word(holder, interpreter.layout.thread_cframe);
@@ -255,8 +256,8 @@ static __attribute__((noinline)) void on_any_store(struct isa_thread *cpu, uint6
 }
 
 /* The commonest case by far is a step to a line that has run before, which calls nothing. */
-HOT void on_store(struct isa_thread *cpu, uint64_t base, uint32_t position,
-                  uint64_t first_increment, uint64_t second_increment, unsigned words) {
+ALWAYS_INLINE void on_store(struct isa_thread *cpu, uint64_t base, uint32_t position,
+                            uint64_t first_increment, uint64_t second_increment, unsigned words) {
     struct activation *activation = python_of(cpu)->current;
     if (activation && base == cpu->meter.watch.base) {
         const struct line_run *run = code_run_at(activation->code, position);

@@ -1,0 +1,101 @@
+/* Charges what the models say of an access, fetch or branch: to its site, and to the totals. */
+#pragma once
+
+#include "tools/sim/blocks.h"
+#include "tools/sim/sampling.h"
+#include "tools/sim/totals.h"
+
+#define HAS(outcome, event) ((outcome).events >> EVENT_##event & 1)
+#define OUT_OF_LINE static __attribute__((noinline))
+#define SELDOM(condition) __builtin_expect(!!(condition), false)
+
+/* The kinds of miss, in the order that they have among the events and in the packed words. */
+enum miss_kind { MISS_FETCH, MISS_READ, MISS_WRITE };
+_Static_assert(EVENT_D1MW == EVENT_I1MR + MISS_WRITE && EVENT_DLMW == EVENT_ILMR + MISS_WRITE &&
+                   EVENT_L2_WRITE_MISSES == EVENT_L2_FETCH_MISSES + MISS_WRITE &&
+                   EVENT_DTLB_WRITE_MISSES == EVENT_ITLB_MISSES + MISS_WRITE,
+               "order of misses");
+
+ALWAYS_INLINE uint64_t *pending_at(struct isa_thread *cpu, uint32_t site) {
+    return &bank_of(cpu)->pending[site_cell(site) / 2];
+}
+
+__attribute__((unused)) OUT_OF_LINE void move_pending(struct isa_thread *cpu, uint32_t site) {
+    struct pending_events pending = pending_events_in(*pending_at(cpu, site));
+    uint64_t *cells = bank_of(cpu)->cells;
+    *pending_at(cpu, site) = 0;
+    cells[site_cell(site)] += pending.count;
+    cells[site_cell(site) + 1] += pending.last_level;
+    cells[site_row(site)] += pending.ticks;
+}
+
+ALWAYS_INLINE void count_event(struct isa_thread *cpu, uint32_t site, uint64_t ticks,
+                               uint64_t missed_last_level) {
+    cpu->totals[PACKED_WORD_CYCLES] += PACKED(CYCLES, ticks);
+    *pending_at(cpu, site) += (UINT64_C(1) << PENDING_COUNT_SHIFT) +
+                              (missed_last_level << PENDING_LAST_LEVEL_SHIFT) + ticks;
+    if (SELDOM((int64_t)*pending_at(cpu, site) < 0))
+        move_pending(cpu, site);
+}
+
+ALWAYS_INLINE void count_miss(struct isa_thread *cpu, uint32_t site, enum miss_kind kind,
+                              uint64_t ticks, enum source source, bool walked) {
+    static const uint64_t units[] = {PACKED(I1MR, 1), PACKED(D1MR, 1), PACKED(D1MW, 1)};
+    cpu->totals[PACKED_WORD_I1MR] += units[kind];
+    if (SELDOM(walked))
+        bank_of(cpu)->totals[EVENT_ITLB_MISSES + kind]++;
+    if (source <= SOURCE_L2) {
+        count_event(cpu, site, ticks, 0);
+        return;
+    }
+    uint64_t missed_last_level = source == SOURCE_MEMORY;
+    bank_of(cpu)->totals[EVENT_L2_FETCH_MISSES + kind]++;
+    cpu->totals[PACKED_WORD_ILMR] += units[kind] * missed_last_level;
+    count_event(cpu, site, ticks, missed_last_level);
+}
+
+/* The ticks to charge now. In a window, the core model has the say. */
+static inline uint64_t untimed_ticks(struct sim_thread *self, struct outcome outcome) {
+    if (!self->is_timed)
+        return outcome.ticks;
+    self->windows.outcome_ticks += outcome.ticks;
+    return 0;
+}
+
+static inline void charge_miss(struct sim_thread *self, uint32_t site, struct outcome outcome,
+                               enum miss_kind kind, uint64_t address) {
+    if (!outcome.events || self->regions.variant)
+        return;
+    /* These are the events of all its lines together. */
+    count_miss(&self->vm->cpu, site, kind, untimed_ticks(self, outcome),
+               SOURCE_L2 + (outcome.events >> (EVENT_L2_FETCH_MISSES + kind) & 1) +
+                   (outcome.events >> (EVENT_ILMR + kind) & 1),
+               outcome.events >> (EVENT_ITLB_MISSES + kind) & 1);
+    sampling_after_outcome(self, site, outcome, address);
+}
+
+static inline void charge_branch(struct sim_thread *self, uint32_t site, struct outcome outcome) {
+    if (!outcome.events || self->regions.variant)
+        return;
+    TOTALS_ADD(self, BCM, HAS(outcome, BCM));
+    TOTALS_ADD(self, BIM, HAS(outcome, BIM));
+    count_event(&self->vm->cpu, site, untimed_ticks(self, outcome), false);
+    sampling_after_outcome(self, site, outcome, 0);
+}
+
+static inline struct outcome touch(struct sim_thread *self, uint64_t address, unsigned size,
+                                   uint32_t site) {
+    return machine_access(&self->machine, address >> LINE_SHIFT, (address + size - 1) >> LINE_SHIFT,
+                          site_writes(site), site);
+}
+
+/* From the first active lane to the last, given the address and the mask as noted. */
+static inline struct outcome touch_lanes(struct sim_thread *self, const uint64_t noted[2],
+                                         uint32_t lanes, uint32_t site) {
+    unsigned lane_size = (uint8_t)lanes, count = (lanes >> 8) / lane_size;
+    uint64_t mask = noted[1] & UINT64_MAX >> (64 - count);
+    if (!mask)
+        return (struct outcome){0};
+    unsigned first = __builtin_ctzll(mask), end = 64 - __builtin_clzll(mask);
+    return touch(self, noted[0] + first * lane_size, (end - first) * lane_size, site);
+}
