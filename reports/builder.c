@@ -209,30 +209,46 @@ static int add_bank(struct visit *visit, const struct record_file *file, int ban
     return error;
 }
 
+/* Until its exec, a vfork child works for the thread that waits for it. The map leads from a tid to
+ * the index of its part. */
+static struct open_part *thread_part(struct builder *builder, const struct record *record,
+                                     const struct record_thread *thread, struct map *parts) {
+    uint32_t index = map_get(parts, (uint32_t)thread->lender_tid, 0);
+    if (!thread->borrower_pid || index == MAP_ABSENT) {
+        index = (uint32_t)builder->parts.count;
+        struct profile_part *part = open_process_part(builder, record)->part;
+        part->tid = thread->tid;
+        part->name =
+            string_pool_add_bytes(&builder->profile->strings, thread->name, sizeof thread->name);
+    }
+    map_set(parts, (uint32_t)thread->tid, 0, index);
+    return &builder->parts.items[index];
+}
+
 static int add_threads(struct visit *visit, const struct record_file *file) {
-    struct builder *builder = visit->builder;
     const struct record *record = file->record;
-    struct map seen_banks = {0};
+    struct map seen_banks = {0}, parts = {0};
     int error = 0;
     for (uint32_t i = 0; i < record->header.thread_count && i < RECORD_MAX_THREADS && !error; i++) {
         const struct record_thread *thread = &record->threads[i];
         /* Threads share a bank only when the record has run out of them. */
         if (thread->bank >= RECORD_MAX_BANKS || map_intern(&seen_banks, thread->bank, 0, i) != i)
             continue;
-        visit->open = open_process_part(builder, record);
-        visit->open->part->tid = thread->tid;
-        visit->open->part->name =
-            string_pool_add_bytes(&builder->profile->strings, thread->name, sizeof thread->name);
+        visit->open = thread_part(visit->builder, record, thread, &parts);
         error = add_bank(visit, file, (int)thread->bank);
     }
     map_free(&seen_banks);
+    map_free(&parts);
     return error;
 }
 
-static void count_threads(struct run_totals *totals, const struct record_header *header) {
+static void count_threads(struct run_totals *totals, const struct record *record) {
+    const struct record_header *header = &record->header;
     bool goes_on = header->from_exec && header->origin_id && header->thread_count;
     totals->processes += !goes_on;
     totals->threads += header->thread_count - goes_on;
+    for (uint32_t i = 0; i < header->thread_count && i < RECORD_MAX_THREADS; i++)
+        totals->processes += record->threads[i].borrower_pid == record->threads[i].tid;
 }
 
 static int add_record(struct builder *builder, const struct record_file *file, bool is_dump) {
@@ -263,7 +279,7 @@ int builder_add(struct builder *builder, const struct record_file *file) {
     objects_forget(builder->objects, file->record);
     int error = add_record(builder, file, false);
     builder_forget(builder, file);
-    count_threads(&builder->totals, header);
+    count_threads(&builder->totals, file->record);
     return error;
 }
 

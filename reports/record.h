@@ -108,6 +108,8 @@ struct record_arc {
 
 struct record_thread {
     int32_t tid;
+    /* Both are 0 unless it belongs to a child that only borrows the memory, as after vfork. */
+    int32_t borrower_pid, lender_tid;
     uint32_t bank;
     uint32_t finished;
     char name[16];

@@ -126,6 +126,7 @@ static long share_memory(struct vm_thread *thread, struct request *request, uint
     isa_finish_call(&child->cpu, 0);
     apply_to_child(request, child);
     child->initial_mask = mask;
+    child->creator_tid = thread->tid;
     child->owns_process = thread->owns_process && request->flags & CLONE_THREAD;
     child->has_own_pids = thread->has_own_pids;
     child->owner_pid = thread->owns_process && !(request->flags & (CLONE_THREAD | CLONE_PARENT))

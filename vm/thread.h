@@ -18,7 +18,7 @@ struct signal_table {
 
 struct vm_thread {
     struct isa_thread cpu;
-    int tid;
+    int tid, creator_tid;
     volatile uint32_t in_use;
     volatile uint32_t outside; /* holds no pointer into the code cache */
     uint32_t generation;       /* of the code cache, when it last looked */

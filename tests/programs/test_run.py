@@ -111,6 +111,57 @@ def test_separate(simprof, build_guest, separate, output, names, groups):
         assert "Thread name: helper" in profiles[found.index("in_thread")].descriptions
 
 
+SPAWNER = r"""
+#include <pthread.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#define WORK(name) __attribute__((noipa)) void name(void) {}
+WORK(in_main) WORK(in_thread) WORK(before_exec) WORK(after_exec)
+static void *spawn(void *program) {
+    char *words[] = {program, "child", 0};
+    pid_t child;
+    in_thread();
+    posix_spawn(&child, program, 0, 0, words, 0);
+    wait(0);
+    if (!vfork()) {
+        before_exec();
+        execv(program, words);
+    }
+    wait(0);
+    return 0;
+}
+int main(int argc, char **argv) {
+    pthread_t thread;
+    if (argc > 1)
+        return after_exec(), 0;
+    in_main();
+    pthread_create(&thread, 0, spawn, argv[0]);
+    return pthread_join(thread, 0);
+}
+"""
+
+
+@pytest.mark.parametrize("separate, parent", [
+    ("processes", ["before_exec in_main in_thread"]),
+    ("threads", ["before_exec in_thread", "in_main"]),
+    ("processes,threads", ["before_exec in_thread", "in_main"]),
+])
+def test_vfork_children_are_processes(simprof, build_guest, separate, parent):
+    result = simprof("--model=count", f"--separate={separate}", build_guest(SPAWNER, "-pthread"))
+    assert "3 processes, 4 threads." in result.stderr
+    stages = {"in_main", "in_thread", "before_exec", "after_exec"}
+    found = [" ".join(sorted(stages & set(Profile(name).self_cost))) for name in os.listdir()]
+    assert sorted(found) == ["after_exec", "after_exec", *parent]
+
+
+def test_vfork_children_have_one_line_each_in_stat(simprof, build_guest):
+    result = simprof("stat", "--per-thread", "-x,", "-e", "instructions",
+                     build_guest(SPAWNER, "-pthread"))
+    threads = [line.split(",")[0] for line in result.stderr.splitlines()]
+    assert len(threads) == len(set(threads)) == 4
+
+
 def test_script_runs_through_env_and_a_shim(profile, tmp_path):
     Path("shims").mkdir()
     script("shims/python3", f'#!/usr/bin/env bash\nset -e\nhere="$(dirname "$0")"\n'

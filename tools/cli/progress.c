@@ -29,7 +29,7 @@ static unsigned add_instructions(const struct record *record, uint64_t *instruct
     unsigned alive = 0;
     for (uint32_t i = 0; i < count; i++) {
         *instructions += record->threads[i].totals[EVENT_IR];
-        alive += !record->threads[i].finished;
+        alive += !record->threads[i].finished && !record->threads[i].borrower_pid;
     }
     return alive;
 }

@@ -62,6 +62,10 @@ void tool_thread_started(struct vm_thread *thread) {
     uint32_t number = sim.record->header.thread_count;
     self->entry = number < RECORD_MAX_THREADS ? &sim.record->threads[number] : &unlisted;
     *self->entry = (struct record_thread){.tid = thread->tid, .bank = self->bank_number};
+    if (!thread->owns_process) {
+        self->entry->borrower_pid = (int32_t)SYSCALL(getpid, 0);
+        self->entry->lender_tid = thread->creator_tid;
+    }
     tool_thread_renamed(thread);
     if (self->entry != &unlisted)
         publish(&sim.record->header.thread_count, number + 1);

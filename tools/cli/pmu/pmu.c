@@ -80,6 +80,10 @@ static struct task *adopt(struct pmu *pmu, const struct record_file *file, uint3
     return task;
 }
 
+static pid_t pid_of(const struct record *record, uint32_t thread) {
+    return record->threads[thread].borrower_pid ?: record->header.pid;
+}
+
 /* A thread enters its record and then looks at the serial; here the order is the reverse. So it
  * reports itself or is found, and perhaps both. */
 static void watch_record(struct pmu *pmu, const struct record_file *file) {
@@ -90,7 +94,7 @@ static void watch_record(struct pmu *pmu, const struct record_file *file) {
     uint32_t count = __atomic_load_n(&record->header.thread_count, __ATOMIC_SEQ_CST);
     for (uint32_t i = 0; i < MIN(count, RECORD_MAX_THREADS); i++)
         if (!record->threads[i].finished && record->threads[i].tid)
-            adopt(pmu, file, i, record->header.pid);
+            adopt(pmu, file, i, pid_of(record, i));
 }
 
 void pmu_adopt_silent_threads(struct pmu *pmu, const struct record_file *file) {
@@ -98,7 +102,7 @@ void pmu_adopt_silent_threads(struct pmu *pmu, const struct record_file *file) {
     for (uint32_t i = 0; i < MIN(record->header.thread_count, RECORD_MAX_THREADS); i++)
         if (!record->threads[i].finished || pmu->follows_from_start)
             if (!tasks_find_thread(&pmu->tasks, record->header.id, i))
-                counting_task_started(pmu, adopt(pmu, file, i, record->header.pid), NULL, 0);
+                counting_task_started(pmu, adopt(pmu, file, i, pid_of(record, i)), NULL, 0);
 }
 
 uint32_t pmu_watch(struct pmu *pmu) {

@@ -29,7 +29,7 @@ static uint32_t thread_count(const struct record *record) {
 static void print_status(FILE *out, const struct record *record) {
     uint32_t running = 0;
     for (uint32_t i = 0; i < thread_count(record); i++)
-        running += !record->threads[i].finished;
+        running += !record->threads[i].finished && !record->threads[i].borrower_pid;
     fprintf(out, "  Instrumentation: %s\n  Threads: %u\n", record->header.is_stopped ? "off" : "on",
             running);
 }
