@@ -22,7 +22,7 @@ struct reader {
     uint64_t bank;                    /* its offset in the file */
     uint64_t totals[EVENT_COUNT + 1]; /* of this bank; the last is for cells that are no event's */
     uint8_t *cell_events;
-    uint64_t chunk[CHUNK_SIZE / sizeof(uint64_t)];
+    uint64_t chunk[CHUNK_SIZE / sizeof(uint64_t)], pending[CHUNK_SIZE / sizeof(uint64_t) / 2];
 };
 
 typedef void entry_adder(struct reader *reader, size_t first, size_t count,
@@ -32,15 +32,20 @@ static bool read_at(const struct reader *reader, void *to, size_t size, uint64_t
     return pread(reader->fd, to, size, (off_t)(reader->bank + offset)) == (ssize_t)size;
 }
 
+/* The first entry of an array, from this one on, that is not in a hole; or more than any. */
+static size_t next_with_data(const struct reader *reader, uint64_t offset, size_t entry_size,
+                             size_t first) {
+    off_t data = lseek(reader->fd, (off_t)(reader->bank + offset + first * entry_size), SEEK_DATA);
+    if (data < 0)
+        return errno == ENXIO ? UINT32_MAX : first;
+    return (data - reader->bank - offset) / entry_size;
+}
+
 /* Passes the entries of an array to a function, a chunk at a time, skipping holes. */
 static int read_array(struct reader *reader, uint64_t offset, size_t entry_size, size_t count,
                       entry_adder *add) {
     for (size_t first = 0; first < count;) {
-        off_t data =
-            lseek(reader->fd, (off_t)(reader->bank + offset + first * entry_size), SEEK_DATA);
-        if (data < 0 && errno == ENXIO)
-            break;
-        first = data < 0 ? first : (data - reader->bank - offset) / entry_size;
+        first = next_with_data(reader, offset, entry_size, first);
         if (first >= count)
             break;
         size_t taken =
@@ -158,6 +163,41 @@ static void add_pending(struct reader *reader, size_t first, size_t count,
     }
 }
 
+/* A running thread may move events from one array to the other meanwhile. */
+static bool read_cells_and_pending(struct reader *reader, size_t first, size_t count) {
+    enum { ATTEMPTS = 8, MOVES = offsetof(struct record_bank, moves) };
+    uint64_t before = 0, after = 1;
+    for (unsigned attempt = 0; attempt < ATTEMPTS && (before != after || before % 2); attempt++)
+        if (!read_at(reader, &before, sizeof before, MOVES) ||
+            !read_at(reader, reader->chunk, count * sizeof(uint64_t),
+                     offsetof(struct record_bank, cells) + first * sizeof(uint64_t)) ||
+            !read_at(reader, reader->pending, (count + 1) / 2 * sizeof(uint64_t),
+                     offsetof(struct record_bank, pending) + first / 2 * sizeof(uint64_t)) ||
+            !read_at(reader, &after, sizeof after, MOVES))
+            return false;
+    return true;
+}
+
+static int read_cells(struct reader *reader) {
+    enum { CHUNK_CELLS = CHUNK_SIZE / sizeof(uint64_t) };
+    size_t count = reader->sums->header.cell_count;
+    for (size_t first = 0; first < count; first += CHUNK_CELLS) {
+        size_t pending = 2 * next_with_data(reader, offsetof(struct record_bank, pending),
+                                            sizeof(uint64_t), first / 2);
+        first =
+            next_with_data(reader, offsetof(struct record_bank, cells), sizeof(uint64_t), first);
+        first = (pending < first ? pending : first) & ~(size_t)1;
+        if (first >= count)
+            break;
+        size_t taken = count - first < CHUNK_CELLS ? count - first : CHUNK_CELLS;
+        if (!read_cells_and_pending(reader, first, taken))
+            return -EIO;
+        add_cells(reader, first, taken, reader->chunk);
+        add_pending(reader, first / 2, (taken + 1) / 2, reader->pending);
+    }
+    return 0;
+}
+
 static void close_call(struct reader *reader, const struct bank_head *head,
                        struct bank_frame frame) {
     uint64_t entry[PROFILE_EVENT_COUNT];
@@ -223,12 +263,7 @@ static int read_bank(struct reader *reader, uint32_t bank) {
                   : read_array(reader, offsetof(struct record_bank, counters),
                                counter_index(sums->model, 1) * sizeof(uint64_t),
                                header->block_count, add_counters);
-    error = error ? error
-                  : read_array(reader, offsetof(struct record_bank, cells), sizeof(uint64_t),
-                               header->cell_count, add_cells);
-    if (!error && sums->model != MODEL_COUNT)
-        error = read_array(reader, offsetof(struct record_bank, pending), sizeof(uint64_t),
-                           (header->cell_count + 1) / 2, add_pending);
+    error = error ? error : read_cells(reader);
     if (sums->arcs) {
         error = error ? error
                       : read_array(reader, offsetof(struct record_bank, arcs),
@@ -241,7 +276,8 @@ static int read_bank(struct reader *reader, uint32_t bank) {
     for (unsigned event = 0; !error && event < EVENT_COUNT; event++) {
         bool is_running = event < RUNNING_EVENT_COUNT &&
                           (event >= PROFILE_EVENT_COUNT || header->has_only_totals);
-        sums->totals[event] += is_running ? head.totals[event] : reader->totals[event];
+        uint64_t running = is_running ? head.totals[event] : 0;
+        sums->totals[event] += running > reader->totals[event] ? running : reader->totals[event];
     }
     return error;
 }
@@ -297,7 +333,9 @@ void bank_sums_start(struct bank_sums *sums, const struct record_file *file) {
     *sums = (struct bank_sums){.record = file->record, .model = file->record->header.model};
     read_counts(&sums->header, &file->record->header);
     sums->header.has_only_totals = file->record->header.has_only_totals;
-    if (sums->header.has_only_totals && !file->record->sampling.watch_serial)
+    /* Of a process that was killed, the counters may know more than the running totals. */
+    if (sums->header.has_only_totals && !file->record->sampling.watch_serial &&
+        file->record->header.state == RECORD_FINISHED)
         sums->header.block_count = sums->header.cell_count = 0;
 }
 

@@ -40,10 +40,11 @@ static inline void add_packed(uint64_t *totals, const uint64_t *later, const uin
 }
 
 enum frame_mark {
-    FRAME_AGED = 1 << 0,      /* it is from an earlier epoch */
-    FRAME_OUTERMOST = 1 << 1, /* aged, and its function's entry_totals are its own */
-    FRAME_RESOLVER = 1 << 2,  /* the dynamic linker, binding a symbol for the caller */
-    FRAME_SUSPENDED = 1 << 3, /* the frames above it are on another stack */
+    FRAME_AGED = 1 << 0,            /* it is from an earlier epoch */
+    FRAME_OUTERMOST = 1 << 1,       /* aged, and its function's entry_totals are its own */
+    FRAME_RESOLVER = 1 << 2,        /* the dynamic linker, binding a symbol for the caller */
+    FRAME_SUSPENDED = 1 << 3,       /* the frames above it are on another stack */
+    FRAME_FIRST_EVALUATED = 1 << 4, /* Python's; the native call that evaluates it has no frame */
 };
 
 /* An open call. Generated code pushes these, so the layout is that of struct isa_frame. */
@@ -85,6 +86,7 @@ struct record_bank {
     uint64_t guard;          /* see isa_guard; all ones makes the thread look at its orders */
     uint64_t totals[RUNNING_EVENT_COUNT]; /* when the epoch began; THREAD_EVENTS are current */
     uint64_t epoch_start[PACKED_WORDS];   /* the packed totals at that time */
+    uint64_t moves;                       /* of pending events, counted as each begins and ends */
     uint64_t floor; /* code that does not count, and so ends no epoch, leaves if top is below it */
 
     /* A count for each block. With cycles, each is followed by a signed correction to the block's

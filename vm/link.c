@@ -44,7 +44,7 @@ static void emit_prologue(struct vm_block *to, const struct vm_edge_plan *plan) 
     if (plan->floor)
         isa_emit_depth_check(&edge, plan->floor, poll_exit);
     to->past_prologue = cache.code.hot;
-    if (!to->polls)
+    if (!to->polls || !to->counts) /* such a block may lose its poll when it is laid out */
         isa_emit_poll(&edge, poll_exit);
     if (plan->meter.entry_site)
         isa_emit_enter_hook(&edge, plan->meter.always_enters, plan->meter.entry_site);

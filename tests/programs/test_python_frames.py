@@ -377,3 +377,27 @@ def test_frames_are_found_again_when_instrumentation_comes_on(profile, build_gue
     assert callers(result, "leaf") == {"inner": 21, "outer": 15, "last": 1}
     assert not {"hidden", "passing0", "passing1", "passing2"} & python_functions(result)
     assert result.inclusive("outer")["Ir"] == pytest.approx(result.totals["Ir"], rel=0.05)
+
+
+STARTED_DEEP = """
+import ctypes, sys
+switch = ctypes.PyDLL(sys.argv[1])
+def leaf():
+    for _ in range(20000): pass
+def generator():
+    switch.start()
+    for _ in range(4): yield leaf()
+def deep(levels): return deep(levels - 1) if levels else list(generator())
+def top():
+    deep(200)
+    switch.stop()
+top()
+"""
+
+
+@every_python
+def test_outer_frames_outlast_the_evaluation_that_was_started_in(profile, build_guest, python):
+    switches = build_guest(SWITCHES, "-shared", "-fPIC", f"-I{BUILD}/include")
+    result = profile("--model=count", "--instr-atstart=no", python, "-S", script(STARTED_DEEP),
+                     switches)
+    assert result.inclusive("top")["Ir"] == pytest.approx(result.totals["Ir"], rel=0.02)

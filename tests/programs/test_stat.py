@@ -126,6 +126,15 @@ def test_hot_code_is_counted_exactly_however_it_ends(build_guest, ending):
     assert found == {"instructions": 1 + 4 * 10**7 + retired, "stores": 10**7}
 
 
+def test_a_fault_that_is_blocked_loses_nothing_of_a_short_run(build_guest):
+    """The kernel then kills the process without a word to the runtime."""
+    block = "push -1; mov eax, 14; xor edi, edi; mov rsi, rsp; xor edx, edx; mov r10, 8; syscall"
+    source = HOT_LOOP.replace("mov ecx, 10000000", f"{block}; mov ecx, 3000") + "int3\n"
+    program = build_guest(source, "-nostdlib", "-static", suffix=".s")
+    found = counts(stat("-x,", "-e", "instructions", program, check=False))
+    assert found == {"instructions": 7 + 1 + 4 * 3000 + 1}
+
+
 def test_intervals_sum_to_the_total(build_guest):
     program = build_guest("""
         .globl _start

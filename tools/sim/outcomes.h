@@ -23,10 +23,13 @@ ALWAYS_INLINE uint64_t *pending_at(struct isa_thread *cpu, uint32_t site) {
 __attribute__((unused)) OUT_OF_LINE void move_pending(struct isa_thread *cpu, uint32_t site) {
     struct pending_events pending = pending_events_in(*pending_at(cpu, site));
     uint64_t *cells = bank_of(cpu)->cells;
+    bank_of(cpu)->moves++;
+    __atomic_thread_fence(__ATOMIC_RELEASE);
     *pending_at(cpu, site) = 0;
     cells[site_cell(site)] += pending.count;
     cells[site_cell(site) + 1] += pending.last_level;
     cells[site_row(site)] += pending.ticks;
+    __atomic_store_n(&bank_of(cpu)->moves, bank_of(cpu)->moves + 1, __ATOMIC_RELEASE);
 }
 
 ALWAYS_INLINE void count_event(struct isa_thread *cpu, uint32_t site, uint64_t ticks,

@@ -11,6 +11,8 @@
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 
+enum { MOST_FRAMES_FOUND = 1024 }; /* at once; Python's own limit is 1000 unless it is raised */
+
 enum entry { ENTRY_NONE, ENTRY_GLUE, ENTRY_EVALUATION, ENTRY_UNSEEN_EVALUATION, ENTRY_FREE_CODE };
 
 ALWAYS_INLINE struct python_thread *python_of(struct isa_thread *cpu) {
@@ -155,8 +157,10 @@ ALWAYS_INLINE uint64_t running_frame(struct isa_thread *cpu) {
 }
 
 static void pop_evaluated_frames(struct isa_thread *cpu) {
-    while (is_python(bank_of(cpu)->top))
+    for (bool is_last = false; !is_last && is_python(bank_of(cpu)->top);) {
+        is_last = bank_of(cpu)->top->marks & FRAME_FIRST_EVALUATED;
         call_stack_pop(sim_thread(cpu));
+    }
 }
 
 /* Pops the frames above the guest's, if it is among those of the innermost evaluation. */
@@ -194,7 +198,8 @@ static bool lacks_evaluation(struct isa_thread *cpu) {
 static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t running,
                                                uint32_t position) {
     const struct python_layout *layout = &interpreter.layout;
-    uint64_t missing[64];
+    uint64_t missing[MOST_FRAMES_FOUND];
+    bool is_first[MOST_FRAMES_FOUND], finds_all = lacks_evaluation(cpu);
     unsigned count = 0;
     bool is_known = false;
     for (uint64_t frame = running; frame && count < LENGTH_OF(missing);
@@ -203,13 +208,18 @@ static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t 
         is_known = code && unwind_to(cpu, frame);
         if (is_known && frame == running)
             activate(cpu, frame, code, code_run_at(code, position));
-        if (code && !is_known)
+        if (is_known)
+            break;
+        if (code)
             missing[count++] = frame;
-        if (is_known || (is_outermost(frame) && !lacks_evaluation(cpu)))
+        if (count)
+            is_first[count - 1] = is_outermost(frame) || (!code && is_first[count - 1]);
+        if (is_outermost(frame) && !(finds_all && count))
             break;
     }
     if (count && !is_known) {
-        pop_evaluated_frames(cpu);
+        while (is_python(bank_of(cpu)->top))
+            call_stack_pop(sim_thread(cpu));
         find_owner(cpu);
     }
     while (count--) {
@@ -219,6 +229,8 @@ static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t 
              code_run_at(code,
                          frame == running ? position : guest_int(frame, layout->frame_position)));
         bank_of(cpu)->arcs[arc_index(bank_of(cpu)->top)].count -= !is_known;
+        if (finds_all && is_first[count])
+            bank_of(cpu)->top->marks |= FRAME_FIRST_EVALUATED;
     }
 }
 
