@@ -80,10 +80,27 @@ enum timing_exit {
     TIMING_ENTERS_KERNEL,
 };
 
+/* What an operation does with memory. Those of strings and gathers make any number of accesses. */
+enum timing_kind {
+    TIMING_WORKS,
+    TIMING_READS,
+    TIMING_WRITES,
+    TIMING_READS_MANY,
+    TIMING_WRITES_MANY
+};
+
+/* A load whose index is scaled, or is added to both a base and a displacement. CPU files price it
+ * by how much it adds to a load. */
+enum { TIMING_COMPLEX_LOAD = TIMING_CLASS_COUNT };
+
+/* Added to the class of an operation on more than 256 bits. */
+enum { TIMING_WIDE = 64 };
+_Static_assert((int)TIMING_COMPLEX_LOAD < (int)TIMING_WIDE, "classes must fit");
+
 /* A store's last source is the data, and the others make the address. */
 struct timing_op {
-    uint8_t class;       /* enum timing_class */
-    uint8_t is_wide;     /* works on more than 256 bits */
+    uint8_t class;       /* enum timing_class, perhaps with TIMING_WIDE */
+    uint8_t kind;        /* enum timing_kind */
     uint8_t slots;       /* issue slots taken; 0 if fused with the operation before */
     uint8_t instruction; /* its place in the block */
     uint8_t sources[3];
@@ -95,10 +112,10 @@ struct timing_op {
 /* The form of an address on the stack, which a core follows however the stack pointer moves. */
 enum { TIMING_STACK_FORM = 0 };
 
-enum { TIMING_MAX_OPS_PER_INSTRUCTION = 6 };
+enum { TIMING_MAX_OPS_PER_INSTRUCTION = 4 };
 
 /* Describes a straight run of instructions, given their bytes, and returns how many operations it
- * wrote: one to TIMING_MAX_OPS_PER_INSTRUCTION for each, but none for a fused branch. In the
- * runtime, call it only during translation. */
+ * wrote: one to TIMING_MAX_OPS_PER_INSTRUCTION for each, but none for a fused branch. Sixteen
+ * bytes past the end must be readable. In the runtime, call it only during translation. */
 unsigned timing_describe(const uint8_t *code, unsigned size, unsigned instruction_count,
                          struct timing_op *ops);

@@ -2,7 +2,8 @@
  *
  * Runs in the runtime, during translation. It applies what every recent core does at no cost:
  * zeroing idioms break dependencies, a stack engine tracks rsp, and a comparison fuses with the
- * branch after it. */
+ * branch after it, unless it has both a memory operand and a constant. */
+#include "isa/x86_64/shape.h"
 #include "isa/x86_64/timing_classes.h"
 
 enum {
@@ -30,7 +31,7 @@ struct parts {
     struct timing_op work;
     unsigned source_count, result_count;
     const ZydisDecodedOperandMem *read, *written;
-    bool reads_general, writes_general, reads_vector, writes_vector;
+    bool reads_general, writes_general, reads_vector, writes_vector, is_wide;
 };
 
 static uint8_t register_number(ZydisRegister name) {
@@ -85,7 +86,7 @@ static void sort_register(struct parts *parts, const ZydisDecodedInstruction *in
     if (number == NONE || is_no_mask || is_stack)
         return;
     bool general = is_general(number), vector = number >= FIRST_MASK;
-    parts->work.is_wide |= operand->size > 256;
+    parts->is_wide |= operand->size > 256;
     if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) {
         parts->reads_general |= general;
         parts->reads_vector |= vector;
@@ -202,7 +203,12 @@ static enum timing_exit exit_of(const ZydisDecodedInstruction *instruction,
 static struct timing_op memory_op(enum timing_class class, const ZydisDecodedOperandMem *place,
                                   const struct parts *parts) {
     struct timing_op op = new_op(class);
-    op.is_wide = parts->work.is_wide;
+    bool is_many = parts->work.class == TIMING_STRING || parts->work.class == TIMING_GATHER;
+    op.kind = class < TIMING_STORE ? (is_many ? TIMING_READS_MANY : TIMING_READS)
+                                   : (is_many ? TIMING_WRITES_MANY : TIMING_WRITES);
+    if (class == TIMING_LOAD && place->index != ZYDIS_REGISTER_NONE &&
+        (place->scale > 1 || (place->base != ZYDIS_REGISTER_NONE && place->disp.has_displacement)))
+        op.class = TIMING_COMPLEX_LOAD;
     op.sources[0] = register_number(place->base);
     op.sources[1] = register_number(place->index);
     bool on_stack = op.sources[0] == RSP && op.sources[1] == NONE;
@@ -288,6 +294,8 @@ static struct timing_op *describe(struct timing_op *op, const ZydisDecodedInstru
     if (calls)
         *op++ = *work;
     first->slots = 1;
+    for (; parts.is_wide && first < op; first++)
+        first->class |= TIMING_WIDE;
     return op;
 }
 
@@ -298,37 +306,71 @@ static bool fuses_with_branch(ZydisMnemonic mnemonic) {
            mnemonic == ZYDIS_MNEMONIC_DEC;
 }
 
+/* The operations of all instructions of one shape. */
+struct description {
+    struct shape_key key;
+    struct timing_op ops[TIMING_MAX_OPS_PER_INSTRUCTION];
+    uint8_t op_count;
+    bool may_fuse, is_conditional;
+};
+
+static void describe_shape(struct description *description, const uint8_t *code, unsigned size) {
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction instruction;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    *description = (struct description){.ops = {new_op(TIMING_NOP)}, .op_count = 1};
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size, &instruction, operands)))
+        return;
+    const struct timing_op *end = describe(description->ops, &instruction, operands);
+    description->op_count = (uint8_t)(end - description->ops);
+    bool is_crowded = description->ops->kind == TIMING_READS && instruction.raw.imm[0].size;
+    description->may_fuse =
+        fuses_with_branch(instruction.mnemonic) && end[-1].kind == TIMING_WORKS && !is_crowded;
+    description->is_conditional = instruction.meta.category == ZYDIS_CATEGORY_COND_BR;
+}
+
+/* Zydis is slow, so its answers are kept. They lie end to end, so as to touch few pages. */
+static const struct description *description_of(const struct shape *shape, const uint8_t *code) {
+    enum { PLACE_BITS = 13, MOST_KEPT = 4096 };
+    static uint16_t places[1 << PLACE_BITS], kept_count;
+    static struct description kept[MOST_KEPT];
+    uint16_t *place = &places[(uintptr_t)shape / sizeof *shape % (1 << PLACE_BITS)];
+    if (kept[*place].key.low != shape->key.low || kept[*place].key.high != shape->key.high) {
+        *place = kept_count++ % MOST_KEPT;
+        describe_shape(&kept[*place], code, shape->traits.length);
+        kept[*place].key = shape->key;
+    }
+    return &kept[*place];
+}
+
 unsigned timing_describe(const uint8_t *code, unsigned size, unsigned instruction_count,
                          struct timing_op *ops) {
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     struct timing_op *end = ops;
     bool may_fuse = false, has_called = false;
     for (unsigned index = 0, offset = 0; index < instruction_count; index++) {
-        ZydisDecodedInstruction instruction;
-        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-        if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code + offset, size - offset, &instruction,
-                                               operands))) {
+        const struct shape *shape;
+        if (shape_find(&shape, code + offset, size - offset) != ISA_DECODED) {
             *end = new_op(TIMING_NOP);
             end++->instruction = (uint8_t)index;
             continue;
         }
-        offset += instruction.length;
-        if (may_fuse && index + 1 == instruction_count &&
-            instruction.meta.category == ZYDIS_CATEGORY_COND_BR) {
+        const struct description *description = description_of(shape, code + offset);
+        offset += shape->traits.length;
+        if (may_fuse && index + 1 == instruction_count && description->is_conditional) {
             end[-1].class = TIMING_BRANCH;
             end[-1].exit = TIMING_JUMPS;
             break;
         }
-        struct timing_op *first = end;
-        end = describe(first, &instruction, operands);
-        for (struct timing_op *op = first; op < end; op++)
-            op->instruction = (uint8_t)index;
+        for (unsigned i = 0; i < description->op_count; i++) {
+            *end = description->ops[i];
+            end++->instruction = (uint8_t)index;
+        }
         /* A block may go on into the PLT stub that it calls, and then the stub's jump ends it. */
         if (has_called && end[-1].exit == TIMING_JUMPS_INDIRECTLY)
             end[-1].exit = TIMING_CALLS_INDIRECTLY;
         has_called |= end[-1].exit == TIMING_CALLS;
-        may_fuse = fuses_with_branch(instruction.mnemonic) && end[-1].class != TIMING_STORE;
+        may_fuse = description->may_fuse;
     }
     return (unsigned)(end - ops);
 }

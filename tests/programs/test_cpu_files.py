@@ -16,7 +16,7 @@ def listed(simprof, cache):
 def test_the_list_marks_what_no_measurement_has_checked(simprof, tmp_path):
     cpus, _ = listed(simprof, tmp_path)
     assert "not calibrated" in cpus["host"]
-    assert [name for name in NAMES if "not checked" not in cpus[name]] == ["zen5"]
+    assert [name for name in NAMES if "not checked" not in cpus[name]] == ["zen3", "zen5"]
 
 
 @pytest.mark.parametrize("text, complaint", [
@@ -78,6 +78,8 @@ def test_calibration_finds_what_holds_on_every_core_and_is_then_used(simprof, tm
     assert found["integer"] == pytest.approx(1, rel=0.3)
     assert found["multiply"] < found["double_divide"] < found["memory_latency"]
     assert 3 <= found["load"] < found["l2_latency"] < found["memory_latency"]
+    assert 0 < found["page_walk_time"] < found["memory_latency"]
+    assert 0 < found["l2_conflict_time"] < found["memory_latency"]
     assert 5 < found["mispredict_penalty"] < 60
 
     assert listed(simprof, cache)[0]["host"].endswith("(calibrated)")

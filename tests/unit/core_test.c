@@ -1,4 +1,5 @@
 /* The core model on x86-64 loops whose cost can be worked out by hand. */
+#include "isa/isa.h"
 #include "tests/unit/unit.h"
 #include "tools/sim/model/core.h"
 
@@ -12,19 +13,19 @@ struct code {
 };
 
 /* Assembles a loop body as data. */
-#define CODE(count, text)                                            \
-    __extension__({                                                  \
-        struct code code_ = {.instruction_count = (count)};          \
-        __asm__(".pushsection .rodata; 1: " text "; 2: .popsection;" \
-                "lea 1b(%%rip), %0; lea 2b(%%rip), %1"               \
-                : "=r"(code_.start), "=r"(code_.end));               \
-        code_;                                                       \
+#define CODE(count, text)                                                      \
+    __extension__({                                                            \
+        struct code code_ = {.instruction_count = (count)};                    \
+        __asm__(".pushsection .rodata; 1: " text "; 2: .zero 16; .popsection;" \
+                "lea 1b(%%rip), %0; lea 2b(%%rip), %1"                         \
+                : "=r"(code_.start), "=r"(code_.end));                         \
+        code_;                                                                 \
     })
 
 static struct cpu_model cpu;
 static struct core core;
 static struct core_access accesses[8];
-static uint32_t ticks[MAX_INSTRUCTIONS];
+static uint32_t ticks[MAX_INSTRUCTIONS + 1];
 static uint64_t stride; /* by which the accesses move each round */
 static bool mispredicted;
 
@@ -145,6 +146,73 @@ static void only_independent_misses_overlap(void **state) {
     assert_cycles(independent, 14);
 }
 
+static void page_walks_and_misses_in_one_set_take_turns(void **state) {
+    (void)state;
+    struct code code = CODE(1, "add (%%rdi), %%rax");
+    cpu.page_walk_time = CPU_CYCLES(25);
+    cpu.conflict_time[1] = CPU_CYCLES(11);
+    accesses[0] = access_by(0, false, SOURCE_L3);
+    accesses[0].outcome.flags = OUTCOME_PREFETCHED;
+    stride = 4096 + 64;
+    assert_cycles(code, 5);
+    stride = 4096;
+    assert_cycles(code, 11);
+    accesses[0].outcome.flags |= OUTCOME_PAGE_WALK;
+    assert_cycles(code, 25);
+}
+
+static void a_line_that_neighbours_took_comes_from_memory(void **state) {
+    (void)state;
+    accesses[0] = access_by(0, false, SOURCE_L3);
+    accesses[0].outcome.flags = OUTCOME_TAKEN;
+    assert_cycles(CODE(1, "mov (%%rax), %%rax"), 330);
+}
+
+static void a_complex_address_may_take_longer(void **state) {
+    (void)state;
+    cpu.complex_address_time = CPU_CYCLES(1);
+    accesses[0] = access_by(0, false, SOURCE_L1);
+    assert_cycles(CODE(1, "mov (%%rsi,%%rax), %%rax"), 5);
+    assert_cycles(CODE(1, "mov (%%rsi,%%rax,8), %%rax"), 6);
+    assert_cycles(CODE(1, "mov 8(%%rsi,%%rax), %%rax"), 6);
+}
+
+static void a_far_jump_may_hold_up_dispatch(void **state) {
+    (void)state;
+    cpu.far_jump_time = CPU_CYCLES(1);
+    assert_cycles(CODE(10, ".rept 9; nop; .endr; jmp 1b"), 2.4);
+    assert_cycles(CODE(20, ".rept 19; nopw 256(%%rax,%%rax); .endr; jmp 1b"), 5.4);
+}
+
+static void a_core_may_foresee_what_feeds_a_few_loads(void **state) {
+    (void)state;
+    for (unsigned i = 0; i < 4; i++) {
+        accesses[i] = access_by(i / 2, i % 2, SOURCE_L1);
+        accesses[i].address += i / 2 * 64;
+    }
+    struct code counters = CODE(2, "add %%rax, (%%rdi); add %%rax, 64(%%rdi)");
+    struct code on_stack = CODE(2, "add %%rax, (%%rsp); add %%rax, 64(%%rsp)");
+    cpu.learned_forwards = 2;
+    assert_cycles(counters, 1);
+    cpu.learned_forwards = 1;
+    assert_cycles(counters, 6);
+    assert_cycles(on_stack, 6);
+    cpu.renames_stack = 1;
+    assert_cycles(on_stack, 1);
+}
+
+static void a_forwarded_load_may_wait_for_other_stores_addresses(void **state) {
+    (void)state;
+    accesses[0] = access_by(0, true, SOURCE_L1);
+    accesses[1] = access_by(1, false, SOURCE_L1);
+    accesses[2] = access_by(2, true, SOURCE_L1);
+    accesses[2].address += 64;
+    struct code code = CODE(3, "mov %%rbx, (%%rdi); mov (%%rsi), %%rax; mov %%rbx, (%%rax)");
+    assert_cycles(code, 1);
+    cpu.forward_wait = CPU_CYCLES(8);
+    assert_cycles(code, 8);
+}
+
 static void a_prefetch_hides_the_misses_of_a_chain(void **state) {
     (void)state;
     accesses[0] = access_by(0, false, SOURCE_L1);
@@ -176,7 +244,9 @@ static void any_bytes_are_described_within_bounds(void **state) {
     (void)state;
     uint64_t random = 1;
     for (int round = 0; round < 200000; round++) {
-        uint8_t bytes[16];
+        if (isa_decoder_full())
+            isa_forget_instructions();
+        uint8_t bytes[32];
         for (unsigned i = 0; i < sizeof bytes; i++)
             bytes[i] = (uint8_t)((random = random * UINT64_C(6364136223846793005) + 1) >> 56);
         const uint8_t escapes[] = {0x0f, 0x62, 0xc4, 0xc5, bytes[0]};
@@ -185,7 +255,7 @@ static void any_bytes_are_described_within_bounds(void **state) {
         unsigned count = timing_describe(bytes, sizeof bytes, 1, ops);
         assert_in_range(count, 1, TIMING_MAX_OPS_PER_INSTRUCTION);
         for (const struct timing_op *op = ops; op < ops + count; op++) {
-            assert_true(op->class < TIMING_CLASS_COUNT);
+            assert_true(op->class % TIMING_WIDE <= TIMING_COMPLEX_LOAD);
             for (unsigned i = 0; i < 3; i++) {
                 assert_true(op->sources[i] < TIMING_REGISTER_LIMIT);
                 assert_int_not_equal(op->sources[i], TIMING_NO_RESULT);
@@ -204,6 +274,12 @@ int main(void) {
         TEST(width_and_units_bound_independent_work),
         TEST(a_store_feeds_a_later_load),
         TEST(only_independent_misses_overlap),
+        TEST(page_walks_and_misses_in_one_set_take_turns),
+        TEST(a_line_that_neighbours_took_comes_from_memory),
+        TEST(a_complex_address_may_take_longer),
+        TEST(a_far_jump_may_hold_up_dispatch),
+        TEST(a_core_may_foresee_what_feeds_a_few_loads),
+        TEST(a_forwarded_load_may_wait_for_other_stores_addresses),
         TEST(a_prefetch_hides_the_misses_of_a_chain),
         TEST(a_hit_waits_for_a_line_in_flight),
         TEST(a_mispredict_waits_for_its_inputs_and_is_charged_to_the_branch),

@@ -1,2 +1,9 @@
 target_sources(${name} PRIVATE
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/timing_classes.c ${PROJECT_SOURCE_DIR}/isa/x86_64/timing_ops.c)
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/clipped_state.c
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/cpuid.c
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/decode.c
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/readdress.c
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/shape.c
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/sources.c
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/timing_classes.c
+  ${PROJECT_SOURCE_DIR}/isa/x86_64/timing_ops.c)

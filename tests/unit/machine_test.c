@@ -13,7 +13,7 @@ static struct world {
     struct machine machine;
     struct machine_shared shared;
     uint64_t counts[EVENT_COUNT];
-    uint64_t prefetched, slow_paths, random;
+    uint64_t prefetched, taken, slow_paths, random;
 } * world;
 
 static int set_up(void **state) {
@@ -43,11 +43,12 @@ static void count(struct outcome outcome) {
     for (unsigned event = 0; event < RUNNING_EVENT_COUNT; event++)
         world->counts[event] += outcome.events >> event & 1;
     world->prefetched += outcome.flags & OUTCOME_PREFETCHED;
+    world->taken += !!(outcome.flags & OUTCOME_TAKEN);
 }
 
 static void forget_counts(void) {
     memset(world->counts, 0, sizeof world->counts);
-    world->prefetched = world->slow_paths = 0;
+    world->prefetched = world->taken = world->slow_paths = 0;
 }
 
 static void read_line(uint64_t line) {
@@ -77,7 +78,7 @@ static void jump(uint64_t target) {
     world->filters.history = history_after(world->filters.history, BRANCH, target);
 }
 
-static void each_level_holds_exactly_its_size(void **state) {
+static void each_level_holds_its_size(void **state) {
     (void)state;
     const struct {
         uint32_t size;
@@ -87,10 +88,52 @@ static void each_level_holds_exactly_its_size(void **state) {
                   {world->cpu.l3.size, EVENT_DLMR}};
     for (unsigned i = 0; i < 3; i++) {
         uint64_t lines = levels[i].size / 64;
-        sweep_twice(lines, 1);
+        bool is_scattered = levels[i].miss == EVENT_L2_READ_MISSES;
+        sweep_twice(is_scattered ? lines / 4 : lines, 1);
         assert_int_equal(world->counts[levels[i].miss], 0);
-        sweep_twice(2 * lines, 1);
-        assert_int_equal(world->counts[levels[i].miss], 2 * lines);
+        lines *= is_scattered ? 3 : 2;
+        sweep_twice(lines, 1);
+        assert_int_equal(world->counts[levels[i].miss], lines);
+    }
+}
+
+/* With 16 pages to a group of sets on average, a page is in a group of over 16 about half the time.
+ */
+static void scattered_pages_overflow_some_sets_of_a_full_second_level(void **state) {
+    (void)state;
+    uint64_t lines = world->cpu.l2.size / 64;
+    sweep_twice(lines, 1);
+    assert_in_range(world->counts[EVENT_L2_READ_MISSES], lines / 4, 3 * lines / 4);
+}
+
+static void neighbours_take_the_lines_that_rest_too_long(void **state) {
+    (void)state;
+    uint64_t clock = 0, lines = 3 * world->cpu.l2.size / 64;
+    world->cpu.l3_lifetime = 10000;
+    neighbours_init(&world->machine.neighbours, &world->cpu, &clock);
+    sweep_twice(lines, 1);
+    const struct {
+        uint64_t microseconds;
+        double share;
+    } rests[] = {{1000, 0}, {10000, 0.5}, {20000, 1}, {1000, 0}};
+    for (unsigned i = 0; i < 4; i++) {
+        clock += rests[i].microseconds * world->cpu.megahertz * CPU_CYCLE;
+        forget_counts();
+        for (uint64_t line = 0; line < lines; line++)
+            read_line(BASE + line);
+        assert_float_equal((double)world->taken / lines, rests[i].share, 0.05);
+        assert_int_equal(world->counts[EVENT_DLMR], 0);
+    }
+}
+
+static void a_stream_is_forgotten_with_its_page(void **state) {
+    (void)state;
+    for (uint64_t pages = 100; pages <= 3000; pages *= 30) {
+        forget_counts();
+        for (uint64_t line = 0; line < 32; line++)
+            for (uint64_t page = 0; page < pages; page++)
+                read_line(BASE * pages + 3 * 64 * page + line);
+        assert_int_equal(world->prefetched, pages < world->cpu.second_tlb_entries ? 30 * pages : 0);
     }
 }
 
@@ -105,7 +148,7 @@ static void an_outer_set_agrees_with_a_list_in_order_of_use(void **state) {
             unsigned place = 0;
             while (place < ways - 1 && list[place] != line)
                 place++;
-            assert_int_equal(outer_touch(&set, &shape, line), list[place] == line);
+            assert_int_equal(outer_touch(&set, &shape, line, 0), list[place] == line);
             memmove(list + 1, list, place * sizeof *list);
             list[0] = line;
         }
@@ -244,7 +287,10 @@ static void a_dispatch_loop_is_learned_and_random_targets_are_not(void **state) 
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(each_level_holds_exactly_its_size),
+        TEST(each_level_holds_its_size),
+        TEST(scattered_pages_overflow_some_sets_of_a_full_second_level),
+        TEST(neighbours_take_the_lines_that_rest_too_long),
+        TEST(a_stream_is_forgotten_with_its_page),
         TEST(an_outer_set_agrees_with_a_list_in_order_of_use),
         TEST(odd_shapes_keep_their_capacity),
         TEST(the_last_level_keeps_what_is_in_use_while_a_stream_passes),

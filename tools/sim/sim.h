@@ -59,7 +59,7 @@ struct sim_thread {
     unsigned access_count, fetch_miss_count;
     struct outcome fetch_misses[ISA_MAX_BLOCK + 1];
     struct core_access accesses[MAX_TIMED_ACCESSES];
-    uint32_t ticks[ISA_MAX_BLOCK]; /* and what it then says of each instruction */
+    uint32_t ticks[ISA_MAX_BLOCK + 1]; /* and what it then says of each instruction */
 
     struct thread_sampling sampling;
     struct thread_regions regions;

@@ -117,7 +117,7 @@ static void open_window(struct sim_thread *self) {
     windows->stands_for = 1 + (uint32_t)lesser(gap / (uint32_t)windows->left, UINT16_MAX);
     windows->length = windows->left;
     windows->ticks = windows->shortfall = 0;
-    core_resume(&self->core);
+    core_resume(&self->core, self->bank->totals[EVENT_CYCLES]);
 }
 
 static void close_window(struct sim_thread *self) {
@@ -151,6 +151,7 @@ void windows_start(struct sim_thread *self) {
     windows->opens_at = wanted ? windows->started_at : UINT64_MAX;
     windows->stands_for = sim.model == MODEL_DETAIL;
     windows->debt = 0;
+    neighbours_init(&self->machine.neighbours, &sim.settings->cpu, &self->core.retired);
 }
 
 bool windows_advance(struct sim_thread *self) {

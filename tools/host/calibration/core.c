@@ -67,6 +67,12 @@ static void price_classes(struct cpu_model *cpu, const double *latencies, const 
         if (intervals[class] && classes[class].unit == UNIT_SERIAL)
             classes[class].latency = classes[class].interval;
     }
+    /* A core picks an operation's port before it knows when the inputs will come. So where chains
+     * cross, as in real code, some ports idle while others have a queue. */
+    uint32_t tangled = (uint32_t)(named[PROBE_TANGLED_INTEGER] * CPU_CYCLE);
+    for (unsigned class = 0; class < TIMING_CLASS_COUNT; class ++)
+        if (classes[class].unit == UNIT_INTEGER && classes[class].interval < tangled)
+            classes[class].interval = tangled;
     classes[TIMING_MOVE] = latencies[TIMING_MOVE] < 0.75 ? (struct class_cost){0, 0, UNIT_NONE}
                                                          : classes[TIMING_INTEGER];
     classes[TIMING_ADD_CONSTANT].unit =
@@ -87,6 +93,22 @@ static void price_classes(struct cpu_model *cpu, const double *latencies, const 
             fmin(fmax(named[PROBE_WIDE_INTEGER] / intervals[TIMING_VECTOR_INTEGER], 1), 8));
 }
 
+static void price_forwarding(struct cpu_model *cpu, const double *named) {
+    cpu->forward_alike = stopwatch_time(named[PROBE_FORWARD_ALIKE] - 1);
+    cpu->forward_unlike = stopwatch_time(named[PROBE_FORWARD_UNLIKE] - 1);
+    cpu->renames_stack = named[PROBE_FORWARD_STACK] - 1 < 2;
+    cpu->forward_vector = stopwatch_time(named[PROBE_FORWARD_VECTOR]);
+    cpu->forward_blocked = stopwatch_time(named[PROBE_FORWARD_BLOCKED]);
+    double wait = named[PROBE_FORWARD_PAST_STORE] - PROBE_ADDRESS_DELAY;
+    cpu->forward_wait = wait > 4 ? stopwatch_time(wait) : 0;
+
+    /* If only short loops forward at once, the core has room for about twice their loads. */
+    double much_faster = named[PROBE_FORWARD_ALIKE] / 2;
+    enum probe_name longest =
+        named[PROBE_FORWARD_SOME] < much_faster ? PROBE_FORWARD_SOME : PROBE_FORWARD_FEW;
+    cpu->learned_forwards = named[longest] < much_faster ? 2 * probe_named(longest).steps : 0;
+}
+
 void readings_apply_core(const struct core_readings *readings, const struct core_readings *middling,
                          struct cpu_model *cpu) {
     const double *named = readings->named;
@@ -95,13 +117,17 @@ void readings_apply_core(const struct core_readings *readings, const struct core
     cpu->issue_width = (uint32_t)fmin(fmax(1 / named[PROBE_ISSUE] + 0.7, 1), 16);
     cpu->sharing_factor =
         stopwatch_time(fmin(fmax(readings->sustained_issue / named[PROBE_ISSUE], 1), 4));
-    cpu->forward_alike = stopwatch_time(named[PROBE_FORWARD_ALIKE] - 1);
-    cpu->forward_unlike = stopwatch_time(named[PROBE_FORWARD_UNLIKE] - 1);
-    cpu->forward_vector = stopwatch_time(named[PROBE_FORWARD_VECTOR]);
-    cpu->forward_blocked = stopwatch_time(named[PROBE_FORWARD_BLOCKED]);
+    price_forwarding(cpu, named);
+    cpu->complex_address_time =
+        stopwatch_time(round(named[PROBE_COMPLEX_ADDRESS] - named[PROBE_SIMPLE_ADDRESS]));
     cpu->jump_time = stopwatch_time(named[PROBE_JUMP]);
     cpu->call_time = stopwatch_time(named[PROBE_CALL]);
     cpu->indirect_time = stopwatch_time(named[PROBE_INDIRECT]);
+    /* The model itself has a taken branch leave half a group of slots empty. Beyond a cycle, the
+     * probe shows its own branches colliding in the predictor, which comes and goes. */
+    double slots = PROBE_BLOCK_SLOTS + (cpu->issue_width - 1) / 2.0;
+    cpu->far_jump_time =
+        stopwatch_time(fmin(named[PROBE_SCATTERED_BLOCK] - slots / cpu->issue_width, 1));
 
     /* Half of the random branches go wrong. The model itself counts the two cycles of the shift and
      * the branch that follow each restart. */

@@ -6,12 +6,13 @@
 #include "tools/host/calibration/readings.h"
 
 #include "isa/host_clock.h"
+#include "tools/sim/model/neighbours.h"
 
 #include <math.h>
 
 enum { LINE = 64, PAGE = 4096, SMALLEST_RING = 8192, MOST_WARMING_ROUNDS = 20000 };
 enum { CHASE_ROUNDS = 60, TWO_CHASE_ROUNDS = 40, LISTED_ROUNDS = 200, LIST_LENGTH = 1 << 18 };
-enum { STREAM_SAMPLES = 8, STREAM_SAMPLE = 4 << 20, SHORTEST_REST = 1000000 /* cycles */ };
+enum { STREAM_SAMPLES = 8, STREAM_SAMPLE = 4 << 20, SHORTEST_REST = 4000000 /* cycles */ };
 
 static double in_cycles(uint32_t time) {
     return (double)time / CPU_CYCLE;
@@ -96,9 +97,24 @@ static void time_misses(struct memory_readings *readings, struct arena arena) {
         stopwatch_several(probe_named(PROBE_READ_LISTED), LISTED_ROUNDS, &data);
 }
 
+/* Independent loads from a line in each of some pages, out of order. The list is at the far end. */
+static double time_pages(struct arena arena, size_t count, bool in_one_set) {
+    enum { PRIME = 10007 };
+    void **list = (void **)(arena.bytes + arena.size) - LIST_LENGTH;
+    for (size_t i = 0; i < LIST_LENGTH; i++) {
+        size_t page = i * PRIME % count;
+        list[i] = in_one_set ? arena.bytes + page * PAGE : (void *)node(arena, page, PAGE);
+    }
+    struct probe_data data = {.cursors = {list}};
+    return stopwatch_several(probe_named(PROBE_READ_LISTED), LISTED_ROUNDS, &data);
+}
+
 void readings_take_memory(struct memory_readings *readings, const struct cpu_model *cpu,
                           struct arena arena) {
     time_misses(readings, arena);
+    readings->independent_walk = time_pages(arena, pages_beyond_tlb(cpu, 1), false);
+    readings->conflicts[0] = time_pages(arena, 4 * (size_t)cpu->l1_data.ways, true);
+    readings->conflicts[1] = time_pages(arena, 2 * (size_t)cpu->l2.size / PAGE, true);
     unsigned in_l2 = ring_beyond(cpu->l1_data), in_l3 = ring_beyond(cpu->l2);
     readings->streams[SOURCE_L2] = time_stream(arena, PROBE_READ_LINES, ring_size(in_l2) & -LINE);
     readings->streams[SOURCE_L3] = time_stream(arena, PROBE_READ_LINES, ring_size(in_l3) & -LINE);
@@ -106,7 +122,7 @@ void readings_take_memory(struct memory_readings *readings, const struct cpu_mod
     readings->written_stream = time_stream(arena, PROBE_WRITE_LINES, arena.size);
     for (unsigned rest = 0; rest < RESTS; rest++)
         readings->rested_rings[rest] =
-            time_rested_ring(arena, ring_size(in_l3) / LINE, (uint64_t)SHORTEST_REST << 2 * rest);
+            time_rested_ring(arena, ring_size(in_l3) / LINE, (uint64_t)SHORTEST_REST << rest);
     for (unsigned level = 0; level < 2; level++) {
         readings->paged[level] = time_ring(arena, pages_beyond_tlb(cpu, level), PAGE);
         readings->packed[level] = time_ring(arena, pages_beyond_tlb(cpu, level), LINE);
@@ -141,8 +157,30 @@ static void find_size(const struct memory_readings *readings, const struct cpu_m
     for (unsigned larger = index; larger < RING_SIZES && readings->rings[larger]; larger++)
         index = ring_latency(readings, cpu, larger) < threshold ? larger : index;
     uint32_t granule = 16 * LINE * cache->ways;
-    if (ring_size(index + 2) < cache->size)
+    /* Scattered pages overflow some sets of L2 well before it is full, and the model has that. */
+    if (ring_size(index + 2 + (cache == &cpu->l2)) < cache->size)
         cache->size = (uint32_t)(ring_size(index + 1) / granule + 1) * granule;
+}
+
+/* Tries lifetimes for the one under which the model best explains the rested rings. */
+static void find_lifetime(const struct memory_readings *readings, struct cpu_model *cpu, double l3,
+                          double memory) {
+    double least_error = INFINITY, longest = 2.0 * (SHORTEST_REST << (RESTS - 1));
+    size_t size = ring_size(ring_beyond(cpu->l2));
+    for (uint32_t lifetime = (uint32_t)longest; lifetime > SHORTEST_REST / 2;
+         lifetime -= lifetime / 8) {
+        double error = 0;
+        for (unsigned rest = 0; rest < RESTS; rest++) {
+            double lost = (double)neighbours_share_lost(SHORTEST_REST << rest, lifetime);
+            error += fabs(without_tlbs(cpu, readings->rested_rings[rest], size) - l3 -
+                          (memory - l3) * lost / WHOLE_SHARE);
+        }
+        if (error < least_error) {
+            least_error = error;
+            cpu->l3_lifetime = lifetime < longest ? lifetime / cpu->megahertz : 0;
+        }
+    }
+    cpu->l3_lifetime = cpu->l3_lifetime > CPU_MAX_LIFETIME ? 0 : cpu->l3_lifetime;
 }
 
 /* Two chains of misses overlap only while both loads fit in the window. */
@@ -180,10 +218,11 @@ void readings_apply_memory(const struct memory_readings *readings,
     find_size(readings, cpu, 0, (l1 + l2) / 2, &cpu->l1_data);
     find_size(readings, cpu, in_l2, (l2 + l3) / 2, &cpu->l2);
     find_size(middling, cpu, in_l3, (l3 + memory) / 2, &cpu->l3);
-    double rested = 0;
-    for (unsigned rest = 0; rest < RESTS; rest++)
-        rested += fmin(without_tlbs(cpu, middling->rested_rings[rest], ring_size(in_l3)), memory);
-    cpu->latency[SOURCE_L3] = stopwatch_time(rested / RESTS);
+    cpu->latency[SOURCE_L3] = stopwatch_time(l3);
+    find_lifetime(middling, cpu, l3, memory);
+    cpu->page_walk_time = stopwatch_time(readings->independent_walk);
+    for (unsigned level = 0; level < 2; level++)
+        cpu->conflict_time[level] = stopwatch_time(readings->conflicts[level]);
 
     for (unsigned source = SOURCE_L2; source < SOURCE_COUNT; source++)
         cpu->line_time[source] = stopwatch_time(middling->streams[source]);

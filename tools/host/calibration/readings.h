@@ -17,7 +17,7 @@ struct core_readings {
     double nanoseconds_per_cycle;
 };
 
-enum { RESTS = 4 };
+enum { RESTS = 5 };
 enum { RING_SIZES = 48, FILLER_STEP = 16, FILLER_COUNTS = PROBE_MAX_FILLERS / FILLER_STEP };
 
 struct memory_readings {
@@ -25,7 +25,8 @@ struct memory_readings {
     double packed[2], paged[2]; /* the same in rings beyond each TLB, and their controls */
     double rested_rings[RESTS]; /* one beyond L2 that has gone unused for ever longer */
     double two_chases[FILLER_COUNTS];
-    double independent_miss;
+    double independent_miss, independent_walk;
+    double conflicts[2]; /* a miss among others in its set of L1: to L2, and to L3 */
     double streams[SOURCE_COUNT], written_stream;
 };
 

@@ -44,30 +44,45 @@ enum core_cause {
     CAUSE_COUNT
 };
 
-enum { CORE_STORE_BITS = 12, CORE_ARRIVAL_BITS = 8 };
+enum { CORE_STORE_BITS = 12, CORE_ARRIVAL_BITS = 8, CORE_PAIR_BITS = 8 };
+enum { CORE_SETS = 64, CORE_CLASSES = 2 * TIMING_WIDE };
+
+/* The queues are checked, and the window is kept, for so many operations at a time. */
+enum { CORE_BATCH = 8 };
+_Static_assert(CPU_MAX_WINDOW / CORE_BATCH < UINT8_MAX, "the window must fit its ring");
 
 /* Times are in units of CPU_CYCLE. Durations are even, and a time is odd if memory set it. */
 struct core {
     const struct cpu_model *cpu;
     uint64_t predicted, fetched, dispatched, retired;
     uint64_t spent[CAUSE_COUNT]; /* for the caller to take and clear */
-    uint32_t slot_time, cut_group_time;
+    uint32_t slot_time;
+    uint32_t cut_times[2]; /* of dispatch that a taken branch wastes: a near one, and a far one */
+    uint32_t window_size, scheduler_size, store_queue_size;
+    uint64_t slots_per_time;                        /* with 32 bits of fraction */
     uint32_t taken_times[TIMING_ENTERS_KERNEL + 1]; /* by enum timing_exit */
     uint32_t slot_count, waiter_count, store_count, miss_count, call_depth;
-    bool saw_prefetch; /* an instruction of that kind, since core_resume */
+    uint16_t pair_count;
+    bool was_mispredicted; /* the last block, as its trace said */
+    bool saw_prefetch;     /* an instruction of that kind, since core_resume */
     uint64_t miss_done;
     uint64_t far_miss_done; /* until then, a stall is blamed on memory */
+    uint64_t walker;        /* when the next page walk can begin */
+    uint64_t addressed;     /* when all stores so far know their addresses */
     uint64_t committed;     /* stores reach the cache in order */
+    struct core_access *next_access, *end_of_accesses; /* of the block being timed */
+    uint64_t block_end;
     uint64_t registers[TIMING_REGISTER_LIMIT];
     uint64_t units[UNIT_COUNT];
     uint64_t channels[SOURCE_COUNT]; /* when each level can deliver its next line */
-    struct core_cost {
-        uint32_t latency, interval, group_interval;
-        uint16_t unit, group;
-    } costs[TIMING_CLASS_COUNT][2];
+    uint64_t sets[CORE_SETS];        /* and each set of L1 take one */
+
+    /* By an operation's class. */
+    uint32_t latencies[CORE_CLASSES], intervals[CORE_CLASSES], group_intervals[CORE_CLASSES];
+    uint8_t unit_of[CORE_CLASSES], group_of[CORE_CLASSES];
 
     /* Rings that say when each entry of a queue falls free. */
-    uint64_t window[CPU_MAX_WINDOW];
+    uint64_t window[UINT8_MAX + 1];
     uint64_t scheduler[CPU_MAX_QUEUE], miss_queue[CPU_MAX_QUEUE];
     uint64_t returns[CPU_MAX_RETURN_STACK];
     struct core_store {
@@ -78,6 +93,11 @@ struct core {
         uint8_t form, is_vector;
     } stores[CPU_MAX_QUEUE];
     uint8_t latest_stores[1 << CORE_STORE_BITS];
+    struct core_pair {
+        uint16_t expiry;  /* the count of pairs that pushes it out */
+        uint8_t distance; /* in stores, from the load back to the one that fed it */
+        uint8_t repeats;
+    } pairs[1 << CORE_PAIR_BITS];
     struct core_arrival {
         uint64_t line, time;
     } arrivals[1 << CORE_ARRIVAL_BITS], prefetches[1 << CORE_ARRIVAL_BITS];
@@ -86,15 +106,17 @@ struct core {
 /* The CPU must outlive the core. */
 void core_init(struct core *core, const struct cpu_model *cpu);
 
-/* Call this after blocks have run untimed. The next few hundred instructions refill the core. */
-void core_resume(struct core *core);
+/* Call this after blocks have run untimed, with the ticks that have passed in all. The next few
+ * hundred instructions refill the core. */
+void core_resume(struct core *core, uint64_t ticks);
 
-/* Sets each instruction's ticks, which replace the ticks of its outcomes, and returns their sum. */
+/* Sets each instruction's ticks, which replace the ticks of its outcomes, and returns their sum.
+ * The array needs room for one more. */
 uint64_t core_run(struct core *core, const struct core_trace *trace, uint32_t ticks[]);
 
-/* A guess at a block's ticks, apart from its outcomes', from nothing but its length. */
+/* A guess at a block's ticks, apart from its outcomes', from nothing but its length. About one
+ * block in three ends in a far jump. */
 static inline uint16_t core_guess_ticks(const struct cpu_model *cpu, unsigned instruction_count) {
-    return (uint16_t)((instruction_count * 2 * cpu->sharing_factor / cpu->issue_width +
-                       cpu->jump_time) /
-                      CPU_TICK);
+    uint32_t slot_time = cpu->sharing_factor / cpu->issue_width;
+    return (uint16_t)((instruction_count * slot_time * 3 / 2 + cpu->far_jump_time / 3) / CPU_TICK);
 }

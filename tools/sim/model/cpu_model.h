@@ -16,6 +16,7 @@ enum {
     CPU_MAX_WINDOW = 1024,
     CPU_MAX_QUEUE = 256, /* the scheduler, the store queue and the misses in flight */
     CPU_MAX_RETURN_STACK = 64,
+    CPU_MAX_LIFETIME = 200000,
 };
 
 /* Identifier, name in CPU files, and the wider group of ports that the unit is part of. */
@@ -62,19 +63,27 @@ struct cpu_model {
     uint32_t latency[SOURCE_COUNT];   /* of a load; that of L1 is the class load's */
     uint32_t line_time[SOURCE_COUNT]; /* between the lines of a prefetched stream */
     uint32_t written_line_time;       /* the same, for writes that miss every cache */
+    uint32_t conflict_time[2];        /* between misses in one set of L1: from L2, and beyond */
+    uint32_t l3_lifetime;             /* of an unused line, in microseconds; 0 if it has no end */
     uint32_t parallel_misses;
     uint32_t data_tlb_entries, second_tlb_entries;
     uint32_t second_tlb_latency, page_walk_latency;
+    uint32_t page_walk_time;       /* between walks that do not depend on each other */
+    uint32_t complex_address_time; /* added to TIMING_COMPLEX_LOAD */
 
     uint32_t branch_entries, target_entries; /* in each tagged table */
     uint32_t return_stack;
     uint32_t mispredict_penalty;
     uint32_t jump_time, call_time, indirect_time; /* for which a taken branch holds up fetching */
+    uint32_t far_jump_time; /* for which it holds up dispatch, unless its target is near */
 
     uint32_t issue_width, window, scheduler, store_queue;
     uint32_t forward_alike, forward_unlike, forward_vector, forward_blocked;
-    uint32_t sharing_factor; /* by which a busy sibling thread stretches all intervals */
-    uint32_t wide_factor;    /* multiplies intervals beyond 256 bits; CPU_CYCLE is one */
+    uint32_t forward_wait;  /* after the addresses of all earlier stores; 0 if there is no wait */
+    uint32_t renames_stack; /* so that forwarding there takes no time */
+    uint32_t learned_forwards; /* loads whose store the core can remember, and so foresee */
+    uint32_t sharing_factor;   /* by which a busy sibling thread stretches all intervals */
+    uint32_t wide_factor;      /* multiplies intervals beyond 256 bits; CPU_CYCLE is one */
     struct class_cost classes[TIMING_CLASS_COUNT];
 
     struct isa_identity identity;

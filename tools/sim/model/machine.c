@@ -1,6 +1,8 @@
 /* Sets a thread's models up from a CPU's description. Runs in the runtime, as a thread starts. */
 #include "tools/sim/model/machine.h"
 
+enum { RESOLVE_TIME = CPU_CYCLES(10) }; /* that a mispredict typically adds to its penalty */
+
 /* Keeps the capacity as nearly as the inline check's limits allow. */
 static void shape_l1(struct l1_cache *cache, struct cache_shape shape) {
     struct outer_shape nearest = outer_shape_of(shape, (uint32_t)__builtin_ctz(L1_MAX_SETS));
@@ -33,15 +35,19 @@ static uint32_t miss_events(enum access_kind kind, enum source source, unsigned 
     return mask;
 }
 
-/* A guess that places a miss's cost on its instruction; timing windows make up the difference. It
- * errs low, because a block's correction can raise its cost without limit but not lower it. */
+/* A first guess at a miss's cost, which timing windows improve. Little hides a fetch, other work
+ * hides part of a read, and the store queue most of a write. */
 static uint16_t miss_ticks(const struct cpu_model *cpu, enum access_kind kind, enum source source,
                            unsigned flags) {
+    source = flags & OUTCOME_TAKEN ? SOURCE_MEMORY : source;
     uint32_t wait = cpu->latency[source] + (flags & OUTCOME_PAGE_WALK ? cpu->page_walk_latency : 0);
-    uint32_t time = kind == ACCESS_FETCH ? wait * 3 / 4 : wait / cpu->parallel_misses;
+    uint32_t time = kind == ACCESS_FETCH  ? wait + CPU_CYCLES(6)
+                    : kind == ACCESS_READ ? wait * 3 / 5
+                                          : wait / cpu->parallel_misses;
     if (flags & OUTCOME_PREFETCHED)
-        time = cpu->line_time[source] / 2;
-    return (uint16_t)(time / CPU_TICK);
+        time = kind == ACCESS_FETCH ? wait / 5 : cpu->line_time[source] * 3 / 4;
+    time /= CPU_TICK;
+    return time < UINT16_MAX ? (uint16_t)time : UINT16_MAX;
 }
 
 void machine_shared_init(struct machine_shared *shared, const struct cpu_model *cpu) {
@@ -62,7 +68,7 @@ void machine_init(struct machine *machine, struct filters *filters, struct machi
     machine->second_tlb_entries = cpu->second_tlb_entries;
     machine->branch_mask = table_mask(cpu->branch_entries, BRANCH_MAX_BITS);
     machine->target_mask = table_mask(cpu->target_entries, TARGET_MAX_BITS);
-    machine->mispredict_ticks = (uint16_t)(cpu->mispredict_penalty / CPU_TICK);
+    machine->mispredict_ticks = (uint16_t)((cpu->mispredict_penalty + RESOLVE_TIME) / CPU_TICK);
     for (unsigned kind = 0; kind < ACCESS_KINDS; kind++)
         for (unsigned source = SOURCE_L2; source < SOURCE_COUNT; source++)
             for (unsigned flags = 0; flags < OUTCOME_FLAG_COMBINATIONS; flags++)

@@ -9,13 +9,15 @@
 #include "reports/events.h"
 #include "tools/sim/model/cpu_model.h"
 #include "tools/sim/model/last_cache.h"
+#include "tools/sim/model/neighbours.h"
 #include "tools/sim/model/outer_cache.h"
 
 enum outcome_flag {
     OUTCOME_PREFETCHED = 1 << 0, /* a prefetcher would have asked for the line ahead of time */
     OUTCOME_TLB_MISS = 1 << 1,   /* missed the first-level TLB */
     OUTCOME_PAGE_WALK = 1 << 2,  /* missed the second level too */
-    OUTCOME_FLAG_COMBINATIONS = 1 << 3,
+    OUTCOME_TAKEN = 1 << 3,      /* it counts as a hit in L3, but neighbours had pushed it out */
+    OUTCOME_FLAG_COMBINATIONS = 1 << 4,
 };
 
 /* All zero when nothing happened. Misses are demand misses as callgrind counts them:
@@ -26,6 +28,11 @@ struct outcome {
     uint8_t source;  /* enum source */
     uint8_t flags;   /* enum outcome_flag */
 };
+
+/* The level that the core waits for. */
+static inline enum source outcome_supplier(struct outcome outcome) {
+    return outcome.flags & OUTCOME_TAKEN ? SOURCE_MEMORY : outcome.source;
+}
 
 enum {
     L2_MAX_SET_BITS = 12,
@@ -49,6 +56,7 @@ struct page_state {
     uint32_t first_tlb_expiry, second_tlb_expiry; /* the count of fills that pushes it out */
     uint8_t last_line;                            /* the latest miss, within the page */
     uint8_t streak;                               /* a bit for each miss: was it near the last? */
+    uint8_t frame;                                /* the low bits of its physical number */
 };
 
 /* What the stride prefetcher knows about an instruction. */
@@ -67,13 +75,15 @@ struct machine {
     struct machine_shared *shared;
     const struct cpu_model *cpu;
     struct outer_shape l2_shape;
-    uint32_t l3_batch;
+    uint32_t l3_batch, frame_chance;
+    uint8_t last_frame;
     uint32_t first_tlb_fills, second_tlb_fills;
     uint32_t first_tlb_entries, second_tlb_entries;
     uint32_t branch_mask, target_mask;
     uint16_t mispredict_ticks;
     struct outcome misses[ACCESS_KINDS][SOURCE_COUNT][OUTCOME_FLAG_COMBINATIONS];
 
+    struct neighbours neighbours; /* does nothing unless it has had its own init */
     struct stride_state strides[1 << STRIDE_BITS];
     uint16_t branches[(1 + TAGGED_TABLES) << BRANCH_MAX_BITS]; /* the first goes by address alone */
     struct target_entry last_targets[1 << LAST_TARGET_BITS];

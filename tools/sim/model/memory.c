@@ -10,6 +10,15 @@ enum {
     STREAM_REACH = 2,   /* lines between misses that still look like a stream */
     STRIDE_REACH = 64   /* the longest stride that is followed, in lines */
 };
+enum { NO_LAST_LINE = UINT8_MAX - STREAM_REACH, FRAMES_IN_RUN = 8 /* on average */ };
+
+/* A kernel gives pages whatever runs of frames it has free, so some sets of L2 overflow before it
+ * is full. Here they come in a fixed order, so that the result does not depend on addresses. */
+ALWAYS_INLINE uint8_t next_frame(struct machine *machine) {
+    uint32_t chance = machine->frame_chance = machine->frame_chance * 1664525 + 1013904223;
+    bool ends_run = chance < UINT32_MAX / FRAMES_IN_RUN;
+    return machine->last_frame += 1 + (ends_run ? chance >> 16 : 0);
+}
 
 ALWAYS_INLINE struct page_state *find_page(struct machine *machine, uint64_t page) {
     uint32_t bucket = (uint32_t)page + address_hash(page >> PAGE_BUCKET_BITS);
@@ -18,8 +27,9 @@ ALWAYS_INLINE struct page_state *find_page(struct machine *machine, uint64_t pag
     if (pair[0].tag != tag) {
         struct page_state found = pair[1];
         if (found.tag != tag)
-            found = (struct page_state){tag, machine->first_tlb_fills, machine->second_tlb_fills,
-                                        UINT8_MAX - STREAM_REACH, 0};
+            found = (struct page_state){
+                tag, machine->first_tlb_fills, machine->second_tlb_fills, NO_LAST_LINE,
+                0,   next_frame(machine)};
         pair[1] = pair[0];
         pair[0] = found;
     }
@@ -41,6 +51,7 @@ ALWAYS_INLINE unsigned walk_if_needed(struct machine *machine, struct page_state
     if (page->second_tlb_expiry - machine->second_tlb_fills - 1 < machine->second_tlb_entries)
         return 0;
     page->second_tlb_expiry = ++machine->second_tlb_fills + machine->second_tlb_entries;
+    page->last_line = NO_LAST_LINE; /* no prefetcher remembers a page for longer than the TLB */
     return OUTCOME_TLB_MISS | OUTCOME_PAGE_WALK;
 }
 
@@ -71,13 +82,14 @@ ALWAYS_INLINE struct outcome outcome_of(const struct machine *machine, enum acce
     return (struct outcome){known->events, known->ticks, (uint8_t)source, (uint8_t)flags};
 }
 
-ALWAYS_INLINE struct outcome find_line(struct machine *machine, uint64_t line, int32_t step,
-                                       enum access_kind kind, unsigned flags) {
-    if (outer_touch(machine->l2, &machine->l2_shape, line))
+ALWAYS_INLINE struct outcome find_line(struct machine *machine, uint64_t line, unsigned frame,
+                                       int32_t step, enum access_kind kind, unsigned flags) {
+    if (outer_touch(machine->l2, &machine->l2_shape, line, frame))
         return outcome_of(machine, kind, SOURCE_L2, flags);
     if ((uint32_t)step + PREFETCH_REACH <= 2 * PREFETCH_REACH)
         __builtin_prefetch((const void *)((line + PREFETCH_AHEAD * step) << LINE_SHIFT));
     bool hit = last_cache_touch(&machine->shared->l3, line, &machine->l3_batch);
+    flags |= neighbours_took(&machine->neighbours, line, hit) * OUTCOME_TAKEN;
     return outcome_of(machine, kind, SOURCE_MEMORY - hit, flags);
 }
 
@@ -85,7 +97,7 @@ struct outcome machine_load_code(struct machine *machine, uint64_t line) {
     struct page_state *page = find_page(machine, line >> PAGE_LINE_BITS);
     unsigned flags = walk_if_needed(machine, page);
     flags |= (follow_stream(page, line) & 1) * OUTCOME_PREFETCHED;
-    struct outcome outcome = find_line(machine, line, INT32_MAX, ACCESS_FETCH, flags);
+    struct outcome outcome = find_line(machine, line, page->frame, INT32_MAX, ACCESS_FETCH, flags);
     code_load(&machine->filters->code, line); /* last, as nothing waits for it */
     return outcome;
 }
@@ -107,7 +119,7 @@ struct outcome machine_search(struct machine *machine, uint64_t line, bool is_wr
     flags |= first_tlb_misses(machine, page) * OUTCOME_TLB_MISS | walk_if_needed(machine, page);
     int32_t step = (int32_t)(line % (1 << PAGE_LINE_BITS)) - page->last_line;
     flags |= ((follow_stream(page, line) & 3) == 3) * OUTCOME_PREFETCHED;
-    return find_line(machine, line, step, is_write, flags);
+    return find_line(machine, line, page->frame, step, is_write, flags);
 }
 
 __attribute__((noinline)) static struct outcome access_lines(struct machine *machine,

@@ -21,7 +21,7 @@ struct outer_set {
 };
 
 struct outer_shape {
-    uint32_t set_bits, set_mask;
+    uint32_t set_bits, set_mask, tag_shift;
     uint32_t oldest_shift; /* of the last way's nibble */
 };
 
@@ -35,7 +35,7 @@ static inline struct outer_shape outer_shape_of(struct cache_shape cache, uint32
     ways = (lines + (1U << bits) / 2) >> bits;
     ways = ways < 1 ? 1 : ways > OUTER_MAX_WAYS ? OUTER_MAX_WAYS : ways;
     uint32_t mask = (1U << bits) - 1;
-    return (struct outer_shape){bits, mask, 4 * (ways - 1)};
+    return (struct outer_shape){bits, mask, bits < 6 ? bits : 6, 4 * (ways - 1)};
 }
 
 /* The top bit of each byte that equals the given one. Bytes above a match may be flagged too. */
@@ -45,13 +45,12 @@ static inline uint64_t outer_matches(uint64_t word, uint8_t byte) {
     return (difference - ones) & ~difference & ones << 7;
 }
 
-/* Uses a line, loading it if need be. Returns whether it was there. */
+/* Uses a line, loading it if need be. Returns whether it was there. Real caches see physical
+ * addresses, so the set depends on the line's place in its page and on the page's frame. */
 ALWAYS_INLINE bool outer_touch(struct outer_set *sets, const struct outer_shape *shape,
-                               uint64_t line) {
-    /* Real caches see physical addresses, so only a line's place in its page is its own. */
-    uint64_t upper = line >> shape->set_bits;
-    uint32_t scatter = (uint32_t)(upper * UINT64_C(0x9e3779b97f4a7c15) >> 40);
-    struct outer_set *set = &sets[(line + (scatter & ~63U)) & shape->set_mask];
+                               uint64_t line, unsigned frame) {
+    struct outer_set *set = &sets[(frame * 64 + line % 64) & shape->set_mask];
+    uint64_t upper = line >> shape->tag_shift;
     uint8_t print = (uint8_t)upper;
     uint16_t rest = (uint16_t)((upper >> 8) + (upper >> 23) * 0x2f1b) | 0x8000;
 
