@@ -1,7 +1,8 @@
 /* Places the timing windows, and turns what they see into the standing costs of blocks.
  *
  * Outside a window, a block is charged its standing cost plus a typical cost for each miss and
- * mispredict. The standing cost is the recent mean of whatever else the core model charged it.
+ * mispredict, which outcome_costs.c learns. The standing cost is the recent mean of whatever else
+ * the core model charged it.
  * Each window also tests the costs that were in force, which gives an unbiased estimate of how far
  * the thread's total has strayed, say through blocks that no window has seen. Later lessons are
  * scaled a little to make that up.
@@ -14,12 +15,13 @@
 enum { WARMING = 256, TEACHING = 768 };
 
 /* Gaps grow with a thread's life: quickly up to the usual one, and then slowly. */
-enum { SHORTEST_GAP = 8 << 10, USUAL_GAP = 160 << 10, LONGEST_GAP = 640 << 10 };
-enum { YOUNG_GAP_SHARE = 16, OLD_GAP_SHARE = 1024 };
+enum { SHORTEST_GAP = 16 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 1024 << 10 };
+enum { YOUNG_GAP_SHARE = 8, OLD_GAP_SHARE = 512 };
 
 enum {
     LONGEST_WAIT = 8 << 10,
     PREFETCH_WARMING = 3 << 10,
+    GUESS_EXPERIENCE = 4, /* so that one odd execution does not set a block's cost */
     MOST_EXPERIENCE = 48, /* so that costs follow a program through its phases */
     SMALLEST_LESSON = 4,  /* a window has at least this part of the say in a hot block's cost */
     REPAYMENT_WINDOWS = 32,
@@ -48,11 +50,13 @@ static void set_cost(struct sim_thread *self, uint32_t block, int64_t ticks) {
 static void teach(struct sim_thread *self, struct lesson *lesson, int64_t surcharge) {
     struct windows *windows = &self->windows;
     uint32_t earlier = windows->experience[lesson->block];
+    earlier = earlier ? earlier : GUESS_EXPERIENCE;
     if (earlier == MOST_EXPERIENCE && lesson->count * SMALLEST_LESSON > earlier)
         earlier = lesson->count * SMALLEST_LESSON;
     uint32_t count = earlier + lesson->count;
     int64_t sum = block_ticks(self, lesson->block) * earlier + lesson->ticks +
-                  lesson->ticks * surcharge / SCALE_ONE - lesson->outcome_ticks;
+                  lesson->ticks * surcharge / SCALE_ONE -
+                  outcome_costs_ticks(&windows->costs, lesson->outcomes);
     /* Rounding at random keeps the mean right for a loop that takes only a few ticks. */
     set_cost(self, lesson->block,
              within((sum + random_below(windows, count)) / count, 0, LARGEST_COST));
@@ -88,6 +92,7 @@ void windows_learn(struct sim_thread *self, uint32_t block, unsigned instruction
                    uint64_t ticks) {
     struct windows *windows = &self->windows;
     int64_t outcome_ticks = (int64_t)windows->outcome_ticks;
+    int64_t standing = block_ticks(self, block);
     bool is_warm = windows->left <= TEACHING;
     windows->outcome_ticks = 0;
     windows->left -= (int32_t)instruction_count;
@@ -95,13 +100,16 @@ void windows_learn(struct sim_thread *self, uint32_t block, unsigned instruction
         return;
     place_ticks(self, block, (int64_t)ticks, (uint32_t)outcome_ticks);
     windows->ticks += (int64_t)ticks;
-    windows->shortfall += (int64_t)ticks - outcome_ticks - block_ticks(self, block);
+    windows->shortfall += (int64_t)ticks - outcome_ticks - standing;
 
     struct lesson *lesson = &windows->lessons[block % LENGTH_OF(windows->lessons)];
     if (lesson->count && lesson->block != block)
         teach(self, lesson, 0);
-    *lesson = (struct lesson){block, lesson->count + 1, lesson->ticks + (int64_t)ticks,
-                              lesson->outcome_ticks + outcome_ticks};
+    lesson->block = block;
+    lesson->count++;
+    lesson->ticks += (int64_t)ticks;
+    if (outcome_ticks)
+        outcome_costs_learn(self, (int64_t)ticks, outcome_ticks, standing, &lesson->outcomes);
 }
 
 static void open_window(struct sim_thread *self) {
@@ -132,6 +140,7 @@ static void close_window(struct sim_thread *self) {
     for (unsigned i = 0; i < LENGTH_OF(windows->lessons); i++)
         if (windows->lessons[i].count)
             teach(self, &windows->lessons[i], surcharge);
+    outcome_costs_apply(self);
 
     /* Gaps vary, or they could keep step with a loop. */
     int64_t life = (int64_t)(now - windows->started_at);
@@ -151,6 +160,8 @@ void windows_start(struct sim_thread *self) {
     windows->opens_at = wanted ? windows->started_at : UINT64_MAX;
     windows->stands_for = sim.model == MODEL_DETAIL;
     windows->debt = 0;
+    if (wanted)
+        outcome_costs_start(self);
     neighbours_init(&self->machine.neighbours, &sim.settings->cpu, &self->core.retired);
 }
 

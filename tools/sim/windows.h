@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reports/record.h"
+#include "tools/sim/outcome_costs.h"
 
 #include <stdbool.h>
 
@@ -20,9 +21,11 @@ struct windows {
     int64_t ticks, shortfall;
     int64_t debt; /* the estimated shortfall of the whole thread so far */
 
+    struct outcome_costs costs;
     struct lesson {
         uint32_t block, count;
-        int64_t ticks, outcome_ticks;
+        int64_t ticks;
+        struct outcome_tally outcomes;
     } lessons[1 << LESSON_BITS];
     uint8_t experience[RECORD_MAX_BLOCKS]; /* the executions that a block's cost rests on */
 };

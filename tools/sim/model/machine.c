@@ -45,7 +45,9 @@ static uint16_t miss_ticks(const struct cpu_model *cpu, enum access_kind kind, e
                     : kind == ACCESS_READ ? wait * 3 / 5
                                           : wait / cpu->parallel_misses;
     if (flags & OUTCOME_PREFETCHED)
-        time = kind == ACCESS_FETCH ? wait / 5 : cpu->line_time[source] * 3 / 4;
+        time = kind == ACCESS_FETCH ? wait / 5
+                                    : cpu->line_time[source] * 3 / 4 +
+                                          (flags & OUTCOME_PAGE_WALK ? cpu->page_walk_time : 0);
     time /= CPU_TICK;
     return time < UINT16_MAX ? (uint16_t)time : UINT16_MAX;
 }
