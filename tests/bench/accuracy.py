@@ -72,6 +72,9 @@ class Bench:
 
     def totals(self, command, cache="calibrated"):
         self.run(command, cache)
+        return self.last_totals()
+
+    def last_totals(self):
         lines = (self.scratch / "profile.out").read_text(errors="replace").splitlines()
         fields = dict(line.split(":", 1) for line in lines
                       if line.startswith(("events:", "summary:", "totals:")))

@@ -20,7 +20,14 @@ class Program:
     held_out: bool = False
 
 
-# Each line is a job. Every third is held out: its errors are not looked at while tuning.
+# The model is not tuned on these. One that has been studied leaves, and a new one takes its place.
+HELD_OUT = {
+    "sieve", "smooth-rows", "smooth-columns", "hash-probing", "hash-chaining", "search-branching",
+    "search-branchless", "orbit", "edit-distance", "ruby", "bzip2", "jq", "tcl", "python-json",
+    "brotli", "lz4", "bash", "fmt", "as", "od",
+}
+
+# Each line is a job.
 KERNELS = [
     ("memory", "multiply-rows", "multiply-columns"),
     ("memory", "list-in-order", "list-shuffled"),
@@ -30,6 +37,9 @@ KERNELS = [
     ("memory", "sieve"),
     ("memory", "triad"),
     ("memory", "scatter"),
+    ("memory", "sum-columns"),
+    ("memory", "smooth-rows", "smooth-columns"),
+    ("memory", "hash-probing", "hash-chaining"),
     ("core", "search-branching", "search-branchless"),
     ("core", "filter-branching", "filter-branchless"),
     ("core", "digits-dividing", "digits-multiplying"),
@@ -38,6 +48,7 @@ KERNELS = [
     ("core", "polynomial-one-chain", "polynomial-four-chains"),
     ("core", "orbit"),
     ("core", "queens"),
+    ("core", "edit-distance"),
 ]
 
 COUNT_WORDS = "{ for (i = 1; i <= NF; i++) seen[$i]++ } END { for (w in seen) n++; print n }"
@@ -82,7 +93,22 @@ def real_jobs(scratch):
         {"gunzip": ["gzip", "-d", "-c", *["large.gz"] * 4]},
         {"objdump": ["objdump", "-d", "/usr/bin/bash"]},
         {"bash": ["bash", "-c", "for ((i = 0; i < 50000; i++)); do s=${s:1:20}$((i * i)); done"]},
+        {"fmt": ["fmt", "-w", "50", "words.txt", "words.txt"]},
+        {"as": ["as", "-o", "tables.o", "tables.s"]},
+        {"od": ["od", "-tx2", "medium.bin"]},
     ]
+
+
+def write_words(scratch, count):
+    """Writes words.txt, whose words are as unevenly common as a language's, and returns them."""
+    chance = random.Random(1)
+    words = ["".join(chance.choices("etaoinshrdlucmfb", k=chance.randint(2, 9)))
+             for _ in range(8000)]
+    weights = [1 / rank for rank in range(1, len(words) + 1)]
+    text = chance.choices(words, weights, k=count)
+    (scratch / "words.txt").write_text(
+        "".join(" ".join(text[start:start + 10]) + "\n" for start in range(0, len(text), 10)))
+    return text
 
 
 def write_inputs(scratch):
@@ -92,13 +118,10 @@ def write_inputs(scratch):
     for tool, suffix in ("xz", "xz"), ("gzip", "gz"):
         with open(scratch / f"large.{suffix}", "wb") as packed:
             subprocess.run([tool, "-1", "-c", scratch / "large.bin"], stdout=packed, check=True)
-    chance = random.Random(1)
-    words = ["".join(chance.choices("etaoinshrdlucmfb", k=chance.randint(2, 9)))
-             for _ in range(8000)]
-    weights = [1 / rank for rank in range(1, len(words) + 1)]
-    text = chance.choices(words, weights, k=1_200_000)
-    (scratch / "words.txt").write_text(
-        "".join(" ".join(text[start:start + 10]) + "\n" for start in range(0, len(text), 10)))
+    text = write_words(scratch, 1_200_000)
+    (scratch / "tables.s").write_text("".join(
+        f'{word}_{index}: .asciz "{word}"; .long {index} * 3 + 1, . - {word}_{index}\n'
+        for index, word in enumerate(text[:100_000])))
     rows = (f'{{"name": "{word}", "size": {len(word) * index}, "tags": ["a", "{word}"]}}'
             for index, word in enumerate(text[:30_000]))
     (scratch / "rows.json").write_text("[" + ",\n".join(rows) + "]")
@@ -115,8 +138,8 @@ def prepare(scratch):
     kernel_jobs = [{name: [f"./{source}", name] for name in names} for source, *names in KERNELS]
     programs = []
     for real, jobs in (False, kernel_jobs), (True, real_jobs(scratch)):
-        for index, job in enumerate(jobs):
-            programs += [Program(name, command, real, min(job), index % 3 == 2)
+        for job in jobs:
+            programs += [Program(name, command, real, min(job), name in HELD_OUT)
                          for name, command in job.items()]
     if missing := {p.command[0] for p in programs if p.real and not shutil.which(p.command[0])}:
         raise SystemExit(f"not installed: {', '.join(sorted(missing))}; see .ci/packages/bench*")

@@ -228,6 +228,24 @@ static uint64_t queens(void) {
     return place_queens(empty, 0, 0) + place_queens(0, empty, 0) + place_queens(0, 0, empty);
 }
 
+static uint64_t edit_distance(void) {
+    enum { LENGTH = 9000 };
+    uint32_t *row = spare;
+    fill_values();
+    for (uint32_t j = 0; j <= LENGTH; j++)
+        row[j] = j;
+    for (uint32_t i = 1; i <= LENGTH; i++) {
+        uint32_t diagonal = row[0]++;
+        for (uint32_t j = 1; j <= LENGTH; j++) {
+            uint32_t replaced = diagonal + (values[i] % 4 != values[LENGTH + j] % 4);
+            uint32_t skipped = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
+            diagonal = row[j];
+            row[j] = replaced < skipped ? replaced : skipped;
+        }
+    }
+    return row[LENGTH];
+}
+
 int main(int argc, char **argv) {
     static const struct kernel kernels[] = {{"filter-branching", filter_branching},
                                             {"filter-branchless", filter_branchless},
@@ -243,6 +261,7 @@ int main(int argc, char **argv) {
                                             {"sort-radix", sort_radix},
                                             {"orbit", orbit},
                                             {"queens", queens},
+                                            {"edit-distance", edit_distance},
                                             {0}};
     return run_named(kernels, argc, argv);
 }

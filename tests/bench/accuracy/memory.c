@@ -148,6 +148,85 @@ static uint64_t sieve(void) {
     return primes;
 }
 
+/* Rows are a power of two apart, so that a column falls in one set of L1. */
+static uint64_t sum_columns(void) {
+    enum { ROWS = 256, COLUMNS = 1024 };
+    static uint32_t table[ROWS][COLUMNS];
+    memset(table, 1, sizeof table);
+    uint64_t sum = 0;
+    for (int round = 0; round < 250; round++) {
+        for (int j = 0; j < COLUMNS; j++) {
+            for (int i = 0; i < ROWS; i++)
+                sum += table[i][j];
+            forget(table);
+        }
+    }
+    return sum;
+}
+
+KEEP_APART static uint64_t smooth(int along_rows) {
+    enum { WIDTH = 1200 };
+    static float planes[2][WIDTH][WIDTH];
+    for (int i = 0; i < WIDTH * WIDTH; i++)
+        planes[0][i / WIDTH][i % WIDTH] = (float)(1 + next_random() % 100);
+    for (int round = 0; round < 40; round++) {
+        float(*from)[WIDTH] = planes[round % 2], (*to)[WIDTH] = planes[1 - round % 2];
+        for (int outer = 1; outer < WIDTH - 1; outer++) {
+            for (int inner = 1; inner < WIDTH - 1; inner++) {
+                int i = along_rows ? outer : inner, j = along_rows ? inner : outer;
+                to[i][j] = (from[i - 1][j] + from[i + 1][j] + from[i][j - 1] + from[i][j + 1]) / 4;
+            }
+        }
+    }
+    return (uint64_t)planes[0][WIDTH / 2][WIDTH / 3];
+}
+
+static uint64_t smooth_rows(void) {
+    return smooth(1);
+}
+
+static uint64_t smooth_columns(void) {
+    return smooth(0);
+}
+
+enum { SLOTS = 1 << 17, DISTINCT_KEYS = 60000, LOOKUPS = 10000000 };
+
+static uint32_t slot_of(uint32_t key) {
+    return (key ^ key >> 7) * 0x9e3779b1U / (UINT32_MAX / SLOTS + 1);
+}
+
+static uint64_t hash_probing(void) {
+    static uint32_t keys[SLOTS], counts[SLOTS];
+    uint64_t most = 0;
+    for (int i = 0; i < LOOKUPS; i++) {
+        uint32_t key = 1 + next_random() % DISTINCT_KEYS, slot = slot_of(key);
+        while (keys[slot] && keys[slot] != key)
+            slot = (slot + 1) % SLOTS;
+        keys[slot] = key;
+        most += ++counts[slot] > most;
+    }
+    return most;
+}
+
+static uint64_t hash_chaining(void) {
+    static struct link {
+        struct link *next;
+        uint32_t key, count;
+    } * heads[SLOTS];
+    uint64_t most = 0;
+    for (int i = 0; i < LOOKUPS; i++) {
+        uint32_t key = 1 + next_random() % DISTINCT_KEYS;
+        struct link **place = &heads[slot_of(key)];
+        while (*place && (*place)->key != key)
+            place = &(*place)->next;
+        if (!*place)
+            *place = allocate(sizeof **place);
+        (*place)->key = key;
+        most += ++(*place)->count > most;
+    }
+    return most;
+}
+
 int main(int argc, char **argv) {
     static const struct kernel kernels[] = {{"multiply-rows", multiply_rows},
                                             {"multiply-columns", multiply_columns},
@@ -161,6 +240,11 @@ int main(int argc, char **argv) {
                                             {"triad", stream_triad},
                                             {"scatter", scatter_counts},
                                             {"sieve", sieve},
+                                            {"sum-columns", sum_columns},
+                                            {"smooth-rows", smooth_rows},
+                                            {"smooth-columns", smooth_columns},
+                                            {"hash-probing", hash_probing},
+                                            {"hash-chaining", hash_chaining},
                                             {0}};
     return run_named(kernels, argc, argv);
 }
