@@ -1,7 +1,8 @@
 /* Counts by place, and the mappings that turn an address into a place; see places.h. */
 #include "tools/host/places.h"
 
-#include <stdio.h>
+#include "tools/host/process_maps.h"
+
 #include <string.h>
 
 void place_counts_add(struct place_counts *counts, struct place place, uint64_t count) {
@@ -46,26 +47,12 @@ void code_mappings_add(code_mappings *mappings, struct string_pool *files, const
 }
 
 void code_mappings_read(code_mappings *mappings, struct string_pool *files, pid_t thread) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/maps", thread);
+    struct process_maps maps = process_maps_open(thread);
     mappings->count = 0;
-    FILE *maps = fopen(path, "re");
-    if (!maps)
-        return;
-    char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, maps) > 0) {
-        unsigned long long start, end, offset;
-        char execute;
-        int name_at = 0;
-        line[strcspn(line, "\n")] = '\0';
-        if (sscanf(line, "%llx-%llx %*c%*c%c%*c %llx %*s %*s %n", &start, &end, &execute, &offset,
-                   &name_at) == 4 &&
-            execute == 'x')
-            code_mappings_add(mappings, files, line + name_at, start, end, offset);
-    }
-    free(line);
-    fclose(maps);
+    while (process_maps_next(&maps))
+        if (maps.is_executable)
+            code_mappings_add(mappings, files, maps.name, maps.start, maps.end, maps.offset);
+    process_maps_close(&maps);
 }
 
 bool code_mapping_place(const struct code_mapping *mapping, uint64_t address, struct place *place) {

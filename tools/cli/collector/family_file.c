@@ -3,6 +3,7 @@
  * real pids, and ranges differ only in their high bits. */
 #include "tools/cli/collector/family_file.h"
 
+#include "tools/cli/local_socket.h"
 #include "tools/cli/message.h"
 #include "vm/family.h"
 
@@ -12,7 +13,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 enum { FIRST_OF_EIGHT_DIGITS = 10000000 };
@@ -21,11 +21,9 @@ enum { FIRST_OF_EIGHT_DIGITS = 10000000 };
 static uint32_t claim_aliases(int claim) {
     for (uint32_t base = FAMILY_PID_LIMIT; base + FAMILY_ALIASES <= FIRST_OF_EIGHT_DIGITS;
          base += FAMILY_ALIASES) {
-        struct sockaddr_un address = {.sun_family = AF_UNIX};
-        int length =
-            snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "simprof.pids.%u", base);
-        if (!bind(claim, (struct sockaddr *)&address,
-                  offsetof(struct sockaddr_un, sun_path) + 1 + length))
+        char name[32];
+        snprintf(name, sizeof name, "simprof.pids.%u", base);
+        if (local_socket_bind(claim, name) == 0)
             return base;
     }
     return 0;

@@ -4,6 +4,7 @@
 #include "tools/cli/collector/rendezvous.h"
 
 #include "reports/memory.h"
+#include "tools/cli/local_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,10 +14,9 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-enum { MAX_SILENT = 256, MAX_REPLY_FDS = 3 };
+enum { MAX_SILENT = 256 };
 enum { LAST_CALL_MS = 200 }; /* how long an ending thread waits for clients that it has accepted */
 enum { POLL_STOP, POLL_LISTENER, POLL_FIRST_CLIENT };
 
@@ -56,26 +56,11 @@ static void pass_on(struct rendezvous *rendezvous, struct arrival arrival) {
     eventfd_write(rendezvous->signal_fd, 1);
 }
 
-static void send_descriptors(int connection, const int *fds, size_t count) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MAX_REPLY_FDS * sizeof(int))] = {0};
-    char byte = 0;
-    struct msghdr reply = {.msg_iov = &(struct iovec){&byte, 1},
-                           .msg_iovlen = 1,
-                           .msg_control = control,
-                           .msg_controllen = CMSG_SPACE(count * sizeof(int))};
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&reply);
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(count * sizeof(int));
-    memcpy(CMSG_DATA(rights), fds, count * sizeof(int));
-    sendmsg(connection, &reply, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
 static void hand_out(struct rendezvous *rendezvous, const struct collector_request *request) {
     struct supply *supply = rendezvous->supply;
     bool is_exec = request->header.kind == RENDEZVOUS_EXEC;
     struct arrival arrival = {0};
-    int fds[MAX_REPLY_FDS];
+    int fds[LOCAL_SOCKET_MAX_FDS];
     size_t count = 0;
     fds[count++] = supply_record(supply, request->header.origin_id, is_exec, &arrival.file);
     if (fds[0] < 0)
@@ -90,7 +75,7 @@ static void hand_out(struct rendezvous *rendezvous, const struct collector_reque
         if (fds[i] < 0)
             arrival.error = -fds[i];
     if (!arrival.error)
-        send_descriptors(request->connection, fds, count);
+        local_socket_reply(request->connection, "", 1, fds, count);
     for (size_t i = 0; i < count; i++)
         if (fds[i] >= 0)
             close(fds[i]);
@@ -124,7 +109,7 @@ static bool serve(struct rendezvous *rendezvous, int connection) {
                 hand_out(rendezvous, &request);
         } else if (request.header.kind == RENDEZVOUS_FAMILY) {
             if (request.has_token)
-                send_descriptors(connection, &rendezvous->supply->family.fd, 1);
+                local_socket_reply(connection, "", 1, &rendezvous->supply->family.fd, 1);
         } else if (request.has_token || peer.uid == geteuid()) {
             struct collector_request *copy = memory_allocate(1, sizeof *copy);
             *copy = request;
@@ -205,12 +190,8 @@ struct rendezvous *rendezvous_open(struct supply *supply,
     rendezvous->spare_fd = eventfd(0, EFD_CLOEXEC);
     rendezvous->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = strlen(supply->settings.socket_name);
-    memcpy(address.sun_path + 1, supply->settings.socket_name, length);
-    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
     if (rendezvous->stop_fd >= 0 && rendezvous->signal_fd >= 0 && rendezvous->listener >= 0 &&
-        bind(rendezvous->listener, (struct sockaddr *)&address, size) == 0 &&
+        local_socket_bind(rendezvous->listener, supply->settings.socket_name) == 0 &&
         listen(rendezvous->listener, SOMAXCONN) == 0)
         return rendezvous;
     int error = errno;

@@ -2,6 +2,8 @@
 #include "tools/cli/pmu/client.h"
 
 #include "tools/cli/collector.h"
+#include "tools/cli/local_socket.h"
+#include "tools/host/process_maps.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,47 +12,33 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+const char *pmu_client_socket_in(const char *mapping_name) {
+    static const char PREFIX[] = "/memfd:" COLLECTOR_RECORD_PREFIX;
+    return strncmp(mapping_name, PREFIX, strlen(PREFIX)) ? NULL : mapping_name + strlen(PREFIX);
+}
+
 bool pmu_client_find(pid_t tid, char socket_name[RENDEZVOUS_NAME_SIZE]) {
-    static const char marker[] = " /memfd:" COLLECTOR_RECORD_PREFIX;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/maps", tid);
-    FILE *maps = fopen(path, "re");
-    char *line = NULL;
-    size_t capacity = 0;
+    struct process_maps maps = process_maps_open(tid);
     const char *name = NULL;
-    while (maps && !name && getline(&line, &capacity, maps) > 0)
-        name = strstr(line, marker);
-    if (name) {
-        name += strlen(marker);
-        snprintf(socket_name, RENDEZVOUS_NAME_SIZE, "%.*s", (int)strcspn(name, " \n"), name);
-    }
+    while (!name && process_maps_next(&maps))
+        name = pmu_client_socket_in(maps.name);
     bool found = name != NULL;
-    free(line);
-    if (maps)
-        fclose(maps);
+    if (found)
+        snprintf(socket_name, RENDEZVOUS_NAME_SIZE, "%.*s", (int)strcspn(name, " "), name);
+    process_maps_close(&maps);
     return found;
 }
 
-static struct ucred peer_of(int fd) {
-    struct ucred peer = {.uid = (uid_t)-1};
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    return peer;
-}
-
 int pmu_client_connect(const char *socket_name) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t size = strnlen(socket_name, RENDEZVOUS_NAME_SIZE);
-    memcpy(address.sun_path + 1, socket_name, size);
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -errno;
     int error = 0;
-    if (connect(fd, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + size))
+    if (local_socket_connect(fd, socket_name) != 0)
         error = -ESRCH;
-    else if (peer_of(fd).uid != geteuid())
+    else if (local_socket_peer(fd).uid != geteuid())
         error = -EACCES;
     if (error)
         close(fd);
@@ -118,7 +106,7 @@ pid_t pmu_client_collector(const char *socket_name) {
     int fd = pmu_client_connect(socket_name);
     if (fd < 0)
         return fd;
-    pid_t pid = peer_of(fd).pid;
+    pid_t pid = local_socket_peer(fd).pid;
     close(fd);
     return pid;
 }

@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* If the mapping is a record's, the end of its name, which starts with that of its run's socket. */
+const char *pmu_client_socket_in(const char *mapping_name);
+
 /* Finds the socket of the run that a thread belongs to. Fails for another user's, too. */
 bool pmu_client_find(pid_t tid, char socket_name[RENDEZVOUS_NAME_SIZE]);
 

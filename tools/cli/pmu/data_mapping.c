@@ -2,9 +2,10 @@
  * zero-filled part that the kernel shows as anonymous; anything else is looked up in /proc. */
 #include "tools/cli/pmu/data_mapping.h"
 
+#include "tools/host/process_maps.h"
+
 #include <fcntl.h>
 #include <gelf.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,26 +69,19 @@ static bool find_in_modules(const struct record *record, uint64_t address, char 
 
 static bool find_in_process(pid_t pid, uint64_t address, char path[PATH_MAX],
                             struct perf_mapping *mapping) {
-    snprintf(path, PATH_MAX, "/proc/%d/maps", pid);
-    FILE *maps = fopen(path, "re");
-    char *line = NULL;
-    size_t capacity = 0;
+    struct process_maps maps = process_maps_open(pid);
     bool found = false;
-    while (maps && !found && getline(&line, &capacity, maps) > 0) {
-        char rights[5];
-        int name = 0;
-        found = sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &mapping->start,
-                       &mapping->end, rights, &mapping->file_offset, &name) == 4 &&
-                name && address >= mapping->start && address < mapping->end;
-        if (found) {
-            line[strcspn(line, "\n")] = 0;
-            snprintf(path, PATH_MAX, "%s", line[name] ? line + name : ANONYMOUS);
-            mapping->executable = rights[2] == 'x';
-        }
+    while (!found && process_maps_next(&maps))
+        found = address >= maps.start && address < maps.end;
+    if (found) {
+        snprintf(path, PATH_MAX, "%s", *maps.name ? maps.name : ANONYMOUS);
+        *mapping = (struct perf_mapping){.start = maps.start,
+                                         .end = maps.end,
+                                         .file_offset = maps.offset,
+                                         .path = path,
+                                         .executable = maps.is_executable};
     }
-    free(line);
-    if (maps)
-        fclose(maps);
+    process_maps_close(&maps);
     return found;
 }
 
@@ -96,7 +90,6 @@ struct perf_mapping data_mapping_find(const struct record *record, uint64_t addr
     struct perf_mapping mapping;
     if (find_in_modules(record, address, path, &mapping))
         return mapping;
-    mapping = (struct perf_mapping){.path = path};
     if (find_in_process(record->header.pid, address, path, &mapping))
         return mapping;
     uint64_t page = address & ~UINT64_C(4095);

@@ -1,6 +1,7 @@
 /* Answers perf_event_open and the calls on its descriptors, with the kernel's rules and errnos. */
 #include "tools/cli/pmu/internal.h"
 
+#include "tools/cli/local_socket.h"
 #include "tools/cli/pmu/client.h"
 
 #include <errno.h>
@@ -284,19 +285,6 @@ static int64_t list_processes(const struct pmu *pmu, uint64_t least_pid, struct 
     return count;
 }
 
-static void send_reply(int connection, const struct pmu_reply *reply, int attachment) {
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&control.header), &attachment, sizeof attachment);
-    struct msghdr message = {.msg_iov = &(struct iovec){(void *)reply, sizeof *reply},
-                             .msg_iovlen = 1,
-                             .msg_control = attachment >= 0 ? &control : NULL,
-                             .msg_controllen = attachment >= 0 ? sizeof control : 0};
-    sendmsg(connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-}
-
 bool requests_serve(struct pmu *pmu, const struct collector_request *packet) {
     struct pmu_request request;
     if (packet->header.kind != RENDEZVOUS_PMU || packet->size != sizeof request)
@@ -320,7 +308,7 @@ bool requests_serve(struct pmu *pmu, const struct collector_request *packet) {
     } else if (packet->has_token) {
         pmu_hear(pmu, &request, packet->pid);
     }
-    send_reply(packet->connection, &reply, attachment);
+    local_socket_reply(packet->connection, &reply, sizeof reply, &attachment, attachment >= 0);
     if (request.operation != PMU_OPEN || reply.result != 0)
         close(packet->connection);
     return true;

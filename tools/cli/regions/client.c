@@ -6,44 +6,34 @@
 #include "tools/cli/collector.h"
 #include "tools/cli/message.h"
 #include "tools/cli/pmu/client.h"
+#include "tools/host/process_maps.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static FILE *open_of_process(pid_t pid, const char *name) {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return fopen(path, "re");
-}
-
 /* A collector maps only the tables. */
-static bool maps_a_bank(FILE *maps) {
-    char *line = NULL, offset[32];
-    size_t capacity = 0;
-    bool found = false;
-    snprintf(offset, sizeof offset, " rw-s %08" PRIx64 " ", RECORD_BANK_OFFSET(0));
-    while (!found && getline(&line, &capacity, maps) > 0)
-        found = strstr(line, offset) && strstr(line, "/memfd:" COLLECTOR_RECORD_PREFIX);
-    free(line);
-    return found;
+static bool maps_a_bank(struct process_maps *maps) {
+    while (process_maps_next(maps))
+        if (maps->offset == RECORD_BANK_OFFSET(0) && pmu_client_socket_in(maps->name))
+            return true;
+    return false;
 }
 
 bool control_find(pid_t pid, struct profiled_process *found) {
     struct stat status;
-    FILE *maps = open_of_process(pid, "maps");
+    struct process_maps maps = process_maps_open(pid);
     *found = (struct profiled_process){.pid = pid};
-    if (!maps)
+    if (!maps.file)
         return false;
-    bool is_found = fstat(fileno(maps), &status) == 0 && status.st_uid == geteuid() &&
+    bool is_found = fstat(fileno(maps.file), &status) == 0 && status.st_uid == geteuid() &&
                     pmu_client_find(pid, found->socket_name);
-    found->is_collector = is_found && !maps_a_bank(maps);
+    found->is_collector = is_found && !maps_a_bank(&maps);
     found->is_stand_in = strstr(found->socket_name, RENDEZVOUS_STAND_IN_SUFFIX) != NULL;
-    fclose(maps);
+    process_maps_close(&maps);
     return is_found;
 }
 
@@ -63,8 +53,9 @@ struct profiled_processes control_find_all(void) {
 }
 
 char *control_command_line(pid_t pid) {
-    char line[REGION_TEXT_SIZE] = "";
-    FILE *file = open_of_process(pid, "cmdline");
+    char path[32], line[REGION_TEXT_SIZE] = "";
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    FILE *file = fopen(path, "re");
     size_t size = file ? fread(line, 1, sizeof line - 1, file) : 0;
     for (size_t i = 0; i + 1 < size; i++)
         if (!line[i])

@@ -1,0 +1,22 @@
+/* Reads /proc/PID/maps, a mapping at a time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+struct process_maps {
+    FILE *file; /* NULL if the process is gone or is another user's; it then has no mappings */
+    char *line;
+    size_t capacity;
+
+    /* The current mapping. */
+    uint64_t start, end, offset;
+    bool is_executable;
+    const char *name; /* a path, a label such as [heap], or empty */
+};
+
+struct process_maps process_maps_open(pid_t pid);
+bool process_maps_next(struct process_maps *maps);
+void process_maps_close(struct process_maps *maps);
