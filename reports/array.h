@@ -12,6 +12,9 @@
 
 #include <stdlib.h>
 
+/* Of a plain C array. */
+#define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
+
 #define ARRAY(type)             \
     struct {                    \
         type *items;            \

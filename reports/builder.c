@@ -9,6 +9,9 @@
 
 #include <string.h>
 
+const char *const MODEL_NAMES[] = {
+    [MODEL_COUNT] = "count", [MODEL_SIM] = "sim", [MODEL_DETAIL] = "detail", NULL};
+
 struct open_part {
     struct profile_part *part;
     struct counts counts;
@@ -51,8 +54,6 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
 #define DESCRIBE(id, name, meaning) {name, meaning},
     static const char *const events[][2] = {PROFILE_EVENTS(DESCRIBE)};
 #undef DESCRIBE
-    static const char *const models[] = {
-        [MODEL_COUNT] = "count", [MODEL_SIM] = "sim", [MODEL_DETAIL] = "detail"};
     struct builder *builder = memory_allocate(1, sizeof *builder);
     *builder =
         (struct builder){.profile = profile, .options = options, .objects = objects_create()};
@@ -62,7 +63,7 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
         if (is_counted(options.model, event))
             builder->events[profile_add_event(profile, events[event][0], events[event][1])] = event;
     profile->has_addresses = profile->has_lines = profile->outermost_calls = true;
-    profile_set_note(profile, PROFILE_NOTE_MODEL, models[options.model]);
+    profile_set_note(profile, PROFILE_NOTE_MODEL, MODEL_NAMES[options.model]);
     return builder;
 }
 
@@ -178,22 +179,12 @@ static struct open_part *open_part(struct builder *builder) {
     return &ARRAY_LAST(&builder->parts);
 }
 
-static uint32_t command_of(struct profile *profile, const struct record *record) {
-    struct record_text arguments = record_checked_text(record->header.arguments);
-    char *command = memory_allocate(arguments.size + 1, 1);
-    memcpy(command, record_text(record, arguments), arguments.size);
-    for (size_t i = 0; i + 1 < arguments.size; i++)
-        if (!command[i])
-            command[i] = ' ';
-    uint32_t string = profile_string(profile, command);
-    free(command);
-    return string;
-}
-
 static struct open_part *open_process_part(struct builder *builder, const struct record *record) {
     struct open_part *open = open_part(builder);
     open->part->pid = record->header.pid;
-    open->part->command = command_of(builder->profile, record);
+    char *command = record_command_line(record);
+    open->part->command = profile_string(builder->profile, command);
+    free(command);
     return open;
 }
 

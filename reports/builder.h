@@ -7,6 +7,9 @@
 #include "reports/profile.h"
 #include "reports/tally.h"
 
+/* By enum model, and ending in NULL. */
+extern const char *const MODEL_NAMES[];
+
 struct builder_options {
     enum model model;
     bool separate_processes;  /* a part for each process image */

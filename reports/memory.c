@@ -41,3 +41,24 @@ char *memory_format(const char *format, ...) {
     va_end(arguments);
     return text;
 }
+
+char *memory_join(char *const *words) {
+    size_t size = 1;
+    for (char *const *word = words; *word; word++)
+        size += strlen(*word) + 1;
+    char *line = memory_allocate(size, 1), *end = line;
+    for (char *const *word = words; *word; word++)
+        end = stpcpy(stpcpy(end, word == words ? "" : " "), *word);
+    return line;
+}
+
+void memory_append(char **text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *more = memory_format_list(format, arguments);
+    va_end(arguments);
+    size_t length = *text ? strlen(*text) : 0, size = strlen(more) + 1;
+    *text = memory_resize(*text, length + size, 1);
+    memcpy(*text + length, more, size);
+    free(more);
+}

@@ -13,3 +13,9 @@ char *memory_copy_string(const char *text);
 char *memory_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 char *memory_format_list(const char *format, va_list arguments)
     __attribute__((format(printf, 1, 0)));
+
+/* The words, up to a NULL, with spaces between them. */
+char *memory_join(char *const *words);
+
+/* Lengthens allocated text, which may start as NULL. */
+void memory_append(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));

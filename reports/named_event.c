@@ -3,6 +3,7 @@
  * Where vendors disagree on what a generic event means, the table follows Intel. */
 #include "reports/named_event.h"
 
+#include "reports/array.h"
 #include "reports/spelling.h"
 
 #include <linux/perf_event.h>
@@ -233,7 +234,7 @@ const struct named_event *named_event_find(const char *name) {
 const char *named_event_nearest(const char *name) {
     /* The kernel's constants are the same names behind a prefix. */
     static const char *const prefixes[] = {"PERF_", "COUNT_", "HW_", "SW_"};
-    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+    for (size_t i = 0; i < LENGTH_OF(prefixes); i++)
         if (!strncasecmp(name, prefixes[i], strlen(prefixes[i])))
             name += strlen(prefixes[i]);
 

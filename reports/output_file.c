@@ -1,6 +1,7 @@
 /* Result files are drafted beside their destination and then renamed over it. */
 #include "reports/output_file.h"
 
+#include "reports/array.h"
 #include "reports/memory.h"
 #include "reports/text.h"
 
@@ -92,7 +93,7 @@ static int named_descriptor(const char *path) {
     if (strcmp(path, "/dev/stderr") == 0)
         return STDERR_FILENO;
     static const char *const FOLDERS[] = {"/dev/fd/", "/proc/self/fd/"};
-    for (size_t i = 0; i < sizeof FOLDERS / sizeof *FOLDERS; i++) {
+    for (size_t i = 0; i < LENGTH_OF(FOLDERS); i++) {
         size_t length = strlen(FOLDERS[i]);
         if (strncmp(path, FOLDERS[i], length) != 0 || !path[length])
             continue;
@@ -311,7 +312,7 @@ int output_save_in_place(const char *path, output_writer *writer, void *context)
 
 char *output_rescue(const char *path, output_writer *writer, void *context) {
     const char *folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", getenv("HOME"), ".", "/dev/shm"};
-    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
+    for (size_t i = 0; i < LENGTH_OF(folders); i++) {
         if (!folders[i] || !*folders[i])
             continue;
         char *name = memory_format("%s/%.200s.XXXXXX", folders[i], text_base_name(path));

@@ -2,8 +2,10 @@
 #include "reports/tally.h"
 
 #include "reports/helper.h"
+#include "reports/memory.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -38,4 +40,14 @@ void record_file_close(struct record_file *file) {
         helper_start(&helper, release, &closing);
     }
     *file = (struct record_file){.fd = -1};
+}
+
+char *record_command_line(const struct record *record) {
+    struct record_text arguments = record_checked_text(record->header.arguments);
+    char *command = memory_allocate(arguments.size + 1, 1);
+    memcpy(command, record_text(record, arguments), arguments.size);
+    for (size_t i = 0; i + 1 < arguments.size; i++)
+        if (!command[i])
+            command[i] = ' ';
+    return command;
 }

@@ -86,7 +86,7 @@ static void print_top_down(FILE *out, const uint64_t *events) {
         {EVENT_FRONT_END, "front end"}, {EVENT_MEMORY_BOUND, "memory"},
         {EVENT_CORE_BOUND, "core"},
     };
-    size_t count = sizeof causes / sizeof *causes;
+    size_t count = LENGTH_OF(causes);
     double timed = 0;
     for (size_t i = 0; i < count; i++)
         timed += (double)events[causes[i].event];
@@ -191,7 +191,7 @@ static void print_ending(FILE *out, const struct summary *summary) {
     else
         fputs("Open the profile with one of:\n", out);
     static const char *const viewers[] = {"simprof report", "kcachegrind"};
-    for (size_t i = 0; i < sizeof viewers / sizeof *viewers; i++) {
+    for (size_t i = 0; i < LENGTH_OF(viewers); i++) {
         fprintf(out, "  %s ", viewers[i]);
         print_path(out, summary->path);
         fputc('\n', out);

@@ -24,6 +24,15 @@ static inline uint32_t record_published(const uint32_t *count, uint32_t limit) {
     return value < limit ? value : limit;
 }
 
+/* The range, or an empty one if a wild store of the guest has put it out of bounds. */
+static inline struct record_text record_checked_text(struct record_text text) {
+    bool fits = text.offset < RECORD_MAX_TEXT && text.size < RECORD_MAX_TEXT - text.offset;
+    return fits ? text : (struct record_text){0};
+}
+
+/* The process's arguments with spaces between them, allocated. */
+char *record_command_line(const struct record *record);
+
 /* For sorting by a module or an object first, and then by address. */
 static inline uint64_t place_key(uint32_t container, uint64_t address) {
     enum { ADDRESS_BITS = 47 };

@@ -1,6 +1,7 @@
 /* Escaping for each output format, and shortening to a width. See text.h. */
 #include "reports/text.h"
 
+#include "reports/array.h"
 #include "reports/memory.h"
 
 #include <locale.h>
@@ -201,7 +202,7 @@ static bool is_operator(const char *name, const char *at) {
         return false;
     /* What follows the operator opens its template's arguments, as in operator>><char>. */
     static const char *const longest[] = {"<<", ">>", "<=>", "->"};
-    for (size_t i = 0; i < sizeof longest / sizeof *longest; i++)
+    for (size_t i = 0; i < LENGTH_OF(longest); i++)
         if (strncmp(start, longest[i], (size_t)(at - start) + 1) == 0)
             return true;
     return false;

@@ -46,3 +46,7 @@ struct text_number {
 struct text_number text_count(uint64_t value);                  /* 1,234,567 */
 struct text_number text_rounded(uint64_t value);                /* 1.23M */
 struct text_number text_percent(uint64_t part, uint64_t whole); /* 12.34%, or - with no whole */
+
+static inline double percent_of(uint64_t part, uint64_t whole) {
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}

@@ -31,6 +31,6 @@ struct text_number text_rounded(uint64_t value) {
 struct text_number text_percent(uint64_t part, uint64_t whole) {
     struct text_number number = {"-"};
     if (whole)
-        snprintf(number.text, sizeof number.text, "%.2f%%", 100.0 * (double)part / (double)whole);
+        snprintf(number.text, sizeof number.text, "%.2f%%", percent_of(part, whole));
     return number;
 }

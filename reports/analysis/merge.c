@@ -51,7 +51,7 @@ void remark_on_settings(const struct profile *first, const struct profile *secon
     };
     remark_if_different("profiler", profile_text(first, first->creator),
                         profile_text(second, second->creator), remarks);
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+    for (size_t i = 0; i < LENGTH_OF(keys); i++)
         remark_if_different(keys[i][1], profile_note(first, keys[i][0]),
                             profile_note(second, keys[i][0]), remarks);
     remark_on_missing_events(first, second, remarks);
@@ -101,9 +101,7 @@ static void remark_on_some(const struct libraries *own, const struct libraries *
         }
         if (has_twin || has_namesake != rebuilt)
             continue;
-        char *longer = list ? memory_format("%s, %s", list, name) : memory_copy_string(name);
-        free(list);
-        list = longer;
+        memory_append(&list, "%s%s", list ? ", " : "", name);
     }
     if (list)
         remarks_add(remarks, memory_format("the runs differ in libraries: %s %s", verdict, list));

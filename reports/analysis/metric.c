@@ -20,7 +20,7 @@ static const struct {
     {"Bm", "Bcm + Bim", "Mispredicted branches"},
     {"CEst", "Ir + 10 Bm + 10 L1m + 100 LLm", "KCachegrind's cycle estimate"},
 };
-enum { BUILT_IN_COUNT = sizeof BUILT_IN / sizeof *BUILT_IN };
+enum { BUILT_IN_COUNT = LENGTH_OF(BUILT_IN) };
 
 static const char *const SYNONYMS[][2] = {
     {"Ir", "instructions"},
@@ -160,7 +160,7 @@ static bool find_by_name(const struct profile *profile, const char *name, struct
 bool metric_find(const struct profile *profile, const char *name, struct metric *metric) {
     if (find_by_name(profile, name, metric))
         return true;
-    for (size_t i = 0; i < sizeof SYNONYMS / sizeof *SYNONYMS; i++)
+    for (size_t i = 0; i < LENGTH_OF(SYNONYMS); i++)
         for (size_t side = 0; side < 2; side++)
             if (strcasecmp(name, SYNONYMS[i][side]) == 0)
                 return find_by_name(profile, SYNONYMS[i][!side], metric);
@@ -181,9 +181,7 @@ char *metric_known_names(const struct profile *profile) {
         struct metric metric;
         if (!find_by_name(profile, definition.name, &metric) || metric.name != definition.name)
             continue;
-        char *longer = memory_format("%s%s%s", names, *names ? " " : "", definition.name);
-        free(names);
-        names = longer;
+        memory_append(&names, "%s%s", *names ? " " : "", definition.name);
     }
     return names;
 }
@@ -228,7 +226,7 @@ void metrics_add_overview(struct metrics *metrics, const struct profile *profile
     enum { FEW_EVENTS = 5 };
     static const char *const names[] = {"Ir", "L1m", "LLm", "Bm"};
     metrics_add(metrics, profile, metric_default_name(profile));
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
         metrics_add(metrics, profile, names[i]);
     if (metrics->count == 1 && profile->event_count <= FEW_EVENTS)
         metrics_add_all(metrics, profile);

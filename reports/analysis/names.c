@@ -1,6 +1,7 @@
 /* Strips and matches function names. See names.h. */
 #include "reports/analysis/names.h"
 
+#include "reports/array.h"
 #include "reports/text.h"
 
 #include <ctype.h>
@@ -27,10 +28,10 @@ static size_t without_one_ending(const char *name, size_t length) {
                                                 ".lto_priv.", ".__uniq.",    ".specialized."};
     static const char *const alone[] = {".cold", ".localalias"};
     size_t stem = without_trailing(name, length, "0123456789");
-    for (size_t i = 0; stem < length && i < sizeof before_number / sizeof *before_number; i++)
+    for (size_t i = 0; stem < length && i < LENGTH_OF(before_number); i++)
         if (ends_with(name, stem, before_number[i]))
             return stem - strlen(before_number[i]);
-    for (size_t i = 0; i < sizeof alone / sizeof *alone; i++)
+    for (size_t i = 0; i < LENGTH_OF(alone); i++)
         if (ends_with(name, length, alone[i]))
             return length - strlen(alone[i]);
     stem = without_trailing(name, length, HEX_DIGITS);

@@ -30,9 +30,3 @@ char *objects_name(struct objects *objects, uint32_t number);
 /* Waits for an object's symbols, or reads them. The background thread leaves them alone afterwards.
  */
 struct symbols *objects_take_symbols(struct objects *objects, uint32_t number);
-
-/* The range, or an empty one if a wild store of the guest has put it out of bounds. */
-static inline struct record_text record_checked_text(struct record_text text) {
-    bool fits = text.offset < RECORD_MAX_TEXT && text.size < RECORD_MAX_TEXT - text.offset;
-    return fits ? text : (struct record_text){0};
-}

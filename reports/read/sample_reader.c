@@ -205,7 +205,7 @@ static void free_reading(struct reading *reading) {
     ARRAY_FREE(&reading->last_sample);
     struct map *maps[] = {&reading->mapping_index, &reading->place_index, &reading->sum_index,
                           &reading->part_index};
-    for (size_t i = 0; i < sizeof maps / sizeof *maps; i++)
+    for (size_t i = 0; i < LENGTH_OF(maps); i++)
         map_free(maps[i]);
     free(reading->events);
     free(reading->stack_events);

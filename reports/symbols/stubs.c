@@ -78,7 +78,7 @@ void symbol_table_add_stubs(struct symbol_table *table, const struct elf_file *f
                               elf_symbols_read(file, relocations.header.sh_link)};
     sort_by_key(imports.slots, imports.count, sizeof *imports.slots);
     static const char *const sections[] = {".plt", ".plt.sec"};
-    for (size_t i = 0; imports.count && i < sizeof sections / sizeof *sections; i++) {
+    for (size_t i = 0; imports.count && i < LENGTH_OF(sections); i++) {
         GElf_Shdr section;
         if (elf_file_header(file, elf_file_find(file, sections[i]), &section))
             add_section(table, &imports, &section, names);

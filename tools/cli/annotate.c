@@ -90,10 +90,8 @@ static _Noreturn void suggest(const struct annotate *annotate, const struct hot_
             spelling_distance(annotate->symbol, name) > FARTHEST_SPELLING)
             continue;
         char *fitted = text_fit_name(name, SUGGESTION_WIDTH);
-        char *longer = memory_format("%s%s%s", list, count ? " or " : "", fitted);
+        memory_append(&list, "%s%s", count ? " or " : "", fitted);
         free(fitted);
-        free(list);
-        list = longer;
         if (++count == MOST_SUGGESTIONS)
             break;
     }

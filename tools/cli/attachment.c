@@ -90,7 +90,7 @@ void attachment_start(struct attachment *attachment, char *const *command) {
     sigset_t ending, before;
     sigemptyset(&ending);
     const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+    for (size_t i = 0; i < LENGTH_OF(numbers); i++)
         sigaddset(&ending, numbers[i]);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &ending, &before);

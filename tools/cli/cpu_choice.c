@@ -76,13 +76,9 @@ static void choose_host(struct cpu_description *cpu) {
 static char *missing_features(const struct cpu_description *cpu) {
     uint64_t missing = identity_missing_features(cpu->identity.features);
     char *names = memory_copy_string("");
-    for (unsigned index = 0; identity_feature_name(index); index++) {
-        if (missing >> index & 1) {
-            char *longer = memory_format("%s %s", names, identity_feature_name(index));
-            free(names);
-            names = longer;
-        }
-    }
+    for (unsigned index = 0; identity_feature_name(index); index++)
+        if (missing >> index & 1)
+            memory_append(&names, " %s", identity_feature_name(index));
     return names;
 }
 

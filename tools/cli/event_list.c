@@ -100,7 +100,7 @@ static bool parse_term(struct parser *parser, struct listed_event *listed, const
     } numbers[] = {{"period", &listed->period},       {"freq", &listed->frequency},
                    {"ldlat", &listed->least_latency}, {"event", &raw->event},
                    {"umask", &raw->unit_mask},        {"config", &raw->config}};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+    for (size_t i = 0; i < LENGTH_OF(numbers); i++)
         if (!strcmp(term, numbers[i].name))
             return take_number(parser, term, numbers[i].value);
     return fail(parser, memory_format("unknown term '%s'; the terms are name, period, freq, ldlat, "

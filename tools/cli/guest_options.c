@@ -2,6 +2,7 @@
 #include "tools/cli/guest_options.h"
 
 #include "isa/host_identity.h"
+#include "reports/builder.h"
 #include "reports/events.h"
 #include "reports/memory.h"
 #include "tools/cli/cpu_choice.h"
@@ -9,9 +10,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-static const char *const MODEL_NAMES[] = {
-    [MODEL_COUNT] = "count", [MODEL_SIM] = "sim", [MODEL_DETAIL] = "detail", NULL};
 
 static const char *const PMU_NAMES[] = {"virtual", "real", NULL};
 
@@ -90,13 +88,9 @@ void guest_options_finish(struct guest_options *guest) {
         count_like_valgrind(&guest->settings);
 }
 
-const char *guest_model_name(const struct guest_options *guest) {
-    return MODEL_NAMES[guest->settings.model];
-}
-
 void guest_options_note(const struct guest_options *guest, struct profile *profile) {
     char *cpu = cpu_label(&guest->cpu);
-    char *options = memory_format("--model=%s --cpu=%s%s%s", guest_model_name(guest),
+    char *options = memory_format("--model=%s --cpu=%s%s%s", MODEL_NAMES[guest->settings.model],
                                   guest->cpu_choice ? guest->cpu_choice : "host",
                                   guest->settings.repeatable ? " --repeatable" : "",
                                   guest->settings.real_pids ? " --real-pids" : "");

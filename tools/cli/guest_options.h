@@ -38,7 +38,5 @@ bool guest_option(struct options *options, struct guest_options *guest);
 /* Completes the settings once the options are read and the verb has made its own changes. */
 void guest_options_finish(struct guest_options *guest);
 
-const char *guest_model_name(const struct guest_options *guest);
-
 /* Notes the CPU and the options in a profile. */
 void guest_options_note(const struct guest_options *guest, struct profile *profile);

@@ -1,6 +1,7 @@
 /* Checks where the page and the folded stacks are to go, and saves them. See pictures.h. */
 #include "tools/cli/pictures.h"
 
+#include "reports/array.h"
 #include "reports/output_file.h"
 #include "tools/cli/message.h"
 
@@ -34,7 +35,7 @@ static bool holds_profile_or_program(const char *path) {
         return false;
     bool found = false;
     if (read(fd, start, sizeof start - 1) > 0)
-        for (size_t i = 0; i < sizeof beginnings / sizeof *beginnings; i++)
+        for (size_t i = 0; i < LENGTH_OF(beginnings); i++)
             found |= strncmp(start, beginnings[i], strlen(beginnings[i])) == 0;
     close(fd);
     return found;

@@ -54,10 +54,10 @@ static bool is_profile_name(const char *name) {
     static const char *const endings[] = {".html", ".folded", ".json", ".csv", ".md",
                                           ".txt",  ".old",    ".svg",  ".png"};
     const char *ending = strrchr(name, '.');
-    for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
+    for (size_t i = 0; ending && i < LENGTH_OF(endings); i++)
         if (strcmp(ending, endings[i]) == 0)
             return false;
-    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+    for (size_t i = 0; i < LENGTH_OF(prefixes); i++)
         if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
     return false;

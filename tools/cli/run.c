@@ -73,12 +73,7 @@ static char **read_options(struct run *run, int argc, char **argv) {
 }
 
 static void describe_run(struct profile *profile, char *const *command) {
-    char *line = memory_copy_string(command[0]);
-    size_t length = strlen(line);
-    while (*++command) {
-        line = memory_resize(line, length + strlen(*command) + 2, 1);
-        length += (size_t)sprintf(line + length, " %s", *command);
-    }
+    char *line = memory_join(command);
     profile->command = profile_string(profile, line);
     profile->creator = profile_string(profile, "simprof " SIMPROF_VERSION);
     free(line);

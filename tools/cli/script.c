@@ -42,7 +42,7 @@ static int run_python(const char *action, const char *target, const char *input,
     const char *fixed[] = {
         python && *python ? python : "python3", runner, self, action, input, target};
     ARRAY(const char *) command = {0};
-    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
+    for (size_t i = 0; i < LENGTH_OF(fixed); i++)
         ARRAY_PUSH(&command, fixed[i]);
     do
         ARRAY_PUSH(&command, *arguments);

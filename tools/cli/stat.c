@@ -199,7 +199,7 @@ static void choose_events(struct stat_job *job, const struct request *request) {
         add_events(job, *text);
     if (!request->event_texts.count && !request->metric_texts.count)
         add_events(job, guest->settings.model == MODEL_COUNT ? COUNTED_EVENTS : DEFAULT_EVENTS);
-    for (size_t i = 0; i < request->detail && i < sizeof DETAILED_EVENTS / sizeof(char *); i++)
+    for (size_t i = 0; i < request->detail && i < LENGTH_OF(DETAILED_EVENTS); i++)
         add_events(job, DETAILED_EVENTS[i]);
     ARRAY_EACH (const char *, text, &request->metric_texts)
         add_metrics(job, *text);

@@ -40,7 +40,7 @@ static const char HELP[] =
 static const char *checked_event(const char *name) {
     static const char *const others[] = {"calls", "share", "page-faults"};
     const struct named_event *named = named_event_find(name);
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+    for (size_t i = 0; i < LENGTH_OF(others); i++)
         if (strcmp(name, others[i]) == 0)
             return others[i];
     for (const struct tolerance *event = PMU_EVENTS; named && event->name; event++)

@@ -1,6 +1,8 @@
 /* Opens and reads the kernel's counters; see counter.h. */
 #include "tools/host/counter.h"
 
+#include "reports/array.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <linux/hw_breakpoint.h>
@@ -15,7 +17,7 @@ enum { PMU_TYPE_SHIFT = 32 };
 size_t counter_hybrid_pmus(const char *devices, uint32_t types[COUNTER_MAX_PARTS]) {
     static const char *const kinds[] = {"cpu_core", "cpu_atom", "cpu_lowpower"};
     size_t count = 0;
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+    for (size_t i = 0; i < LENGTH_OF(kinds); i++) {
         char path[PATH_MAX];
         char line[32];
         (void)snprintf(path, sizeof path, "%s/%s/type", devices, kinds[i]);

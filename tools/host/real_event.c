@@ -1,6 +1,8 @@
 /* Composes generic events as each vendor defines them; see real_event.h. */
 #include "tools/host/real_event.h"
 
+#include "reports/array.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -37,7 +39,7 @@ struct real_event real_event_of(const struct named_event *named, const struct ho
         real.has_code = true;
         real.code = (struct counter_event){PERF_TYPE_RAW, pmu->conditional_branches};
     }
-    for (size_t i = 0; i < sizeof meanings / sizeof *meanings; i++) {
+    for (size_t i = 0; i < LENGTH_OF(meanings); i++) {
         if (meanings[i].applies && strcmp(meanings[i].name, named->name) == 0) {
             real.composed.parts = meanings[i].parts;
             real.difference = meanings[i].difference;

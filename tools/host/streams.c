@@ -5,6 +5,8 @@
  * with the run itself. */
 #include "tools/host/streams.h"
 
+#include "reports/array.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -59,7 +61,7 @@ static void *pump(void *context) {
             feeding = (struct pollfd){STDIN_FILENO, POLLIN, 0};
         struct pollfd fds[] = {
             {streams->stop[READ_END], POLLIN, 0}, {streams->output[READ_END], POLLIN, 0}, feeding};
-        poll(fds, sizeof fds / sizeof *fds, -1);
+        poll(fds, LENGTH_OF(fds), -1);
         if (fds[0].revents)
             break;
         if (fds[1].revents)

@@ -40,20 +40,16 @@ struct page {
     ARRAY(struct block) blocks;
 };
 
-static double percent(uint64_t part, uint64_t whole) {
-    return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
 static enum terminal_style heat(const struct page *page, uint64_t self) {
-    double share = percent(self, page->self[0]);
+    double share = percent_of(self, page->self[0]);
     return share >= HOT_PERCENT    ? TERMINAL_RED
            : share >= WARM_PERCENT ? TERMINAL_YELLOW
                                    : TERMINAL_PLAIN;
 }
 
 static bool is_worth_showing(const struct page *page, uint64_t self, uint64_t inclusive) {
-    return percent(self, page->self[0]) >= page->least_percent ||
-           percent(inclusive, page->inclusive) >= page->least_percent;
+    return percent_of(self, page->self[0]) >= page->least_percent ||
+           percent_of(inclusive, page->inclusive) >= page->least_percent;
 }
 
 static void add_columns(struct page *page) {

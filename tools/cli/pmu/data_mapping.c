@@ -2,6 +2,7 @@
  * zero-filled part that the kernel shows as anonymous; anything else is looked up in /proc. */
 #include "tools/cli/pmu/data_mapping.h"
 
+#include "reports/tally.h"
 #include "tools/host/process_maps.h"
 
 #include <fcntl.h>
@@ -17,10 +18,8 @@
 struct perf_mapping data_mapping_of_module(const struct record *record, uint32_t index,
                                            char path[PATH_MAX]) {
     const struct record_module *module = &record->modules[index];
-    struct record_text text = module->path;
-    bool inside = text.offset < RECORD_MAX_TEXT && text.size < RECORD_MAX_TEXT - text.offset;
-    snprintf(path, PATH_MAX, "%.*s", inside ? (int)text.size : 0,
-             inside ? record_text(record, text) : "");
+    struct record_text text = record_checked_text(module->path);
+    snprintf(path, PATH_MAX, "%.*s", (int)text.size, record_text(record, text));
     struct perf_mapping mapping = {
         module->start, module->end, module->file_offset, path, true, 0, {0}};
     /* perf reads the vDSO from its own process, but only if it is given no ID to look for. */

@@ -1,7 +1,7 @@
 #include "tools/cli/pmu/python_names.h"
 
-#include "reports/builder/objects.h"
 #include "reports/perf_python.h"
+#include "reports/tally.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

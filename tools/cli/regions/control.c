@@ -1,6 +1,6 @@
 /* Does for one process what simprof control asks. The process is not stopped meanwhile. */
-#include "reports/builder/objects.h"
 #include "reports/live_bank.h"
+#include "reports/tally.h"
 #include "reports/text.h"
 #include "tools/cli/regions/server.h"
 
@@ -9,21 +9,15 @@
 enum { MAX_SHOWN_FRAMES = 200 };
 
 static void print_title(FILE *out, const struct record *record) {
-    struct record_text arguments = record_checked_text(record->header.arguments);
-    fprintf(out, "PID %d:", record->header.pid);
-    for (const char *word = record_text(record, arguments), *end = word + arguments.size;
-         word < end; word += strnlen(word, (size_t)(end - word)) + 1) {
-        char *copy = memory_format("%.*s", (int)(end - word), word);
-        fputc(' ', out);
-        text_write_terminal(out, copy);
-        free(copy);
-    }
+    char *command = record_command_line(record);
+    fprintf(out, "PID %d: ", record->header.pid);
+    text_write_terminal(out, command);
+    free(command);
     fputc('\n', out);
 }
 
 static uint32_t thread_count(const struct record *record) {
-    uint32_t count = record->header.thread_count;
-    return count < RECORD_MAX_THREADS ? count : RECORD_MAX_THREADS;
+    return record_published(&record->header.thread_count, RECORD_MAX_THREADS);
 }
 
 static void print_status(FILE *out, const struct record *record) {

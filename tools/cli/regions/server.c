@@ -1,7 +1,8 @@
 /* Requests come from the guest, which can write anything, so each field is checked. */
 #include "tools/cli/regions/server.h"
 
-#include "reports/builder/objects.h"
+#include "reports/symbols.h"
+#include "reports/tally.h"
 #include "tools/cli/message.h"
 
 #include <string.h>

@@ -224,10 +224,7 @@ static void explain_gaps(const struct stat_job *job, const struct target *target
                            : watched->real[i].part_count > 0;
         if (is_open || !wants(listed) || listed->event->kind == NAMED_REAL)
             continue;
-        char *longer =
-            memory_format("%s%s%s", labels ? labels : "", labels ? ", " : "", listed->label);
-        free(labels);
-        labels = longer;
+        memory_append(&labels, "%s%s", labels ? ", " : "", listed->label);
     }
     if (labels && watched->group)
         message("%d runs under --model=count; for %s, start it under --model=sim", target->id,

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
-
 static const char HELP[] =
     "usage: valgrind --tool=callgrind|cachegrind [OPTIONS] COMMAND...\n"
     "\n"

@@ -60,16 +60,12 @@ static int width_of(uint64_t value) {
     return width < 6 ? 6 : width;
 }
 
-static double percent(uint64_t part, uint64_t whole) {
-    return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
 static void put_count(const struct table *table, const char *label, uint64_t value) {
     log_line(table->log, "%-14s %*s", label, table->widths[0], text_count(value).text);
 }
 
 static void put_rate(const struct table *table, const char *label, uint64_t part, uint64_t whole) {
-    log_line(table->log, "%-14s %*.2f%%", label, table->widths[0] - 1, percent(part, whole));
+    log_line(table->log, "%-14s %*.2f%%", label, table->widths[0] - 1, percent_of(part, whole));
 }
 
 static void put_pair(const struct table *table, const char *label, struct pair pair,
@@ -83,9 +79,9 @@ static void put_pair(const struct table *table, const char *label, struct pair p
 static void put_rates(const struct table *table, const char *label, struct pair part,
                       struct pair whole) {
     log_line(table->log, "%-14s %*.1f%% (%*.1f%%     + %*.1f%%  )", label, table->widths[0],
-             percent(part.first + part.second, whole.first + whole.second), table->widths[1],
-             percent(part.first, whole.first), table->widths[2],
-             percent(part.second, whole.second));
+             percent_of(part.first + part.second, whole.first + whole.second), table->widths[1],
+             percent_of(part.first, whole.first), table->widths[2],
+             percent_of(part.second, whole.second));
 }
 
 static void put_caches(const struct table *table) {

@@ -1,4 +1,5 @@
 /* Holds totals to the PMU's counters, and cycles to user time where there is no PMU. */
+#include "reports/array.h"
 #include "tools/cli/validate/validation.h"
 
 #include <math.h>
@@ -12,7 +13,7 @@ const struct tolerance PMU_EVENTS[] = {
     {"LLC-load-misses", 50},  {"dTLB-load-misses", 50}, {NULL, 0},
 };
 
-enum { PMU_EVENT_COUNT = sizeof PMU_EVENTS / sizeof *PMU_EVENTS - 1 };
+enum { PMU_EVENT_COUNT = LENGTH_OF(PMU_EVENTS) - 1 };
 
 /* Interrupts and other processes cause misses of their own. Fewer than this many, or fewer than one
  * in so many instructions, say nothing about the program. */

@@ -215,6 +215,6 @@ static void run_trial(const struct validation_options *options, struct findings 
 void check_host(const struct validation_options *options, struct findings *table) {
     if (!freopen("/dev/null", "r", stdin)) /* leave what the user types ahead alone */
         message_fatal("cannot open /dev/null: %s", strerror(errno));
-    for (size_t i = 0; i < sizeof TRIALS / sizeof *TRIALS; i++)
+    for (size_t i = 0; i < LENGTH_OF(TRIALS); i++)
         run_trial(options, table, &TRIALS[i]);
 }

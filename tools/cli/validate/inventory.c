@@ -1,6 +1,7 @@
 /* Lists which real counters this host has and, for the rest, the cause and the remedy. */
 #include "tools/cli/validate/validation.h"
 
+#include "reports/array.h"
 #include "reports/text.h"
 
 #include <errno.h>
@@ -34,7 +35,7 @@ static void take_inventory(struct inventory *inventory) {
         if (real.has_code)
             note_counter(inventory, event->name, real_event_probe(&real));
     }
-    for (size_t i = 0; i < sizeof software / sizeof *software; i++) {
+    for (size_t i = 0; i < LENGTH_OF(software); i++) {
         struct real_event real = real_event_of(named_event_find(software[i]), &pmu);
         note_counter(inventory, software[i], real_event_probe(&real));
     }
