@@ -175,7 +175,7 @@ static int annotate_main(int argc, char **argv) {
     print_functions(&annotate, &functions);
     hot_spots_free(&functions);
     source_files_free(&annotate.sources);
-    return finish_standard_output(0);
+    return finish_standard_output();
 }
 
 VERB(annotate, .summary = "show a function's source and machine code with their costs",

@@ -73,7 +73,8 @@ static void add_target(struct attachment *attachment, pid_t id, bool is_process)
     add_once(attachment, target);
 }
 
-void attachment_add(struct attachment *attachment, const struct options *options, bool is_process) {
+static void add_targets(struct attachment *attachment, const struct options *options,
+                        bool is_process) {
     const char *text = options->value;
     do {
         char *end;
@@ -84,6 +85,18 @@ void attachment_add(struct attachment *attachment, const struct options *options
         add_target(attachment, (pid_t)id, is_process);
         text = end;
     } while (*text++);
+}
+
+bool attachment_option(struct options *options, struct attachment *attachment) {
+    if (option_value(options, 'p', "pid"))
+        add_targets(attachment, options, true);
+    else if (option_value(options, 't', "tid"))
+        add_targets(attachment, options, false);
+    else if (option_flag(options, 'a', "all-cpus"))
+        message_fatal("-a cannot be simulated: name a command, or processes with -p");
+    else
+        return false;
+    return true;
 }
 
 void attachment_start(struct attachment *attachment, char *const *command) {

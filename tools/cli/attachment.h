@@ -21,8 +21,8 @@ struct attachment {
     int status; /* of that command, as a shell would give it */
 };
 
-/* Adds the targets that the current option lists, with commas. */
-void attachment_add(struct attachment *attachment, const struct options *options, bool is_process);
+/* Takes the current option if it is -p, -t or -a. */
+bool attachment_option(struct options *options, struct attachment *attachment);
 
 /* Takes over the signals that end a watch, and starts the command, natively, if there is one. */
 void attachment_start(struct attachment *attachment, char *const *command);

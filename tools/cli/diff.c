@@ -195,7 +195,7 @@ static int diff_main(int argc, char **argv) {
     };
     (diff.json ? diff_write_json : diff.markdown ? diff_write_markdown : diff_print)(&view, stdout);
     comparison_free(&diff.comparison);
-    int status = finish_standard_output(0);
+    int status = finish_standard_output();
     return status ? status : check_gates(&diff);
 }
 

@@ -13,8 +13,6 @@
 
 static const char *const PMU_NAMES[] = {"virtual", "real", NULL};
 
-static const char *const ANSWERS[] = {"no", "yes", NULL};
-
 void guest_options_init(struct guest_options *guest) {
     *guest = (struct guest_options){
         .settings = {.model = MODEL_SIM, .call_graph = true, .python = true}};
@@ -55,7 +53,7 @@ bool guest_option(struct options *options, struct guest_options *guest) {
     } else if (option_flag(options, 0, "real-pids")) {
         guest->settings.real_pids = true;
     } else if (option_value(options, 0, "python")) {
-        guest->settings.python = option_choice(options, ANSWERS);
+        guest->settings.python = option_is_yes(options);
     } else if (option_value(options, 0, "pmu")) {
         guest->settings.real_pmu = option_choice(options, PMU_NAMES);
     } else {

@@ -48,12 +48,6 @@ static bool asks_for_help(const char *argument) {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
-static int finish_printing(void) {
-    if (fflush(stdout) != 0)
-        return message_error("cannot write to standard output: %s", strerror(errno));
-    return 0;
-}
-
 /* A null name asks for the overview. */
 static int print_help(const char *name) {
     const struct verb *verb = name ? verb_find(name) : NULL;
@@ -63,7 +57,7 @@ static int print_help(const char *name) {
         fputs(verb->help, stdout);
     else
         print_overview(stdout);
-    return finish_printing();
+    return finish_standard_output();
 }
 
 static int print_valgrind_path(void) {
@@ -71,7 +65,7 @@ static int print_valgrind_path(void) {
     if (!installation_path(path, STAND_IN_FOLDER))
         return message_error("cannot find simprof's own folder: %s", strerror(errno));
     puts(path);
-    return finish_printing();
+    return finish_standard_output();
 }
 
 /* Otherwise a file of simprof's could become its stderr. A guest still finds them closed. */
@@ -96,7 +90,7 @@ static int choose_verb(int argc, char **argv) {
         return print_help(argv[2]);
     if (strcmp(argv[1], "--version") == 0) {
         puts("simprof " SIMPROF_VERSION);
-        return finish_printing();
+        return finish_standard_output();
     }
     if (strcmp(argv[1], "--valgrind-path") == 0)
         return print_valgrind_path();

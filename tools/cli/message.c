@@ -3,9 +3,11 @@
 
 #include "reports/text.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 __attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list values) {
     char text[8192];
@@ -36,4 +38,10 @@ void message_fatal(const char *format, ...) {
     print_line(format, values);
     va_end(values);
     exit(STATUS_FAILED);
+}
+
+int finish_standard_output(void) {
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return message_error("cannot write to standard output: %s", strerror(errno));
+    return 0;
 }

@@ -18,3 +18,6 @@ __attribute__((format(printf, 1, 2))) int message_error(const char *format, ...)
 
 /* Prints the message and exits with STATUS_FAILED. */
 __attribute__((format(printf, 1, 2))) _Noreturn void message_fatal(const char *format, ...);
+
+/* Returns 0 once all output has reached its file, or says why not and returns STATUS_FAILED. */
+int finish_standard_output(void);

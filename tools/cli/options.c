@@ -38,6 +38,20 @@ bool options_next(struct options *options) {
     return true;
 }
 
+bool options_next_among(struct options *options, struct words *operands) {
+    for (;;) {
+        char **before = options->rest;
+        if (options_next(options))
+            return true;
+        bool saw_dashes = options->rest != before;
+        if (!*options->rest)
+            return false;
+        do
+            ARRAY_PUSH(&operands->all, *options->rest++);
+        while (saw_dashes && *options->rest);
+    }
+}
+
 static bool matches(struct options *options, char letter, const char *name) {
     if (options->letters) {
         snprintf(options->matched, sizeof options->matched, "-%c", *options->letters);
@@ -134,4 +148,19 @@ unsigned option_choices(const struct options *options, const char *const *choice
         if (!*word)
             return chosen;
     }
+}
+
+double option_percent(const struct options *options) {
+    char *end;
+    double percent = strtod(options->value, &end);
+    if (end == options->value || (*end && strcmp(end, "%") != 0) ||
+        !(percent >= 0 && percent <= 100))
+        message_fatal("%s takes a percentage from 0 to 100, not '%s'", options->matched,
+                      options->value);
+    return percent;
+}
+
+bool option_is_yes(const struct options *options) {
+    static const char *const ANSWERS[] = {"no", "yes", NULL};
+    return option_choice(options, ANSWERS);
 }

@@ -14,6 +14,8 @@
  * verb's help, unless the verb takes them for itself. */
 #pragma once
 
+#include "reports/array.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -35,6 +37,13 @@ struct options options_start(const char *verb, int argc, char **argv);
 /* Moves to the next option. Stops at the first operand, or after "--". */
 bool options_next(struct options *options);
 
+struct words {
+    ARRAY(const char *) all;
+};
+
+/* As options_next, but options may follow operands, which are collected on the way. */
+bool options_next_among(struct options *options, struct words *operands);
+
 /* Each tests the current option. The letter may be 0, or the name NULL. */
 bool option_flag(struct options *options, char letter, const char *name);
 bool option_value(struct options *options, char letter, const char *name);
@@ -42,6 +51,9 @@ _Noreturn void option_unknown(const struct options *options);
 
 /* These interpret options->value. A number may end in K, M or G, for powers of 1024. */
 uint64_t option_number(const struct options *options, uint64_t least, uint64_t most);
+/* From 0 to 100, with or without its sign. */
+double option_percent(const struct options *options);
+bool option_is_yes(const struct options *options);
 /* The index of the value among the choices, which end in NULL. */
 unsigned option_choice(const struct options *options, const char *const *choices);
 /* For a list with commas: a bit for each choice that it names. */

@@ -13,20 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool options_next_among(struct options *options, struct words *operands) {
-    for (;;) {
-        char **before = options->rest;
-        if (options_next(options))
-            return true;
-        bool saw_dashes = options->rest != before;
-        if (!*options->rest)
-            return false;
-        do
-            ARRAY_PUSH(&operands->all, *options->rest++);
-        while (saw_dashes && *options->rest);
-    }
-}
-
 bool filter_option(struct options *options, struct hot_spot_filter *filter) {
     if (option_value(options, 0, "function"))
         filter->function = options->value;
@@ -37,16 +23,6 @@ bool filter_option(struct options *options, struct hot_spot_filter *filter) {
     else
         return false;
     return true;
-}
-
-double option_percent(const struct options *options) {
-    char *end;
-    double percent = strtod(options->value, &end);
-    if (end == options->value || (*end && strcmp(end, "%") != 0) ||
-        !(percent >= 0 && percent <= 100))
-        message_fatal("%s takes a percentage from 0 to 100, not '%s'", options->matched,
-                      options->value);
-    return percent;
 }
 
 static bool is_profile_name(const char *name) {
@@ -189,10 +165,4 @@ void choose_events(struct metrics *metrics, const struct profile *profile, const
         }
         free(copy);
     }
-}
-
-int finish_standard_output(int status) {
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return message_error("cannot write to standard output: %s", strerror(errno));
-    return status;
 }

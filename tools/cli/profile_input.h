@@ -6,13 +6,6 @@
 #include "reports/analysis/stacks.h"
 #include "tools/cli/options.h"
 
-struct words {
-    ARRAY(const char *) all;
-};
-
-/* As options_next, but options may follow operands, which are collected on the way. */
-bool options_next_among(struct options *options, struct words *operands);
-
 #define FILTER_OPTIONS_HELP                                                                   \
     "  --function=PATTERN     keep only functions whose name contains the pattern, or fits\n" \
     "                         it as a glob\n"                                                 \
@@ -20,9 +13,6 @@ bool options_next_among(struct options *options, struct words *operands);
     "  --file=PATTERN         the same for the source file\n"
 
 bool filter_option(struct options *options, struct hot_spot_filter *filter);
-
-/* The value of an option that takes a percentage. */
-double option_percent(const struct options *options);
 
 struct profile_input {
     struct words paths; /* "-" is stdin */
@@ -37,6 +27,3 @@ void profile_input_read(struct profile_input *input);
 /* Adds the events that the words name, with commas between several. The path is for a message. */
 void choose_events(struct metrics *metrics, const struct profile *profile, const char *path,
                    const struct words *events);
-
-/* Returns the status to end with, once all output has reached its file. */
-int finish_standard_output(int status);

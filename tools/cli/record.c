@@ -120,15 +120,10 @@ static void read_options(struct record_job *job, int argc, char **argv) {
             ARRAY_PUSH(&event_texts, options.value);
         else if (option_value(&options, 'o', "output"))
             job->pattern = options.value;
-        else if (option_value(&options, 'p', "pid"))
-            attachment_add(&job->attachment, &options, true);
-        else if (option_value(&options, 't', "tid"))
-            attachment_add(&job->attachment, &options, false);
         else if (option_value(&options, 0, "duration"))
             job->duration_ns = read_duration(&options);
-        else if (option_flag(&options, 'a', "all-cpus"))
-            message_fatal("-a cannot be simulated: name a command, or processes with -p");
-        else if (!sampling_option(&options, &job->options) && !guest_option(&options, &job->guest))
+        else if (!attachment_option(&options, &job->attachment) &&
+                 !sampling_option(&options, &job->options) && !guest_option(&options, &job->guest))
             option_unknown(&options);
     }
     job->command = options.rest;

@@ -229,7 +229,7 @@ static int report_main(int argc, char **argv) {
 
     if (is_data || (!report.output && !has_pictures))
         print_rows(&report);
-    int status = finish_standard_output(0);
+    int status = finish_standard_output();
     report.sources.profile = profile;
     report.sources.profile_time = report.input.modified;
     struct html_page page = {analysis, &report.input.stacks, &report.sources};

@@ -11,7 +11,6 @@ enum { NAME_COLUMNS = 28 };
 
 bool run_region_option(struct options *options, struct run_regions *regions,
                        struct settings *settings) {
-    static const char *const ANSWERS[] = {"no", "yes", NULL};
     struct patterns *patterns = &regions->server.patterns;
     for (unsigned trigger = 1; trigger_option(trigger); trigger <<= 1) {
         if (option_value(options, 0, trigger_option(trigger))) {
@@ -20,9 +19,9 @@ bool run_region_option(struct options *options, struct run_regions *regions,
         }
     }
     if (option_value(options, 0, "collect-atstart"))
-        patterns_collect_at_start(patterns, option_choice(options, ANSWERS), settings);
+        patterns_collect_at_start(patterns, option_is_yes(options), settings);
     else if (option_value(options, 0, "instr-atstart"))
-        settings->regions.starts_stopped = !option_choice(options, ANSWERS);
+        settings->regions.starts_stopped = !option_is_yes(options);
     else
         return false;
     return true;

@@ -123,19 +123,14 @@ static void read_options(struct stat_job *job, struct request *request, int argc
             request->repeat = option_number(&options, 0, 1000000);
         else if (option_flag(&options, 0, "compare"))
             job->comparison = job->comparison ? job->comparison : comparison_create();
-        else if (option_value(&options, 'p', "pid"))
-            attachment_add(&job->attachment, &options, true);
-        else if (option_value(&options, 't', "tid"))
-            attachment_add(&job->attachment, &options, false);
         else if (option_value(&options, 'I', "interval-print"))
             job->interval_ms = option_number(&options, 1, INT32_MAX);
         else if (option_value(&options, 0, "interval-count"))
             job->interval_limit = option_number(&options, 1, INT32_MAX);
         else if (option_value(&options, 0, "timeout"))
             job->timeout_ms = option_number(&options, 1, INT32_MAX);
-        else if (option_flag(&options, 'a', "all-cpus"))
-            message_fatal("-a cannot be simulated: name a command, or processes with -p");
-        else if (!output_option(&options, job, request) && !guest_option(&options, &job->guest))
+        else if (!attachment_option(&options, &job->attachment) &&
+                 !output_option(&options, job, request) && !guest_option(&options, &job->guest))
             option_unknown(&options);
     }
     job->command = options.rest;
