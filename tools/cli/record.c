@@ -5,15 +5,12 @@
 #include "tools/cli/cpu_choice.h"
 #include "tools/cli/message.h"
 #include "tools/cli/monotonic.h"
-#include "tools/cli/pmu/client.h"
 #include "tools/cli/pmu/pmu.h"
-#include "tools/cli/pmu/ring.h"
 #include "tools/cli/recording.h"
 #include "tools/cli/verb.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -268,85 +265,8 @@ static int record_command(struct record_job *job) {
     collector_exit(&outcome);
 }
 
-/* Processes of another run */
-
-struct feed {
-    struct pmu_handle handle; /* of the first event, whose ring the others share */
-    struct perf_event_mmap_page *page;
-};
-
-static int open_event(const struct record_job *job, const struct target *target, size_t index,
-                      struct feed *feed) {
-    enum { RING_SIZE = 1 << 24 };
-    struct pmu_request request = {.attr = job->recording.events.items[index].attr,
-                                  .target = target->id,
-                                  .cpu = -1,
-                                  .other = index ? feed->handle.inode : 0,
-                                  .whole_process = target->is_process,
-                                  .id = perf_writer_id(index)};
-    request.attr.disabled = index == 0;
-    snprintf(request.event_name, sizeof request.event_name, "%s",
-             job->events.items[index].event->name);
-    struct pmu_handle member;
-    int error = pmu_client_open(index ? &member : &feed->handle, target->socket_name, &request);
-    if (error)
-        return error;
-    if (index == 0)
-        return pmu_client_map(&feed->handle, RING_SIZE + (size_t)getpagesize(), &feed->page);
-    struct pmu_request share = {.operation = PMU_CONTROL,
-                                .command = PERF_EVENT_IOC_SET_OUTPUT,
-                                .other = feed->handle.inode};
-    return (int)pmu_client_call(&member, &share, &(struct pmu_reply){0});
-}
-
-static int64_t switch_feed(const struct feed *feed, uint32_t command) {
-    struct pmu_request request = {.operation = PMU_CONTROL, .command = command};
-    return pmu_client_call(&feed->handle, &request, &(struct pmu_reply){0});
-}
-
-static struct feed open_feed(const struct record_job *job, const struct target *target) {
-    if (!*target->socket_name)
-        message_fatal("%d does not run under simprof; start it with simprof run or simprof record",
-                      target->id);
-    struct feed feed;
-    for (size_t i = 0; i < job->events.count; i++) {
-        int error = open_event(job, target, i, &feed);
-        if (error == -ENOENT)
-            message_fatal("the model that %d runs under cannot sample %s%s", target->id,
-                          job->events.items[i].label,
-                          job->options.weights
-                              ? " with latencies; start it under --model=detail"
-                              : "; start it under --model=sim, or use -e instructions");
-        if (error)
-            message_fatal("cannot sample %d: %s", target->id, strerror(-error));
-    }
-    switch_feed(&feed, PERF_EVENT_IOC_ENABLE);
-    return feed;
-}
-
 static int record_targets(struct record_job *job) {
-    ARRAY(struct feed) feeds = {0};
-    ARRAY_EACH (struct target, target, &job->attachment.targets)
-        ARRAY_PUSH(&feeds, open_feed(job, target));
-    uint64_t end = job->duration_ns ? monotonic_ns() + job->duration_ns : UINT64_MAX;
-    attachment_start(&job->attachment, job->command);
-    struct perf_bytes records = {0};
-    for (bool goes_on = true; goes_on;) {
-        uint64_t next = monotonic_ns() + 20 * MILLISECOND;
-        goes_on = attachment_wait(&job->attachment, MIN(next, end)) && next < end;
-        ARRAY_EACH (struct feed, feed, &feeds) {
-            /* Disabling delivers what is left. A run that no longer answers does so as it ends. */
-            if (!goes_on && switch_feed(feed, PERF_EVENT_IOC_DISABLE) < 0 &&
-                !pmu_client_has_ended(&feed->handle, &(struct pmu_reply){0}))
-                poll(&(struct pollfd){.fd = feed->handle.fd, .events = POLLRDHUP}, 1, 2000);
-            records.count = 0;
-            ring_read(feed->page, &records);
-            recording_add(&job->recording, &records);
-        }
-        recording_add(&job->recording, NULL);
-    }
-    ARRAY_FREE(&records);
-    ARRAY_FREE(&feeds);
+    recording_attach(&job->recording, &job->attachment, job->command, job->duration_ns);
     int status = attachment_finish(&job->attachment);
     return finish_output(job) ? STATUS_FAILED : status;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reports/perf_writer.h"
+#include "tools/cli/attachment.h"
 #include "tools/cli/collector.h"
 #include "tools/cli/event_list.h"
 
@@ -39,6 +40,11 @@ void recording_init(struct recording *recording, const struct event_list *events
 
 /* Samples all of a run that has yet to start. Returns 0 or a negative errno. */
 int recording_observe(struct recording *recording, struct collector *collector);
+
+/* Samples the targets until the watch is over, or for a duration that is not 0. Ends simprof with a
+ * message if one cannot be sampled. */
+void recording_attach(struct recording *recording, struct attachment *attachment,
+                      char *const *command, uint64_t duration_ns);
 
 /* Takes whole records from elsewhere, such as a ring; NULL marks the end of a batch. */
 void recording_add(struct recording *recording, const struct perf_bytes *records);
