@@ -35,7 +35,6 @@ enum perf_feature {
 
 /* Records that perf adds to the kernel's. */
 enum {
-    PERF_FILE_FIRST_OWN_RECORD = 64,
     PERF_FILE_FINISHED_ROUND = 68, /* nothing later is older than the round before this one */
     PERF_FILE_TRACE = 71,
     PERF_FILE_COMPRESSED = 81,

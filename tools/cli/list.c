@@ -107,7 +107,7 @@ static void print_entries(struct listing *listing) {
                                                  source_of(named_event_needs(event)),
                                                  host_has(event), event->meaning});
     }
-    for (const struct metric *metric = metrics; metric->name; metric++) {
+    for (const struct stat_metric *metric = STAT_METRICS; metric->name; metric++) {
         const struct named_event *above = named_event_find(metric->numerator);
         const struct named_event *below = named_event_find(metric->denominator);
         print_entry(listing,

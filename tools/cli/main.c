@@ -100,8 +100,7 @@ static int choose_verb(int argc, char **argv) {
         return print_help(verb->name);
     if (verb)
         return verb->main(argc - 1, argv + 1);
-    verb = verb_find(DEFAULT_VERB);
-    return verb ? verb->main(argc, argv) : print_help(DEFAULT_VERB);
+    return verb_find(DEFAULT_VERB)->main(argc, argv);
 }
 
 int main(int argc, char **argv) {

@@ -172,7 +172,7 @@ static void add_metrics(struct stat_job *job, const char *text) {
     char *words = memory_copy_string(text);
     for (char *rest = words, *word; (word = strsep(&rest, ","));) {
         bool found = false;
-        for (const struct metric *metric = metrics; metric->name; metric++) {
+        for (const struct stat_metric *metric = STAT_METRICS; metric->name; metric++) {
             if (!metric_is_called(metric, word))
                 continue;
             event_place(job, metric->denominator, false);

@@ -14,7 +14,8 @@
 /* The upper half of a generic event's config selects the PMU. */
 enum { PMU_TYPE_SHIFT = 32 };
 
-size_t counter_hybrid_pmus(const char *devices, uint32_t types[COUNTER_MAX_PARTS]) {
+/* Returns the number of kinds of core, which is 0 where all cores are alike. */
+static size_t find_hybrid_pmus(const char *devices, uint32_t types[COUNTER_MAX_PARTS]) {
     static const char *const kinds[] = {"cpu_core", "cpu_atom", "cpu_lowpower"};
     size_t count = 0;
     for (size_t i = 0; i < LENGTH_OF(kinds); i++) {
@@ -54,7 +55,7 @@ size_t counter_describe(struct counter_event event, unsigned flags, const char *
 
     uint32_t pmus[COUNTER_MAX_PARTS];
     bool generic = event.type == PERF_TYPE_HARDWARE || event.type == PERF_TYPE_HW_CACHE;
-    size_t pmu_count = generic ? counter_hybrid_pmus(devices, pmus) : 0;
+    size_t pmu_count = generic ? find_hybrid_pmus(devices, pmus) : 0;
     for (size_t i = 0; i < pmu_count; i++) {
         parts[i] = attributes;
         parts[i].config |= (uint64_t)pmus[i] << PMU_TYPE_SHIFT;

@@ -58,10 +58,8 @@ int counter_probe(struct counter_event event);
 
 /* The steps of the above, for other users of perf_event_open. */
 
-/* Reads the types of a hybrid CPU's core PMUs from a directory laid out like COUNTER_DEVICES.
- * Returns their number, which is 0 where all cores are alike. */
+/* Where the kernel lists its PMUs. */
 #define COUNTER_DEVICES "/sys/bus/event_source/devices"
-size_t counter_hybrid_pmus(const char *devices, uint32_t types[COUNTER_MAX_PARTS]);
 /* Fills in the attributes of each part of an event, and returns how many there are. */
 size_t counter_describe(struct counter_event event, unsigned flags, const char *devices,
                         struct perf_event_attr parts[COUNTER_MAX_PARTS]);

@@ -52,7 +52,7 @@ static int compare_address(const void *key, const void *instruction) {
     return COMPARE(address, ((const struct listed_instruction *)instruction)->address);
 }
 
-struct listed_instruction *listing_find(const struct listing *listing, uint64_t address) {
+static struct listed_instruction *listing_find(const struct listing *listing, uint64_t address) {
     if (!address || !listing->instructions.count)
         return NULL;
     return bsearch(&address, listing->instructions.items, listing->instructions.count,

@@ -23,8 +23,5 @@ struct listing {
 void listing_build(struct listing *listing, const struct analysis *analysis,
                    const struct code_file *code, struct hot_spot *rows, size_t count);
 
-/* NULL if no listed instruction starts there. */
-struct listed_instruction *listing_find(const struct listing *listing, uint64_t address);
-
 /* Folds rows of BY_INSTRUCTION into rows of BY_BLOCK. */
 void blocks_fold(struct hot_spots *spots, const struct analysis *analysis);

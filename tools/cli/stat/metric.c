@@ -6,7 +6,7 @@
 #include <strings.h>
 
 /* clang-format off */
-const struct metric metrics[] = {
+const struct stat_metric STAT_METRICS[] = {
     {"IPC", "summary", "instructions", "cycles", 1, "insn per cycle", "instructions per cycle"},
     {"CPI", "summary", "cycles", "instructions", 1, NULL, "cycles per instruction"},
 
@@ -76,7 +76,7 @@ const struct metric metrics[] = {
 };
 /* clang-format on */
 
-bool metric_is_called(const struct metric *metric, const char *word) {
+bool metric_is_called(const struct stat_metric *metric, const char *word) {
     /* perf's names for the same things. */
     if (!strcasecmp(word, "TopdownL1") || !strcasecmp(word, "TopdownL2"))
         word = "topdown";
@@ -86,8 +86,8 @@ bool metric_is_called(const struct metric *metric, const char *word) {
 }
 
 const char *metric_nearest(const char *word) {
-    const char *nearest = metrics->name;
-    for (const struct metric *metric = metrics; metric->name; metric++) {
+    const char *nearest = STAT_METRICS->name;
+    for (const struct stat_metric *metric = STAT_METRICS; metric->name; metric++) {
         if (spelling_distance(word, metric->name) < spelling_distance(word, nearest))
             nearest = metric->name;
         if (spelling_distance(word, metric->group) < spelling_distance(word, nearest))
@@ -96,8 +96,8 @@ const char *metric_nearest(const char *word) {
     return nearest;
 }
 
-const struct metric *metric_beside(const struct named_event *event) {
-    for (const struct metric *metric = metrics; metric->name; metric++)
+const struct stat_metric *metric_beside(const struct named_event *event) {
+    for (const struct stat_metric *metric = STAT_METRICS; metric->name; metric++)
         if (metric->caption && named_event_find(metric->numerator) == event)
             return metric;
     return NULL;

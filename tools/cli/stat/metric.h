@@ -3,7 +3,7 @@
 
 #include "reports/named_event.h"
 
-struct metric {
+struct stat_metric {
     const char *name, *group;
     const char *numerator, *denominator; /* names of events */
     double scale;                        /* 100 makes it a percentage */
@@ -12,11 +12,11 @@ struct metric {
 };
 
 /* The last has no name. */
-extern const struct metric metrics[];
+extern const struct stat_metric STAT_METRICS[];
 
 /* Whether -M with this word asks for the metric, by its own name or its group's. */
-bool metric_is_called(const struct metric *metric, const char *word);
+bool metric_is_called(const struct stat_metric *metric, const char *word);
 const char *metric_nearest(const char *word);
 
 /* The metric that is shown unasked beside an event, or NULL. */
-const struct metric *metric_beside(const struct named_event *event);
+const struct stat_metric *metric_beside(const struct named_event *event);

@@ -44,8 +44,8 @@ struct stat_reading {
 struct stat_job {
     struct guest_options guest;
     struct event_list events;
-    size_t shown_count;                            /* later events only serve derived figures */
-    const struct metric *metrics[STAT_MAX_EVENTS]; /* what -M puts beside each */
+    size_t shown_count; /* later events only serve derived figures */
+    const struct stat_metric *metrics[STAT_MAX_EVENTS]; /* what -M puts beside each */
     char **command;
     struct attachment attachment;
     struct comparison *comparison; /* NULL without --compare */

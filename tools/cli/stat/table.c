@@ -59,7 +59,7 @@ static struct derived derive(const struct stat_job *job, const struct figures *f
     double value = (double)figures->means[i];
     if (!is_counted(count))
         return (struct derived){0};
-    const struct metric *metric = job->metrics[i] ? job->metrics[i] : metric_beside(event);
+    const struct stat_metric *metric = job->metrics[i] ? job->metrics[i] : metric_beside(event);
     double denominator = metric ? mean_of(job, figures, metric->denominator) : 0;
     if (metric && denominator)
         return (struct derived){value * metric->scale / denominator,

@@ -48,7 +48,8 @@ void session_prepare_profile(struct session *session) {
     }
 }
 
-bool session_starts_file(struct session *session, const char *path) {
+/* Whether this is the first time that the run asks about the file. */
+static bool starts_file(struct session *session, const char *path) {
     ARRAY_EACH (char *, started, &session->started_files) {
         if (!strcmp(*started, path))
             return false;
@@ -68,7 +69,7 @@ struct log session_open_log(struct session *session, pid_t pid) {
     if (session->log)
         return (struct log){session->log, pid};
     char *path = expand(session->flags.log_file, pid);
-    if (session_starts_file(session, path) && truncate(path, 0) != 0)
+    if (starts_file(session, path) && truncate(path, 0) != 0)
         errno = 0; /* it is new, or no regular file */
     FILE *out = fopen(path, "ae");
     free(path);
@@ -186,7 +187,7 @@ static char *part_path(const struct session *session, const struct profile_part 
 static char *save_part(struct session *session, const struct profile_part *part, bool is_last) {
     char *path = part_path(session, part, is_last);
     struct write_job job = {session, part, false};
-    job.continues = session->flags.combines_dumps && !session_starts_file(session, path);
+    job.continues = session->flags.combines_dumps && !starts_file(session, path);
     int error = session->stream >= 0 ? write_part(&job, session->stream)
                 : job.continues      ? append(path, &job)
                                      : output_save_in_place(path, write_part, &job);

@@ -37,8 +37,6 @@ void session_zero(const struct session *session, struct process *process,
                   const struct record_file *file);
 void session_log_totals(struct session *session, const struct process *process, struct log log);
 
-/* Whether this is the first time that the run asks about the file. */
-bool session_starts_file(struct session *session, const char *path);
 /* Release it with session_close_log. */
 struct log session_open_log(struct session *session, pid_t pid);
 void session_close_log(const struct session *session, struct log log);
