@@ -3,7 +3,7 @@
  * A sample costs its period. Each thread is a part. Calls have costs but no counts. */
 #pragma once
 
-#include "reports/analysis/merge.h"
+#include "reports/analysis/remarks.h"
 #include "reports/analysis/stacks.h"
 #include "reports/perf_data.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reports/analysis/comparison.h"
-#include "reports/analysis/merge.h"
+#include "reports/analysis/remarks.h"
 
 #include <stdio.h>
 

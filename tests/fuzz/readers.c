@@ -1,6 +1,7 @@
 /* The body of both readers' fuzzers, which a unit test runs too. See readers.h. */
 #include "tests/fuzz/readers.h"
 
+#include "reports/analysis/merge.h"
 #include "reports/callgrind_writer.h"
 #include "reports/output_file.h"
 #include "reports/read/callgrind_reader.h"

@@ -1,6 +1,7 @@
 /* Picks a reader for each file by its first bytes, and reports problems. See profile_input.h. */
 #include "tools/cli/profile_input.h"
 
+#include "reports/analysis/merge.h"
 #include "reports/read/callgrind_reader.h"
 #include "reports/read/sample_reader.h"
 #include "tools/cli/message.h"

@@ -1,0 +1,20 @@
+/* Warnings about profiles, such as that two did not measure the same thing. */
+#pragma once
+
+#include "reports/profile.h"
+
+/* Allocated sentences, which may quote names from the profiles. */
+struct remarks {
+    ARRAY(char *) texts;
+};
+
+/* Takes over the text, and drops it if it has been said. */
+void remarks_add(struct remarks *remarks, char *text);
+void remarks_free(struct remarks *remarks);
+
+/* Differences in the writer, the CPU, the caches, the options and the events. */
+void remark_on_settings(const struct profile *first, const struct profile *second,
+                        struct remarks *remarks);
+/* Libraries that only one run used, or that were different builds. */
+void remark_on_libraries(const struct profile *old, const struct profile *new,
+                         struct remarks *remarks);
