@@ -7,18 +7,20 @@
 #include "tools/sim/settings.h"
 
 /* For the "Options:" section of such a verb's help. */
-#define GUEST_OPTIONS_HELP                                                                         \
+#define GUEST_OPTIONS_HELP GUEST_COMMON_HELP GUEST_REPEATABLE_HELP
+#define GUEST_COMMON_HELP                                                                          \
     "  -q, --quiet            print nothing but errors\n"                                          \
     "  --model=count|sim|detail\n"                                                                 \
     "                         count: exact instructions, loads, stores and branches only;\n"       \
     "                         sim: also caches, predictors and cycles;\n"                          \
     "                         detail: the same, with the timing model on every instruction\n"      \
     "  --cpu=host|NAME|FILE   the CPU to simulate and to show the program; list names them\n"      \
-    "  --repeatable           the same counts in every run: pins the CPU, addresses, random\n"     \
-    "                         numbers, clocks, pids and the order in which processes run\n"        \
-    "  --real-pids            with --repeatable, let the program see its real pids\n"              \
     "  --python=yes|no        show Python functions and lines in the call graph; yes by default\n" \
     "  --pmu=virtual|real     who answers the program's own perf_event_open; virtual by default\n"
+#define GUEST_REPEATABLE_HELP                                                                  \
+    "  --repeatable           the same counts in every run: pins the CPU, addresses, random\n" \
+    "                         numbers, clocks, pids and the order in which processes run\n"    \
+    "  --real-pids            with --repeatable, let the program see its real pids\n"
 
 struct guest_options {
     struct settings settings; /* the collector adds the launch, the socket and the token */

@@ -27,8 +27,8 @@ static const char INTRODUCTION[] =
 static const char CONCLUSION[] =
     "\n"
     "Options:\n"
-    "  -h, --help  show this text; after a verb, the verb's options\n"
-    "  --version   show the version\n"
+    "  -h, --help       show this text; after a verb, the verb's options\n"
+    "  --version        show the version\n"
     "  --valgrind-path  show the folder with the stand-ins for valgrind and callgrind_control\n"
     "\n"
     "Examples:\n"

@@ -31,7 +31,7 @@ static const char HELP[] =
     "                         or one row, such as calls:main\n"
     "  --step-limit=N         single-step up to this many instructions (default 500000)\n"
     "  --call-limit=N         count up to this many calls with breakpoints (default 300000)\n"
-    "  --json                 print the table as JSON\n" GUEST_OPTIONS_HELP "\n"
+    "  --json                 print the table as JSON\n" GUEST_COMMON_HELP "\n"
     "Examples:\n"
     "  simprof validate\n"
     "  simprof validate /bin/true\n"

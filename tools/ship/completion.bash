@@ -19,7 +19,10 @@ _simprof_options() {
 
 # Values that the help spells in lower case are choices. Any other may be a file.
 _simprof_value() {
-    local value=$1 word=$2 before=
+    local program=$1 value=$2 word=$3 before=
+    if [[ $value == 'host|NAME|FILE' ]]; then
+        value=list,$("$program" --cpu=list 2>/dev/null | awk '/^$/ { exit } { printf "%s,", $1 }')
+    fi
     if [[ $value != *[\|,]* || $value != *[[:lower:]]* ]]; then
         return
     elif [[ $word == *,* ]]; then
@@ -66,7 +69,7 @@ _simprof() {
         [[ ${values[$name]:-} ]] || continue
         [[ ${COMP_WORDS[at + 1]} == = ]] && ((at++))
         if ((++at >= COMP_CWORD)); then
-            _simprof_value "${values[$name]}" "${word#=}"
+            _simprof_value "$program" "${values[$name]}" "${word#=}"
             return
         fi
     done
@@ -77,7 +80,7 @@ _simprof() {
         _simprof_command "$COMP_CWORD"
     fi
     if ((COMP_CWORD == 1)); then
-        _simprof_offer -W "$verbs help --version" -- "$word"
+        _simprof_offer -W "$verbs help --version --valgrind-path" -- "$word"
     fi
 }
 
