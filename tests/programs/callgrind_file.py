@@ -62,6 +62,11 @@ class Profile:
     def calls_to(self, function):
         return sum(count for (_, callee), count in self.calls.items() if callee == function)
 
+    def callers(self, function):
+        """The number of calls from each."""
+        return {caller: count for (caller, callee), count in self.calls.items()
+                if callee == function}
+
     def inclusive(self, function):
         """Own cost plus that of calls to other functions."""
         costs = (cost for (caller, callee), cost in self.call_cost.items()

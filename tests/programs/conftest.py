@@ -67,3 +67,9 @@ def build_guest():
             partial.rename(program)
         return program
     return build
+
+
+@pytest.fixture
+def workload(build_guest):
+    """A program with known counts, for the tests of counting and sampling."""
+    return build_guest("pmu/workload.c", "-pthread")

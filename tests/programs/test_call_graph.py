@@ -39,11 +39,6 @@ def incoming(profile, function):
                Counter())
 
 
-def callers(profile, function):
-    return {caller: count for (caller, callee), count in profile.calls.items()
-            if callee == function}
-
-
 def assert_balanced(profile, *functions):
     """What goes into a function is what it spends itself and what goes out."""
     for function in functions:
@@ -56,7 +51,7 @@ def test_every_event_adds_up(graph, model):
         FUNCTION void twice(void) { work(); work(); sink++; }
         int main(void) { for (int i = 0; i < 500; i++) { twice(); work(); } }
     """, model=model)
-    assert callers(result, "work") == {"main": 500, "twice": 1000}
+    assert result.callers("work") == {"main": 500, "twice": 1000}
     for function in ("main", "twice", "work"):
         into, spent = incoming(result, function), result.inclusive(function)
         assert into.pop("Cycles", 0) == pytest.approx(spent.pop("Cycles", 0), rel=0.001, abs=50)
@@ -72,8 +67,8 @@ def test_tail_calls_nest_and_stay_bounded(graph):
         FUNCTION int odd(long n) { return n ? even(n - 1) : 0; }
         int main(void) { for (int i = 0; i < 10; i++) first(); return !even(6000000); }
     """)
-    assert (callers(result, "last"), callers(result, "work")) == ({"first": 10}, {"last": 10})
-    assert callers(result, "odd") == {"even": 3000000}
+    assert (result.callers("last"), result.callers("work")) == ({"first": 10}, {"last": 10})
+    assert result.callers("odd") == {"even": 3000000}
     assert_balanced(result, "main", "first", "last")
     assert incoming(result, "even")["Ir"] == sum(result.self_cost[f]["Ir"] for f in ("even", "odd"))
 
@@ -86,7 +81,7 @@ def test_library_calls_skip_the_stubs(graph, flags):
         FUNCTION long tail(const char *text) { return strtol(text, NULL, 10); }
         int main(void) { for (int i = 0; i < 100; i++) { sink += rand(); sink += tail("7"); } }
     """, *flags)
-    assert callers(result, "rand") == {"main": 100}
+    assert result.callers("rand") == {"main": 100}
     assert sum(count for (caller, callee), count in result.calls.items()
                if caller == "tail" and "strto" in callee) == 100
     assert not [callee for _, callee in result.calls if "@plt" in callee]
@@ -106,9 +101,9 @@ def test_recursion_is_charged_once(graph):
         FUNCTION int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
         int main(void) { ping(100); return fib(15) != 610; }
     """, "-O1")
-    assert callers(result, "fib") == {"main": 1, "fib": 1972}
+    assert result.callers("fib") == {"main": 1, "fib": 1972}
     assert incoming(result, "fib") == +result.self_cost["fib"]
-    assert callers(result, "ping") == {"main": 1, "pong": 100}
+    assert result.callers("ping") == {"main": 1, "pong": 100}
     below = sum((result.self_cost[name] for name in ("ping", "pong", "work")), Counter())
     assert incoming(result, "ping") == below
 
@@ -122,8 +117,8 @@ def test_longjmp_closes_the_frames_that_it_leaves(graph):
             for (volatile int i = 0; i < 1000; i++) { if (!setjmp(back)) outer(); work(); }
         }
     """)
-    assert callers(result, "work") == {"main": 1000}
-    assert callers(result, "inner") == {"outer": 1000}
+    assert result.callers("work") == {"main": 1000}
+    assert result.callers("inner") == {"outer": 1000}
     assert incoming(result, "outer")["Ir"] < incoming(result, "work")["Ir"] / 10
     assert_balanced(result, "outer", "work")
 
@@ -140,10 +135,10 @@ def test_exceptions_close_the_frames_that_they_leave(graph):
             }
         }
     """, suffix=".cpp")
-    assert callers(result, "work()") == {"main": 10050}
-    assert callers(result, "Guard::~Guard()") == {"middle(int)": 100}
-    assert callers(result, "middle(int)") == {"main": 100}
-    assert callers(result, "__cxa_throw") == {"thrower(int)": 50}
+    assert result.callers("work()") == {"main": 10050}
+    assert result.callers("Guard::~Guard()") == {"middle(int)": 100}
+    assert result.callers("middle(int)") == {"main": 100}
+    assert result.callers("__cxa_throw") == {"thrower(int)": 50}
     assert incoming(result, "middle(int)")["Ir"] < incoming(result, "work()")["Ir"] / 4
     assert not [name for name in result.self_cost if ".cold" in name]
 
@@ -161,7 +156,7 @@ def test_signal_handler_is_called_by_what_it_interrupts(graph, stack_flag):
         }
     """, f"-DFLAG={stack_flag}")
     assert result.calls_to("handler") == 100
-    assert callers(result, "work") == {"handler": 100, "main": 100}
+    assert result.callers("work") == {"handler": 100, "main": 100}
     assert incoming(result, "sender")["Ir"] > incoming(result, "handler")["Ir"]
     assert_balanced(result, "main", "sender", "work")
 
@@ -182,8 +177,8 @@ def test_coroutines_keep_the_graph_bounded(graph):
             after();
         }
     """)
-    assert callers(result, "work") == {"body": 5000, "after": 20000}
-    assert callers(result, "resume") == {"main": 5000}
+    assert result.callers("work") == {"body": 5000, "after": 20000}
+    assert result.callers("resume") == {"main": 5000}
     assert_balanced(result, "after", "work")
     for function in ("resume", "yield", "body"):
         assert incoming(result, function)["Ir"] < incoming(result, "after")["Ir"] / 2, function
@@ -194,8 +189,8 @@ def test_forked_child_continues_its_parents_calls(graph):
         FUNCTION void both(void) { int child = fork(); work(); if (child) wait(NULL); }
         int main(void) { both(); work(); }
     """)
-    assert callers(result, "work") == {"both": 2, "main": 2}
-    assert callers(result, "both") == {"main": 1}
+    assert result.callers("work") == {"both": 2, "main": 2}
+    assert result.callers("both") == {"main": 1}
     assert_balanced(result, "main", "both")
 
 

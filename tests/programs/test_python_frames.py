@@ -31,11 +31,6 @@ def python_functions(profile):
     return {name for name, objects in profile.objects.items() if "[python]" in objects}
 
 
-def callers(profile, function):
-    return {caller: count for (caller, callee), count in profile.calls.items()
-            if callee == function}
-
-
 def cost_of_calls_to(profile, function):
     return sum((cost for (_, callee), cost in profile.call_cost.items() if callee == function),
                Counter())
@@ -45,7 +40,7 @@ def python_callers(profile, function):
     """The nearest Python functions above one, whatever native code lies between."""
     found, seen, waiting = set(), set(), [function]
     while waiting:
-        for caller in callers(profile, waiting.pop()).keys() - seen:
+        for caller in profile.callers(waiting.pop()).keys() - seen:
             seen.add(caller)
             found.add(caller) if "[python]" in profile.objects[caller] else waiting.append(caller)
     return found
@@ -86,19 +81,19 @@ def test_call_counts_agree_with_cprofile(python, nesting):
 @every_python
 def test_calls_nest(python, nesting):
     profile = nesting(python)
-    assert callers(profile, "fib") == {"everything": 1, "fib": 464}
-    assert callers(profile, "is_odd") == {"is_even": 11}
-    assert callers(profile, "dive") == {"everything": 1, "dive": 5000}
-    assert callers(profile, "fail") == {"pass_on": 4}
-    assert callers(profile, "recovered") == {"catch": 4, "Box.__del__": 200}
-    assert callers(profile, "leaf").items() >= {
+    assert profile.callers("fib") == {"everything": 1, "fib": 464}
+    assert profile.callers("is_odd") == {"is_even": 11}
+    assert profile.callers("dive") == {"everything": 1, "dive": 5000}
+    assert profile.callers("fail") == {"pass_on": 4}
+    assert profile.callers("recovered") == {"catch": 4, "Box.__del__": 200}
+    assert profile.callers("leaf").items() >= {
         "dive": 1, "numbers": 12, "stubborn": 3, "nap": 6, "clean_up": 4,
         "Box.__init__": 200}.items()
-    assert callers(profile, "numbers")["delegate"] == 6
-    assert callers(profile, "nap") == {"worker": 12}
-    assert callers(profile, "Box.Lid.lift") == {"objects": 100}
-    assert callers(profile, "Box.Lid.lift.<locals>.hinge") == {"Box.Lid.lift": 100}
-    (sorter,) = callers(profile, "key")
+    assert profile.callers("numbers")["delegate"] == 6
+    assert profile.callers("nap") == {"worker": 12}
+    assert profile.callers("Box.Lid.lift") == {"objects": 100}
+    assert profile.callers("Box.Lid.lift.<locals>.hinge") == {"Box.Lid.lift": 100}
+    (sorter,) = profile.callers("key")
     assert sorter not in python_functions(profile) and "callbacks" in python_callers(profile, "key")
 
 
@@ -171,8 +166,8 @@ def test_engines_agree_and_totals_are_the_native_ones(python, profile):
 @pytest.mark.parametrize("option", ["--code-cache=4M", "--stress-signals=2000", "--stress-layout"])
 def test_nothing_is_lost_between_engines_or_to_interruptions(option, profile):
     ours = profile(option, PYTHON, "-S", NESTING, env={"QUICK": "1"})
-    assert callers(ours, "fib") == {"everything": 1, "fib": 464}
-    assert callers(ours, "recovered") == {"catch": 4, "Box.__del__": 200}
+    assert ours.callers("fib") == {"everything": 1, "fib": 464}
+    assert ours.callers("recovered") == {"catch": 4, "Box.__del__": 200}
     assert "(interpreter)" not in ours.objects
     own, inclusive = ours.inclusive("fib"), cost_of_calls_to(ours, "fib")
     assert abs(own.pop("Cycles") - inclusive.pop("Cycles")) < 50  # each part is rounded
@@ -197,9 +192,9 @@ if __name__ == "__main__":
     for thread in threads: thread.start()
     for thread in threads: thread.join()
 """))
-    assert callers(ours, "step") == {"in_thread": 60000, "in_child": 100}
-    assert callers(ours, "in_thread") == {"Thread.run": 3}
-    assert callers(ours, "in_child") == {"BaseProcess.run": 2}
+    assert ours.callers("step") == {"in_thread": 60000, "in_child": 100}
+    assert ours.callers("in_thread") == {"Thread.run": 3}
+    assert ours.callers("in_child") == {"BaseProcess.run": 2}
     assert ours.inclusive("step") == cost_of_calls_to(ours, "step")
 
 
@@ -213,7 +208,7 @@ def outer(): spin()
 outer()
 """), check=False)
     assert ours.result.returncode == -9
-    assert callers(ours, "spin") == {"outer": 1}
+    assert ours.callers("spin") == {"outer": 1}
     assert ours.call_cost["outer", "spin"]["Ir"] == ours.inclusive("spin")["Ir"] > 2_000_000
 
 
@@ -245,9 +240,9 @@ players = [greenlet(ping), greenlet(pong)]
 for _ in range(11):
     for player in players: player.switch()
 """))
-    assert callers(ours, "after_ping") == {"ping": 10}
-    assert callers(ours, "after_pong") == {"pong": 10}
-    assert callers(ours, "pause") == {"ping": 11, "pong": 11}
+    assert ours.callers("after_ping") == {"ping": 10}
+    assert ours.callers("after_pong") == {"pong": 10}
+    assert ours.callers("pause") == {"ping": 11, "pong": 11}
 
 
 def test_a_subinterpreter_gives_the_thread_back(profile):
@@ -262,7 +257,7 @@ def outer():
     after()
 outer()
 """))
-    assert ours.calls_to("inner") == 2 and callers(ours, "after") == {"outer": 1}
+    assert ours.calls_to("inner") == 2 and ours.callers("after") == {"outer": 1}
 
 
 def test_numpy_stays_visible(profile):
@@ -282,10 +277,10 @@ def test_glue_is_found_without_any_symbols(profile):
     run(need("objcopy"), "--strip-all", "--remove-section=.note.gnu.build-id", PYTHON, "python3")
     ours = profile("--model=count", "./python3", "-S", NESTING,
                    env={"QUICK": "1", "PYTHONHOME": "/usr"})
-    assert callers(ours, "numbers")["delegate"] == 6
-    assert callers(ours, "delegate") == {"generators": 6}
-    assert callers(ours, "Box.Lid.lift") == {"objects": 100}
-    assert callers(ours, "_call_with_frames_removed")["_LoaderBasics.exec_module"] > 0
+    assert ours.callers("numbers")["delegate"] == 6
+    assert ours.callers("delegate") == {"generators": 6}
+    assert ours.callers("Box.Lid.lift") == {"objects": 100}
+    assert ours.callers("_call_with_frames_removed")["_LoaderBasics.exec_module"] > 0
 
 
 def test_a_static_interpreter(build_guest, profile):
@@ -298,7 +293,7 @@ def test_a_static_interpreter(build_guest, profile):
                           "-lexpat", "-lz", "-lm")
     ours = profile("--model=count", program, "-S", NESTING,
                    env={"QUICK": "1", "PYTHONHOME": "/usr"})
-    assert callers(ours, "fib") == {"everything": 1, "fib": 464}
+    assert ours.callers("fib") == {"everything": 1, "fib": 464}
 
 
 def test_an_unknown_version_gets_the_native_profile_and_one_notice(profile):
@@ -336,7 +331,7 @@ def test_recordings_name_python_frames(simprof):
         Path(f"/tmp/perf-{pid}.map").unlink()
     simprof("report", "-o", "sampled.out", "perf.data")
     sampled = Profile("sampled.out")
-    assert callers(sampled, "square").keys() == {"key"} and "key" in python_functions(sampled)
+    assert sampled.callers("square").keys() == {"key"} and "key" in python_functions(sampled)
     assert not by_perf or f"py::square:{source}" in by_perf
 
 
@@ -374,7 +369,7 @@ def test_frames_are_found_again_when_instrumentation_comes_on(profile, build_gue
     switches = build_guest(SWITCHES, "-shared", "-fPIC", f"-I{BUILD}/include")
     result = profile("--model=count", "--instr-atstart=no", python, "-S",
                      script(SWITCHED), switches)
-    assert callers(result, "leaf") == {"inner": 21, "outer": 15, "last": 1}
+    assert result.callers("leaf") == {"inner": 21, "outer": 15, "last": 1}
     assert not {"hidden", "passing0", "passing1", "passing2"} & python_functions(result)
     assert result.inclusive("outer")["Ir"] == pytest.approx(result.totals["Ir"], rel=0.05)
 

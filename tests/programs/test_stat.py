@@ -11,11 +11,6 @@ from perf_tools import MILLION, attached, counts, real_perf, server, simulated_s
 
 
 @pytest.fixture
-def workload(build_guest):
-    return build_guest("pmu/workload.c", "-pthread")
-
-
-@pytest.fixture
 def recursion(build_guest):
     return build_guest("counts/recursion.S", "-nostdlib", "-static")
 

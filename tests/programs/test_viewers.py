@@ -89,7 +89,7 @@ def test_callgrind_annotate_on_calls_that_a_child_inherits(simprof, build_guest)
 
 
 def find_gprof2dot():
-    """Debian lacks it, so CI takes it from conda-forge."""
+    """Debian lacks it, so CI takes it from conda-forge. Elsewhere it must be on PATH."""
     program = BUILD / "gprof2dot" / "bin" / "gprof2dot"
     if os.environ.get("CI") and shutil.which("micromamba") and not program.exists():
         run("micromamba", "create", "-y", "-p", program.parents[1], "-c", "conda-forge",

@@ -28,11 +28,6 @@ DENIED = """
     """
 
 
-@pytest.fixture
-def workload(build_guest):
-    return build_guest("pmu/workload.c", "-pthread")
-
-
 @pytest.mark.parametrize("model, program, check", [
     *((model, "counting", "exact") for model in ["count", "sim", "detail"]),
     *(("sim", "counting", check) for check in ["group", "inherit", "mapped-page", "errors"]),
