@@ -39,9 +39,7 @@ static void put_costs(FILE *out, const struct profile *profile, const struct pro
 int cachegrind_write(const struct profile *profile, const struct profile_part *part, int fd) {
     char *text = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        memory_exhausted();
+    FILE *out = memory_open_stream(&text, &size);
     ARRAY_EACH (const struct profile_note, note, &profile->notes) {
         const char *key = profile_text(profile, note->key);
         if (strstr(key, " cache"))
@@ -55,8 +53,7 @@ int cachegrind_write(const struct profile *profile, const struct profile_part *p
     put_costs(out, profile, part);
     fputs("summary:", out);
     put_values(out, profile, part->totals);
-    if (fclose(out) != 0)
-        memory_exhausted();
+    memory_close_stream(out);
     int error = output_write(fd, text, size);
     free(text);
     return error;

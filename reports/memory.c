@@ -1,7 +1,6 @@
 /* Allocation that cannot fail; see memory.h. */
 #include "reports/memory.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,4 +60,13 @@ void memory_append(char **text, const char *format, ...) {
     *text = memory_resize(*text, length + size, 1);
     memcpy(*text + length, more, size);
     free(more);
+}
+
+FILE *memory_open_stream(char **text, size_t *size) {
+    return checked(open_memstream(text, size));
+}
+
+void memory_close_stream(FILE *stream) {
+    if (fclose(stream) != 0)
+        memory_exhausted();
 }

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 
 _Noreturn void memory_exhausted(void);
 
@@ -19,3 +20,7 @@ char *memory_join(char *const *words);
 
 /* Lengthens allocated text, which may start as NULL. */
 void memory_append(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* A stream that gathers text. Once it is closed, *text is allocated and ends in a zero byte. */
+FILE *memory_open_stream(char **text, size_t *size);
+void memory_close_stream(FILE *stream);

@@ -46,17 +46,14 @@ static const char *expand_escape(FILE *out, const char *text, pid_t pid, char **
 char *output_expand(const char *pattern, pid_t pid, char **problem) {
     char *path;
     size_t size;
-    FILE *out = open_memstream(&path, &size);
-    if (!out)
-        memory_exhausted();
+    FILE *out = memory_open_stream(&path, &size);
     while (pattern && *pattern) {
         if (*pattern == '%')
             pattern = expand_escape(out, pattern, pid, problem);
         else
             fputc(*pattern++, out);
     }
-    if (fclose(out) != 0)
-        memory_exhausted();
+    memory_close_stream(out);
     if (pattern && size > 0)
         return path;
     if (pattern)

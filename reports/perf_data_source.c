@@ -36,9 +36,7 @@ char *perf_data_source_text(uint64_t data_source) {
     union perf_mem_data_src source = {data_source};
     char *text = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        memory_exhausted();
+    FILE *out = memory_open_stream(&text, &size);
     write_field(out, "OP", source.mem_op, WORDS("LOAD", "STORE", "PFETCH", "EXEC"));
     write_level(out, "LVL", source.mem_lvl,
                 WORDS("L1", "LFB", "L2", "L3", "Local RAM", "Remote RAM (1 hop)",
@@ -51,7 +49,6 @@ char *perf_data_source_text(uint64_t data_source) {
             : source.mem_lock & PERF_MEM_LOCK_LOCKED ? "Yes"
                                                      : "No");
     write_field(out, "BLK ", source.mem_blk, WORDS("Data", "Addr"));
-    if (fclose(out))
-        memory_exhausted();
+    memory_close_stream(out);
     return text;
 }

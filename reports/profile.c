@@ -6,11 +6,7 @@
 #include <string.h>
 
 void profile_free(struct profile *profile) {
-    ARRAY_EACH (struct profile_part *, part, &profile->parts) {
-        ARRAY_FREE(&(*part)->costs);
-        ARRAY_FREE(&(*part)->calls);
-        free(*part);
-    }
+    profile_drop_parts(profile, 0);
     ARRAY_FREE(&profile->parts);
     ARRAY_FREE(&profile->derived_events);
     ARRAY_FREE(&profile->notes);
@@ -88,13 +84,15 @@ uint32_t profile_add_function(struct profile *profile, struct profile_function f
     return index;
 }
 
+void profile_free_part(struct profile_part *part) {
+    ARRAY_FREE(&part->costs);
+    ARRAY_FREE(&part->calls);
+    free(part);
+}
+
 void profile_drop_parts(struct profile *profile, size_t first) {
-    while (profile->parts.count > first) {
-        struct profile_part *part = profile->parts.items[--profile->parts.count];
-        ARRAY_FREE(&part->costs);
-        ARRAY_FREE(&part->calls);
-        free(part);
-    }
+    while (profile->parts.count > first)
+        profile_free_part(profile->parts.items[--profile->parts.count]);
 }
 
 struct profile_part *profile_add_part(struct profile *profile) {
@@ -165,28 +163,21 @@ void profile_add_call(struct profile *profile, struct profile_part *part, struct
     ARRAY_PUSH(&part->calls, call);
 }
 
-static inline int compare_positions(const struct profile_position *a,
-                                    const struct profile_position *b) {
-    if (a->address != b->address)
-        return COMPARE(a->address, b->address);
-    return a->file != b->file ? COMPARE(a->file, b->file) : COMPARE(a->line, b->line);
-}
-
 static inline int compare_costs(const void *left, const void *right) {
     const struct profile_cost *a = left, *b = right;
     return a->function != b->function ? COMPARE(a->function, b->function)
-                                      : compare_positions(&a->position, &b->position);
+                                      : profile_compare_positions(&a->position, &b->position);
 }
 
 static inline int compare_calls(const void *left, const void *right) {
     const struct profile_call *a = left, *b = right;
     if (a->caller != b->caller)
         return COMPARE(a->caller, b->caller);
-    int order = compare_positions(&a->site, &b->site);
+    int order = profile_compare_positions(&a->site, &b->site);
     if (order)
         return order;
     return a->callee != b->callee ? COMPARE(a->callee, b->callee)
-                                  : compare_positions(&a->target, &b->target);
+                                  : profile_compare_positions(&a->target, &b->target);
 }
 
 static uint32_t add_packed(struct profile *profile, uint32_t first, uint32_t second) {

@@ -123,6 +123,8 @@ uint32_t profile_add_function(struct profile *profile, struct profile_function f
 struct profile_part *profile_add_part(struct profile *profile);
 /* Removes the parts from this index on. */
 void profile_drop_parts(struct profile *profile, size_t first);
+/* For a part that the caller takes off the list. */
+void profile_free_part(struct profile_part *part);
 
 /* Most events of a position are 0, so its event_count values are stored packed, behind a handle.
  * Handle 0 is all zeros. */
@@ -149,3 +151,10 @@ void profile_add_call(struct profile *profile, struct profile_part *part, struct
 /* Orders a part's costs by function and position, and its calls by caller, site, callee and
  * target, and merges the equal ones. */
 void profile_normalize(struct profile *profile, struct profile_part *part);
+
+static inline int profile_compare_positions(const struct profile_position *a,
+                                            const struct profile_position *b) {
+    if (a->address != b->address)
+        return COMPARE(a->address, b->address);
+    return a->file != b->file ? COMPARE(a->file, b->file) : COMPARE(a->line, b->line);
+}

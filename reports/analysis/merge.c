@@ -122,12 +122,6 @@ const char *merge_profiles(struct profile *into, const struct profile *from,
     return NULL;
 }
 
-static void free_part(struct profile_part *part) {
-    ARRAY_FREE(&part->costs);
-    ARRAY_FREE(&part->calls);
-    free(part);
-}
-
 void merge_parts(struct profile *profile) {
     struct profile_part *whole =
         profile->parts.count ? profile->parts.items[0] : profile_add_part(profile);
@@ -142,7 +136,7 @@ void merge_parts(struct profile *profile) {
             ARRAY_PUSH(&whole->costs, *cost);
         ARRAY_EACH (struct profile_call, call, &part->calls)
             ARRAY_PUSH(&whole->calls, *call);
-        free_part(part);
+        profile_free_part(part);
     }
     profile->parts.count = 1;
     profile_normalize(profile, whole);
@@ -154,7 +148,7 @@ size_t select_parts(struct profile *profile, int32_t pid, int32_t tid) {
         if ((!pid || (*part)->pid == pid) && (!tid || (*part)->tid == tid))
             profile->parts.items[kept++] = *part;
         else
-            free_part(*part);
+            profile_free_part(*part);
     }
     return profile->parts.count = kept;
 }

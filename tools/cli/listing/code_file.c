@@ -2,6 +2,7 @@
 #include "tools/cli/listing/code_file.h"
 
 #include "isa/host_disassembly.h"
+#include "reports/symbols.h"
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
@@ -17,13 +18,11 @@ static bool has_build_id(Elf *elf, const char *expected) {
     ssize_t size = dwelf_elf_gnu_build_id(elf, (const void **)&bytes);
     if (size <= 0 || strlen(expected) != 2 * (size_t)size)
         return false;
-    for (ssize_t i = 0; i < size; i++) {
-        char digits[3];
-        snprintf(digits, sizeof digits, "%02x", bytes[i]);
-        if (memcmp(digits, expected + 2 * i, 2) != 0)
-            return false;
-    }
-    return true;
+    char *found = memory_allocate(strlen(expected) + 1, 1);
+    symbols_format_build_id(found, bytes, (size_t)size);
+    bool is_same = strcmp(found, expected) == 0;
+    free(found);
+    return is_same;
 }
 
 static const char *load(struct code_file *file, const char *path, const char *build_id) {

@@ -51,12 +51,6 @@ static void add_row(struct page *page, const struct hot_spot *row, enum terminal
     table_give_cell(table, text);
 }
 
-static int compare_sites(const struct profile_position *a, const struct profile_position *b) {
-    if (a->address != b->address)
-        return COMPARE(a->address, b->address);
-    return a->file != b->file ? COMPARE(a->file, b->file) : COMPARE(a->line, b->line);
-}
-
 /* A listing of source tells sites apart by their lines, and one of code by their addresses. */
 static struct profile_position site_key(const struct page *page, struct profile_position site) {
     if (page->listing.instructions.count && site.address)
@@ -68,7 +62,7 @@ static int compare_calls(const void *left, const void *right, void *page) {
     const struct profile_call *a = *(const struct profile_call *const *)left;
     const struct profile_call *b = *(const struct profile_call *const *)right;
     struct profile_position first = site_key(page, a->site), second = site_key(page, b->site);
-    int order = compare_sites(&first, &second);
+    int order = profile_compare_positions(&first, &second);
     return order ? order : COMPARE(a->callee, b->callee);
 }
 

@@ -113,9 +113,7 @@ static void answer_control(struct region_server *server, const struct region_req
                            int connection) {
     char *text = NULL;
     size_t size = 0, served = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        memory_exhausted();
+    FILE *out = memory_open_stream(&text, &size);
     bool failed = false;
     fputc(0, out);
     const struct record_file *file;
