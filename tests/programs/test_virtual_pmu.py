@@ -47,7 +47,9 @@ LATE_COUNTER = """
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-__attribute__((noipa)) void spin(long rounds) { __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds)); }
+__attribute__((noipa)) void spin(long rounds) {
+    __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds));
+}
 int main(void) {
     spin(50000000);
     struct perf_event_attr attr = {.size = sizeof attr, .exclude_kernel = 1,
