@@ -253,3 +253,21 @@ def test_mistakes(simprof, arguments, complaint):
     result = simprof(*arguments.split(), check=False)
     assert result.returncode == 125 and complaint in result.stderr
     assert result.stderr.count("\n") == 1
+
+
+def test_running_cycles_survive_long_string_instructions(build_guest):
+    """A long copy ends the epoch in mid-block, and a shorter one then undercuts the usual cost."""
+    program = build_guest("""
+        static char from[8000], to[8000];
+        __attribute__((noipa)) void copy(unsigned long size) {
+            char *source = from, *target = to;
+            __asm__ volatile("rep movsb" : "+S"(source), "+D"(target), "+c"(size) : : "memory");
+        }
+        int main(void) {
+            for (int i = 0; i < 30000; i++)
+                copy(i % 2 ? 2100 : 8000);
+        }
+    """)
+    options = ["--repeatable", "--cpu=x86-64-v2", "-x,", "-e", "cycles", program]
+    running = int(stat("--per-thread", *options).split(",")[1])
+    assert running == pytest.approx(counts(stat(*options))["cycles"], rel=0.01)

@@ -77,7 +77,15 @@ static void replay(struct sim_thread *self, const struct vm_block *block, unsign
                                           : traced->accesses + traced->access_count);
 }
 
-/* Replaces the block's standing cost, which replay has charged, by what the core model says. */
+/* Undoes what replay has charged, before a long string instruction can end the epoch: the packed
+ * cycles must never fall below their start. */
+static void refund_standing_cost(struct sim_thread *self, const struct vm_block *block) {
+    int64_t standing = block_ticks(self, block->id);
+    self->bank->cells[sim.record->blocks[block->id].first_cell] -= standing;
+    TOTALS_ADD(self, CYCLES, -standing);
+}
+
+/* Charges what the core model says. */
 static void time_block(struct sim_thread *self, const struct vm_block *block,
                        const struct vm_transfer *transfer, bool mispredicted) {
     const struct traced_block *traced = block->tool_data;
@@ -97,9 +105,7 @@ static void time_block(struct sim_thread *self, const struct vm_block *block,
                               ticks);
     for (unsigned i = 0; i < block->count; i++)
         bank->cells[traced->rows[i]] += ticks[i];
-    int64_t standing = block_ticks(self, block->id);
-    bank->cells[sim.record->blocks[block->id].first_cell] -= standing;
-    TOTALS_ADD(self, CYCLES, total - standing);
+    TOTALS_ADD(self, CYCLES, total);
     if (sim.model == MODEL_SIM)
         windows_learn(self, block->id, block->count, total);
 }
@@ -115,6 +121,8 @@ static bool leave_counted_block(struct sim_thread *self, const struct vm_block *
                                 const struct vm_transfer *transfer) {
     if (block->traced)
         replay(self, block, block->count);
+    if (self->is_timed)
+        refund_standing_cost(self, block);
     if (block->ending == ISA_END_GATHER && simulates())
         simulate_gather(self, block);
     struct branch_result branch =
