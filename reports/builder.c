@@ -238,8 +238,10 @@ static void count_threads(struct run_totals *totals, const struct record *record
     bool goes_on = header->from_exec && header->origin_id && header->thread_count;
     totals->processes += !goes_on;
     totals->threads += header->thread_count - goes_on;
-    for (uint32_t i = 0; i < header->thread_count && i < RECORD_MAX_THREADS; i++)
-        totals->processes += record->threads[i].borrower_pid == record->threads[i].tid;
+    for (uint32_t i = 0; i < header->thread_count && i < RECORD_MAX_THREADS; i++) {
+        const struct record_thread *thread = &record->threads[i];
+        totals->processes += thread->borrower_pid && thread->borrower_pid == thread->tid;
+    }
 }
 
 static int add_record(struct builder *builder, const struct record_file *file, bool is_dump) {
