@@ -60,7 +60,7 @@ struct outcome machine_predict(struct machine *machine, uint64_t key, uint32_t f
     uint32_t mask = machine->branch_mask;
     uint16_t *entries = machine->branches;
     size_t by_address = path_slot(key, mask), slot = by_address;
- __builtin_prefetch(&entries[by_address]);
+    __builtin_prefetch(&entries[by_address]);
 #pragma GCC unroll 4
     for (unsigned table = 0; table < TAGGED_TABLES; table++) {
         uint64_t hash = path_hash(history, branch_history_bits[table], key);
