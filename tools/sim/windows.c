@@ -22,6 +22,7 @@ enum {
     LONGEST_WAIT = 8 << 10,
     PREFETCH_WARMING = 3 << 10,
     GUESS_EXPERIENCE = 4, /* so that one odd execution does not set a block's cost */
+    GUESS_INSTRUCTIONS = 48,
     MOST_EXPERIENCE = 48, /* so that costs follow a program through its phases */
     SMALLEST_LESSON = 4,  /* a window has at least this part of the say in a hot block's cost */
     REPAYMENT_WINDOWS = 32,
@@ -50,7 +51,10 @@ static void set_cost(struct sim_thread *self, uint32_t block, int64_t ticks) {
 static void teach(struct sim_thread *self, struct lesson *lesson, int64_t surcharge) {
     struct windows *windows = &self->windows;
     uint32_t earlier = windows->experience[lesson->block];
-    earlier = earlier ? earlier : GUESS_EXPERIENCE;
+    if (!earlier) /* the longer a block, the more one execution says about it */
+        earlier = lesser(GUESS_EXPERIENCE,
+                         GUESS_INSTRUCTIONS /
+                             greater(sim.record->blocks[lesson->block].instruction_count, 1));
     if (earlier == MOST_EXPERIENCE && lesson->count * SMALLEST_LESSON > earlier)
         earlier = lesson->count * SMALLEST_LESSON;
     uint32_t count = earlier + lesson->count;
