@@ -12,7 +12,9 @@ enum {
     HEAP_RESERVE = VM_TOOL_DATA_LIMIT + 4096,
     SMALLEST_BLOCK = sizeof(struct vm_block),
     HUGE_PAGE = 1 << 21,
-    SMALL_START = 1 << 20, /* a small process stays within this, and is spared zeroing huge pages */
+    /* A small process stays within these, and is spared zeroing huge pages. */
+    SMALL_CODE = 1 << 20,
+    SMALL_HEAP = 2 << 20,
     ADDRESS_BITS = 19,
     PAGE_BITS = 14,
     MOST_REPLACED = 1 << 16,
@@ -55,11 +57,11 @@ static uint32_t *page_bucket(uint64_t address) {
     return &by_page[address / ISA_PAGE_SIZE % LENGTH_OF(by_page)];
 }
 
-static uint8_t *start_area(uint8_t *reserved) {
+static uint8_t *start_area(uint8_t *reserved, size_t small) {
     uint8_t *huge =
-        (uint8_t *)(((uintptr_t)reserved + SMALL_START + HUGE_PAGE - 1) & -(uintptr_t)HUGE_PAGE);
-    SYSCALL(madvise, huge, area_size - lesser(area_size, SMALL_START), MADV_HUGEPAGE);
-    return huge - SMALL_START;
+        (uint8_t *)(((uintptr_t)reserved + small + HUGE_PAGE - 1) & -(uintptr_t)HUGE_PAGE);
+    SYSCALL(madvise, huge, area_size - lesser(area_size, small), MADV_HUGEPAGE);
+    return huge - small;
 }
 
 bool cache_init(uint32_t size) {
@@ -73,9 +75,9 @@ bool cache_init(uint32_t size) {
     if (!code || SYSCALL(mprotect, code, 2 * stride, PROT_READ | PROT_WRITE | PROT_EXEC))
         return false;
     vm_protect_range(code, 3 * stride + index_size);
-    cache.code.hot = hot_start = start_area(code);
-    cache.code.cold = cold_start = start_area(code + stride);
-    cache.heap = (char *)start_area(data);
+    cache.code.hot = hot_start = start_area(code, SMALL_CODE);
+    cache.code.cold = cold_start = start_area(code + stride, SMALL_CODE);
+    cache.heap = (char *)start_area(data, SMALL_HEAP);
     in_code_order = (uint32_t *)(data + stride);
     heap_used = 64; /* offset 0 ends a chain, and small numbers are isa_run's own exits */
     isa_emit_routines(&cache.code);
