@@ -18,10 +18,14 @@
     symbol  \name
 .endm
 
+/* The kernel's stack is the guest's, and a small limit may leave no room on it for us. */
+    .set    FIRST_STACK_SIZE, 1 << 16
+    .local  first_stack
+    .comm   first_stack, FIRST_STACK_SIZE, 16
+
 function _start
     mov     rdi, rsp
-    sub     rsp, 8192               /* room to lengthen the guest's initial stack */
-    and     rsp, -16
+    lea     rsp, [rip + first_stack + FIRST_STACK_SIZE]
     call    runtime_main
     hlt
 

@@ -224,8 +224,9 @@ def test_thread_that_does_not_fit_a_hard_limit_is_explained(build_guest):
 def test_tiny_stack_limit_is_only_the_guests(build_guest, verb):
     """The kernel takes up to 8 KiB of the stack at random, so this leaves little to spare."""
     program = build_guest(EXIT_7, "-nostdlib", "-static", suffix=".S")
-    result = under_hard_limit("-s 16", verb, "-o", "out", program, env={})
-    assert result.returncode == 7 and Path("out").stat().st_size > 0
+    for _ in range(10):
+        result = under_hard_limit("-s 16", verb, "-o", "out", program, env={})
+        assert result.returncode == 7 and Path("out").stat().st_size > 0
     assert under_hard_limit("-s 16", "report", "out", env={}).returncode == 0
 
 
