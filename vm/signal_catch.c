@@ -15,6 +15,14 @@ static bool is_synchronous(const siginfo_t *info) {
            !(info->si_signo == SIGTRAP && info->si_code == TRAP_BY_PERF);
 }
 
+/* While the runtime has a mask of its own, a context's mask is not one to go back to. No flag could
+ * change in step with it, but the kernel's write of the old mask does, and never gives this. */
+#define UNWRITTEN UINT64_MAX
+
+static bool is_mask_borrowed(const struct vm_thread *thread) {
+    return thread->mask_borrowed != UNWRITTEN && thread->mask_returned == UNWRITTEN;
+}
+
 static void note(struct isa_signal *signal, const siginfo_t *info, void *context) {
     signal->info = *info;
     signal->mask = *isa_context_mask(context);
@@ -44,7 +52,7 @@ void signal_catch(int number, siginfo_t *info, void *context) {
     /* A guest can send itself a signal that looks like a fault. It arrives as its call returns. */
     if (is_synchronous(info) && !isa_context_after_call(context)) {
         catch_fault(thread, info, context);
-    } else if (SIGNAL_BIT(number) & FAULT_SIGNALS && (thread->cpu.interrupted || thread->copying)) {
+    } else if (SIGNAL_BIT(number) & FAULT_SIGNALS && (thread->cpu.interrupted || is_mask_borrowed(thread))) {
         /* Sent by kill, while it was unblocked only in case of a real fault. */
         if (!stress_is_tick(info)) {
             signal_requeue(thread, info);
@@ -60,16 +68,25 @@ void signal_catch(int number, siginfo_t *info, void *context) {
     }
 }
 
-uint64_t signal_allow_faults(struct vm_thread *thread) {
-    uint64_t only_faults = ~COPY_FAULTS, old = 0;
-    thread->copying = true;
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &only_faults, &old, sizeof old);
-    return old;
+void signals_set_mask(uint64_t mask) {
+    struct vm_thread *thread = vm_current_thread();
+    thread->catches_faults = !(mask & COPY_FAULTS);
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, &thread->mask_returned, sizeof mask);
 }
 
-void signal_end_copying(struct vm_thread *thread, uint64_t mask) {
-    thread->copying = false;
+void signal_end_delivery(struct vm_thread *thread, uint64_t mask) {
+    thread->mask_borrowed = 0;
+    thread->mask_returned = UNWRITTEN;
+    thread->cpu.interrupted = 0;
     signals_set_mask(mask);
+}
+
+uint64_t signal_allow_faults(struct vm_thread *thread) {
+    uint64_t only_faults = ~COPY_FAULTS;
+    thread->mask_borrowed = UNWRITTEN;
+    thread->mask_returned = UNWRITTEN;
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &only_faults, &thread->mask_borrowed, sizeof only_faults);
+    return thread->mask_borrowed;
 }
 
 size_t signal_safe_copy(void *to, const void *from, size_t size) {
@@ -78,7 +95,7 @@ size_t signal_safe_copy(void *to, const void *from, size_t size) {
         return isa_copy(to, from, size);
     uint64_t mask = signal_allow_faults(thread);
     size_t copied = isa_copy(to, from, size);
-    signal_end_copying(thread, mask);
+    signals_set_mask(mask);
     return copied;
 }
 

@@ -15,10 +15,12 @@ void signal_catch(int number, siginfo_t *info, void *context);
 /* Hands a signal back to the kernel, for this thread. Safe in a signal handler. */
 void signal_requeue(const struct vm_thread *thread, const siginfo_t *info);
 
-/* A fault is fatal while its signal is blocked, as the guest may have it. Between these two,
- * isa_copy is safe and nothing else gets through. The first returns the mask that it replaces. */
+/* Lets the next signal be caught, under the mask that the guest goes on with. */
+void signal_end_delivery(struct vm_thread *thread, uint64_t mask);
+
+/* A fault is fatal while its signal is blocked, as the guest may have it. From this until
+ * signals_set_mask, isa_copy is safe and nothing else gets through. Returns the old mask. */
 uint64_t signal_allow_faults(struct vm_thread *thread);
-void signal_end_copying(struct vm_thread *thread, uint64_t mask);
 
 /* isa_copy under any mask. */
 size_t signal_safe_copy(void *to, const void *from, size_t size);

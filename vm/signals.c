@@ -15,11 +15,6 @@ enum { DEFAULT_ACTION = 0, IGNORE = 1 };
 static struct signal_table process_signals;
 static uint64_t watched_deaths; /* caught even where they kill, so that the tool hears of it */
 
-void signals_set_mask(uint64_t mask) {
-    vm_current_thread()->catches_faults = !(mask & COPY_FAULTS);
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
-}
-
 bool signals_block(struct vm_thread *thread, uint64_t *old_mask) {
     uint64_t all = UINT64_MAX;
     thread->catches_faults = false;
@@ -215,7 +210,7 @@ static bool enter_handler(struct vm_thread *thread, const struct isa_signal *sig
     uint64_t blocked = is_safe ? 0 : signal_allow_faults(thread);
     bool entered = isa_enter_handler(&thread->cpu, signal, action, top, alternate);
     if (!is_safe)
-        signal_end_copying(thread, blocked);
+        signals_set_mask( blocked);
     if (!entered)
         return false;
     if (alternate->ss_flags & AUTO_DISARM)
@@ -285,8 +280,7 @@ void signals_deliver_pending(struct vm_thread *thread) {
         }
     }
     thread->has_waiting_mask = false;
-    thread->cpu.interrupted = 0;
-    signals_set_mask(mask);
+    signal_end_delivery(thread, mask);
 }
 
 void signals_deliver_fault(struct vm_thread *thread) {
@@ -315,6 +309,6 @@ bool signals_return(struct vm_thread *thread) {
     } else if (may_start) {
         force_bad_frame(thread, &mask);
     }
-    signal_end_copying(thread, mask);
+    signals_set_mask( mask);
     return may_start;
 }

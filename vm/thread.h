@@ -35,7 +35,7 @@ struct vm_thread {
     const uint8_t *fault_pc;
     uint64_t waiting_mask; /* of the sigsuspend or ppoll that the pending signal ended */
     bool has_waiting_mask;
-    volatile bool copying;        /* faults are unblocked for the runtime's sake, not the guest's */
+    volatile uint64_t mask_borrowed, mask_returned; /* see is_mask_borrowed */
     volatile bool catches_faults; /* they are known to be unblocked already */
     uint8_t steps_before_signal, repeated_signals; /* see signals_put_off */
     uint64_t interrupted_at[31];
