@@ -97,15 +97,14 @@ def test_periods_sum_to_the_counts(workload):
     events = "cycles,instructions,L1-dcache-load-misses,L2-load-misses,branch-misses,stores"
     terms = {event: 997 if "miss" in event else 100003 for event in events.split(",")}
     with_terms = [f"{event}/period={period},name={event}/" for event, period in terms.items()]
-    result = record("-e", ",".join(with_terms), workload, "chase")
-    totals = counts(run(SIMPROF, "stat", "-x,", "-e", events, workload, "chase").stderr)
+    result = record("--repeatable", "-e", ",".join(with_terms), workload, "chase")
+    counted = run(SIMPROF, "stat", "--repeatable", "-x,", "-e", events, workload, "chase")
+    totals = counts(counted.stderr)
     found = samples()
     assert f"wrote {len(found):,} samples" in result.stderr
     for event, period in terms.items():
         sampled = sum(sample.period for sample in found if sample.event == event)
-        # Addresses differ from run to run, and with them a few misses.
-        spread = 2000 if event in ("instructions", "stores") else totals[event] / 20
-        assert abs(totals[event] - sampled) < period + spread, event
+        assert 0 <= totals[event] - sampled < period, event
     assert shares(sample for sample in found if sample.event == "L2-load-misses")["chase"] > 0.95
 
 
