@@ -52,7 +52,8 @@ void signal_catch(int number, siginfo_t *info, void *context) {
     /* A guest can send itself a signal that looks like a fault. It arrives as its call returns. */
     if (is_synchronous(info) && !isa_context_after_call(context)) {
         catch_fault(thread, info, context);
-    } else if (SIGNAL_BIT(number) & FAULT_SIGNALS && (thread->cpu.interrupted || is_mask_borrowed(thread))) {
+    } else if (SIGNAL_BIT(number) & FAULT_SIGNALS &&
+               (thread->cpu.interrupted || is_mask_borrowed(thread))) {
         /* Sent by kill, while it was unblocked only in case of a real fault. */
         if (!stress_is_tick(info)) {
             signal_requeue(thread, info);

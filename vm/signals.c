@@ -210,7 +210,7 @@ static bool enter_handler(struct vm_thread *thread, const struct isa_signal *sig
     uint64_t blocked = is_safe ? 0 : signal_allow_faults(thread);
     bool entered = isa_enter_handler(&thread->cpu, signal, action, top, alternate);
     if (!is_safe)
-        signals_set_mask( blocked);
+        signals_set_mask(blocked);
     if (!entered)
         return false;
     if (alternate->ss_flags & AUTO_DISARM)
@@ -309,6 +309,6 @@ bool signals_return(struct vm_thread *thread) {
     } else if (may_start) {
         force_bad_frame(thread, &mask);
     }
-    signals_set_mask( mask);
+    signals_set_mask(mask);
     return may_start;
 }
