@@ -48,8 +48,8 @@ def read_arguments():
     parser.add_argument("-m", "--modes", type=names_from(MODES), default=USUAL_MODES,
                         metavar="NAME,...",
                         help=f"some of {', '.join(MODES)} (default: all but detail)")
-    parser.add_argument("-r", "--runs", type=int, default=3,
-                        help="take the median of this many native and simprof runs (default: 3); "
+    parser.add_argument("-r", "--runs", type=int, default=4,
+                        help="take the median of this many native and simprof runs (default: 4); "
                              "Valgrind, being slow, runs once")
     parser.add_argument("--no-memory", dest="memory", action="store_false",
                         help="leave out the extra runs that measure peak memory")
@@ -60,14 +60,6 @@ def read_arguments():
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
     return arguments
-
-
-def measure(command, scratch, runs, memory):
-    options = {"cwd": scratch, "env": ENVIRONMENT}
-    figures = {"seconds": statistics.median(wall_seconds(command, **options) for _ in range(runs))}
-    if memory:
-        figures["bytes"] = peak_bytes(command, **options)
-    return figures
 
 
 def measure_rival(key, command, scratch, arguments):
@@ -81,18 +73,30 @@ def measure_rival(key, command, scratch, arguments):
     return kept[key]
 
 
+def measure_mode(command, name, mode, scratch, arguments):
+    """Our runs lie on both sides of the rival's, so that a slow spell does not fall on us alone."""
+    ours, _, theirs = MODES[mode]
+    options = {"cwd": scratch, "env": ENVIRONMENT}
+
+    def rounds(count):
+        return [(wall_seconds(command, **options), wall_seconds(ours + command, **options))
+                for _ in range(count)]
+
+    print(f"{name}: {mode}", file=sys.stderr)
+    times = rounds(arguments.runs // 2)
+    rival = measure_rival(f"{name} {mode}", theirs + command, scratch, arguments)
+    times += rounds(arguments.runs - len(times))
+    native, simprof = ({"seconds": statistics.median(column)} for column in zip(*times))
+    if arguments.memory:
+        simprof["bytes"] = peak_bytes(ours + command, **options)
+    return native, simprof, rival
+
+
 def measure_workload(name, scratch, arguments):
     """Returns (native, simprof, rival) figures by mode."""
     command = WORKLOADS[name](scratch)
-    measure(command, scratch, 1, memory=False)  # fills the page cache
-    native = measure(command, scratch, arguments.runs, memory=False)
-    results = {}
-    for mode in arguments.modes:
-        ours, _, theirs = MODES[mode]
-        print(f"{name}: {mode}", file=sys.stderr)
-        results[mode] = (native, measure(ours + command, scratch, arguments.runs, arguments.memory),
-                         measure_rival(f"{name} {mode}", theirs + command, scratch, arguments))
-    return results
+    wall_seconds(command, cwd=scratch, env=ENVIRONMENT)  # fills the page cache
+    return {mode: measure_mode(command, name, mode, scratch, arguments) for mode in arguments.modes}
 
 
 def print_table(rows):
