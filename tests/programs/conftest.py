@@ -1,13 +1,12 @@
 """Fixtures of the end-to-end tests. Every test runs in an empty folder of its own."""
 import hashlib
-import os
 import signal
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, ROOT, SIMPROF, need, run
+from harness import BUILD, ROOT, SIMPROF, exclusive, need, run
 
 
 def pytest_configure():
@@ -53,18 +52,17 @@ def build_guest():
         inline = "\n" in str(source)
         path = Path("guest" + suffix) if inline else ROOT / "tests" / source
         compiler = need(compiler or ("g++" if path.suffix == ".cpp" else "gcc"))
-        inputs = [] if inline else [path, *sorted(path.parent.glob("*.h"))]
+        inputs = sorted(ROOT.glob("tests/*/*.h")) + ([] if inline else [path])
         key = repr((compiler, source, suffix, flags, [file.read_bytes() for file in inputs]))
         folder = BUILD / "guests" / hashlib.sha256(key.encode()).hexdigest()[:16]
         program = folder / path.stem
-        if not program.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            if inline:
-                path = folder / path
-                path.write_text(source)
-            partial = folder / f"partial.{os.getpid()}"
-            run(compiler, "-O2", "-g", f"-I{ROOT}", path, *flags, "-o", partial)
-            partial.rename(program)
+        with exclusive(folder):  # a second build would replace a program that is running
+            if not program.exists():
+                if inline:
+                    path = folder / path
+                    path.write_text(source)
+                run(compiler, "-O2", "-g", f"-I{ROOT}", path, *flags, "-o", folder / "partial")
+                (folder / "partial").rename(program)
         return program
     return build
 

@@ -1,4 +1,6 @@
 """What the end-to-end tests share: paths, running commands, and skipping for missing programs."""
+import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -38,6 +40,15 @@ def run(*command, check=True, timeout=120, input=None, **options):
 def need(program):
     """The path of a program; the test is skipped without it."""
     return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+
+@contextlib.contextmanager
+def exclusive(folder):
+    """Makes the folder, and keeps other workers out of it for the block."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / ".lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def wait_until(condition, timeout=60):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, SIMPROF, need, run
+from harness import BUILD, SIMPROF, exclusive, need, run
 
 ODD_NAMES = [b"line\nfn:forged", b"(1) not a reference", b" spaces ", b"\x1b[31mred",
              b"broken \xff utf-8", "na\u00efve".encode()]
@@ -90,10 +90,11 @@ def test_callgrind_annotate_on_calls_that_a_child_inherits(simprof, build_guest)
 
 def find_gprof2dot():
     """Debian lacks it, so CI takes it from conda-forge. Elsewhere it must be on PATH."""
-    program = BUILD / "gprof2dot" / "bin" / "gprof2dot"
-    if os.environ.get("CI") and shutil.which("micromamba") and not program.exists():
-        run("micromamba", "create", "-y", "-p", program.parents[1], "-c", "conda-forge",
-            "gprof2dot", check=False, timeout=200)
+    program = BUILD / "conda" / "gprof2dot" / "bin" / "gprof2dot"
+    with exclusive(BUILD / "conda"):
+        if os.environ.get("CI") and shutil.which("micromamba") and not program.exists():
+            run("micromamba", "create", "-y", "-p", program.parents[1], "-c", "conda-forge",
+                "gprof2dot", check=False, timeout=200)
     return program if program.exists() else need("gprof2dot")
 
 
