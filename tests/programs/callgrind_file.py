@@ -62,6 +62,11 @@ class Profile:
     def calls_to(self, function):
         return sum(count for (_, callee), count in self.calls.items() if callee == function)
 
+    def incoming(self, function):
+        """The cost of all calls to it."""
+        return sum((cost for (_, callee), cost in self.call_cost.items() if callee == function),
+                   Counter())
+
     def callers(self, function):
         """The number of calls from each."""
         return {caller: count for (caller, callee), count in self.calls.items()

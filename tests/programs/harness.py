@@ -2,6 +2,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,32 +15,74 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SIMPROF_BUILD", ROOT / "build")).resolve()
 SIMPROF = BUILD / "bin" / "simprof"
 PYTHON = "/usr/bin/python3"
+PACKAGE = BUILD / "share" / "simprof" / "python"
 MODELS = ["count", "sim", "detail"]
+OWN_PIDS = ["--pid", "--kill-child", "--mount-proc"]  # for in_namespaces
+HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """Starts a command in a session of its own. Its group is killed if it outlasts the block."""
+    command = [os.fspath(word) if isinstance(word, (bytes, os.PathLike)) else str(word)
+               for word in command]
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def run(*command, check=True, timeout=120, input=None, **options):
     """Runs a command with its output captured as text. On a timeout its whole group is killed."""
-    command = [os.fspath(word) if isinstance(word, (bytes, os.PathLike)) else str(word)
-               for word in command]
     options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
     options.setdefault("stdout", subprocess.PIPE)
     options.setdefault("stderr", subprocess.PIPE)
     if options.setdefault("text", True):
         options.setdefault("errors", "surrogateescape")
-    with subprocess.Popen(command, start_new_session=True, **options) as process:
-        try:
-            stdout, stderr = process.communicate(input, timeout)
-        except BaseException:
-            os.killpg(process.pid, signal.SIGKILL)
-            raise
+    with started(*command, **options) as process:
+        stdout, stderr = process.communicate(input, timeout)
     if check:
-        assert process.returncode == 0, f"{command} gave {process.returncode}:\n{stderr}"
-    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+        assert process.returncode == 0, f"{process.args} gave {process.returncode}:\n{stderr}"
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
 def need(program):
     """The path of a program; the test is skipped without it."""
     return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+
+def need_module(name):
+    if run(PYTHON, "-c", f"import {name}", check=False).returncode != 0:
+        pytest.skip(f"{PYTHON} has no {name}")
+
+
+def in_namespaces(*kinds):
+    """The words that run a command as root of new namespaces; the test is skipped without them."""
+    wrapper = [need("unshare"), "--map-root-user", *kinds]
+    if run(*wrapper, "true", check=False).returncode != 0:
+        pytest.skip("this host allows no such namespaces")
+    return wrapper
+
+
+def write(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path(name)
+
+
+def executable(name, content):
+    write(name, content).chmod(0o755)
+    return f"./{name}"
+
+
+def known_count(source):
+    """The instructions that a program in tests/counts says it runs."""
+    return int(re.match(r"# instructions: (\d+)", (ROOT / "tests" / source).read_text())[1])
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 @contextlib.contextmanager

@@ -1,13 +1,12 @@
 """What the tests of regions and of the Valgrind stand-in share."""
 import contextlib
-import os
-import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
+from harness import started
 
 
 def build_requests(build_guest):
@@ -28,11 +27,6 @@ def work_in(path):
 @contextlib.contextmanager
 def spinning(*command):
     """Runs a command that prints a line once it has settled into a loop without system calls."""
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE,
-                          start_new_session=True) as process:
-        try:
-            assert process.stdout.readline() == b"spinning\n"
-            yield process
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    with started(*command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"spinning\n"
+        yield process

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from callgrind_file import Profile
-from harness import SIMPROF, need, run
+from harness import SIMPROF, need, run, write
 
 PROGRAM = """\
 #include <stdlib.h>
@@ -49,11 +49,6 @@ def valgrind(output, *arguments, tool="callgrind"):
 def loop_cost(path):
     """The instructions on the line of spin's loop body, by the tests' own reader, as printed."""
     return f'{Profile(path).line_cost[str(Path("program.c").resolve()), 11]["Ir"]:,}'
-
-
-def write(name, text):
-    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return Path(name)
 
 
 def hostile_profile(name, cost=10):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import PYTHON, need, run
+from harness import PYTHON, need, need_module, run
 
 STRESSORS = {
     "cpu": "atomic branch context cpu fp-error funccall funcret goto icache longjmp misaligned "
@@ -45,8 +45,7 @@ def cpython_natively(name, cases=()):
 
 @functools.cache
 def whole_suite_natively(name):
-    if run(PYTHON, "-c", f"import test.test_{name}", check=False).returncode != 0:
-        pytest.skip("CPython's test suite is not installed")
+    need_module(f"test.test_{name}")
     return cpython_natively(name)
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import run
+from harness import run, write
 from recordings import function_offsets, recording
-from reporting import PROGRAM, ask, compile_program, loop_cost, refusal, valgrind, write
+from reporting import PROGRAM, ask, compile_program, loop_cost, refusal, valgrind
 
 PROFILE = "callgrind.out.1"
 INSTRUCTION = re.compile(r"^[ \d.,%]*?  ([0-9a-f]{4})  (\w+)", re.MULTILINE)

@@ -29,20 +29,15 @@ def graph(profile, build_guest):
         program = build_guest(PRELUDE + source, "-Wl,-z,now", *flags, suffix=suffix)
         result = profile(f"--model={model}", program)
         for function in result.self_cost:
-            assert incoming(result, function)["Ir"] <= result.totals["Ir"], function
+            assert result.incoming(function)["Ir"] <= result.totals["Ir"], function
         return result
     return profile_source
-
-
-def incoming(profile, function):
-    return sum((cost for (_, callee), cost in profile.call_cost.items() if callee == function),
-               Counter())
 
 
 def assert_balanced(profile, *functions):
     """What goes into a function is what it spends itself and what goes out."""
     for function in functions:
-        assert incoming(profile, function) == profile.inclusive(function), function
+        assert profile.incoming(function) == profile.inclusive(function), function
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -53,7 +48,7 @@ def test_every_event_adds_up(graph, model):
     """, model=model)
     assert result.callers("work") == {"main": 500, "twice": 1000}
     for function in ("main", "twice", "work"):
-        into, spent = incoming(result, function), result.inclusive(function)
+        into, spent = result.incoming(function), result.inclusive(function)
         assert into.pop("Cycles", 0) == pytest.approx(spent.pop("Cycles", 0), rel=0.001, abs=50)
         assert into == spent, function
 
@@ -70,7 +65,7 @@ def test_tail_calls_nest_and_stay_bounded(graph):
     assert (result.callers("last"), result.callers("work")) == ({"first": 10}, {"last": 10})
     assert result.callers("odd") == {"even": 3000000}
     assert_balanced(result, "main", "first", "last")
-    assert incoming(result, "even")["Ir"] == sum(result.self_cost[f]["Ir"] for f in ("even", "odd"))
+    assert result.incoming("even")["Ir"] == sum(result.self_cost[f]["Ir"] for f in ("even", "odd"))
 
 
 @pytest.mark.parametrize("flags", [
@@ -102,10 +97,10 @@ def test_recursion_is_charged_once(graph):
         int main(void) { ping(100); return fib(15) != 610; }
     """, "-O1")
     assert result.callers("fib") == {"main": 1, "fib": 1972}
-    assert incoming(result, "fib") == +result.self_cost["fib"]
+    assert result.incoming("fib") == +result.self_cost["fib"]
     assert result.callers("ping") == {"main": 1, "pong": 100}
     below = sum((result.self_cost[name] for name in ("ping", "pong", "work")), Counter())
-    assert incoming(result, "ping") == below
+    assert result.incoming("ping") == below
 
 
 def test_longjmp_closes_the_frames_that_it_leaves(graph):
@@ -119,7 +114,7 @@ def test_longjmp_closes_the_frames_that_it_leaves(graph):
     """)
     assert result.callers("work") == {"main": 1000}
     assert result.callers("inner") == {"outer": 1000}
-    assert incoming(result, "outer")["Ir"] < incoming(result, "work")["Ir"] / 10
+    assert result.incoming("outer")["Ir"] < result.incoming("work")["Ir"] / 10
     assert_balanced(result, "outer", "work")
 
 
@@ -139,7 +134,7 @@ def test_exceptions_close_the_frames_that_they_leave(graph):
     assert result.callers("Guard::~Guard()") == {"middle(int)": 100}
     assert result.callers("middle(int)") == {"main": 100}
     assert result.callers("__cxa_throw") == {"thrower(int)": 50}
-    assert incoming(result, "middle(int)")["Ir"] < incoming(result, "work()")["Ir"] / 4
+    assert result.incoming("middle(int)")["Ir"] < result.incoming("work()")["Ir"] / 4
     assert not [name for name in result.self_cost if ".cold" in name]
 
 
@@ -157,7 +152,7 @@ def test_signal_handler_is_called_by_what_it_interrupts(graph, stack_flag):
     """, f"-DFLAG={stack_flag}")
     assert result.calls_to("handler") == 100
     assert result.callers("work") == {"handler": 100, "main": 100}
-    assert incoming(result, "sender")["Ir"] > incoming(result, "handler")["Ir"]
+    assert result.incoming("sender")["Ir"] > result.incoming("handler")["Ir"]
     assert_balanced(result, "main", "sender", "work")
 
 
@@ -181,7 +176,7 @@ def test_coroutines_keep_the_graph_bounded(graph):
     assert result.callers("resume") == {"main": 5000}
     assert_balanced(result, "after", "work")
     for function in ("resume", "yield", "body"):
-        assert incoming(result, function)["Ir"] < incoming(result, "after")["Ir"] / 2, function
+        assert result.incoming(function)["Ir"] < result.incoming("after")["Ir"] / 2, function
 
 
 def test_forked_child_continues_its_parents_calls(graph):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import HOST_FLAGS
+
 NAMES = ["x86-64-v2", "x86-64-v3", "skylake", "icelake", "goldencove", "zen3", "zen4", "zen5"]
 
 
@@ -57,8 +59,7 @@ def test_features_that_the_host_lacks_are_refused_by_name(simprof):
     Path("my.cpu").write_text("base = x86-64-v2\nfeatures = xop avx512_fp16\n")
     result = simprof("--cpu=my.cpu", "true", check=False)
     assert result.returncode == 125
-    host_flags = set(Path("/proc/cpuinfo").read_text().split())
-    assert set(result.stderr.split("lacks")[1].split()) == {"xop", "avx512_fp16"} - host_flags
+    assert set(result.stderr.split("lacks")[1].split()) == {"xop", "avx512_fp16"} - HOST_FLAGS
 
 
 def test_calibrate_checks_its_output_before_it_measures(simprof):

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from callgrind_file import Profile
+from harness import write
 from reporting import (HOSTILE_NAMES, PROGRAM, ask, compile_program, hostile_profile, refusal,
-                       valgrind, write)
+                       valgrind)
 
 
 def changes(*arguments):

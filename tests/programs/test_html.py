@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from browser import Browser
-from harness import need
+from harness import need, write
 from recordings import function_offsets, recording
 from reporting import (HOSTILE_NAMES, PROGRAM, ask, compile_program, hostile_profile, loop_cost,
-                       refusal, rows_by, valgrind, write)
+                       refusal, rows_by, valgrind)
 
 NAMES = "#functions td.name"
 

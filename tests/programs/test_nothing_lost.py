@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, SIMPROF, need, run
+from harness import OWN_PIDS, PYTHON, SIMPROF, in_namespaces, need, run
 
 DOOMED = r"""
 #include <signal.h>
@@ -76,10 +76,10 @@ def on_small_disk(tmp_path):
     def run_commands(commands):
         Path("disk").mkdir()
         Path("spare").mkdir()
-        wrapper = [need("unshare"), "--map-root-user", "--mount", "sh", "-c"]
+        wrapper = [*in_namespaces("--mount"), "sh", "-c"]
         mount = "mount -t tmpfs -o size=64k none disk"
         if run(*wrapper, mount, check=False).returncode != 0:
-            pytest.skip("this host allows no mount namespace")
+            pytest.skip("this host allows no tmpfs mount")
         return run(*wrapper, f"{mount}; (cd disk; {commands}); status=$?; cp -r disk after; "
                              "exit $status", SIMPROF,
                    env={**os.environ, "TMPDIR": str(tmp_path / "spare")}, check=False)
@@ -145,8 +145,7 @@ def test_output_on_a_file_system_without_shared_mappings(verb):
     Path("drive").mkdir()
     Path("real/out").write_text("earlier\n")
     # The file system's process ends with the PID namespace.
-    wrapper = [need("unshare"), "--map-root-user", "--mount", "--pid", "--kill-child",
-               "--mount-proc", "sh", "-ec"]
+    wrapper = [*in_namespaces("--mount", *OWN_PIDS), "sh", "-ec"]
     mount = f"{need('bindfs')} --no-allow-other -o direct_io real drive; cd drive"
     if run(*wrapper, mount, check=False).returncode != 0:
         pytest.skip("this host allows no FUSE mount")

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from harness import SIMPROF, need, run
-from reporting import ask, compile_program, numbers, refusal, report, rows_by, valgrind, write
+from harness import SIMPROF, need, run, write
+from reporting import ask, compile_program, numbers, refusal, report, rows_by, valgrind
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,12 @@ import functools
 import pstats
 import re
 import shutil
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, PYTHON, ROOT, need, run
+from harness import BUILD, PYTHON, ROOT, need, need_module, run, write
 from pythons import each_version, installed, minor_version
 
 NESTING = ROOT / "tests/python/nesting.py"
@@ -18,22 +17,11 @@ every_python = pytest.mark.parametrize("python", list(each_version()))
 
 
 def script(text):
-    Path("script.py").write_text(text)
-    return Path("script.py").resolve()
-
-
-def need_module(name):
-    if run(PYTHON, "-c", f"import {name}", check=False).returncode:
-        pytest.skip(f"{PYTHON} has no {name}")
+    return write("script.py", text).resolve()
 
 
 def python_functions(profile):
     return {name for name, objects in profile.objects.items() if "[python]" in objects}
-
-
-def cost_of_calls_to(profile, function):
-    return sum((cost for (_, callee), cost in profile.call_cost.items() if callee == function),
-               Counter())
 
 
 def python_callers(profile, function):
@@ -103,7 +91,7 @@ def test_the_interpreter_is_folded_and_costs_add_up(python, nesting):
     assert not profile.objects.keys() & {"_PyEval_EvalFrameDefault", "_PyFunction_Vectorcall",
                                          "PyObject_Call", "_PyEval_Vector", "(interpreter)"}
     for function in ["fib", "dive", "fail", "catch", "stubborn", "nap", "key", "Box.double"]:
-        inclusive = cost_of_calls_to(profile, function)
+        inclusive = profile.incoming(function)
         assert 0 < profile.self_cost[function]["Ir"] <= inclusive["Ir"]
         if function in ("fib", "key"):  # what these call is never open already
             assert profile.inclusive(function) == inclusive, function
@@ -169,7 +157,7 @@ def test_nothing_is_lost_between_engines_or_to_interruptions(option, profile):
     assert ours.callers("fib") == {"everything": 1, "fib": 464}
     assert ours.callers("recovered") == {"catch": 4, "Box.__del__": 200}
     assert "(interpreter)" not in ours.objects
-    own, inclusive = ours.inclusive("fib"), cost_of_calls_to(ours, "fib")
+    own, inclusive = ours.inclusive("fib"), ours.incoming("fib")
     assert abs(own.pop("Cycles") - inclusive.pop("Cycles")) < 50  # each part is rounded
     assert own == inclusive
 
@@ -195,7 +183,7 @@ if __name__ == "__main__":
     assert ours.callers("step") == {"in_thread": 60000, "in_child": 100}
     assert ours.callers("in_thread") == {"Thread.run": 3}
     assert ours.callers("in_child") == {"BaseProcess.run": 2}
-    assert ours.inclusive("step") == cost_of_calls_to(ours, "step")
+    assert ours.inclusive("step") == ours.incoming("step")
 
 
 def test_a_killed_program_keeps_its_open_calls(profile):

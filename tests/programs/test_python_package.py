@@ -11,9 +11,8 @@ import time
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, PYTHON, ROOT, SIMPROF, need, run
+from harness import PACKAGE, PYTHON, ROOT, SIMPROF, need, run
 
-PACKAGE = BUILD / "share" / "simprof" / "python"
 sys.path.insert(0, str(PACKAGE))
 import simprof as package  # noqa: E402
 

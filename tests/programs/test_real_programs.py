@@ -1,12 +1,7 @@
 """Software that others wrote gives its native output and status. long_suites.py has more."""
 import os
-import pty
-import re
-import select
 import shlex
-import shutil
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +9,7 @@ import pytest
 from callgrind_file import Profile
 from harness import PYTHON, ROOT, SIMPROF, need, run
 from suites import check_cpython, check_stressor
+from terminal import interactive_bash
 
 SOURCES = ROOT / "tests/programs/real"
 
@@ -108,45 +104,16 @@ def test_bash_pipelines(as_natively):
         exit 5""", status=5)
 
 
-class Shell:
-    """An interactive bash on a terminal of its own."""
-
-    def __init__(self):
-        self.pid, self.terminal = pty.fork()
-        if self.pid == 0:
-            os.execve(shutil.which("bash"), ["bash", "--norc", "-i"],
-                      {"PS1": "ready$ ", "TERM": "dumb", "HOME": os.getcwd()})
-        self.heard = ""
-
-    def type(self, keys, reply):
-        os.write(self.terminal, keys.encode())
-        deadline = time.monotonic() + 60
-        while not (found := re.search(reply, self.heard, re.DOTALL)):
-            assert time.monotonic() < deadline, f"no {reply!r} in {self.heard!r}"
-            if select.select([self.terminal], [], [], 1)[0]:
-                self.heard += os.read(self.terminal, 4096).decode(errors="replace")
-        self.heard = self.heard[found.end():]
-
-    def close(self):
-        os.close(self.terminal)
-        os.waitpid(self.pid, 0)
-
-
 def test_python_prompt_with_ctrl_c_and_ctrl_z(model):
-    shell = Shell()
-    try:
-        shell.type("", r"ready\$ ")
+    with interactive_bash() as shell:
         shell.type(f"{shlex.quote(str(SIMPROF))} --model={model} -o out {PYTHON} -q\n", ">>> ")
         shell.type("x = 6 * 7; print('spin' + 'ning'); any(False for _ in iter(int, 1))\n",
                    "spinning")
         shell.type("\x03", "KeyboardInterrupt.*>>> ")
-        shell.type("\x1a", r"Stopped.*ready\$ ")
+        shell.type("\x1a", "Stopped.*status 148")
         shell.type("fg\n", r"python3 -q\r\n")
         shell.type("print(x * 100)\n", "4200.*>>> ")
-        shell.type("exit(3)\n", r"instructions.*ready\$ ")
-        shell.type("echo status $?\n", "status 3")
-    finally:
-        shell.close()
+        shell.type("exit(3)\n", "instructions.*status 3")
     assert Path("out").stat().st_size > 0
 
 

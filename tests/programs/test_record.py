@@ -3,13 +3,12 @@ import json
 import os
 import re
 import signal
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import SIMPROF, need, run, wait_until
+from harness import SIMPROF, need, run, started, wait_until
 from perf_tools import (MILLION, attached, counts, perf, real_perf, samples, server,
                         simulated_server)
 
@@ -172,12 +171,10 @@ def test_a_killed_guest_leaves_its_samples(workload):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_file_is_valid_however_the_run_ends(workload, number):
-    with subprocess.Popen([SIMPROF, "record", "-q", workload, "for-ever"],
-                          start_new_session=True) as process:
-        try:
-            wait_until(lambda: os.path.exists("perf.data") and os.path.getsize("perf.data") > 20000)
-        finally:
-            os.killpg(process.pid, number)
+    with started(SIMPROF, "record", "-q", workload, "for-ever") as process:
+        wait_until(lambda: os.path.exists("perf.data") and os.path.getsize("perf.data") > 20000)
+        os.killpg(process.pid, number)
+        process.wait()
     assert shares(samples())["leaf"] > 0.9
 
 

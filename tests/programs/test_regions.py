@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, PYTHON, SIMPROF, need, run, wait_until
+from harness import BUILD, PACKAGE, PYTHON, SIMPROF, need, run, wait_until
 from regions_support import build_requests, spinning, work, work_in
 
 ENGINES = ["--model=count", "--model=sim", "--model=detail", "--cpu=valgrind"]
@@ -146,7 +146,7 @@ unwanted()
 
 
 def test_python_functions_and_regions(profile):
-    environment = dict(os.environ, PYTHONPATH=BUILD / "share/simprof/python")
+    environment = dict(os.environ, PYTHONPATH=PACKAGE)
     result = profile("--model=count", "--toggle-collect=wanted", need(PYTHON), "-S", "-c", SCRIPT,
                      env=environment)
     total = result.totals["Ir"]

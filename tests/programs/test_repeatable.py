@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from harness import MODELS, PYTHON, SIMPROF, need, run
+from harness import HOST_FLAGS, MODELS, PYTHON, SIMPROF, need, run
 
 
 @pytest.fixture
 def observer(build_guest):
-    if " rdrand" not in open("/proc/cpuinfo").read():
+    if "rdrand" not in HOST_FLAGS:
         pytest.skip("this CPU has no rdrand")
     return build_guest("programs/repeatable/observer.c", "-D_GNU_SOURCE", "-mrdrnd")
 

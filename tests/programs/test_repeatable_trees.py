@@ -2,13 +2,13 @@
 import collections
 import errno
 import os
-import select
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, SIMPROF, need, run
+from harness import PYTHON, SIMPROF, executable, need, run
+from terminal import interactive_bash
 
 EVENTS = "cycles,instructions,branch-misses,L1-dcache-load-misses,LLC-load-misses"
 NOTICE = "despite --repeatable"
@@ -65,8 +65,7 @@ def test_a_shim_in_front_of_python(build_guest, monkeypatch):
         "versions": f"echo /; dirname {PYTHON}",
     }
     for name, text in scripts.items():
-        Path(name).write_text(f"#!/usr/bin/env bash\nset -e\n{text}\n")
-        Path(name).chmod(0o755)
+        executable(name, f"#!/usr/bin/env bash\nset -e\n{text}\n")
     need("bash")
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     without_personality = [build_guest("programs/validate/deny.c"), errno.EPERM]
@@ -167,29 +166,11 @@ def test_threads_get_a_notice():
 
 
 def test_job_control_on_a_terminal():
-    terminal, far_end = os.openpty()
-    command = [need("setsid"), "--ctty", *repeatably("-q", need("bash"), "--norc", "-i")]
-    seen = b""
-
-    def expect(text, keys):
-        nonlocal seen
-        os.write(terminal, keys)
-        while text not in seen:
-            assert select.select([terminal], [], [], 60)[0], seen
-            seen += os.read(terminal, 4096)
-        seen = seen.partition(text)[2]
-
-    with subprocess.Popen(list(map(str, command)), stdin=far_end, stdout=far_end, stderr=far_end,
-                          env={"PATH": os.defpath, "TERM": "dumb", "HISTFILE": ""}) as shell:
-        try:
-            expect(b"status 0", b"PS1='status $? '\n")
-            expect(b"TWO", b"sh -c 'echo two | tr a-z A-Z; exec sed y/ehrt/EHRT/'\n")
-            expect(b"status 148", b"\x1a")
-            expect(b"exec sed", b"fg\n")
-            expect(b"THREE", b"three\n")
-            expect(b"status 130", b"\x03")
-            os.write(terminal, b"exit 3\n")
-            assert shell.wait(60) == 3
-        finally:
-            os.close(terminal)
-            os.close(far_end)
+    with interactive_bash(*repeatably("-q")) as shell:
+        shell.type("sh -c 'echo two | tr a-z A-Z; exec sed y/ehrt/EHRT/'\n", "TWO")
+        shell.type("\x1a", "status 148")
+        shell.type("fg\n", "exec sed")
+        shell.type("three\n", "THREE")
+        shell.type("\x03", "status 130")
+        shell.type("exit 3\n", "exit")
+        assert shell.wait(60) == 3

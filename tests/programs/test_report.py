@@ -1,21 +1,18 @@
 """simprof report: rows, filters, merging, output formats and the terminal."""
 import csv
-import fcntl
 import io
 import os
-import pty
 import re
-import struct
-import termios
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
-from harness import SIMPROF, need, run
+from harness import SIMPROF, need, run, write
 from recordings import function_offsets, recording
 from reporting import (HOSTILE_NAMES, ask, compile_program, hostile_profile, numbers, refusal,
-                       report, rows_by, valgrind, write)
+                       report, rows_by, valgrind)
+from terminal import open_terminal
 
 LONG_NAME = ("std::map<std::basic_string<char, std::char_traits<char> >, std::vector<int> >"
              "::lookup(std::basic_string<char, std::char_traits<char> > const&) const")
@@ -205,8 +202,7 @@ def test_names_stay_text():
 
 
 def on_terminal(columns, *arguments, **variables):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    ours, theirs = open_terminal(columns)
     run(SIMPROF, *arguments, stdout=theirs, env={"TERM": "xterm", **variables})
     os.close(theirs)
     with open(ours, "rb", buffering=0) as screen:

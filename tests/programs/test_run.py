@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, ROOT, SIMPROF, need, run, wait_until
+from harness import PYTHON, ROOT, SIMPROF, executable, need, run, wait_until
 
 TREE = r"""
 #define _GNU_SOURCE
@@ -37,12 +37,6 @@ int main(int argc, char **argv) {
 }
 """
 STAGES = {"in_parent", "in_child", "after_exec", "in_thread"}
-
-
-def script(name, text):
-    Path(name).write_text(text)
-    Path(name).chmod(0o755)
-    return f"./{name}"
 
 
 def ran_in(profile, name):
@@ -164,16 +158,16 @@ def test_vfork_children_have_one_line_each_in_stat(simprof, build_guest):
 
 def test_script_runs_through_env_and_a_shim(profile, tmp_path):
     Path("shims").mkdir()
-    script("shims/python3", f'#!/usr/bin/env bash\nset -e\nhere="$(dirname "$0")"\n'
-                            f'exec {PYTHON} "$@"\n')
-    program = script("script.py", "#!/usr/bin/env python3\nimport sys\nprint(sys.argv)\n")
+    executable("shims/python3", f'#!/usr/bin/env bash\nset -e\nhere="$(dirname "$0")"\n'
+                                f'exec {PYTHON} "$@"\n')
+    program = executable("script.py", "#!/usr/bin/env python3\nimport sys\nprint(sys.argv)\n")
     profiled = profile(program, "a b", "", env={"PATH": f"{tmp_path}/shims:/usr/bin:/bin"})
     assert profiled.result.stdout == "['./script.py', 'a b', '']\n"
     assert all(ran_in(profiled, name) for name in ["env", "bash", "dirname", "python3"])
 
 
 def test_text_without_an_interpreter_line_goes_to_the_shell(profile):
-    assert profile(script("plain", 'echo "$0 $1"\n'), "x").result.stdout == "./plain x\n"
+    assert profile(executable("plain", 'echo "$0 $1"\n'), "x").result.stdout == "./plain x\n"
 
 
 def test_path_search_passes_over_what_cannot_run(profile, tmp_path):
@@ -181,7 +175,7 @@ def test_path_search_passes_over_what_cannot_run(profile, tmp_path):
         Path(folder).mkdir()
     Path("a/tool").mkdir()
     Path("b/tool").write_text("not executable")
-    script("c/tool", "#!/bin/sh\necho found\n")
+    executable("c/tool", "#!/bin/sh\necho found\n")
     path = ":".join(f"{tmp_path}/{folder}" for folder in "abc")
     assert profile("tool", env={"PATH": path}).result.stdout == "found\n"
 

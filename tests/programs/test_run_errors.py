@@ -5,15 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import SIMPROF, run
+from harness import SIMPROF, executable, run
 
 TRUE = Path("/bin/true").read_bytes()
-
-
-def executable(content, name="program"):
-    Path(name).write_bytes(content)
-    Path(name).chmod(0o755)
-    return f"./{name}"
 
 
 @pytest.fixture
@@ -86,20 +80,20 @@ def test_bad_output_is_reported_before_the_run(refused, output, words):
     (TRUE.replace(b"/ld-linux", b"/no-linux"), 127, "no-linux"),
 ], ids=lambda value: len(value) if isinstance(value, bytes) else None)
 def test_bad_program(refused, content, status, words):
-    refused(status, words, executable(content))
+    refused(status, words, executable("program", content))
 
 
 def test_python3_is_suggested_for_python(refused, tmp_path):
     Path("python3").symlink_to("/bin/true")
     options = {"env": {"PATH": str(tmp_path)}}
     refused(127, "python3 exists", "python", "script.py", **options)
-    refused(127, "python3 exists", executable(b"#!/usr/bin/env python\n"), **options)
+    refused(127, "python3 exists", executable("program", b"#!/usr/bin/env python\n"), **options)
     Path("python3").unlink()
     assert "python3" not in refused(127, "command not found", "python", **options)
 
 
 def test_program_in_this_folder_is_pointed_out(refused):
-    executable(TRUE)
+    executable("program", TRUE)
     refused(127, "./program", "program")
 
 

@@ -1,19 +1,16 @@
 """simprof stands in for its guest towards signals and the terminal."""
-import fcntl
 import os
-import pty
 import select
 import signal
-import struct
 import subprocess
-import termios
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
-from harness import SIMPROF, need, run, wait_until
+from harness import OWN_PIDS, SIMPROF, children, in_namespaces, run, wait_until
+from terminal import controlled_by, open_terminal
 
 # Prints its pid, and then the number of each signal that it gets. The last one ends it.
 LISTENER = r"""
@@ -39,10 +36,6 @@ int main(int argc, char **argv) {
 def state(pid):
     with suppress(FileNotFoundError, ProcessLookupError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-
-
-def children(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 class Job:
@@ -89,10 +82,8 @@ def listener(build_guest):
 @pytest.fixture
 def terminal():
     """The master's descriptor, and Popen options that make the terminal a child's own."""
-    master, slave = pty.openpty()
-    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
-    yield master, {"stdin": slave, "stderr": slave, "start_new_session": True,
-                   "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
+    master, slave = open_terminal(100)
+    yield master, {**controlled_by(slave), "start_new_session": True}
     os.close(master)
     os.close(slave)
 
@@ -169,25 +160,18 @@ def test_no_process_outlives_a_run(listener):
     assert [state(pid) for pid in family] == [None, None]
 
 
-@pytest.fixture
-def as_pid_1():
-    wrapper = [need("unshare"), "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
-    if run(*wrapper, "true", check=False).returncode != 0:
-        pytest.skip("this host allows no PID namespace")
-    return wrapper
-
-
-def test_pid_1_passes_signals_on(listener, as_pid_1):
-    job = listener(wrapper=as_pid_1)
+def test_pid_1_passes_signals_on(listener):
+    job = listener(wrapper=in_namespaces(*OWN_PIDS))
     simprof, = children(job.pid)
     os.kill(simprof, signal.SIGTERM)
     assert job.hear() == signal.SIGTERM
     assert job.finish(simprof) == []
 
 
-def test_pid_1_reaps_orphans_and_reports_a_fatal_signal(as_pid_1):
+def test_pid_1_reaps_orphans_and_reports_a_fatal_signal():
     commands = "orphan=$(true & echo $!); while [ -e /proc/$orphan ]; do :; done; kill -TERM $$"
-    result = run(*as_pid_1, SIMPROF, "-q", "-o", "out", "sh", "-c", commands, check=False)
+    result = run(*in_namespaces(*OWN_PIDS), SIMPROF, "-q", "-o", "out", "sh", "-c", commands,
+                 check=False)
     assert result.returncode == 128 + signal.SIGTERM
     assert Profile("out").totals["Ir"] > 0
 

@@ -1,9 +1,8 @@
 """A pinned CPU saves only the register state that it advertises, whatever the host has."""
 import pytest
 
-from harness import MODELS, run
+from harness import HOST_FLAGS, MODELS, run
 
-HOST = open("/proc/cpuinfo").read().split()
 # The xsave area, and the state in a signal frame.
 SIZES = {"x86-64-v2": "0 512", "x86-64-v3": "832 832", "valgrind": "832 832", "skylake": "832 832",
          "icelake": "2688 2688"}
@@ -11,9 +10,9 @@ SIZES = {"x86-64-v2": "0 512", "x86-64-v3": "832 832", "valgrind": "832 832", "s
 
 @pytest.fixture
 def command(build_guest):
-    if "avx2" not in HOST:
+    if "avx2" not in HOST_FLAGS:
         pytest.skip("this CPU has no AVX2")
-    return [build_guest("programs/repeatable/saved_state.c"), int("ospke" in HOST)]
+    return [build_guest("programs/repeatable/saved_state.c"), int("ospke" in HOST_FLAGS)]
 
 
 @pytest.mark.parametrize("cpu", SIZES)
@@ -31,6 +30,6 @@ def test_masks_are_clipped_in_every_mode(simprof, command, mode):
 
 
 def test_the_host_is_shown_as_it_is(simprof, command):
-    if "amx_tile" in HOST:
+    if "amx_tile" in HOST_FLAGS:
         pytest.skip("simprof hides this CPU's tile state")
     assert simprof("run", "-o", "out", *command).stdout == run(*command).stdout

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, SIMPROF, need, run
+from harness import PYTHON, SIMPROF, run, write
+from perf_tools import real_perf
 
 WALK = """
 #include <stdlib.h>
@@ -58,7 +59,7 @@ def loads(walk, tmp_path_factory):
 @pytest.fixture(scope="module")
 def by_perf(walk, tmp_path_factory):
     path = tmp_path_factory.mktemp("script") / "perf.data"
-    result = run(need("perf"), "record", "-N", "-g", "-e", "cpu-clock:u", "-o", path, walk, 50,
+    result = run(real_perf(), "record", "-N", "-g", "-e", "cpu-clock:u", "-o", path, walk, 50,
                  check=False)
     if result.returncode:
         pytest.skip("perf cannot record here")
@@ -71,7 +72,7 @@ def recording(request):
 
 
 def perf_script(*arguments):
-    result = run(need("perf"), "script", *arguments, check=False)
+    result = run(real_perf(), "script", *arguments, check=False)
     if "scripting not supported" in result.stderr:
         pytest.skip("this perf has no Python")
     assert result.returncode == 0, result.stderr
@@ -80,11 +81,6 @@ def perf_script(*arguments):
 
 def dictionaries(output):
     return [ast.literal_eval(line) for line in output.splitlines()]
-
-
-def write(name, text):
-    Path(name).write_text(text)
-    return name
 
 
 def test_lines_equal_perfs(simprof, recording, walk):

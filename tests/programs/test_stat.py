@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, SIMPROF, run
+from harness import ROOT, SIMPROF, known_count, run
 from perf_tools import MILLION, attached, counts, real_perf, server, simulated_server
 
 
@@ -22,7 +22,7 @@ def stat(*arguments, **options):
 @pytest.mark.parametrize("source", sorted((ROOT / "tests/counts").glob("*.S")),
                          ids=lambda path: path.stem)
 def test_instructions_are_exact(build_guest, source):
-    expected = int(source.read_text().split("\n")[0].split()[-1])
+    expected = known_count(source)
     program = build_guest(source, "-nostdlib", "-static")
     assert counts(stat("-x,", "-e", "instructions", program)) == {"instructions": expected}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, SIMPROF, need, run
+from harness import OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, need, run
 
 EXIT_7_IN_32_BITS = """
     .globl _start
@@ -21,13 +21,6 @@ SCALE = "programs/real/scale.c"
 def notices(result):
     """What simprof says before its summary, which follows an empty line."""
     return re.findall(r"^simprof: .*", f"\n{result.stderr}".split("\n\n")[0], re.MULTILINE)
-
-
-def in_namespaces(*kinds):
-    wrapper = [need("unshare"), "--map-root-user", *kinds]
-    if run(*wrapper, "true", check=False).returncode != 0:
-        pytest.skip("this host allows no such namespaces")
-    return wrapper
 
 
 def check_runs_natively(profile, program, reason):
@@ -59,8 +52,7 @@ def test_setuid_child_runs_natively(profile):
 
 def test_program_for_binfmt_misc_runs_natively():
     """As WSL starts a Windows program. The registration is private to the test's namespace."""
-    Path("notepad.exe").write_bytes(b"MZ\0\1")
-    Path("notepad.exe").chmod(0o755)
+    executable("notepad.exe", b"MZ\0\1")
     Path("formats").mkdir()
     result = run(*in_namespaces("--mount"), "sh", "-c", """
         mount -t binfmt_misc none formats || exit 77
@@ -127,7 +119,7 @@ def test_death_at_unknown_bytes_is_explained(profile, build_guest):
 def test_locked_down_container(build_guest):
     """An unprivileged PID 1, under a filter, with a read-only root and a small /dev/shm."""
     Path("volume").mkdir()
-    wrapper = in_namespaces("--mount", "--net", "--pid", "--kill-child", "--mount-proc")
+    wrapper = in_namespaces("--mount", "--net", *OWN_PIDS)
     result = run(*wrapper, "sh", "-ec", """
         mount -t tmpfs -o size=64m none /dev/shm
         mount --bind volume volume

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, need, run, wait_until
+from harness import OWN_PIDS, PYTHON, in_namespaces, need, run, wait_until
 from regions_support import build_requests, spinning, work, work_in
 
 CACHES = ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"]
@@ -167,9 +167,7 @@ def test_pytorch(valgrind, folder, guest):
 
 def test_callgrind_control_without_a_pid_as_pytorch_calls_it(folder):
     """In a PID namespace, where it cannot reach the user's other runs."""
-    alone = [need("unshare"), "--map-root-user", "--pid", "--fork", "--mount-proc"]
-    if run(*alone, "true", check=False).returncode:
-        pytest.skip("namespaces are denied")
+    alone = in_namespaces(*OWN_PIDS)
     script = "echo $$; callgrind_control --stat; echo status $?"
     result = run(*alone, need("timeout"), 100, folder / "valgrind", "--tool=callgrind",
                  "/bin/sh", "-c", script, env={"PATH": str(folder)})

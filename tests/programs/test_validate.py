@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, SIMPROF, need, run
+from harness import SIMPROF, known_count, need, run
 
 STEPPED = ["instructions", "branches", "conditional-branches", "indirect-branches"]
 ONLY_STEPS = ["--model=count", "--call-limit=0"]
@@ -86,7 +86,7 @@ def recorded_pmu(build_guest):
 
 @pytest.mark.parametrize("name", ["rep_store", "fault_skipped", "indirect_jumps"])
 def test_stepping_gives_the_known_count(stepping, build_guest, name):
-    known = int((ROOT / f"tests/counts/{name}.S").read_text().split()[2])
+    known = known_count(f"counts/{name}.S")
     validation = Validation(*ONLY_STEPS, build_guest(f"counts/{name}.S", "-nostdlib", "-static"))
     validation.assert_steps_match()
     assert validation.row("instructions", "single-step")["reference"] == known

@@ -2,14 +2,13 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, SIMPROF, exclusive, need, run
+from harness import BUILD, SIMPROF, exclusive, need, run, started
 
 ODD_NAMES = [b"line\nfn:forged", b"(1) not a reference", b" spaces ", b"\x1b[31mred",
              b"broken \xff utf-8", "na\u00efve".encode()]
@@ -128,10 +127,8 @@ def test_kcachegrind(odd):
     Path("marked.out").write_text(odd.text + "nonsense\n")
     environment = {**os.environ, "HOME": os.getcwd(), "QT_QPA_PLATFORM": "offscreen"}
     command = ["timeout", "100", need("dbus-run-session"), need("kcachegrind"), "marked.out"]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, errors="replace",
-                          start_new_session=True) as viewer:
+    with started(*command, env=environment, stderr=subprocess.PIPE, errors="replace") as viewer:
         complaint = next((line for line in viewer.stderr if "marked.out" in line), None)
-        os.killpg(viewer.pid, signal.SIGKILL)
     if not complaint:
         pytest.skip("KCachegrind does not start, or logs nothing, here")
     assert "Invalid line 'nonsense'" in complaint

@@ -1,31 +1,12 @@
 """A guest's own perf_event_open: programs of ours that check themselves, and real clients."""
+import errno
 import json
 from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, SIMPROF, run
+from harness import PYTHON, SIMPROF, need_module, run
 from perf_tools import MILLION, counts, real_perf, samples, simulated_server
-
-DENIED = """
-    #include <errno.h>
-    #include <linux/filter.h>
-    #include <linux/seccomp.h>
-    #include <sys/prctl.h>
-    #include <sys/syscall.h>
-    #include <unistd.h>
-    int main(int argc, char **argv) {
-        struct sock_filter code[] = {
-            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-            BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_perf_event_open, 0, 1),
-            BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
-            BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
-        if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}))
-            return 77;
-        return execv(argv[1], argv + 1);
-    }
-    """
 
 
 @pytest.mark.parametrize("model, program, check", [
@@ -87,10 +68,8 @@ def test_perf_stat(simprof, build_guest):
 
 
 def test_perf_stat_where_the_system_call_is_denied(build_guest, workload):
-    result = run(build_guest(DENIED), SIMPROF, "run", "-q", real_perf(), "stat", "-x,",
-                 workload, "threads", check=False)
-    if result.returncode == 77:
-        pytest.skip("seccomp is not available")
+    result = run(build_guest("programs/validate/deny.c"), errno.EPERM, SIMPROF, "run", "-q",
+                 real_perf(), "stat", "-x,", workload, "threads")
     values = counts(result.stderr)
     assert values["instructions"] // MILLION == 14
     assert values["task-clock"] > 0 < values["page-faults"]
@@ -139,8 +118,7 @@ print(json.dumps(periods))
 
 
 def test_the_python_module_of_perf(simprof, workload):
-    if run(PYTHON, "-c", "import perf", check=False).returncode != 0:
-        pytest.skip("Python has no perf module")
+    need_module("perf")
     result = simprof("run", "-q", "--model=count", PYTHON, "-c", MONITOR, workload)
     periods = json.loads(result.stdout)
     assert list(periods) == ["true"] and 7.9 * MILLION < periods["true"] < 8.5 * MILLION
