@@ -1,5 +1,6 @@
 """Fixtures of the end-to-end tests. Every test runs in an empty folder of its own."""
 import hashlib
+import os
 import signal
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from harness import BUILD, ROOT, SIMPROF, exclusive, need, run
 
 
 def pytest_configure():
-    """A background job or nohup ignores these signals, and the programs under test would too."""
+    """Keeps the caller's circumstances from the programs under test."""
+    os.environ["XDG_CACHE_HOME"] = str(BUILD / "cache")  # a calibration would change the CPU
+    # A background job or nohup ignores these.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler if number == signal.SIGINT

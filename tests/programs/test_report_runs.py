@@ -35,13 +35,13 @@ def test_inclusive_costs_are_exact_through_recursion():
 
 
 def test_a_gate_catches_a_slower_build_and_annotate_notices_it():
-    ask("run", "-q", "-o", "old", compile_program())
-    ask("run", "-q", "-o", "new", compile_program(PROGRAM.replace("100000", "110000")))
+    for name, source in ("old", PROGRAM), ("new", PROGRAM.replace("100000", "110000")):
+        ask("run", "-q", "--repeatable", "-o", name, compile_program(source))
     result = ask("diff", "--json", "--fail-above=Ir=5", "old", "new", check=False)
     assert result.returncode == 1 and "warning" not in result.stderr
     assert json.loads(result.stdout)["rows"][0]["function"] == "spin"
     assert "it was rebuilt" in ask("annotate", "spin", "old").stdout
-    ask("run", "-q", "-o", "counted", "--model=count", "./program")
+    ask("run", "-q", "--repeatable", "-o", "counted", "--model=count", "./program")
     assert "differ in model" in ask("diff", "new", "counted").stderr
 
 

@@ -92,10 +92,11 @@ def test_threads_are_named_and_add_up(workload):
 @pytest.mark.parametrize("model", ["count", "sim"])
 def test_running_totals_equal_the_block_counters(model):
     """A thread's line comes from its running totals, and the grand total from the blocks."""
-    arguments = [f"--model={model}", "-x,", "-e", "instructions,loads,stores", "true"]
+    arguments = ["--repeatable", f"--model={model}", "-x,", "-e", "instructions,loads,stores",
+                 "true"]
     own = [int(line.split(",")[1]) for line in stat("--per-thread", *arguments).splitlines()]
     from_blocks = counts(stat("-e", "branches", *arguments))  # the mix has no running totals
-    assert own == pytest.approx(list(from_blocks.values())[1:], abs=500)
+    assert own == list(from_blocks.values())[1:]
 
 
 HOT_LOOP = """.intel_syntax noprefix
@@ -151,7 +152,7 @@ def test_the_instruction_mix(workload):
 
 def test_metrics(workload):
     rows = [line.split(",") for line in
-            stat("-x,", "-M", "topdown,L1MPKI", workload, "chase").splitlines()]
+            stat("--repeatable", "-x,", "-M", "topdown,L1MPKI", workload, "chase").splitlines()]
     figures = {row[6]: float(row[5]) for row in rows}
     values = {row[2]: int(row[0]) for row in rows}
     parts = ["retiring", "bad_speculation", "frontend_bound", "backend_bound"]

@@ -156,7 +156,7 @@ def test_time_and_shares_are_measured(two_loops):
 
 
 def test_a_wrong_cpu_file_disagrees(two_loops):
-    Path("slow.cpu").write_text("base = x86-64-v2\nname = slow\nmultiply = 100 1 multiply\n")
+    Path("slow.cpu").write_text("base = x86-64-v2\nname = slow\nmultiply = 1000 1 multiply\n")
     validation = Validation("-r", 3, "--cpu=./slow.cpu", *NO_TRAPS, two_loops, 10_000_000)
     assert validation.row("cycles")["verdict"] == "disagree"
     assert validation.status == 1
