@@ -25,11 +25,12 @@ class Browser:
         for end in (commands, replies, *theirs):
             os.close(end)
         self._unread, self._last_id, self._session = b"", 0, {}
-        self._loaded, self.errors, self.requests = False, [], []
+        self._loaded, self.errors, self.requests = set(), [], []
         target = self._call("Target.createTarget", url="about:blank")
         self._session = self._call("Target.attachToTarget", **target, flatten=True)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self._call(f"{domain}.enable")
+        self._call("Page.setLifecycleEventsEnabled", enabled=True)
         self._call("Emulation.setDeviceMetricsOverride", width=1400, height=1100,
                    deviceScaleFactor=1, mobile=False)
 
@@ -46,7 +47,8 @@ class Browser:
             self.errors.append(message["params"])
         elif method == "Network.requestWillBeSent":
             self.requests.append(message["params"]["request"]["url"])
-        self._loaded |= method == "Page.loadEventFired"
+        elif method == "Page.lifecycleEvent" and message["params"]["name"] == "load":
+            self._loaded.add(message["params"]["loaderId"])
         return message
 
     def _call(self, method, **params):
@@ -59,9 +61,9 @@ class Browser:
         return reply["result"]
 
     def open(self, path):
-        self._loaded, self.errors, self.requests = False, [], []
-        self._call("Page.navigate", url=path.resolve().as_uri())
-        while not self._loaded:
+        self.errors, self.requests = [], []
+        loader = self._call("Page.navigate", url=path.resolve().as_uri())["loaderId"]
+        while loader not in self._loaded:  # the blank first page may load late
             self._receive()
 
     def evaluate(self, expression):

@@ -94,10 +94,10 @@ def exclusive(folder):
         yield
 
 
-def wait_until(condition, timeout=60):
+def wait_until(condition, timeout=60, pause=0.01):
     """Returns the first true value of condition()."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out waiting"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value

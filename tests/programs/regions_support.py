@@ -1,12 +1,13 @@
 """What the tests of regions and of the Valgrind stand-in share."""
 import contextlib
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
-from harness import started
+from harness import SIMPROF, run, started
 
 
 def build_requests(build_guest):
@@ -22,6 +23,11 @@ def work(*steps):
 
 def work_in(path):
     return Profile(path).self_cost["work"]["Ir"]
+
+
+def instructions_of(pid):
+    """So far, in a run that is still going."""
+    return int(re.search(r"Ir +([\d,]+)", run(SIMPROF, "control", pid).stdout)[1].replace(",", ""))
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """GNU Radio's own dial tones: Python on top, and a native thread for each block below."""
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, SIMPROF, run, wait_until
+from harness import PYTHON, SIMPROF, run, started, wait_until
+from regions_support import instructions_of
 
 EXAMPLES = Path("/usr/share/gnuradio/examples/audio")
 
@@ -36,25 +38,18 @@ def test_wav_equals_the_native_one(simprof):
     assert all(oscillator_cost(source) > 480000 for source in sources)
 
 
-def thread_names(parent):
-    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
-    return "".join(path.read_text() for child in children
-                   for path in Path(f"/proc/{child}/task").glob("*/comm"))
+def test_endless_tone_ends_with_ctrl_c(simprof):
+    def waits_for_ctrl_c():
+        assert process.poll() is None, process.stderr.read()
+        stacks = simprof("control", "--stacks", process.pid, check=False).stdout
+        return re.search(r"\] Event.wait\n.*\] _top_block_waiter.wait\n", stacks)
 
-
-def test_endless_tone_ends_with_ctrl_c():
-    command = [SIMPROF, "-o", "out", PYTHON, EXAMPLES / "dial_tone.py", "-O", "null"]
-    with subprocess.Popen(command, start_new_session=True, text=True,
-                          stderr=subprocess.PIPE) as process:
-        try:
-            wait_until(lambda: process.poll() is not None
-                       or thread_names(process.pid).count("sig_source") == 2)
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(1)
-            os.killpg(process.pid, signal.SIGINT)
-            summary = process.communicate(timeout=60)[1]
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+    with started(SIMPROF, "-o", "out", PYTHON, EXAMPLES / "dial_tone.py", "-O", "null", text=True,
+                 stderr=subprocess.PIPE) as process:
+        wait_until(waits_for_ctrl_c, timeout=200, pause=0.2)
+        start = instructions_of(process.pid)
+        wait_until(lambda: instructions_of(process.pid) > start + 10_000_000)
+        os.killpg(process.pid, signal.SIGINT)
+        summary = process.communicate(timeout=60)[1]
     assert process.returncode == 0, summary
     assert oscillator_cost(Profile("out")) > 48000

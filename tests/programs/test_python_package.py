@@ -1,12 +1,13 @@
 """The Python package, used as a program would use it."""
 import ast
+import gc
+import mmap
 import os
 import re
 import shutil
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 
@@ -140,6 +141,7 @@ print((threads.by_thread(), thread.native_id, process["instructions"]))
 
 
 def test_real_counters_count_or_say_why_not():
+    gc.collect()  # or it might close what earlier tests left open, in the middle of this one
     descriptors = os.listdir("/proc/self/fd")
     try:
         with package.Counters("task-clock", "instructions") as counters:
@@ -154,18 +156,18 @@ def test_real_counters_count_or_say_why_not():
 def test_the_kernels_counters_follow_the_chosen_thread():
     go = threading.Event()
 
-    def spin():
+    def touch_pages():
         go.wait()
-        start = time.thread_time()
-        while time.thread_time() < start + 0.05:
-            pass
-    thread = threading.Thread(target=spin, daemon=True)
+        with mmap.mmap(-1, 5000 * mmap.PAGESIZE) as memory:
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+            memory[::mmap.PAGESIZE] = bytes(5000)
+    thread = threading.Thread(target=touch_pages, daemon=True)
     thread.start()
-    with software_counters("task-clock", tids=[thread.native_id]) as busy:
-        with software_counters("task-clock") as waiting:
+    with software_counters("task-clock", "page-faults", tids=[thread.native_id]) as busy:
+        with software_counters("page-faults") as waiting:
             go.set()
             thread.join()
-    assert busy["task-clock"] > 40e6 > waiting["task-clock"]
+    assert busy["page-faults"] >= 5000 > waiting["page-faults"] and busy["task-clock"] > 0
     with pytest.raises(ProcessLookupError):
         package.Counters("task-clock", pids=[2**22 + 1]).__enter__()
 

@@ -95,7 +95,7 @@ def test_make_drives_gcc(simprof, model):
 
 def test_bash_pipelines(as_natively):
     as_natively("bash", "-c", """
-        seq 5000 | sort -r | gzip | gunzip | tee >(wc -c >size) | sha256sum
+        seq 5000 | sort -r | gzip | gunzip | tee >(wc -c) | sha256sum
         yes | head -n 2; echo "${PIPESTATUS[@]}"
         trap 'echo caught' USR1; kill -USR1 $$
         sleep 60 & kill -KILL $!; wait $! 2>/dev/null; echo $?

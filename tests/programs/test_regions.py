@@ -7,7 +7,7 @@ import pytest
 
 from callgrind_file import Profile
 from harness import BUILD, PACKAGE, PYTHON, SIMPROF, need, run, wait_until
-from regions_support import build_requests, spinning, work, work_in
+from regions_support import build_requests, instructions_of, spinning, work, work_in
 
 ENGINES = ["--model=count", "--model=sim", "--model=detail", "--cpu=valgrind"]
 
@@ -154,10 +154,6 @@ def test_python_functions_and_regions(profile):
     assert regions_of(result)["block"] == (1, pytest.approx(total / 2, rel=0.05))
 
 
-def instructions_of(simprof, pid):
-    return int(re.search(r"Ir +([\d,]+)", simprof("control", pid).stdout)[1].replace(",", ""))
-
-
 @pytest.mark.parametrize("model", ["count", "sim"])
 def test_control_steers_a_loop_that_makes_no_system_calls(simprof, guest, model):
     with spinning(SIMPROF, "-q", f"--model={model}", "-o", "out", "--instr-atstart=no", guest,
@@ -165,11 +161,11 @@ def test_control_steers_a_loop_that_makes_no_system_calls(simprof, guest, model)
         pid = int(re.match(r"PID (\d+)", simprof("control", process.pid).stdout)[1])
         listing = simprof("control").stdout
         assert f"PID {pid}: {guest} spin\n" in listing and f"PID {process.pid}:" not in listing
-        assert instructions_of(simprof, pid) == 0
+        assert instructions_of(pid) == 0
         simprof("control", "--instr=on", pid)
-        wait_until(lambda: instructions_of(simprof, pid) > 100000)
+        wait_until(lambda: instructions_of(pid) > 100000)
         simprof("control", "--instr=off", pid)
-        wait_until(lambda: instructions_of(simprof, pid) == instructions_of(simprof, pid))
+        wait_until(lambda: instructions_of(pid) == instructions_of(pid))
         assert "Wrote out.1" in simprof("control", "--dump", "--label=busy", pid).stdout
         assert work_in("out.1") > 100000 and "Trigger: dump busy" in Profile("out.1").descriptions
 

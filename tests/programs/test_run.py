@@ -223,7 +223,10 @@ def test_many_short_processes_need_few_descriptors(build_guest):
 
 
 def test_processes_beyond_the_descriptor_limit_run_unrecorded():
-    crowd = "for i in $(seq 40); do (sleep 1; echo done) & done; wait"
+    crowd = """
+        mkfifo gate; exec 3<>gate
+        for i in $(seq 40); do (read line <&3; /bin/echo done) & done
+        yes '' | head -n 40 >&3; wait"""
     result = run(need("prlimit"), "--nofile=32", SIMPROF, "-o", "out", "sh", "-c", crowd)
     assert result.stdout == "done\n" * 40
     assert result.stderr.count("some processes run unrecorded") == 1

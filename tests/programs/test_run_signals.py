@@ -111,6 +111,7 @@ def test_ctrl_c_arrives_once(listener, terminal):
     master, options = terminal
     job = listener(**options)
     os.kill(job.pid, signal.SIGSTOP)  # so that a second copy would come after the first is taken
+    wait_until(lambda: state(job.pid) == "T")
     os.write(master, b"\x03")
     assert job.hear() == signal.SIGINT
     os.kill(job.pid, signal.SIGCONT)
@@ -134,8 +135,8 @@ def test_simprof_stops_and_continues_with_the_guest(listener, stop, whom):
 
 
 def test_child_of_a_stopped_guest_can_still_fork_and_exec():
-    waker = ("until grep -q stopped /proc/$$/status; do :; done; sleep 0.5; /bin/echo waking; "
-             "kill -CONT $$")
+    waker = ("until read _ _ state _ </proc/$PPID/stat && [ $state = T ]; do :; done; "
+             "/bin/echo waking; kill -CONT $$")
     result = run(SIMPROF, "--model=count", "sh", "-c", f"({waker}) & kill -STOP $$; wait; echo up")
     assert result.stdout == "waking\nup\n" and "unrecorded" not in result.stderr
 
@@ -180,12 +181,13 @@ def test_pid_1_reaps_orphans_and_reports_a_fatal_signal():
 def test_progress_line(terminal, flags, is_shown):
     master, options = terminal
     command = [SIMPROF, *flags, "-o", "out", "sleep", "60" if is_shown else "1.5"]
-    screen = b""
+    screen, is_ending = b"", False
     with subprocess.Popen(command, env={**os.environ, "TERM": "xterm"}, **options) as process:
         while process.poll() is None or select.select([master], [], [], 0)[0]:
             if select.select([master], [], [], 0.1)[0]:
                 screen += os.read(master, 65536)
-            if b" M/s" in screen:
+            if b" M/s" in screen and not is_ending:
+                is_ending = True  # a second signal could kill simprof as it writes
                 process.terminate()
     assert (b"1 thread" in screen) == is_shown
     if is_shown:

@@ -1,4 +1,5 @@
 """Names and lines in profiles, from every place that they can come from."""
+import ctypes
 import re
 import shutil
 from pathlib import Path
@@ -138,10 +139,23 @@ def test_rebuilt_program_never_gets_the_new_builds_names(count):
         assert "hidden" in result.self_cost or "has changed" in result.result.stderr
 
 
+def openings_of(name):
+    """A stream that gets 16 bytes whenever the file is opened."""
+    libc, in_open = ctypes.CDLL(None), 0x20
+    stream = open(libc.inotify_init(), "rb")
+    assert libc.inotify_add_watch(stream.fileno(), name.encode(), in_open) >= 0
+    return stream
+
+
 def test_two_builds_at_one_path_stay_apart(count):
     compile_program("-Dhidden=renamed").rename("new")
     program = compile_program()
-    result = count("sh", "-c", "./app && sleep 0.5 && mv new app && ./app")
+    run("objcopy", "--only-keep-debug", program, "app.debug")
+    run("objcopy", "--strip-debug", "--add-gnu-debuglink=app.debug", program)
+    # Only the reader of symbols opens the debug file, and by then it holds the program.
+    with openings_of("app.debug") as openings:
+        result = count("sh", "-c", "./app && head -c16 >/dev/null && mv new app && ./app",
+                       stdin=openings)
     assert result.objects["hidden"] == {f"{program} (build 1)"}
     assert result.objects["renamed"] == {str(program)}
 

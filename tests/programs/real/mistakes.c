@@ -1,14 +1,23 @@
 /* mistakes KIND: makes one for a sanitizer to find, or with "none" only starts a thread. */
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static char *volatile block;
 static volatile int contested;
+static atomic_int arrived, finished;
 
+/* ThreadSanitizer can miss accesses that truly coincide. So the threads take turns, in a relaxed
+ * order that it does not count as synchronisation. */
 static void *contest(void *argument) {
+    int turn = atomic_fetch_add_explicit(&arrived, 1, memory_order_relaxed);
+    while (atomic_load_explicit(&finished, memory_order_relaxed) < turn)
+        sched_yield();
     contested++;
+    atomic_fetch_add_explicit(&finished, 1, memory_order_relaxed);
     return argument;
 }
 
