@@ -7,6 +7,6 @@
 /* Keeps freed memory for reuse by any thread. Call it before starting threads. */
 void heap_favour_speed(void);
 
-/* After heap_favour_speed, has another core fault in the pages that the next allocations, of about
- * this size in all, will take. */
+/* After heap_favour_speed, asks for huge pages for the next allocations, of about this size in all,
+ * and has another core fault them in. */
 void heap_expect(size_t size);
