@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define LISTED(id, name, meaning) EVENT_##id,
+
 enum { FEW_CALLS = 1 << 16, LONGEST_ENTRY = MAX_VARINT_SIZE + UINT8_MAX };
 
 _Static_assert((PROFILE_EVENT_COUNT + 1) * MAX_VARINT_SIZE < UINT8_MAX, "a packed size is exact");
@@ -77,48 +79,73 @@ static void start_stream(struct object_counts *object, size_t event_count) {
     ARRAY_PUSH(&object->streams, (struct stream){0});
 }
 
-/* Also adds the costs to sums, which are in the order of the packed values. */
+/* Most values take one byte, and a branch on which of them are 0 would often be mispredicted. */
 static inline __attribute__((always_inline)) uint8_t *
-pack_costs(uint8_t *start, const enum event *events, size_t event_count, const uint64_t *costs,
+pack_costs(uint8_t *start, const uint64_t *costs, const enum event *events, size_t event_count,
            uint64_t *sums) {
-    uint64_t mask = 0;
-    if (event_count == PROFILE_EVENT_COUNT) { /* those are in the tally's order */
+    uint64_t mask = 0, any = 0;
 #pragma GCC unroll 16
-        for (size_t i = PROFILE_EVENT_COUNT; i--;)
-            mask = 2 * mask + (costs[i] != 0);
-    } else {
-        for (size_t i = event_count; i--;)
-            mask = 2 * mask + (costs[events[i]] != 0);
+    for (size_t i = event_count; i--;) {
+        uint64_t value = costs[events[i]];
+        mask = 2 * mask + (value != 0);
+        any |= value;
+        sums[i] += value;
     }
     uint8_t *out = varint_put(start + 1, mask);
-    for (; mask; mask &= mask - 1) {
-        size_t i = (size_t)__builtin_ctzll(mask);
-        uint64_t value = costs[events[i]];
-        sums[i] += value;
-        out = varint_put(out, value);
+    if (any < 0x80) {
+#pragma GCC unroll 16
+        for (size_t i = 0; i < event_count; i++) {
+            uint64_t value = costs[events[i]];
+            *out = (uint8_t)value;
+            out += value != 0;
+        }
+    } else {
+        for (; mask; mask &= mask - 1)
+            out = varint_put(out, costs[events[__builtin_ctzll(mask)]]);
     }
     *start = (uint8_t)(out - start);
     return out;
 }
 
 /* Returns the number that it took, which ends before any that is out of order. */
-static size_t append(struct counts *counts, struct stream *stream, uint64_t bias,
-                     const struct tally_instruction *instructions, size_t count) {
+static inline __attribute__((always_inline)) size_t
+append_events(struct stream *stream, uint64_t bias, const struct tally_instruction *instructions,
+              size_t count, const enum event *events, size_t event_count, uint64_t *totals) {
     ARRAY_RESERVE(&stream->bytes, count * LONGEST_ENTRY);
     uint8_t *out = stream->bytes.items + stream->bytes.count;
-    const enum event *events = counts->events;
-    size_t event_count = counts->event_count, taken = 0;
-    uint64_t last = stream->last_address;
+    uint64_t last = stream->last_address, sums[PROFILE_EVENT_COUNT] = {0};
+    size_t taken = 0;
     do {
         uint64_t address = instructions[taken].address - bias;
         out = varint_put(out, address - last);
-        out = pack_costs(out, events, event_count, instructions[taken].costs, counts->totals);
+        out = pack_costs(out, instructions[taken].costs, events, event_count, sums);
         last = address;
     } while (++taken < count && instructions[taken].address - bias > last);
+    for (size_t i = 0; i < event_count; i++)
+        totals[i] += sums[i];
     stream->last_address = last;
     stream->instruction_count += taken;
     end_entry(stream, out);
     return taken;
+}
+
+static inline bool keeps(const struct counts *counts, const enum event *events, size_t count) {
+    return counts->event_count == count && !memcmp(counts->events, events, count * sizeof *events);
+}
+
+/* The two usual lists of events get code of their own, without loops. */
+static size_t append(struct counts *counts, struct stream *stream, uint64_t bias,
+                     const struct tally_instruction *instructions, size_t count) {
+    static const enum event EXACT[] = {EVENT_IR, EVENT_DR, EVENT_DW, EVENT_BC, EVENT_BI};
+    static const enum event ALL[] = {PROFILE_EVENTS(LISTED)};
+    if (keeps(counts, EXACT, LENGTH_OF(EXACT)))
+        return append_events(stream, bias, instructions, count, EXACT, LENGTH_OF(EXACT),
+                             counts->totals);
+    if (keeps(counts, ALL, LENGTH_OF(ALL)))
+        return append_events(stream, bias, instructions, count, ALL, LENGTH_OF(ALL),
+                             counts->totals);
+    return append_events(stream, bias, instructions, count, counts->events, counts->event_count,
+                         counts->totals);
 }
 
 void counts_add_instructions(struct counts *counts, struct code_place first,

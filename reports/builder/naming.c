@@ -47,6 +47,7 @@ struct naming {
     struct counts *counts;
     struct objects *objects;
     ARRAY(struct named_object) named; /* by object number */
+    struct map functions;             /* by a symbol's name, as a pointer, and its entry */
     ARRAY(struct stretch) stretches;
     ARRAY(struct target) targets;
     ARRAY(struct sorted_call) calls;
@@ -130,10 +131,15 @@ static uint32_t function_at(struct naming *naming, struct code_place place, uint
     *end = symbol.end;
     if (symbol.is_label)
         symbol = called_label(object, symbol);
+    uint32_t function = map_get(&naming->functions, (uintptr_t)symbol.name, symbol.entry);
+    if (function != MAP_ABSENT)
+        return function;
     uint32_t name = profile_string(naming->profile, symbol.name);
     uint32_t file = file_string(naming, object, symbols_entry_file(object->symbols, symbol.entry));
-    return profile_add_function(naming->profile,
-                                (struct profile_function){name, file, object->path});
+    function =
+        profile_add_function(naming->profile, (struct profile_function){name, file, object->path});
+    map_set(&naming->functions, (uintptr_t)symbol.name, symbol.entry, function);
+    return function;
 }
 
 /* Also tells where the answer stops being the same. */
@@ -302,6 +308,7 @@ void name_counts(struct profile *profile, struct profile_part *part, struct coun
         ARRAY_FREE(&object->files);
         ARRAY_FREE(&object->call_targets);
     }
+    map_free(&naming.functions);
     ARRAY_FREE(&naming.named);
     ARRAY_FREE(&naming.stretches);
     ARRAY_FREE(&naming.targets);
