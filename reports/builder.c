@@ -5,7 +5,7 @@
 #include "reports/builder/naming.h"
 #include "reports/builder/python.h"
 #include "reports/heap.h"
-#include "reports/tally_mark.h"
+#include "reports/tally/mark.h"
 
 #include <string.h>
 

@@ -3,10 +3,10 @@
 #include "reports/tally.h"
 
 #include "reports/array.h"
-#include "reports/bank_sums.h"
 #include "reports/helper.h"
 #include "reports/sort.h"
-#include "reports/tally_mark.h"
+#include "reports/tally/bank_sums.h"
+#include "reports/tally/mark.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,7 @@
 enum {
     LONGEST_BLOCK = 512, /* in bytes; no sound one is as long */
     BATCH = 64,          /* instructions that are passed on together, and fit the host's L1 cache */
-    MANY_BLOCKS = 20000, /* worth a thread to sort */
+    MANY_BLOCKS = 20000, /* worth a second thread */
 };
 
 struct sweep {
@@ -237,13 +237,9 @@ static void sort_blocks(void *context) {
     ARRAY_SORT_BY_KEY(&order->blocks);
 }
 
-static void visit_instructions(const struct block_order *order,
-                               const struct tally_visitor *visitor) {
+static void visit_blocks(struct sweep *sweep, const struct block_order *order) {
     const struct bank_sums *sums = order->sums;
     const struct sorted_block *blocks = order->blocks.items;
-    struct sweep *sweep = memory_allocate(1, sizeof *sweep);
-    sweep->sums = sums;
-    sweep->visitor = visitor;
     for (size_t i = 0; i < order->blocks.count; i++) {
         prefetch_blocks(sums, blocks + i, order->blocks.count - i);
         if (!has_costs(sums, blocks[i].id))
@@ -254,9 +250,6 @@ static void visit_instructions(const struct block_order *order,
             add_block(sweep, blocks[i].id, MODEL_SIM);
     }
     pass_on(sweep, sweep->count);
-    if (sums->arcs && sums->record->header.python_function_count)
-        visit_owners(sweep);
-    free(sweep);
 }
 
 static void visit_calls(const struct bank_sums *sums, const struct tally_visitor *visitor) {
@@ -291,33 +284,68 @@ static void give_totals(const struct bank_sums *sums, uint64_t *totals) {
     }
 }
 
-int tally_visit(const struct record_file *file, int bank, const struct tally_visitor *visitor) {
-    struct bank_sums sums;
-    bank_sums_start(&sums, file);
-    /* Nearly all blocks have costs in a whole run, so they can be sorted before those are known. */
-    bool sorts_early = visitor->instructions && bank == TALLY_ALL_BANKS && !visitor->since &&
-                       sums.header.block_count > MANY_BLOCKS;
-    struct block_order order = {.sums = &sums, .awaits_sums = !sorts_early};
-    struct helper sorter = {0};
-    if (sorts_early)
-        helper_start(&sorter, sort_blocks, &order);
-    int error =
-        bank_sums_read(&sums, file, bank,
-                       visitor->call || visitor->since ||
-                           (visitor->instructions && file->record->header.python_function_count));
-    helper_wait(&sorter);
-    if (!error && visitor->since)
-        tally_mark_advance(visitor->since, &sums);
-    if (!error && visitor->instructions) {
-        if (!sorts_early)
-            sort_blocks(&order);
-        visit_instructions(&order, visitor);
+struct arc_reading {
+    struct bank_sums *sums;
+    int error;
+};
+
+static void read_arcs(void *context) {
+    struct arc_reading *reading = context;
+    reading->error = bank_sums_read_arcs(reading->sums);
+}
+
+/* Another thread sorts the blocks while this one reads the counters, and reads the arcs while this
+ * one sweeps. Nearly all blocks of a whole run have costs, so little is sorted in vain. */
+static int sweep_on_two_threads(struct sweep *sweep, struct bank_sums *sums, bool needs_arcs) {
+    struct block_order order = {.sums = sums};
+    struct arc_reading arcs = {.sums = sums};
+    struct helper helper;
+    helper_start(&helper, sort_blocks, &order);
+    int error = bank_sums_read(sums);
+    helper_wait(&helper);
+    if (!error) {
+        if (needs_arcs)
+            helper_start(&helper, read_arcs, &arcs);
+        visit_blocks(sweep, &order);
+        helper_wait(&helper);
     }
     ARRAY_FREE(&order.blocks);
+    return error ? error : arcs.error;
+}
+
+static int sweep_alone(struct sweep *sweep, struct bank_sums *sums, bool needs_arcs) {
+    int error = bank_sums_read(sums);
+    if (error || (needs_arcs && (error = bank_sums_read_arcs(sums))))
+        return error;
+    if (sweep->visitor->since)
+        tally_mark_advance(sweep->visitor->since, sums);
+    if (sweep->visitor->instructions) {
+        struct block_order order = {.sums = sums, .awaits_sums = true};
+        sort_blocks(&order);
+        visit_blocks(sweep, &order);
+        ARRAY_FREE(&order.blocks);
+    }
+    return 0;
+}
+
+int tally_visit(const struct record_file *file, int bank, const struct tally_visitor *visitor) {
+    struct bank_sums sums;
+    bank_sums_start(&sums, file, bank);
+    struct sweep *sweep = memory_allocate(1, sizeof *sweep);
+    sweep->sums = &sums;
+    sweep->visitor = visitor;
+    bool has_owners = visitor->instructions && file->record->header.python_function_count;
+    bool needs_arcs = visitor->call || visitor->since || has_owners;
+    bool is_large = visitor->instructions && bank == TALLY_ALL_BANKS && !visitor->since &&
+                    sums.header.block_count > MANY_BLOCKS;
+    int error = (is_large ? sweep_on_two_threads : sweep_alone)(sweep, &sums, needs_arcs);
+    if (!error && has_owners)
+        visit_owners(sweep);
     if (!error && visitor->call)
         visit_calls(&sums, visitor);
     if (visitor->totals)
         give_totals(&sums, visitor->totals);
+    free(sweep);
     bank_sums_free(&sums);
     return error;
 }

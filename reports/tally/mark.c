@@ -1,5 +1,5 @@
 /* Everything in a bank adds up, so the costs of a stretch of time are a difference of sums. */
-#include "reports/tally_mark.h"
+#include "reports/tally/mark.h"
 
 #include "reports/memory.h"
 
@@ -24,7 +24,8 @@ static void subtract(struct tally_level *level, uint64_t *values, size_t count, 
 void tally_mark_advance(struct tally_mark *mark, struct bank_sums *sums) {
     const struct record_header *header = &sums->header;
     subtract(&mark->counts, sums->counts, header->block_count, false);
-    subtract(&mark->ticks, (uint64_t *)sums->ticks, header->block_count, false);
+    if (sums->ticks)
+        subtract(&mark->ticks, (uint64_t *)sums->ticks, header->block_count, false);
     subtract(&mark->cells, sums->cells, header->cell_count, false);
     subtract(&mark->arcs, (uint64_t *)sums->arcs,
              header->arc_count * (sizeof *sums->arcs / sizeof(uint64_t)), true);

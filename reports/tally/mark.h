@@ -1,7 +1,7 @@
 /* Remembers how far a record had got, so that a later tally can give only what has been added. */
 #pragma once
 
-#include "reports/bank_sums.h"
+#include "reports/tally/bank_sums.h"
 
 #include <stddef.h>
 
