@@ -2,9 +2,9 @@
 #include "tools/cli/attachment.h"
 
 #include "tools/cli/message.h"
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/client.h"
 #include "tools/cli/pmu/usage.h"
+#include "tools/host/monotonic.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,4 +1,5 @@
 /* simprof calibrate: measures this host and saves the result as a CPU file. */
+#include "reports/memory.h"
 #include "reports/output_file.h"
 #include "tools/cli/cpu_choice.h"
 #include "tools/cli/message.h"
@@ -46,12 +47,11 @@ static void hide_progress(unsigned percent) {
 static int write_cpu(void *cpu, int fd) {
     char *text = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return -errno;
+    FILE *out = memory_open_stream(&text, &size);
     fputs("# Written by simprof calibrate.\n", out);
     cpu_file_write(out, cpu);
-    int error = fclose(out) == 0 ? output_write(fd, text, size) : -errno;
+    memory_close_stream(out);
+    int error = output_write(fd, text, size);
     free(text);
     return error;
 }

@@ -180,8 +180,9 @@ static bool parse_group(struct parser *parser) {
     return true;
 }
 
-char *event_list_parse(struct event_list *list, const char *text,
-                       const struct guest_options *guest) {
+/* Returns NULL, or an allocated message. */
+static char *parse_list(struct event_list *list, const char *text,
+                        const struct guest_options *guest) {
     struct parser parser = {text, text, guest, list, NULL};
     do {
         skip_spaces(&parser);
@@ -189,6 +190,12 @@ char *event_list_parse(struct event_list *list, const char *text,
             return parser.error;
     } while (accept(&parser, ','));
     return *parser.at ? memory_format("unexpected '%s' in the events '%s'", parser.at, text) : NULL;
+}
+
+void event_list_add(struct event_list *list, const char *text, const struct guest_options *guest) {
+    char *error = parse_list(list, text, guest);
+    if (error)
+        message_fatal("%s", error);
 }
 
 void event_list_choose_model(const struct event_list *list, enum model least,

@@ -21,9 +21,8 @@ struct event_list {
     size_t count, capacity;
 };
 
-/* Appends the events. Returns NULL, or an allocated message. The options tell whose raw codes. */
-char *event_list_parse(struct event_list *list, const char *text,
-                       const struct guest_options *guest);
+/* Appends the events, or ends simprof with a message. The options tell whose raw codes. */
+void event_list_add(struct event_list *list, const char *text, const struct guest_options *guest);
 
 /* Sets the cheapest model that is at least `least` and serves the events, unless the user has named
  * one. If that is too cheap, it ends simprof with a message. */

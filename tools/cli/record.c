@@ -4,10 +4,10 @@
 #include "tools/cli/attachment.h"
 #include "tools/cli/cpu_choice.h"
 #include "tools/cli/message.h"
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/pmu.h"
 #include "tools/cli/recording.h"
 #include "tools/cli/verb.h"
+#include "tools/host/monotonic.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,8 +48,6 @@ static const char HELP[] =
     "  simprof record -e L1-dcache-loads -c 100000 --duration 10 ./server\n"
     "  simprof record -e mem-loads,mem-stores --ldlat 30 ./solver && perf mem report\n"
     "  simprof record -g -p 1234 sleep 5\n";
-
-#define MILLISECOND UINT64_C(1000000)
 
 enum { DEFAULT_FREQUENCY = 4000, HIGHEST_FREQUENCY = 100000000 };
 
@@ -103,12 +101,6 @@ static bool sampling_option(struct options *options, struct recording_options *s
     return true;
 }
 
-static void add_events(struct record_job *job, const char *text) {
-    char *error = event_list_parse(&job->events, text, &job->guest);
-    if (error)
-        message_fatal("%s", error);
-}
-
 static void read_options(struct record_job *job, int argc, char **argv) {
     ARRAY(const char *) event_texts = {0};
     struct options options = options_start("record", argc, argv);
@@ -133,11 +125,13 @@ static void read_options(struct record_job *job, int argc, char **argv) {
 
     guest_options_finish(&job->guest);
     ARRAY_EACH (const char *, text, &event_texts)
-        add_events(job, *text);
+        event_list_add(&job->events, *text, &job->guest);
     if (!event_texts.count)
-        add_events(job, job->options.least_latency                 ? "mem-loads"
-                        : job->guest.settings.model == MODEL_COUNT ? "instructions"
-                                                                   : "cycles");
+        event_list_add(&job->events,
+                       job->options.least_latency                 ? "mem-loads"
+                       : job->guest.settings.model == MODEL_COUNT ? "instructions"
+                                                                  : "cycles",
+                       &job->guest);
     ARRAY_FREE(&event_texts);
 }
 

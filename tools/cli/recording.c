@@ -1,8 +1,8 @@
 /* Joins the virtual PMU, which makes the records, to the writer, which streams them. */
 #include "tools/cli/recording.h"
 
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/pmu.h"
+#include "tools/host/monotonic.h"
 
 #include <string.h>
 

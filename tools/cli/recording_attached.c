@@ -1,9 +1,9 @@
 /* Samples processes of another run, through rings that its virtual PMU fills. */
 #include "tools/cli/message.h"
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/client.h"
 #include "tools/cli/pmu/ring.h"
 #include "tools/cli/recording.h"
+#include "tools/host/monotonic.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -32,8 +32,8 @@ int run_pictures_start(struct run_pictures *run, const struct guest_options *gue
         return run->rate ? message_error("--stack-rate needs --html or --folded") : 0;
     if (pictures_check(&run->pictures) != 0)
         return STATUS_FAILED;
-    free(event_list_parse(&run->events,
-                          guest->settings.model == MODEL_COUNT ? "instructions" : "cycles", guest));
+    event_list_add(&run->events, guest->settings.model == MODEL_COUNT ? "instructions" : "cycles",
+                   guest);
     struct recording_options options = {.frequency = run->rate ? run->rate : USUAL_RATE,
                                         .stacks = true};
     recording_init(&run->recording, &run->events, &options, command_line);

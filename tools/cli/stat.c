@@ -149,9 +149,7 @@ static void read_options(struct stat_job *job, struct request *request, int argc
 }
 
 static void add_events(struct stat_job *job, const char *text) {
-    char *error = event_list_parse(&job->events, text, &job->guest);
-    if (error)
-        message_fatal("%s", error);
+    event_list_add(&job->events, text, &job->guest);
     if (job->events.count >= STAT_MAX_EVENTS)
         message_fatal("at most %d events can be counted at once", STAT_MAX_EVENTS - 1);
 }

@@ -2,9 +2,9 @@
 #include "tools/host/measure.h"
 
 #include "isa/host_clock.h"
+#include "tools/host/monotonic.h"
 
 #include <math.h>
-#include <time.h>
 
 enum {
     /* Of the four counters that every x86 and Arm core has, the NMI watchdog may hold one. */
@@ -97,20 +97,14 @@ static double seconds(struct timeval time) {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 int measure_time(const struct native_command *command, size_t runs, struct timing *timing) {
     for (size_t i = 0; i < runs; i++) {
         struct native_run run;
-        double start = seconds_now();
+        double start = monotonic_seconds();
         int error = native_run_plainly(&run, command);
         if (error)
             return error;
-        timing->elapsed_seconds += seconds_now() - start;
+        timing->elapsed_seconds += monotonic_seconds() - start;
         timing->user_seconds += seconds(run.usage.ru_utime);
         timing->kernel_seconds += seconds(run.usage.ru_stime);
         timing->minor_faults += (double)run.usage.ru_minflt;

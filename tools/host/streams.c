@@ -6,6 +6,7 @@
 #include "tools/host/streams.h"
 
 #include "reports/array.h"
+#include "reports/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,30 +26,24 @@ static void close_once(int *fd) {
     *fd = -1;
 }
 
-static bool write_all(int fd, const char *bytes, ssize_t size) {
-    for (ssize_t written = 0; size > 0; bytes += written, size -= written)
-        if ((written = write(fd, bytes, (size_t)size)) < 0)
-            return false;
-    return true;
-}
-
 /* The feed has room for PIPE_BUF bytes, so this never blocks. */
 static void copy_input(struct streams *streams) {
     char bytes[PIPE_BUF];
     ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
     if (size < 0 && errno == EAGAIN)
         return;
-    if (!write_all(streams->input, bytes, size))
-        streams->error = -errno;
-    if (size <= 0 || !write_all(streams->feed[WRITE_END], bytes, size))
+    int error = size > 0 ? output_write(streams->input, bytes, (size_t)size) : 0;
+    if (error)
+        streams->error = error;
+    if (size <= 0 || output_write(streams->feed[WRITE_END], bytes, (size_t)size) != 0)
         close_once(&streams->feed[WRITE_END]);
 }
 
 static ssize_t copy_output(const struct streams *streams) {
     char bytes[OUTPUT_CHUNK];
     ssize_t size = read(streams->output[READ_END], bytes, sizeof bytes);
-    if (streams->is_live)
-        write_all(STDERR_FILENO, bytes, size);
+    if (streams->is_live && size > 0)
+        output_write(STDERR_FILENO, bytes, (size_t)size);
     return size;
 }
 
@@ -140,7 +135,7 @@ int streams_begin(struct streams *streams, int fds[3]) {
 }
 
 int streams_end(struct streams *streams) {
-    write_all(streams->stop[WRITE_END], "", 1);
+    output_write(streams->stop[WRITE_END], "", 1);
     pthread_join(streams->pump, NULL);
     close_pipes(streams);
     streams->is_live = false;

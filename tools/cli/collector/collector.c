@@ -9,8 +9,8 @@
 #include "tools/cli/collector/rendezvous.h"
 #include "tools/cli/collector/room.h"
 #include "tools/cli/message.h"
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/pmu.h"
+#include "tools/host/monotonic.h"
 
 #include <errno.h>
 #include <poll.h>

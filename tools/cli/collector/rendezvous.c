@@ -96,11 +96,8 @@ static bool serve(struct rendezvous *rendezvous, int connection) {
     ssize_t size = recv(connection, request.bytes, sizeof request.bytes, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
         return false;
-    struct ucred peer;
-    socklen_t peer_size = sizeof peer;
-    if (size >= (ssize_t)sizeof request.header &&
-        getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0 &&
-        wait_for_room(rendezvous)) {
+    if (size >= (ssize_t)sizeof request.header && wait_for_room(rendezvous)) {
+        struct ucred peer = local_socket_peer(connection);
         request.size = (size_t)size;
         request.pid = peer.pid;
         request.has_token = same_token(request.header.token, rendezvous->supply->settings.token);

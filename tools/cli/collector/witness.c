@@ -3,6 +3,7 @@
 #include "tools/cli/collector/witness.h"
 
 #include "tools/cli/collector/descriptors.h"
+#include "tools/cli/pmu/usage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,19 +23,6 @@ struct question {
     int number; /* a signal, or one of the two orders */
     pid_t sender;
 };
-
-static bool is_stopped(pid_t pid) {
-    char path[64], text[512];
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-    int fd = open(path, O_RDONLY);
-    if (fd < 0)
-        return false;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[size < 0 ? 0 : size] = '\0';
-    const char *name_end = strrchr(text, ')');
-    return name_end && (strncmp(name_end, ") T", 3) == 0 || strncmp(name_end, ") t", 3) == 0);
-}
 
 static bool take_pending(struct question question) {
     sigset_t set;
@@ -63,7 +51,7 @@ static _Noreturn void be_witness(int socket, pid_t guest, pid_t collector, int l
     take_own_name();
     for (bool watching = false;;) {
         if (watching && poll(&(struct pollfd){socket, POLLIN, 0}, 1, WATCH_INTERVAL_MS) == 0) {
-            if (!is_stopped(guest) || poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) > 0)
+            if (!usage_is_stopped(guest) || poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) > 0)
                 kill(collector, SIGCONT);
             continue;
         }
@@ -107,7 +95,7 @@ bool witness_saw(struct witness *witness, int number, pid_t sender) {
         if (poll(&(struct pollfd){witness->socket, POLLIN, 0}, 1, PATIENCE_MS) > 0)
             return recv(witness->socket, &answer, sizeof answer, 0) == sizeof answer && answer;
         /* The group was stopped, and only simprof was continued. */
-        if (is_stopped(witness->pid))
+        if (usage_is_stopped(witness->pid))
             kill(witness->pid, SIGCONT);
     }
     witness_dismiss(witness);

@@ -4,9 +4,9 @@
  * ahead of the first sample that needs it. So a client that comes late misses nothing. */
 #include "tools/cli/pmu/internal.h"
 
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/data_mapping.h"
 #include "tools/cli/pmu/python_names.h"
+#include "tools/host/monotonic.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -2,7 +2,7 @@
  * from counters that started earlier, such as a bank that another thread has used. */
 #include "tools/cli/pmu/tasks.h"
 
-#include "tools/cli/monotonic.h"
+#include "tools/host/monotonic.h"
 
 #include <sched.h>
 #include <string.h>

@@ -85,10 +85,21 @@ long usage_status(pid_t tid, const char *field) {
     return read_text(tid, "status", text) ? number_after(text, field) : -1;
 }
 
-bool usage_is_alive(pid_t tid) {
+/* The letter that ps shows, or 0 if the thread is gone. */
+static char read_state(pid_t tid) {
     char text[TEXT_SIZE];
     const char *fields = read_text(tid, "stat", text) ? strrchr(text, ')') : NULL;
-    return fields && strncmp(fields, ") Z", 3) != 0 && strncmp(fields, ") X", 3) != 0;
+    return fields && fields[1] ? fields[2] : '\0';
+}
+
+bool usage_is_alive(pid_t tid) {
+    char state = read_state(tid);
+    return state && state != 'Z' && state != 'X';
+}
+
+bool usage_is_stopped(pid_t tid) {
+    char state = read_state(tid);
+    return state == 'T' || state == 't';
 }
 
 uint64_t usage_missing(void) {

@@ -19,6 +19,8 @@ long usage_status(pid_t tid, const char *field);
 
 /* False for a zombie, too. */
 bool usage_is_alive(pid_t tid);
+/* By a signal or a debugger. */
+bool usage_is_stopped(pid_t tid);
 
 /* The real quantities that this kernel does not report. */
 uint64_t usage_missing(void);

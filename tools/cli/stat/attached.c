@@ -4,9 +4,9 @@
 #include "tools/cli/stat/stat.h"
 
 #include "tools/cli/message.h"
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/client.h"
 #include "tools/host/counter.h"
+#include "tools/host/monotonic.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -252,9 +252,9 @@ int stat_attach(struct stat_job *job, struct stat_reading *reading) {
     }
     take_reading(&attached, reading); /* for the names, in case the threads end */
 
-    const uint64_t millisecond = 1000000, start = monotonic_ns();
-    uint64_t end = job->timeout_ms ? start + job->timeout_ms * millisecond : UINT64_MAX;
-    uint64_t interval = job->interval_ms * millisecond;
+    const uint64_t start = monotonic_ns();
+    uint64_t end = job->timeout_ms ? start + job->timeout_ms * MILLISECOND : UINT64_MAX;
+    uint64_t interval = job->interval_ms * MILLISECOND;
     attachment_start(&job->attachment, job->command);
     for (bool goes_on = true; goes_on;) {
         uint64_t next =

@@ -3,8 +3,8 @@
 #include "tools/cli/stat/stat.h"
 
 #include "tools/cli/message.h"
-#include "tools/cli/monotonic.h"
 #include "tools/cli/pmu/pmu.h"
+#include "tools/host/monotonic.h"
 
 #include <signal.h>
 #include <string.h>

@@ -20,11 +20,9 @@ struct table {
 };
 
 void log_line(struct log log, const char *format, ...) {
-    char *text;
     va_list values;
     va_start(values, format);
-    if (vasprintf(&text, format, values) < 0)
-        memory_exhausted();
+    char *text = memory_format_list(format, values);
     va_end(values);
     fprintf(log.out, "==%d== ", log.pid);
     text_write_terminal(log.out, text);

@@ -58,7 +58,7 @@ static bool starts_file(struct session *session, const char *path) {
     return true;
 }
 
-static char *expand(const char *pattern, pid_t pid) {
+char *session_file_name(const char *pattern, pid_t pid) {
     char *problem, *path = output_expand(pattern, pid, &problem);
     if (!path)
         valgrind_refuse("bad file name '%s': %s", pattern, problem);
@@ -68,7 +68,7 @@ static char *expand(const char *pattern, pid_t pid) {
 struct log session_open_log(struct session *session, pid_t pid) {
     if (session->log)
         return (struct log){session->log, pid};
-    char *path = expand(session->flags.log_file, pid);
+    char *path = session_file_name(session->flags.log_file, pid);
     if (starts_file(session, path) && truncate(path, 0) != 0)
         errno = 0; /* it is new, or no regular file */
     FILE *out = fopen(path, "ae");
@@ -170,7 +170,8 @@ static int write_nothing(void *context, int fd) {
 
 static char *part_path(const struct session *session, const struct profile_part *part,
                        bool is_last) {
-    char *base = expand(session->flags.out_file, part->pid), number[16] = "", thread[16] = "";
+    char *base = session_file_name(session->flags.out_file, part->pid), number[16] = "",
+         thread[16] = "";
     if (session->flags.combines_dumps || session->stream >= 0)
         return base;
     if (!is_last)

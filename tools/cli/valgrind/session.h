@@ -27,6 +27,9 @@ struct session {
 };
 
 /* Creates the builder, with the events and notes that the flags call for. */
+/* Expands %p and %q{VAR}, or ends simprof as Valgrind would. The name is allocated. */
+char *session_file_name(const char *pattern, pid_t pid);
+
 void session_prepare_profile(struct session *session);
 
 /* Returns the name of the first file, allocated, or NULL. A NULL trigger means that it has ended.

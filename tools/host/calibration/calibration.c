@@ -3,6 +3,7 @@
 
 #include "reports/memory.h"
 #include "tools/host/calibration/readings.h"
+#include "tools/host/monotonic.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -44,13 +45,13 @@ bool calibrate(struct cpu_model *cpu, void (*progress)(unsigned percent)) {
 
     union pass *passes = memory_allocate(MOST_PASSES, sizeof *passes);
     unsigned count = 0;
-    double start = stopwatch_seconds(), share_done = 0;
+    double start = monotonic_seconds(), share_done = 0;
     while (share_done < 1) {
         progress((unsigned)(100 * share_done));
         readings_take_core(&passes[count].readings.core);
         readings_take_memory(&passes[count].readings.memory, cpu, arena);
         share_done =
-            fmax((double)++count / MOST_PASSES, (stopwatch_seconds() - start) / MOST_SECONDS);
+            fmax((double)++count / MOST_PASSES, (monotonic_seconds() - start) / MOST_SECONDS);
     }
     progress(100);
 

@@ -47,8 +47,6 @@ void readings_apply_memory(const struct memory_readings *readings,
                            const struct memory_readings *middling, struct cpu_model *cpu,
                            struct arena arena);
 
-double stopwatch_seconds(void);
-
 /* Cycles for each step of one run of the probe, by the clock rate just before and after it. */
 double stopwatch_once(struct probe probe, uint64_t rounds, struct probe_data *data);
 

@@ -2,30 +2,24 @@
 #include "tools/host/calibration/readings.h"
 
 #include "isa/host_clock.h"
+#include "tools/host/monotonic.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { CLOCK_ROUNDS = 200, SEVERAL = 12 };
 
-double stopwatch_seconds(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 double stopwatch_once(struct probe probe, uint64_t rounds, struct probe_data *data) {
-    double start = stopwatch_seconds();
+    double start = monotonic_seconds();
     host_clock_spin(CLOCK_ROUNDS);
-    double before = stopwatch_seconds();
+    double before = monotonic_seconds();
     probe.run(rounds, data);
-    double after = stopwatch_seconds();
+    double after = monotonic_seconds();
     host_clock_spin(CLOCK_ROUNDS);
     /* If both spins were interrupted, the probe would seem impossibly fast. A real clock slows
      * little by little, so a spin is held to a hair above the last. */
     static double spin = INFINITY;
-    spin = fmin(fmin(before - start, stopwatch_seconds() - after), 1.002 * spin);
+    spin = fmin(fmin(before - start, monotonic_seconds() - after), 1.002 * spin);
     double cycles = (after - before) / spin * HOST_CLOCK_CYCLES_PER_ROUND * CLOCK_ROUNDS;
     return cycles / (double)(rounds * probe.steps);
 }
