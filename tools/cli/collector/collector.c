@@ -1,12 +1,8 @@
 /* The collector's loop. It sleeps until a signal, a new record, an observer's descriptor or a timer
  * wakes it. Nothing announces the end of a record, so it sweeps them: at once when there is news
  * of a fork or exec, and ever more rarely while there is none. */
-#include "tools/cli/collector.h"
+#include "tools/cli/collector/internal.h"
 
-#include "reports/array.h"
-#include "tools/cli/collector/descriptors.h"
-#include "tools/cli/collector/guest.h"
-#include "tools/cli/collector/rendezvous.h"
 #include "tools/cli/collector/room.h"
 #include "tools/cli/message.h"
 #include "tools/cli/pmu/pmu.h"
@@ -21,55 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MILLISECOND UINT64_C(1000000)
-#define SHORTEST_SWEEP_PAUSE (2 * MILLISECOND)
-#define LONGEST_SWEEP_PAUSE (256 * MILLISECOND)
 #define SWEEP_PAUSE_PER_RECORD (MILLISECOND / 50) /* keeps sweeping a small share of the time */
 #define TIME_AWAKE (250 * MILLISECOND) /* before following a guest that is still stopped */
-#define GRACE (20 * MILLISECOND)       /* for processes that are ending together with the first */
-
-struct tracked_record {
-    struct record_file file;
-    uint32_t printed_notices; /* a bit for each */
-};
-_Static_assert(RECORD_MAX_NOTICES <= 32, "each notice has a bit");
-
-struct attached_observer {
-    struct collector_observer calls;
-    uint64_t next_tick;
-};
-
-struct watch {
-    int fd;
-    void (*ready)(void *context, int fd);
-    void *context;
-};
-
-struct collector {
-    enum collector_role role;
-    bool quiet, is_prepared;
-    bool runtime_has_started;
-    int status; /* not 0 if the command could not be started */
-    struct command command;
-    struct supply supply;
-    struct guest guest;
-    struct rendezvous *rendezvous;
-    struct pmu *pmu;
-
-    ARRAY(struct attached_observer) observers;
-    ARRAY(struct watch) watches;
-    ARRAY(struct pollfd) polled;
-    ARRAY(struct tracked_record *) records;
-    ARRAY(char *) notices;
-    uint64_t last_sweep, sweep_pause;
-};
-
-#define NOTIFY(collector, function, ...)                                            \
-    for (size_t each = 0; each < (collector)->observers.count; each++) {            \
-        struct collector_observer calls = (collector)->observers.items[each].calls; \
-        if (calls.function)                                                         \
-            calls.function(calls.context, ##__VA_ARGS__);                           \
-    }
 
 struct collector *collector_create(const struct guest_options *guest, enum collector_role role) {
     struct collector *collector = memory_allocate(1, sizeof *collector);
@@ -138,74 +87,6 @@ void collector_notice(struct collector *collector, const char *format, ...) {
     message("%s", text);
 }
 
-static void print_notices(struct collector *collector, struct tracked_record *tracked) {
-    const struct record *record = tracked->file.record;
-    uint32_t count = __atomic_load_n(&record->header.notice_count, __ATOMIC_ACQUIRE);
-    for (uint32_t i = 0; i < count && i < RECORD_MAX_NOTICES; i++) {
-        const struct record_notice *notice = &record->notices[i];
-        if (tracked->printed_notices >> i & 1 ||
-            !__atomic_load_n(&notice->published, __ATOMIC_ACQUIRE))
-            continue;
-        tracked->printed_notices |= UINT32_C(1) << i;
-        if (collector->quiet && !memcmp(notice->text, FAILURE_NOTICE, strlen(FAILURE_NOTICE)))
-            message("%.*s", (int)sizeof notice->text, notice->text);
-        collector_notice(collector, "%.*s", (int)sizeof notice->text, notice->text);
-    }
-}
-
-static void prepare_record(void *context, const struct record_file *file) {
-    struct collector *collector = context;
-    NOTIFY(collector, prepare_record, file);
-}
-
-static void add_record(struct collector *collector, struct record_file file) {
-    struct tracked_record *tracked = memory_allocate(1, sizeof *tracked);
-    tracked->file = file;
-    ARRAY_PUSH(&collector->records, tracked);
-    NOTIFY(collector, record_added, &tracked->file);
-}
-
-static bool has_run(const struct record_file *file) {
-    uint32_t state = file->record->header.state;
-    return (state == RECORD_RUNNING || state == RECORD_FINISHED) &&
-           supply_settings(file)->launch.failure == LAUNCH_OK;
-}
-
-static void report_failed_launch(struct collector *collector, const struct record_file *file) {
-    const struct launch *launch = &supply_settings(file)->launch;
-    if (file->record->header.origin_id == 0) {
-        NOTIFY(collector, yield_terminal);
-        collector->status = command_explain(&collector->command, launch);
-    } else if (launch->failure == LAUNCH_RUNTIME) {
-        collector_notice(collector, "cannot start %.400s: %.400s: %s", launch->path,
-                         launch->culprit, strerror(abs(launch->error)));
-    }
-}
-
-static void end_record(struct collector *collector, size_t index) {
-    struct tracked_record **slot = &collector->records.items[index], *tracked = *slot;
-    memmove(slot, slot + 1, (--collector->records.count - index) * sizeof *slot);
-    print_notices(collector, tracked);
-    collector->runtime_has_started |= tracked->file.record->header.module_count > 0;
-    if (supply_settings(&tracked->file)->launch.failure != LAUNCH_OK)
-        report_failed_launch(collector, &tracked->file);
-    NOTIFY(collector, record_ended, &tracked->file, has_run(&tracked->file));
-    record_file_close(&tracked->file);
-    free(tracked);
-}
-
-static void sweep(struct collector *collector) {
-    for (size_t i = 0; i < collector->records.count;) {
-        if (supply_record_in_use(&collector->records.items[i]->file))
-            print_notices(collector, collector->records.items[i++]);
-        else
-            end_record(collector, i);
-    }
-    collector->last_sweep = monotonic_ns();
-    if (collector->sweep_pause < LONGEST_SWEEP_PAUSE)
-        collector->sweep_pause *= 2;
-}
-
 static void offer_request(struct collector *collector, const struct collector_request *request) {
     ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
         if (observer->calls.request && observer->calls.request(observer->calls.context, request))
@@ -221,7 +102,7 @@ static void take_arrivals(void *context, int fd) {
     size_t count = rendezvous_take(collector->rendezvous, arrivals);
     for (const struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
         if (arrival->file.record)
-            add_record(collector, arrival->file);
+            records_add(collector, arrival->file);
         if (arrival->request)
             offer_request(collector, arrival->request);
         free(arrival->request);
@@ -266,7 +147,7 @@ static void follow_stop(struct collector *collector) {
 static uint64_t run_timers(struct collector *collector) {
     uint64_t pause = collector->sweep_pause + collector->records.count * SWEEP_PAUSE_PER_RECORD;
     if (monotonic_ns() >= collector->last_sweep + pause)
-        sweep(collector);
+        records_sweep(collector);
     uint64_t next = collector->last_sweep + pause;
     ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
         uint64_t period = observer->calls.tick_ms * MILLISECOND, time = monotonic_ns();
@@ -325,93 +206,11 @@ static void serve_run(struct collector *collector, uint64_t start) {
     collector->guest.outcome.elapsed_ns = monotonic_ns() - start;
 }
 
-static void end_all_records(struct collector *collector) {
+static void end_run(struct collector *collector) {
     NOTIFY(collector, yield_terminal);
     rendezvous_stop(collector->rendezvous);
     take_arrivals(collector, -1);
-    uint64_t deadline = monotonic_ns() + GRACE;
-    sweep(collector);
-    while (collector->records.count > 0 && monotonic_ns() < deadline) {
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-        sweep(collector);
-    }
-    size_t survivors = 0;
-    for (; collector->records.count > 0; end_record(collector, 0)) {
-        const struct record_header *header = &collector->records.items[0]->file.record->header;
-        survivors += header->state != RECORD_FINISHED && header->state != RECORD_ABANDONED &&
-                     header->pid != collector->guest.outcome.pid;
-    }
-    if (survivors == 1)
-        collector_notice(collector, "1 process is still running, and goes on unrecorded");
-    else if (survivors > 1)
-        collector_notice(collector, "%zu processes are still running, and go on unrecorded",
-                         survivors);
-}
-
-/* Returns 0 in the process that is to become the guest, the guest's pid in the collector, or -1. */
-static pid_t split(enum collector_role role) {
-    pid_t original = getpid(), child = fork();
-    if (role != COLLECTOR_DETACHED || child < 0)
-        return child;
-    /* The collector is a grandchild, so that the guest has no child that it did not make. */
-    if (child == 0) {
-        setsid();
-        pid_t grandchild = fork();
-        if (grandchild != 0)
-            _exit(grandchild < 0 ? errno : 0);
-        return original;
-    }
-    int status = 0;
-    waitpid(child, &status, 0);
-    sigset_t child_signal;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
-    sigtimedwait(&child_signal, NULL, &(struct timespec){0});
-    errno = WEXITSTATUS(status);
-    return status == 0 ? 0 : -1;
-}
-
-static int explain_no_record(int error) {
-    if (error == EFBIG)
-        return message_error("the hard limit on file size (ulimit -f) leaves no room for the "
-                             "counters; set a soft limit, or set it inside the command");
-    return message_error("cannot make memory for the counters: %s", strerror(error));
-}
-
-static int start_guest(struct collector *collector) {
-    const struct settings *settings = &collector->supply.settings;
-    if (settings->repeatable && family_file_open(&collector->supply.family, settings->real_pids))
-        return STATUS_FAILED;
-    collector->rendezvous = rendezvous_open(&collector->supply, prepare_record, collector);
-    if (!collector->rendezvous)
-        return message_error("cannot open a socket for the run: %s", strerror(errno));
-    struct record_file file;
-    int record_fd = supply_record(&collector->supply, 0, false, &file);
-    if (record_fd < 0)
-        return explain_no_record(-record_fd);
-    prepare_record(collector, &file);
-
-    pid_t pid = split(collector->role);
-    if (pid == 0) {
-        NOTIFY(collector, before_exec);
-        guest_exec(&collector->guest, &collector->command, &collector->supply, &file, record_fd);
-    }
-    int error = errno;
-    close(record_fd);
-    if (pid < 0) {
-        record_file_close(&file);
-        return message_error("cannot start a process: %s", strerror(error));
-    }
-    if (collector->role == COLLECTOR_DETACHED)
-        collector->guest.outcome.pid = pid;
-    else
-        guest_adopt(&collector->guest, pid, rendezvous_listener(collector->rendezvous));
-    if (collector->role != COLLECTOR_PARENT)
-        descriptors_release_inherited();
-    NOTIFY(collector, started, pid);
-    add_record(collector, file);
-    start_serving(collector);
-    return 0;
+    records_end_all(collector);
 }
 
 int collector_run(struct collector *collector, char *const *command,
@@ -429,8 +228,9 @@ int collector_run(struct collector *collector, char *const *command,
     status = start_guest(collector);
     if (status != 0)
         return status;
+    start_serving(collector);
     serve_run(collector, start);
-    end_all_records(collector);
+    end_run(collector);
     witness_reap(&collector->guest.witness);
     *outcome = collector->guest.outcome;
     /* That is how the kernel ends an exec that fails after the old program has gone. */
