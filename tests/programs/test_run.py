@@ -239,3 +239,10 @@ def test_a_survivor_goes_on_unrecorded(profile):
     assert "1 process is still running" in profile("sh", "-c", survivor).result.stderr
     Path("gate").write_text("go\n")
     wait_until(lambda: Path("result").exists() and Path("result").read_text() == "survived\n")
+
+
+@pytest.mark.parametrize("words", ["list", "list --json", "control", "--cpu=list", "stat -qh"])
+def test_a_listing_that_cannot_be_written_is_an_error(simprof, words):
+    with open("/dev/full", "w") as full:
+        result = simprof(*words.split(), stdout=full, check=False)
+    assert result.returncode == 125 and "No space left" in result.stderr

@@ -37,7 +37,7 @@ static int list_processes(void) {
         free(command);
     }
     ARRAY_FREE(&processes.all);
-    return 0;
+    return finish_standard_output();
 }
 
 static struct profiled_process choose_process(const char *operand) {
@@ -94,7 +94,7 @@ static int control_main(int argc, char **argv) {
            control_send(&process, operations.items[done],
                         operations.items[done] == CONTROL_DUMP ? label : NULL))
         done++;
-    int status = done == operations.count ? 0 : STATUS_FAILED;
+    int status = done == operations.count ? finish_standard_output() : STATUS_FAILED;
     ARRAY_FREE(&operations);
     return status;
 }

@@ -46,7 +46,7 @@ bool guest_option(struct options *options, struct guest_options *guest) {
         guest->cpu_choice = options->value;
         if (!strcmp(options->value, "list")) {
             cpu_list(stdout);
-            exit(0);
+            exit(finish_standard_output());
         }
     } else if (option_flag(options, 0, "repeatable")) {
         guest->settings.repeatable = guest->settings.fixed_layout = true;

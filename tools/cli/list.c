@@ -133,13 +133,13 @@ static int list_main(int argc, char **argv) {
                              listing.patterns[0], named_event_nearest(listing.patterns[0]));
     if (listing.json) {
         puts("\n]");
-        return 0;
+        return finish_standard_output();
     }
     struct host_facts facts = host_facts_gather();
     if (facts.hardware_error)
         printf("\nThis host gives no real hardware counters: %s. See simprof validate.\n",
                diagnose_counter(&facts, facts.hardware_error).cause);
-    return 0;
+    return finish_standard_output();
 }
 
 VERB(list, .summary = "list the events and metrics", .help = HELP, .main = list_main);

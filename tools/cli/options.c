@@ -97,7 +97,7 @@ void option_unknown(const struct options *options) {
     const struct verb *verb = verb_find(last.verb);
     if (option_flag(&last, 'h', "help") && verb) {
         fputs(verb->help, stdout);
-        exit(0);
+        exit(finish_standard_output());
     }
     if (last.nearest)
         message_fatal("unknown option %s; did you mean --%s?", last.matched, last.nearest);
