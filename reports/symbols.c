@@ -161,6 +161,11 @@ const char *symbols_name_by_address(struct symbols *symbols, uint64_t address) {
     return keep(symbols, name);
 }
 
+bool symbols_name_is_stub(const char *name) {
+    const char *mark = strrchr(name, '@');
+    return mark && !strcmp(mark, "@plt");
+}
+
 /* Also drops a symbol's version, but not the mark of a stub. */
 static const char *demangle(struct symbols *symbols, const char *name) {
     size_t length = strcspn(name, "@");

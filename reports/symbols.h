@@ -57,6 +57,8 @@ struct symbol symbols_function(struct symbols *symbols, uint64_t address);
 struct symbol symbols_data(struct symbols *symbols, uint64_t address);
 /* That kind of name for any address. */
 const char *symbols_name_by_address(struct symbols *symbols, uint64_t address);
+/* Whether it is the name of a PLT stub, as "puts@plt" is. */
+bool symbols_name_is_stub(const char *name);
 
 struct source_line {
     uint32_t file; /* a small number for symbols_file; 0 if unknown */

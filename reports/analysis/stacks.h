@@ -23,6 +23,7 @@ struct stacks {
     ARRAY(struct stack_node) nodes;
     ARRAY(struct stack_event) events;
     struct map node_index;
+    bool skips_stubs; /* a PLT stub's samples go to its caller */
 };
 
 /* Each finds or adds, and returns an index. */

@@ -15,6 +15,7 @@ struct place {
     uint32_t function;
     struct profile_position position;
     uint32_t stack_name, stack_object; /* strings of the stacks */
+    bool is_stub;
 };
 
 /* The periods of one event in one thread: at a place, or under a call from a place. */
@@ -66,6 +67,7 @@ static struct place name_place(struct reading *reading, struct perf_frame addres
     if (frame.symbol.name)
         place.position = (struct profile_position){frame.address,
                                                    profile_string(profile, frame.file), frame.line};
+    place.is_stub = frame.symbol.name && symbols_name_is_stub(frame.symbol.name);
     while (reading->last_sample.count < profile->functions.count)
         ARRAY_PUSH(&reading->last_sample, 0);
     const struct profile_function *function = &profile->functions.items[place.function];
@@ -129,7 +131,8 @@ static bool add_sample(void *context, const struct perf_sample *sample) {
         *last_sample = reading->sample_count;
         add_sum(reading, (struct sum){part, (uint32_t)event, caller, place->function,
                                       is_outermost ? sample->period : 0});
-        node = stacks_child(stacks, node, place->stack_name, place->stack_object);
+        if (!place->is_stub || !stacks->skips_stubs)
+            node = stacks_child(stacks, node, place->stack_name, place->stack_object);
         caller = index;
     }
     add_sum(reading, (struct sum){part, (uint32_t)event, caller, SELF_COST, sample->period});

@@ -73,6 +73,19 @@ def test_a_run_samples_true_stacks_without_frame_pointers(model, event):
     assert "spin" in data["stacks"]["strings"] and "sink += i * i;" in page
 
 
+def test_a_runs_stacks_charge_stubs_to_their_callers():
+    program = compile_program("""
+        #include <stdlib.h>
+        int main(void) { for (int i = 0; i < 200000; i++) srand48(i); }
+    """, flags=["-O1", "-Wl,-z,now"])
+    ask("run", "-q", "--model=count", "-o", "out", "--folded=stacks", "--stack-rate=1000000",
+        program)
+    weights = dict(line.rsplit(" ", 1) for line in Path("stacks").read_text().splitlines())
+    assert not [stack for stack in weights if "@plt" in stack]
+    in_main, = (int(weight) for stack, weight in weights.items() if stack.endswith(";main"))
+    assert in_main == pytest.approx(rows_by("function", "out")["main"]["self"]["Ir"], rel=0.15)
+
+
 def test_a_recording_of_simprofs():
     program = compile_program()
     # A prime period, which cannot fall on the same instruction in every turn of the loop.

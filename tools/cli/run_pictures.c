@@ -69,7 +69,7 @@ static const char *read_stacks(struct run_pictures *run, struct stacks *stacks) 
 int run_pictures_write(struct run_pictures *run, const struct profile *profile) {
     if (!pictures_are_wanted(&run->pictures))
         return 0;
-    struct stacks stacks = {0};
+    struct stacks stacks = {.skips_stubs = true}; /* as the profile does */
     const char *problem = read_stacks(run, &stacks);
     int status = problem ? message_error("the sampled stacks are lost: %s", problem) : 0;
     if (run->recording.lost)

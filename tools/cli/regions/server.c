@@ -47,7 +47,8 @@ static void match_module(struct region_server *server, const struct record_file 
          address < end && reply->value < REGION_MAX_MATCHES;) {
         struct symbol symbol = symbols_function(symbols, address);
         /* A stub is no call of its own. */
-        bool is_entry = symbol.name && symbol.entry == address && !strstr(symbol.name, "@plt");
+        bool is_entry =
+            symbol.name && symbol.entry == address && !symbols_name_is_stub(symbol.name);
         unsigned triggers = is_entry ? match(server, symbol.name) : 0;
         if (triggers)
             reply->matches[reply->value++] = (struct region_match){address + bias, triggers};

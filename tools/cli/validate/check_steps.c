@@ -4,6 +4,7 @@
  * wrong count from a program that does not repeat itself. */
 #include "tools/cli/validate/validation.h"
 
+#include "reports/symbols.h"
 #include "reports/text.h"
 #include "tools/cli/message.h"
 
@@ -85,7 +86,7 @@ static const char *name_culprits(const struct stepping *stepping) {
     const char *text = NULL;
     for (size_t i = 0, named = 0; i < by_function.all.count && named < MOST_CULPRITS; i++) {
         const char *name = validation_function_name(validation, by_function.all.items[i].place);
-        if (strstr(name, "@plt")) /* the simulator charges these to their callers */
+        if (symbols_name_is_stub(name)) /* the simulator charges these to their callers */
             continue;
         text = findings_text(
             validation->table, "%s%s %s (%s)", text ? text : "the instructions run differ most in",
