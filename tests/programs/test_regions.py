@@ -163,7 +163,7 @@ def test_control_steers_a_loop_that_makes_no_system_calls(simprof, guest, model)
         assert f"PID {pid}: {guest} spin\n" in listing and f"PID {process.pid}:" not in listing
         assert instructions_of(pid) == 0
         simprof("control", "--instr=on", pid)
-        wait_until(lambda: instructions_of(pid) > 100000)
+        wait_until(lambda: instructions_of(pid) > 200000)
         simprof("control", "--instr=off", pid)
         wait_until(lambda: instructions_of(pid) == instructions_of(pid))
         assert "Wrote out.1" in simprof("control", "--dump", "--label=busy", pid).stdout
