@@ -128,6 +128,10 @@ enum isa_ending {
     ISA_END_GATHER,   /* likewise, isa_gather_accesses */
 };
 
+static inline bool isa_is_indirect(enum isa_ending ending) {
+    return ending == ISA_END_INDIRECT_JUMP || ending == ISA_END_INDIRECT_CALL;
+}
+
 enum isa_unit { ISA_UNIT_NONE, ISA_UNIT_INTEGER, ISA_UNIT_SCALAR, ISA_UNIT_VECTOR };
 
 struct isa_access {
@@ -171,9 +175,10 @@ struct isa_block {
     uint32_t count;
     uint32_t stub_count; /* how many of the instructions are a PLT stub's */
     enum isa_ending ending;
-    bool switches_stack; /* it loads the stack pointer, as longjmp does */
-    bool needs_flags;    /* the condition flags matter on entry */
-    uint8_t final_flags; /* those that are live at its end */
+    bool switches_stack;                        /* it loads the stack pointer, as longjmp does */
+    bool needs_flags;                           /* the condition flags matter on entry */
+    uint8_t final_flags;                        /* those that are live at its end */
+    const struct isa_instruction *flags_source; /* gives them again, so that none need be */
     struct isa_instruction instructions[ISA_MAX_BLOCK];
     uint8_t bytes[ISA_MAX_BYTES + 16], stub_bytes[32];
 };
@@ -271,6 +276,7 @@ struct isa_translation {
     uint8_t entry_flags, exit_flags; /* enum isa_flags */
     uint8_t convention;              /* the same in all blocks that are linked together */
     bool is_fixed; /* it is hot, and has no room at its entry for isa_divert_entry's jump */
+    uint8_t flags_again_size; /* of code at the start of its stub that saves the flags belatedly */
 };
 
 /* Copies the routines and constants that generated code shares to the start of the cache. */
@@ -295,6 +301,8 @@ struct isa_edge isa_begin_edge(struct isa_code *code, enum isa_flags flags,
 const uint8_t *isa_emit_exit(struct isa_code *code, uint32_t exit);
 /* Goes on if the indirect target is this one. Returns the jump taken otherwise. */
 uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uint8_t *otherwise);
+/* Comes first on an indirect branch's edge, after any check. */
+void isa_emit_flags_again(struct isa_edge *edge, const struct isa_translation *from);
 /* A hash table of the targets of one branch, within reach of the code. A search starts at an entry
  * that the mask allows, and goes up to one whose target is 0. */
 struct isa_targets {

@@ -72,10 +72,6 @@ static inline bool vm_is_call(const struct vm_transfer *transfer) {
     return transfer->ending == ISA_END_CALL || transfer->ending == ISA_END_INDIRECT_CALL;
 }
 
-static inline bool vm_is_indirect(enum isa_ending ending) {
-    return ending == ISA_END_INDIRECT_JUMP || ending == ISA_END_INDIRECT_CALL;
-}
-
 /* A jump to the start of another function. It is a call if the stack is as on entry. */
 static inline bool vm_may_be_tail_call(const struct vm_transfer *transfer,
                                        const struct vm_block *to) {
@@ -98,7 +94,7 @@ static inline uint64_t vm_instruction_address(const struct vm_block *block, unsi
 static inline void vm_describe_transfer(struct vm_transfer *transfer, const struct vm_block *block,
                                         unsigned exit, uint64_t indirect_target) {
     enum isa_ending ending = block->ending;
-    bool is_computed = vm_is_indirect(ending) || ending == ISA_END_RETURN;
+    bool is_computed = isa_is_indirect(ending) || ending == ISA_END_RETURN;
     uint64_t next = block->address + block->size;
     uint64_t end = block->stub_count ? vm_instruction_address(block, block->count) : next;
     *transfer = (struct vm_transfer){

@@ -111,7 +111,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
         emit_prologue(to, &plan);
 
     /* Only a jump that is never patched again can be dropped. */
-    bool is_indirect = vm_is_indirect(from->ending);
+    bool is_indirect = isa_is_indirect(from->ending);
     bool keeps_jump = is_indirect || (from->ending == ISA_END_BRANCH && from->watches_accesses &&
                                       plan.prediction == ISA_PREDICT_NOTHING);
     bool has_code = !to->code.entry || is_indirect || vm_is_call(transfer) ||
@@ -124,6 +124,8 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     uint8_t *otherwise =
         check ? isa_emit_target_check(&edge, to->address, from->code.exits[0].stub) : NULL;
     const uint8_t *start = cache.code.hot, *code = start;
+    if (is_indirect)
+        isa_emit_flags_again(&edge, &from->code);
     isa_emit_branch(&edge, plan.prediction, transfer->branch, transfer->target,
                     plan.extends_history, plan.branch_site);
     if (plan.meter.stops)
@@ -196,7 +198,7 @@ struct vm_block *link_find(struct vm_thread *thread, uint64_t address, unsigned 
 }
 
 bool link_is_allowed(const struct vm_transfer *transfer, const struct vm_block *to) {
-    return !(to->binds_lazily && vm_is_indirect(transfer->ending)) &&
+    return !(to->binds_lazily && isa_is_indirect(transfer->ending)) &&
            !(to->is_watched && (vm_is_call(transfer) || vm_may_be_tail_call(transfer, to)));
 }
 

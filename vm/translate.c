@@ -77,9 +77,12 @@ static bool overwrites_flags(const struct region *region, uint64_t address) {
 }
 
 /* Nothing is assumed of a successor that cannot be read now and trusted to stay: hand-written code
- * passes flags even through returns. It is worth a look only if they would have to be kept. */
+ * passes flags even through returns, though not through a PLT, where binding would lose them. It is
+ * worth a look only if they would have to be kept. */
 static bool flags_live_at_end(const struct region *region) {
     enum isa_ending ending = decoded.ending;
+    if (decoded.stub_count)
+        return false;
     if (ending > ISA_END_CALL || region_is_checked(region) || !isa_passes_flags_on(&decoded))
         return true;
     return (ending != ISA_END_NEXT && !overwrites_flags(region, decoded.target)) ||

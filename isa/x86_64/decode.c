@@ -1,4 +1,5 @@
 /* Cuts guest code into blocks, through a table of the shapes seen so far. */
+#include "isa/x86_64/flags_again.h"
 #include "isa/x86_64/shape.h"
 
 #include <string.h>
@@ -200,7 +201,9 @@ bool isa_overwrites_flags(const uint8_t *bytes, size_t available, bool precise) 
 }
 
 void isa_analyse(struct isa_block *block, bool precise, bool live_at_end) {
-    uint8_t live = block->final_flags = live_at_end ? LIVE_ALL : 0;
+    block->flags_source =
+        isa_is_indirect(block->ending) && live_at_end ? find_flags_source(block) : NULL;
+    uint8_t live = block->final_flags = live_at_end && !block->flags_source ? LIVE_ALL : 0;
     for (unsigned i = block->count; i--;) {
         struct isa_instruction *instruction = &block->instructions[i];
         const struct shape *shape = shape_of(instruction->traits);

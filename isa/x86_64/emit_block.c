@@ -2,6 +2,7 @@
 #include "isa/x86_64/clipped_state.h"
 #include "isa/x86_64/emit_access.h"
 #include "isa/x86_64/emit_meter.h"
+#include "isa/x86_64/flags_again.h"
 #include "isa/x86_64/readdress.h"
 
 enum { HEAT_PER_REPORT = 512 };
@@ -136,10 +137,13 @@ static void push_return_address(struct emitter *e, uint64_t address) {
     }
 }
 
+static void emit_jump_to_stub(struct emitter *e, struct isa_jump *result, const uint8_t *stub) {
+    *result = (struct isa_jump){keep_in_line(e->p, JUMP_SIZE), stub};
+    e->p = jump(result->at, stub);
+}
+
 static void emit_exit_jump(struct emitter *e, struct isa_translation *result, unsigned exit) {
-    e->p = keep_in_line(e->p, JUMP_SIZE);
-    result->exits[exit] = (struct isa_jump){e->p, isa_emit_exit(e->code, e->plan->exits[exit])};
-    e->p = jump(e->p, result->exits[exit].stub);
+    emit_jump_to_stub(e, &result->exits[exit], isa_emit_exit(e->code, e->plan->exits[exit]));
 }
 
 static void emit_conditional(struct emitter *e, const struct isa_instruction *instruction,
@@ -165,14 +169,14 @@ static void emit_conditional(struct emitter *e, const struct isa_instruction *in
 static void emit_transfer(struct emitter *e, const struct isa_block *block,
                           const struct isa_instruction *instruction, struct isa_mark *mark) {
     enum isa_ending ending = instruction->traits->ending;
-    bool is_indirect = ending == ISA_END_INDIRECT_JUMP || ending == ISA_END_INDIRECT_CALL;
+    bool is_indirect = isa_is_indirect(ending);
     bool saves_flags = ending >= ISA_END_INDIRECT_JUMP && !e->plan->traced;
-    if (is_indirect && saves_flags && e->flags == ISA_FLAGS_REAL &&
+    if (is_indirect && saves_flags && block->final_flags && e->flags == ISA_FLAGS_REAL &&
         shape_of(instruction->traits)->first_register == X86_RAX) {
         e->p = save_flags_through(e->p, X86_R9); /* which leaves the target there */
         e->flags = ISA_FLAGS_SAVED;
     } else {
-        if (saves_flags)
+        if (saves_flags && block->final_flags)
             destroy_flags(e, true);
         if (is_indirect)
             load_target(e, instruction);
@@ -265,7 +269,9 @@ static enum isa_flags entry_flags(const struct isa_block *block, const struct is
         return ISA_FLAGS_DEAD;
     if (plan->traced)
         return ISA_FLAGS_REAL;
-    if (plan->simulates || plan->polls || plan->second_increment)
+    /* A return saves them anyway, and counting is shorter once they are. */
+    if (plan->simulates || plan->polls || plan->second_increment ||
+        (block->ending == ISA_END_RETURN && isa_passes_flags_on(block)))
         return ISA_FLAGS_SAVED;
     return incoming == ISA_FLAGS_SAVED ? ISA_FLAGS_SAVED : ISA_FLAGS_REAL;
 }
@@ -300,6 +306,17 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
         e->p = nop(e->p, JUMP_SIZE);
 }
 
+static void emit_indirect_exit(struct emitter *e, const struct isa_block *block,
+                               struct isa_translation *result) {
+    uint8_t *stub = e->code->cold;
+    if (block->flags_source)
+        e->code->cold = save_flags(emit_flags_again(stub, block->flags_source));
+    result->flags_again_size = e->code->cold - stub;
+    isa_emit_exit(e->code, e->plan->exits[0]);
+    emit_jump_to_stub(e, &result->exits[0], stub);
+    e->flags = block->final_flags || block->flags_source ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD;
+}
+
 static void emit_ending(struct emitter *e, const struct isa_block *block,
                         struct isa_translation *result) {
     regain_registers(e);
@@ -309,6 +326,8 @@ static void emit_ending(struct emitter *e, const struct isa_block *block,
         emit_conditional(e, &block->instructions[block->count - 1], result);
     else if (block->ending == ISA_END_RETURN && !e->plan->traced)
         e->p = emit_return(e->p, e->plan);
+    else if (isa_is_indirect(block->ending) && !e->plan->traced)
+        emit_indirect_exit(e, block, result);
     else
         emit_exit_jump(e, result, block->ending == ISA_END_JUMP || block->ending == ISA_END_CALL);
     result->exit_flags = e->flags;

@@ -76,6 +76,13 @@ uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uin
     return p;
 }
 
+void isa_emit_flags_again(struct isa_edge *edge, const struct isa_translation *from) {
+    if (!edge->wanted)
+        return;
+    memcpy(edge->code->hot, from->exits[0].stub, from->flags_again_size);
+    edge->code->hot += from->flags_again_size;
+}
+
 #define TARGET_MULTIPLIER 0x9e3779b1U
 enum { TARGET_SHIFT = 10 };
 

@@ -245,7 +245,7 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     plan->simulates = !plan->traced && simulates();
     plan->frames = frames_of(block);
     plan->second_increment =
-        (int32_t)(PACKED(CYCLES, entry->base_ticks) + PACKED(BI, vm_is_indirect(decoded->ending)));
+        (int32_t)(PACKED(CYCLES, entry->base_ticks) + PACKED(BI, isa_is_indirect(decoded->ending)));
     plan->counter = offsetof(struct record_bank, counters) +
                     counter_index(sim.model, block->id) * sizeof(uint64_t);
     plan->correction = plan->counter + sizeof(uint64_t);
@@ -296,7 +296,7 @@ void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *t
         python_plan_edge(transfer, to, plan);
     if (!has_probes(variant_of(to)))
         return;
-    if (vm_is_indirect(transfer->ending))
+    if (isa_is_indirect(transfer->ending))
         plan->prediction = ISA_PREDICT_TARGET;
     else if (transfer->ending == ISA_END_BRANCH &&
              block_notes[transfer->from].directions == BOTH_DIRECTIONS)

@@ -53,7 +53,7 @@ static inline int64_t block_ticks(const struct sim_thread *self, uint32_t block)
 
 /* A loop closed by a jump would otherwise leave no trace in the history. */
 static inline bool extends_history(const struct vm_transfer *transfer) {
-    return vm_is_indirect(transfer->ending) ||
+    return isa_is_indirect(transfer->ending) ||
            (transfer->ending == ISA_END_BRANCH && transfer->taken) ||
            (transfer->ending == ISA_END_JUMP && transfer->target <= transfer->branch);
 }

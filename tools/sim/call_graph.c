@@ -176,7 +176,7 @@ void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
         return;
     }
     if (!transfer->taken ||
-        (to && vm_is_indirect(transfer->ending) && follow_binding(self, transfer, to)))
+        (to && isa_is_indirect(transfer->ending) && follow_binding(self, transfer, to)))
         return;
     uint64_t stack_pointer = stack_pointer_of(self);
     if (vm_is_call(transfer))
