@@ -303,8 +303,8 @@ const uint8_t *isa_emit_exit(struct isa_code *code, uint32_t exit);
 uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uint8_t *otherwise);
 /* Comes first on an indirect branch's edge, after any check. */
 void isa_emit_flags_again(struct isa_edge *edge, const struct isa_translation *from);
-/* A hash table of the targets of one branch, within reach of the code. A search starts at an entry
- * that the mask allows, and goes up to one whose target is 0. */
+/* A hash table of the targets of one branch, within reach of the code. A search looks at the entry
+ * that the masked target gives, and then from that of its masked hash up to an empty one. */
 struct isa_targets {
     uint64_t mask; /* for an offset in bytes; raise it only after the entries are replaced */
     struct isa_target {

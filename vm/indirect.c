@@ -14,7 +14,13 @@ struct indirect_site {
 
 /* Tables are at most half full. A search never wraps, so they have as much again beyond the mask.
  */
-enum { FIRST_SLOTS = 16, GROWTH = 4, MOST_SLOTS = 1 << 18, FORGOTTEN = 1 };
+enum {
+    FIRST_SLOTS = 16,
+    GROWTH = 4,
+    MOST_SPARSE_SLOTS = 1 << 12,
+    MOST_SLOTS = 1 << 18,
+    FORGOTTEN = 1
+};
 
 static struct indirect_site *sites;
 static uint32_t sites_generation;
@@ -43,10 +49,19 @@ static size_t entries_for(size_t slots) {
     return slots + slots / 2 + 1;
 }
 
+static struct isa_target *entry_at(const struct isa_targets *table, uint64_t offset) {
+    return &table->entries[(offset & table->mask) / sizeof *table->entries];
+}
+
+static bool is_taken(const struct isa_target *entry, uint64_t target) {
+    return entry->target && entry->target != target;
+}
+
 static struct isa_target *find_entry(const struct isa_targets *table, uint64_t target) {
-    struct isa_target *entry =
-        &table->entries[(isa_target_hash(target) & table->mask) / sizeof *entry];
-    while (entry->target && entry->target != target)
+    struct isa_target *entry = entry_at(table, target);
+    if (is_taken(entry, target))
+        entry = entry_at(table, isa_target_hash(target));
+    while (is_taken(entry, target))
         entry++;
     return entry;
 }
@@ -78,8 +93,12 @@ static bool replace_table(struct indirect_site *site, size_t slots) {
     return true;
 }
 
-static bool make_room(struct indirect_site *site) {
+static bool make_room(struct indirect_site *site, uint64_t target) {
     size_t slots = slots_of(&site->table);
+    /* Hot code is worth a sparse table, in which most targets are found at the first look. */
+    if (slots && slots < MOST_SPARSE_SLOTS && site->block->layout && site->count >= slots / 8 &&
+        is_taken(entry_at(&site->table, target), target) && replace_table(site, slots * GROWTH))
+        return true;
     if (slots)
         return site->count < slots / 2 ||
                (slots < MOST_SLOTS && replace_table(site, slots * GROWTH));
@@ -102,7 +121,7 @@ void indirect_add_edge(struct vm_block *from, uint64_t target, const uint8_t *co
         isa_patch_jump(site->count ? site->chain_end : from->code.exits[0].at, checked);
         site->chain[site->count++] = (struct isa_target){target, code};
         site->chain_end = otherwise;
-    } else if (target > FORGOTTEN && make_room(site)) {
+    } else if (target > FORGOTTEN && make_room(site, target)) {
         put_in_table(site, &site->table, (struct isa_target){target, code});
     }
 }

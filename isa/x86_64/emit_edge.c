@@ -90,21 +90,28 @@ uint32_t isa_target_hash(uint64_t target) {
     return (uint32_t)target * TARGET_MULTIPLIER >> TARGET_SHIFT;
 }
 
+/* Turns the offset in r10 into an entry, and compares its target with r9. */
+static uint8_t *compare_entry(uint8_t *p, const struct isa_targets *targets) {
+    p = nearby_form(p, DWORD, 0x23, X86_R10, &targets->mask);    /* and */
+    p = nearby_form(p, QWORD, 0x03, X86_R10, &targets->entries); /* add */
+    return compare(p, QWORD, at(X86_R10, offsetof(struct isa_target, target)), X86_R9);
+}
+
+/* A mispredicted branch waits for this, so the first look takes no hashing. */
 void isa_emit_target_search(struct isa_code *code, const struct isa_targets *targets,
                             const uint8_t *otherwise) {
     struct address target = at(X86_R10, offsetof(struct isa_target, target)),
                    destination = at(X86_R10, offsetof(struct isa_target, code));
-    uint8_t *p = multiply_32(code->hot, X86_R10, X86_R9, TARGET_MULTIPLIER);
-    p = shift_right(p, DWORD, X86_R10, TARGET_SHIFT);
-    p = nearby_form(p, DWORD, 0x23, X86_R10, &targets->mask);    /* and */
-    p = nearby_form(p, QWORD, 0x03, X86_R10, &targets->entries); /* add */
-    uint8_t *again = p;
-    p = branch(compare(p, QWORD, target, X86_R9), IF_NOT_ZERO, code->cold);
-    code->hot = jump_through(p, destination);
+    uint8_t *p = compare_entry(move(code->hot, X86_R10, X86_R9), targets);
+    uint8_t *found = branch(p, IF_NOT_ZERO, code->cold);
+    code->hot = jump_through(found, destination);
 
-    p = put(memory_form(code->cold, QWORD, 0x83, CMP, target), 0, 1);
-    p = branch(p, IF_ZERO, otherwise);
-    code->cold = jump(with_constant(p, QWORD, ADD, X86_R10, sizeof(struct isa_target)), again);
+    p = multiply_32(code->cold, X86_R10, X86_R9, TARGET_MULTIPLIER);
+    uint8_t *again = compare_entry(shift_right(p, DWORD, X86_R10, TARGET_SHIFT), targets);
+    p = put(memory_form(branch(again, IF_ZERO, found), QWORD, 0x83, CMP, target), 0, 1);
+    p = with_constant(branch(p, IF_ZERO, otherwise), QWORD, ADD, X86_R10,
+                      sizeof(struct isa_target));
+    code->cold = jump(compare(p, QWORD, target, X86_R9), again);
 }
 
 void isa_emit_poll(struct isa_edge *edge, uint32_t exit) {
