@@ -2,6 +2,9 @@
  * plain C. Each check answers "did nothing happen?"; everything else is the tool's slow path. */
 #pragma once
 
+#include "isa/directions.h"
+#include "isa/hints.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,6 +21,8 @@ enum {
     FILTER_PAUSES = 32, /* entries below this are the slow path's own */
 };
 
+_Static_assert((int)LONG_PAUSE < (int)FILTER_PAUSES, "a pause must not look like a verdict");
+
 /* The first-level data cache. A tag is the low half of a line number.
  *
  * Replacement is LRU, except that using a line in the newer half of its set does not move it. Those
@@ -33,15 +38,6 @@ struct l1_cache {
 };
 
 #define FIRST_ORDER UINT64_C(0xfedcba9876543210)
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
-/* Compilers would turn some conditional expressions into branches, which the host mispredicts. */
-ALWAYS_INLINE size_t choose(bool condition, size_t if_true, size_t if_false) {
-    __asm__("" : "+r"(if_true), "+r"(if_false));
-    size_t chosen = condition ? if_true : if_false;
-    __asm__("" : "+r"(chosen));
-    return chosen;
-}
 
 /* An order has a way in each nibble, newest lowest. Nibbles beyond the last way mean nothing. */
 ALWAYS_INLINE uint64_t order_after_hit(uint64_t order, uint64_t way) {
@@ -60,9 +56,8 @@ enum { LINE_PRESENT = 0x80, LINE_USED = 1, CODE_LINES = 1 << 21 };
 
 struct code_lines {
     struct code_set {
-        _Alignas(
-            16) uint8_t uses[L1_MAX_WAYS]; /* a bit for each recent miss: was it used before? */
-        uint32_t places[L1_MAX_WAYS];      /* of the ways' bytes */
+        _Alignas(16) uint64_t uses[2]; /* 16 bits for each recent miss: the ways used before it */
+        uint32_t places[L1_MAX_WAYS];  /* of the ways' bytes */
     } sets[L1_MAX_SETS];
     uint32_t set_mask, way_count;
     _Alignas(64) uint8_t states[CODE_LINES + 1]; /* the first is that of empty ways */
@@ -73,6 +68,7 @@ struct filters {
     /* An entry holds branch_verdict() while the predictor is sure of it in that context. */
     uint8_t branches[1 << BRANCH_FILTER_BITS];
     uint16_t targets[1 << TARGET_FILTER_BITS]; /* likewise, target_verdict() */
+    struct directions directions;
     struct code_lines code;
     uint64_t history; /* the path of taken branches, two bits each */
 };
@@ -85,30 +81,48 @@ static inline bool code_is_present(struct code_lines *code, uint64_t line) {
     return (code->states[code_place(line)] |= LINE_USED) & LINE_PRESENT;
 }
 
-ALWAYS_INLINE unsigned code_age_ways(struct code_set *set, uint8_t *states, unsigned way_count) {
-    uint32_t least[2] = {UINT32_MAX, UINT32_MAX}; /* uses, then way; two make a shorter chain */
+/* Returns a bit for each way that has been used since the last call. */
+ALWAYS_INLINE size_t code_take_uses(const struct code_set *set, uint8_t *states, size_t way_count) {
+    size_t sum = 0;
+    states[0] = LINE_PRESENT;
 #pragma GCC unroll 8
-    for (unsigned way = 0; way < way_count; way++) {
-        uint8_t *state = &states[set->places[way]];
-        uint8_t uses = (uint8_t)((*state << 8 | set->uses[way]) >> 1);
-        *state = LINE_PRESENT;
-        set->uses[way] = uses;
-        uint32_t rank = uses * L1_MAX_WAYS + way;
-        least[way % 2] = rank < least[way % 2] ? rank : least[way % 2];
+    for (size_t way = way_count; way--;) {
+        size_t place = set->places[way];
+        sum = 2 * sum + states[place];
+        states[place] = LINE_PRESENT;
     }
-    return (least[0] < least[1] ? least[0] : least[1]) % L1_MAX_WAYS;
+    return sum - (((size_t)LINE_PRESENT << way_count) - LINE_PRESENT);
+}
+
+/* Narrows a set of ways to those that went unused, one miss after another, but never to none. */
+ALWAYS_INLINE size_t code_least_used(size_t ways, uint64_t uses) {
+    uint64_t idle = ~uses;
+#pragma GCC unroll 4
+    for (unsigned miss = 0; miss < 4; miss++, idle >>= L1_MAX_WAYS)
+        ways = ways & idle ? ways & idle : ways;
+    return ways;
+}
+
+ALWAYS_INLINE void code_replace(struct code_lines *code, uint64_t line, size_t way_count) {
+    struct code_set *set = &code->sets[line & code->set_mask];
+    uint64_t recent = set->uses[0] << L1_MAX_WAYS | code_take_uses(set, code->states, way_count);
+    uint64_t older = set->uses[1] << L1_MAX_WAYS | set->uses[0] >> (64 - L1_MAX_WAYS);
+    size_t ways = code_least_used(code_least_used((1U << way_count) - 1, recent), older);
+    size_t way = (unsigned)__builtin_ctzll(ways);
+    uint64_t others = ~(UINT64_C(0x0001000100010001) << way);
+    set->uses[0] = recent & others;
+    set->uses[1] = older & others;
+    code->states[set->places[way]] = 0;
+    set->places[way] = code_place(line);
+    code->states[code_place(line)] = LINE_PRESENT | LINE_USED;
 }
 
 ALWAYS_INLINE void code_load(struct code_lines *code, uint64_t line) {
     enum { USUAL_WAYS = 8 };
-    struct code_set *set = &code->sets[line & code->set_mask];
-    unsigned way = __builtin_expect(code->way_count == USUAL_WAYS, true)
-                       ? code_age_ways(set, code->states, USUAL_WAYS)
-                       : code_age_ways(set, code->states, code->way_count);
-    code->states[set->places[way]] = 0;
-    set->uses[way] = 0;
-    set->places[way] = code_place(line);
-    code->states[code_place(line)] = LINE_PRESENT | LINE_USED;
+    if (USUALLY(code->way_count == USUAL_WAYS))
+        code_replace(code, line, USUAL_WAYS);
+    else
+        code_replace(code, line, code->way_count);
 }
 
 static inline bool l1_is_filtered(const struct l1_cache *cache, uint64_t line) {
@@ -130,7 +144,7 @@ ALWAYS_INLINE bool l1_search(struct l1_cache *cache, uint32_t tag) {
     for (unsigned way = 0; way < L1_MAX_WAYS; way++) {
         if (way >= 8 && way % 4 == 0 && way >= cache->way_count)
             break;
-        if (__builtin_expect(tags[way] == tag, false)) {
+        if (SELDOM(tags[way] == tag)) {
             l1_reorder(cache, set, order_after_hit(cache->orders[set], way));
             cache->filter[tag % L1_FILTER_SIZE] = tag;
             return true;

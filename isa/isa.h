@@ -58,11 +58,11 @@ typedef void isa_hook(struct isa_thread *thread, uint64_t first, uint64_t second
 
 /* Slow paths. They run on the probe stack with the guest's vector registers live. */
 struct isa_hooks {
-    isa_hook *access;      /* the first line's offset in the filter, last line */
-    isa_hook *fetch;       /* unused, line */
-    isa_hook *conditional; /* branch_key, the filter's index with the verdict above it */
-    isa_hook *indirect;    /* branch, target */
-    isa_hook *settle;      /* charge the top frame to its arc, which generated code could not */
+    isa_hook *access;     /* the first line's offset in the filter, last line */
+    isa_hook *fetch;      /* unused, line */
+    isa_hook *mispredict; /* of a conditional branch; neither is used */
+    isa_hook *indirect;   /* branch, target */
+    isa_hook *settle;     /* charge the top frame to its arc, which generated code could not */
 };
 
 /* Generated code addresses this through a segment or a reserved register. */

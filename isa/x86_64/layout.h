@@ -1,4 +1,4 @@
-/* Offsets and constants that the assembly files share with C. thread.c checks every one. */
+/* Offsets and constants that the assembly files share with C. layout.c checks every one. */
 #pragma once
 
 /* struct isa_thread, which gs points to. */
@@ -7,7 +7,9 @@
 #define THREAD_RARE_FLAGS 16
 #define THREAD_CONVENTION 17
 #define THREAD_DATA_FILTER 64
-#define THREAD_HISTORY 0x219900
+#define THREAD_BRANCH_FILTER 0x8880
+#define THREAD_DIRECTIONS 0x14880
+#define THREAD_HISTORY 0x239940
 #define THREAD_TOTALS (THREAD_HISTORY + 64)
 #define THREAD_GENERAL (THREAD_TOTALS + 32)
 #define THREAD_BASE (THREAD_HISTORY + 128) /* where r8 points, near all that is used most */
@@ -20,7 +22,7 @@
 #define THREAD_INTERRUPTED (THREAD_GENERAL + 344)
 #define THREAD_ACCESS_HOOK (THREAD_GENERAL + 352)
 #define THREAD_FETCH_HOOK (THREAD_GENERAL + 360)
-#define THREAD_CONDITIONAL_HOOK (THREAD_GENERAL + 368)
+#define THREAD_MISPREDICT_HOOK (THREAD_GENERAL + 368)
 #define THREAD_INDIRECT_HOOK (THREAD_GENERAL + 376)
 #define THREAD_SETTLE_HOOK (THREAD_GENERAL + 384)
 #define THREAD_LANDINGS_TOP 24
@@ -35,6 +37,16 @@
 #define CACHE_FIRST_OLD_SHIFT 34824
 #define CACHE_OLD_LINE 0x5d400400
 #define CACHE_WAY_SHIFT 6
+
+/* struct directions, and the constants beside it */
+#define DIRECTIONS_PATHS 0
+#define DIRECTIONS_STEPS 24
+#define DIRECTIONS_SLOT_MASK 32
+#define DIRECTIONS_ENTRIES 36
+#define DIRECTIONS_TABLE_BITS 14
+#define DIRECTIONS_LONG_PAUSE 26
+#define DIRECTIONS_SURE 5
+#define DIRECTIONS_USEFUL 8
 
 /* struct isa_translation */
 #define TRANSLATION_CONVENTION 42

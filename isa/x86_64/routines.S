@@ -61,7 +61,18 @@ routine x86_exit
 /* Calls a hook with r9, r10 and the site, which lies `above` bytes up the stack. r11 is pushed
  * twice to align the stack. */
 .macro call_hook hook, above
-    .irp    reg, rax, rcx, rdx, rsi, rdi, r8, r11, r11
+    push_scratch
+    call_hook_after_scratch \hook, \above
+.endm
+
+.macro push_scratch
+    .irp    reg, rax, rcx, rdx, rsi, rdi
+    push    \reg
+    .endr
+.endm
+
+.macro call_hook_after_scratch hook, above
+    .irp    reg, r8, r11, r11
     push    \reg
     .endr
     mov     ecx, [rsp + 64 + \above]
@@ -168,19 +179,15 @@ routine x86_fetch
     ret     8
     call_hook_with_rare_flags THREAD_FETCH_HOOK
 
-/* A branch at r9 that the filter did not foresee. The history comes back in r9. */
-.macro predict hook
-    call_hook \hook, 8
+/* These two take a branch that the filter did not foresee, and give the history back in r9. */
+routine x86_indirect
+    call_hook THREAD_INDIRECT_HOOK, 8
     mov     r9, gs:[THREAD_HISTORY]
     ret     8
-    call_hook_with_rare_flags \hook
-.endm
+    call_hook_with_rare_flags THREAD_INDIRECT_HOOK
 
 routine x86_conditional
-    predict THREAD_CONDITIONAL_HOOK
-
-routine x86_indirect
-    predict THREAD_INDIRECT_HOOK
+#include "isa/x86_64/directions.inc"
 
 /* The guest has popped its return address into r9. Pops the top frame if that is where it came
  * from, adds `words` of the totals to its arc, and goes on by a real ret, which the processor

@@ -6,8 +6,6 @@
 #include "tools/sim/totals.h"
 
 #define HAS(outcome, event) ((outcome).events >> EVENT_##event & 1)
-#define OUT_OF_LINE static __attribute__((noinline))
-#define SELDOM(condition) __builtin_expect(!!(condition), false)
 
 /* The kinds of miss, in the order that they have among the events and in the packed words. */
 enum miss_kind { MISS_FETCH, MISS_READ, MISS_WRITE };

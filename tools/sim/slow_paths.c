@@ -62,18 +62,15 @@ OUT_OF_LINE void on_unusual_mispredict(struct sim_thread *self, uint32_t site) {
     charge_branch(self, site, machine_surprise(&self->machine));
 }
 
-HOOK on_conditional(struct isa_thread *cpu, uint64_t key, uint64_t check, uint32_t site) {
+HOOK on_mispredict(struct isa_thread *cpu, uint64_t first, uint64_t second, uint32_t site) {
     struct sim_thread *self = sim_thread(cpu);
-    struct outcome outcome =
-        machine_predict(&self->machine, key, (uint16_t)check, (uint32_t)check >> ISA_VERDICT_SHIFT);
-    if (!outcome.events)
-        return;
+    (void)first, (void)second;
     if (is_unusual(self)) {
         on_unusual_mispredict(self, site);
         return;
     }
     cpu->totals[PACKED_WORD_BCM] += PACKED(BCM, 1);
-    count_event(cpu, site, outcome.ticks, false);
+    count_event(cpu, site, self->machine.mispredict_ticks, false);
 }
 
 static void on_indirect(struct isa_thread *cpu, uint64_t branch, uint64_t target, uint32_t site) {
@@ -87,7 +84,7 @@ void simulate_init(struct sim_thread *self) {
         return;
     cpu->hooks.access = on_access;
     cpu->hooks.fetch = on_fetch;
-    cpu->hooks.conditional = on_conditional;
+    cpu->hooks.mispredict = on_mispredict;
     cpu->hooks.indirect = on_indirect;
     machine_init(&self->machine, &cpu->filters, sim.shared, &sim.settings->cpu);
     core_init(&self->core, &sim.settings->cpu);

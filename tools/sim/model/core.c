@@ -5,11 +5,6 @@
  * it needs. Units bound throughput only, as if the scheduler always chose well. */
 #include "tools/sim/model/core.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define OUT_OF_LINE static __attribute__((noinline))
-#define USUALLY(condition) __builtin_expect(!!(condition), 1)
-#define SELDOM(condition) __builtin_expect(!!(condition), 0)
-
 enum {
     BY_MEMORY = 1,                   /* the low bit of a time */
     LONG_WAIT = CPU_CYCLES(6),       /* an operation that waits longer holds a scheduler entry */

@@ -68,7 +68,7 @@ void machine_init(struct machine *machine, struct filters *filters, struct machi
     machine->l2_shape = outer_shape_of(cpu->l2, L2_MAX_SET_BITS);
     machine->first_tlb_entries = cpu->data_tlb_entries;
     machine->second_tlb_entries = cpu->second_tlb_entries;
-    machine->branch_mask = table_mask(cpu->branch_entries, BRANCH_MAX_BITS);
+    directions_init(&filters->directions, table_mask(cpu->branch_entries, DIRECTION_MAX_BITS));
     machine->target_mask = table_mask(cpu->target_entries, TARGET_MAX_BITS);
     machine->mispredict_ticks = (uint16_t)((cpu->mispredict_penalty + RESOLVE_TIME) / CPU_TICK);
     for (unsigned kind = 0; kind < ACCESS_KINDS; kind++)

@@ -38,8 +38,6 @@ enum {
     L2_MAX_SET_BITS = 12,
     PAGE_BUCKET_BITS = 12,
     STRIDE_BITS = 8,
-    TAGGED_TABLES = 3,
-    BRANCH_MAX_BITS = 14,
     LAST_TARGET_BITS = 11,
     TARGET_MAX_BITS = 12,
 };
@@ -79,13 +77,12 @@ struct machine {
     uint8_t last_frame;
     uint32_t first_tlb_fills, second_tlb_fills;
     uint32_t first_tlb_entries, second_tlb_entries;
-    uint32_t branch_mask, target_mask;
+    uint32_t target_mask;
     uint16_t mispredict_ticks;
     struct outcome misses[ACCESS_KINDS][SOURCE_COUNT][OUTCOME_FLAG_COMBINATIONS];
 
     struct neighbours neighbours; /* does nothing unless it has had its own init */
     struct stride_state strides[1 << STRIDE_BITS];
-    uint16_t branches[(1 + TAGGED_TABLES) << BRANCH_MAX_BITS]; /* the first goes by address alone */
     struct target_entry last_targets[1 << LAST_TARGET_BITS];
     struct target_entry targets[TAGGED_TABLES][1 << TARGET_MAX_BITS];
     _Alignas(64) struct page_state pages[1 << PAGE_BUCKET_BITS][2];
@@ -94,7 +91,7 @@ struct machine {
 
 void machine_shared_init(struct machine_shared *shared, const struct cpu_model *cpu);
 
-/* Also shapes the two caches in the filters. All three arguments must outlive the machine. */
+/* Also shapes the models in the filters. All three arguments must outlive the machine. */
 void machine_init(struct machine *machine, struct filters *filters, struct machine_shared *shared,
                   const struct cpu_model *cpu);
 
@@ -108,11 +105,9 @@ struct outcome machine_access(struct machine *machine, uint64_t first_line, uint
 struct outcome machine_conditional(struct machine *machine, uint64_t branch, bool taken);
 struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64_t target);
 
-/* The same three, for an inline check that is known to have failed. */
+/* The first two, for an inline check that is known to have failed. */
 struct outcome machine_load_code(struct machine *machine, uint64_t line);
 struct outcome machine_search(struct machine *machine, uint64_t line, bool is_write, uint32_t site);
-struct outcome machine_predict(struct machine *machine, uint64_t key, uint32_t filter_index,
-                               unsigned verdict);
 
 /* A conditional branch that had only ever gone one way went the other. */
 static inline struct outcome machine_surprise(const struct machine *machine) {
