@@ -33,7 +33,7 @@ wide_factor = 1
 def kernel(profile, build_guest):
     def measure(name, amount=0, model="sim", cpu=CPU):
         Path("test.cpu").write_text(cpu)
-        return profile("--cpu=test.cpu", f"--model={model}",
+        return profile("--repeatable", "--cpu=test.cpu", f"--model={model}",
                        build_guest("programs/cycles/kernels.c"), name, amount)
     return measure
 
@@ -65,7 +65,7 @@ def test_a_loop_costs_what_the_cpu_file_says(kernel, model, name, amount, cycles
 def test_a_string_instruction_costs_what_it_touches(kernel):
     short, long = (per_step(kernel("fill", size, "detail"), "Cycles") for size in (64, 3072))
     assert short == pytest.approx(30, rel=0.1)
-    assert long == pytest.approx(3072 / 64, rel=0.1)
+    assert long == pytest.approx(30 + (3072 - 512) / 64, rel=0.1)  # the start hides eight lines
 
 
 @pytest.mark.parametrize("period, rate", [(2, 0), (7, 0), (200, 0), (0, 0.5)])
@@ -108,15 +108,20 @@ def test_returns_from_a_library_are_predicted(profile, build_guest):
     assert result.inclusive("wrapper")["Cycles"] / 200_000 < mispredict_penalty
 
 
-def test_windows_reach_the_far_end_of_a_long_loop(kernel):
-    sim, detail = (per_step(kernel("long", model=model), "Cycles") for model in ("sim", "detail"))
-    assert sim == pytest.approx(detail, rel=0.1)
+@pytest.mark.parametrize("name, amount, tolerance", [
+    ("long", 0, 0.1),  # windows must reach the far end of a long loop,
+    ("scatter", 0, 0.03),  # find the store queue as full as it is,
+    ("copy", 4 << 20, 0.03),  # and not take one long string for the usual case
+])
+def test_sim_stays_close_to_detail_where_a_window_sees_little(kernel, name, amount, tolerance):
+    sim, detail = (per_step(kernel(name, amount, model), "Cycles") for model in ("sim", "detail"))
+    assert sim == pytest.approx(detail, rel=tolerance)
 
 
 def test_sim_stays_close_to_detail_on_a_real_program(profile):
     Path("numbers").write_text("".join(f"{n * 7919 % 10007} {n}\n" for n in range(25_000)))
-    sim, detail = (profile("--cpu=x86-64-v2", f"--model={model}", "gzip", "-kf", "numbers").totals
-                   for model in ("sim", "detail"))
+    sim, detail = (profile("--repeatable", "--cpu=x86-64-v2", f"--model={model}",
+                           "gzip", "-c", "numbers").totals for model in ("sim", "detail"))
     assert sim["Cycles"] == pytest.approx(detail["Cycles"], rel=0.03)
 
 

@@ -117,7 +117,7 @@ static void neighbours_take_the_lines_that_rest_too_long(void **state) {
         double share;
     } rests[] = {{1000, 0}, {10000, 0.5}, {20000, 1}, {1000, 0}};
     for (unsigned i = 0; i < 4; i++) {
-        clock += rests[i].microseconds * world->cpu.megahertz * CPU_CYCLE;
+        clock += rests[i].microseconds * world->cpu.megahertz * TICKS_PER_CYCLE;
         forget_counts();
         for (uint64_t line = 0; line < lines; line++)
             read_line(BASE + line);

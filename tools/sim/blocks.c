@@ -213,10 +213,16 @@ static struct traced_block *plan_trace(const struct isa_block *decoded, const ui
     return keep(&traced, sizeof traced);
 }
 
-static uint16_t base_ticks(unsigned instruction_count) {
+static uint16_t base_ticks(const struct isa_block *decoded) {
     if (sim.has_valgrind_models)
-        return instruction_count * TICKS_PER_CYCLE;
-    return simulates() ? core_guess_ticks(&sim.settings->cpu, instruction_count) : 0;
+        return decoded->count * TICKS_PER_CYCLE;
+    if (sim.model != MODEL_SIM)
+        return 0;
+    enum timing_class last = decoded->ending == ISA_END_SYSCALL    ? TIMING_SYSTEM_CALL
+                             : decoded->ending == ISA_END_EMULATED ? TIMING_MICROCODE
+                             : decoded->ending == ISA_END_STRING   ? TIMING_STRING
+                                                                   : TIMING_NOP;
+    return core_guess_ticks(&sim.settings->cpu, decoded->count, last);
 }
 
 static enum isa_frames frames_of(const struct vm_block *block) {
@@ -237,7 +243,7 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
                                              .module = block->module,
                                              .instruction_count = decoded->count,
                                              .is_folded = is_folded,
-                                             .base_ticks = base_ticks(decoded->count)},
+                                             .base_ticks = base_ticks(decoded)},
                        described, block->id, is_first);
     const struct record_block *entry = &sim.record->blocks[block->id];
     plan->traced = block->variant == VARIANT_TRACED || block->variant & VM_STEPPED;

@@ -59,6 +59,8 @@ static void replay(struct sim_thread *self, const struct vm_block *block, unsign
     struct isa_thread *cpu = &self->vm->cpu;
     uint64_t *counter = &self->bank->counters[counter_index(sim.model, block->id)];
     counter[0]++;
+    if (self->is_timed)
+        __builtin_prefetch(&self->bank->cells[traced->rows[0]], 1);
     cpu->totals[0] += traced->first_increment;
     uint64_t second_increment = traced->second_increment + (simulates() ? counter[1] : 0);
     uint64_t watched = traced->watched;
@@ -80,6 +82,8 @@ static void replay(struct sim_thread *self, const struct vm_block *block, unsign
 /* Undoes what replay has charged, before a long string instruction can end the epoch: the packed
  * cycles must never fall below their start. */
 static void refund_standing_cost(struct sim_thread *self, const struct vm_block *block) {
+    if (sim.model == MODEL_DETAIL) /* there, blocks have none */
+        return;
     int64_t standing = block_ticks(self, block->id);
     self->bank->cells[sim.record->blocks[block->id].first_cell] -= standing;
     TOTALS_ADD(self, CYCLES, -standing);

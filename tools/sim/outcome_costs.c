@@ -42,7 +42,7 @@ void outcome_costs_start(struct sim_thread *self) {
     costs[MISPREDICT].ticks = self->machine.mispredict_ticks;
     for (struct outcome_cost *cost = costs; cost <= &costs[MISPREDICT]; cost++)
         *cost = (struct outcome_cost){cost->ticks * CPU_TICK, cost->ticks, FIRST_EXPERIENCE};
-    outcome_costs_apply(self);
+    outcome_costs_apply(self, 0);
 }
 
 static void add_to_tally(struct outcome_tally *tally, const struct outcome_cost *costs,
@@ -84,11 +84,13 @@ void outcome_costs_learn(struct sim_thread *self, int64_t ticks, int64_t outcome
     }
 }
 
-void outcome_costs_apply(struct sim_thread *self) {
+void outcome_costs_apply(struct sim_thread *self, int64_t surcharge) {
     struct outcome_cost *costs = self->windows.costs.of;
     /* A block whose outcomes cost nothing is not learned from, so they never do. */
-    for (struct outcome_cost *cost = costs; cost <= &costs[MISPREDICT]; cost++)
-        cost->ticks = cost->time < CPU_TICK ? 1 : cost->time / CPU_TICK;
+    for (struct outcome_cost *cost = costs; cost <= &costs[MISPREDICT]; cost++) {
+        uint64_t ticks = cost->time * (SCALE_ONE + surcharge) / (SCALE_ONE * CPU_TICK);
+        cost->ticks = (uint16_t)greater(lesser(ticks, UINT16_MAX), 1);
+    }
     self->machine.mispredict_ticks = costs[MISPREDICT].ticks;
     for (unsigned kind = 0; kind < ACCESS_KINDS; kind++) {
         for (unsigned source = SOURCE_L2; source < SOURCE_COUNT; source++) {

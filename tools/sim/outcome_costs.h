@@ -36,5 +36,6 @@ static inline int64_t outcome_costs_ticks(const struct outcome_costs *costs,
     return (tally.others + (int64_t)tally.dear_count * costs->of[tally.dear_place].time) / CPU_TICK;
 }
 
-/* Has the machine charge what has been learned. */
-void outcome_costs_apply(struct sim_thread *self);
+/* Has the machine charge what has been learned, and so many parts in SCALE_ONE more. */
+enum { SCALE_ONE = 1 << 10 };
+void outcome_costs_apply(struct sim_thread *self, int64_t surcharge);

@@ -78,22 +78,27 @@ static struct cell_row last_row_of(const struct vm_block *block) {
         sim.record->instructions[entry->first_instruction + (block->id ? block->count - 1 : 0)]);
 }
 
-/* Goes through a run of elements a line at a time, adding to the amounts. */
+/* Goes through a run of elements a line at a time, adding to the amounts. Beyond the first few, a
+ * line's cost is the same in and out of a window: no window could speak for strings of any length.
+ */
 static void touch_run(struct sim_thread *self, const struct vm_block *block,
                       const struct isa_run_of_accesses *run, uint64_t *amounts) {
+    enum { TIMED_BYTES = 512 };
     bool is_write = run->element.writes;
     struct cell_row row = last_row_of(block);
     uint32_t site =
         make_site(block_notes[block->id].last_row, is_write ? row.writes : row.reads, is_write);
     uint64_t end = run->address + run->count * run->element.size, misses = 0, last_misses = 0,
-             ticks = 0;
+             ticks = 0, streaming = 0;
     for (uint64_t address = run->address, next; address < end; address = next) {
         next = lesser((address | ((1 << LINE_SHIFT) - 1)) + 1, end);
         struct outcome outcome = touch(self, address, next - address, site);
         misses += outcome.events != 0;
         last_misses += HAS(outcome, DLMR) | HAS(outcome, DLMW);
         count_thread_events(self, outcome, MISS_READ + is_write);
-        if (!note_access(self, address, next - address, is_write, block->count - 1, outcome))
+        if (address - run->address >= TIMED_BYTES)
+            streaming += core_streaming_time(&self->core, outcome, is_write);
+        else if (!note_access(self, address, next - address, is_write, block->count - 1, outcome))
             ticks += outcome.ticks;
         else
             self->windows.outcome_ticks += outcome.ticks;
@@ -101,6 +106,7 @@ static void touch_run(struct sim_thread *self, const struct vm_block *block,
         sampling_after_outcome(self, site, outcome, address);
     }
     uint64_t *cells = self->bank->cells;
+    ticks += streaming / CPU_TICK;
     cells[site_cell(site)] += misses;
     cells[site_cell(site) + 1] += last_misses;
     cells[site_row(site)] += ticks;

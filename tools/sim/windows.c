@@ -4,8 +4,8 @@
  * mispredict, which outcome_costs.c learns. The standing cost is the recent mean of whatever else
  * the core model charged it.
  * Each window also tests the costs that were in force, which gives an unbiased estimate of how far
- * the thread's total has strayed, say through blocks that no window has seen. Later lessons are
- * scaled a little to make that up.
+ * the thread's total has strayed, say through blocks that no window has seen. Later lessons and
+ * the costs of misses are scaled a little to make that up.
  *
  * Runs in the dispatcher. Windows depend on counts alone, so equal runs get equal cycles. */
 #include "tools/sim/blocks.h"
@@ -15,8 +15,10 @@
 enum { WARMING = 256, TEACHING = 768 };
 
 /* Gaps grow with a thread's life: quickly up to the usual one, and then slowly. */
-enum { SHORTEST_GAP = 16 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 1024 << 10 };
-enum { YOUNG_GAP_SHARE = 8, OLD_GAP_SHARE = 512 };
+enum { SHORTEST_GAP = 4 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 1024 << 10 };
+/* Code that is slower than this has its windows spaced by cycles. */
+enum { SLOW_CYCLES_PER_INSTRUCTION = 2 };
+enum { YOUNG_GAP_SHARE = 64, OLD_GAP_SHARE = 512 };
 
 enum {
     LONGEST_WAIT = 8 << 10,
@@ -25,8 +27,7 @@ enum {
     GUESS_INSTRUCTIONS = 48,
     MOST_EXPERIENCE = 48, /* so that costs follow a program through its phases */
     SMALLEST_LESSON = 4,  /* a window has at least this part of the say in a hot block's cost */
-    REPAYMENT_WINDOWS = 32,
-    SCALE_ONE = 1 << 10,
+    REPAYMENT_WINDOWS = 12,
     LARGEST_SURCHARGE = SCALE_ONE / 4,
     LARGEST_COST = 1 << 24, /* in ticks: the packed cycles must not overflow in an epoch */
 };
@@ -121,15 +122,15 @@ static void open_window(struct sim_thread *self) {
     uint64_t gap = self->bank->totals[EVENT_IR] - windows->closed_at;
     /* Generated code stops only at a loop's head or a call. Waiting for as long again as it
      * overshot gives every part of a long loop its turn. */
-    uint64_t overshoot = self->bank->totals[EVENT_IR] - windows->opens_at;
-    windows->opens_at = UINT64_MAX;
+    uint64_t overshoot = gap - lesser(gap, windows->opens_at - windows->closed_at);
+    windows->opens_at = windows->opens_by_ticks = UINT64_MAX;
     windows->left = WARMING + TEACHING + (int32_t)lesser(overshoot, LONGEST_WAIT);
     /* Prefetch instructions work far ahead, and a load must not be timed without its own. */
     windows->left += self->core.saw_prefetch ? PREFETCH_WARMING : 0;
     windows->stands_for = 1 + (uint32_t)lesser(gap / (uint32_t)windows->left, UINT16_MAX);
     windows->length = windows->left;
     windows->ticks = windows->shortfall = 0;
-    core_resume(&self->core, self->bank->totals[EVENT_CYCLES]);
+    core_resume(&self->core);
 }
 
 static void close_window(struct sim_thread *self) {
@@ -144,7 +145,7 @@ static void close_window(struct sim_thread *self) {
     for (unsigned i = 0; i < LENGTH_OF(windows->lessons); i++)
         if (windows->lessons[i].count)
             teach(self, &windows->lessons[i], surcharge);
-    outcome_costs_apply(self);
+    outcome_costs_apply(self, surcharge);
 
     /* Gaps vary, or they could keep step with a loop. */
     int64_t life = (int64_t)(now - windows->started_at);
@@ -152,7 +153,10 @@ static void close_window(struct sim_thread *self) {
                          within(life / OLD_GAP_SHARE, USUAL_GAP, LONGEST_GAP));
     gap *= self->core.saw_prefetch ? 2 : 1;
     windows->closed_at = now;
-    windows->opens_at = now + gap / 2 + random_below(windows, gap);
+    gap = gap / 2 + random_below(windows, gap);
+    windows->opens_at = now + gap;
+    windows->opens_by_ticks =
+        self->bank->totals[EVENT_CYCLES] + gap * SLOW_CYCLES_PER_INSTRUCTION * TICKS_PER_CYCLE;
     windows->stands_for = 0;
     totals_end_epoch(self);
 }
@@ -162,18 +166,21 @@ void windows_start(struct sim_thread *self) {
     bool wanted = sim.model == MODEL_SIM && !sim.settings->no_windows;
     windows->started_at = windows->closed_at = self->bank->totals[EVENT_IR];
     windows->opens_at = wanted ? windows->started_at : UINT64_MAX;
+    windows->opens_by_ticks = UINT64_MAX;
     windows->stands_for = sim.model == MODEL_DETAIL;
     windows->debt = 0;
     if (wanted)
         outcome_costs_start(self);
-    neighbours_init(&self->machine.neighbours, &sim.settings->cpu, &self->core.retired);
+    neighbours_init(&self->machine.neighbours, &sim.settings->cpu,
+                    &self->bank->totals[EVENT_CYCLES]);
 }
 
 bool windows_advance(struct sim_thread *self) {
     struct windows *windows = &self->windows;
     if (windows->stands_for && windows->left <= 0)
         close_window(self);
-    else if (self->bank->totals[EVENT_IR] >= windows->opens_at)
+    else if (self->bank->totals[EVENT_IR] >= windows->opens_at ||
+             self->bank->totals[EVENT_CYCLES] >= windows->opens_by_ticks)
         open_window(self);
     return windows->stands_for;
 }

@@ -9,9 +9,10 @@
 enum { LESSON_BITS = 9 };
 
 struct windows {
-    uint64_t opens_at;    /* the bank's count of instructions at which the next window does */
-    int32_t length, left; /* instructions, in the window that is open */
-    uint32_t stands_for;  /* how many windows' worth of instructions have run since the last */
+    uint64_t opens_at;       /* the bank's count of instructions at which the next window does */
+    uint64_t opens_by_ticks; /* or its cycles, if those come first */
+    int32_t length, left;    /* instructions, in the window that is open */
+    uint32_t stands_for;     /* how many windows' worth of instructions have run since the last */
     uint64_t
         outcome_ticks; /* that the block now running would have been charged outside a window */
     uint64_t started_at, closed_at;

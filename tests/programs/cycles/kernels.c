@@ -37,6 +37,10 @@ KERNEL(chase, "mov (%0), %0")
 KERNEL(stride, "add (%0), %%rax; add %2, %0")
 KERNEL(branch, "cmpb $0, (%0); je 2f; nop; 2: inc %0")
 KERNEL(fill, "mov %0, %%rdi; mov %2, %%rcx; rep stosb")
+KERNEL(scatter,
+       "imul $0x2545f491, %k1, %%eax; shr $8, %%eax; .rept 8; nop; .endr; mov %%al, (%0, %%rax)")
+KERNEL(copy,
+       "test $4095, %1; jnz 2f; mov %0, %%rsi; lea (%0, %2), %%rdi; mov %2, %%rcx; rep movsb; 2:")
 
 static void make_ring(size_t lines) {
     for (size_t i = 0; i < lines; i++)
@@ -72,7 +76,8 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } kernels[] = {{"multiply", multiply}, {"divide", divide},   {"wide", wide},
                    {"long", long_loop},    {"counter", counter}, {"chase", chase},
-                   {"stride", stride},     {"branch", branch},   {"fill", fill}};
+                   {"stride", stride},     {"branch", branch},   {"fill", fill},
+                   {"scatter", scatter},   {"copy", copy}};
     for (size_t i = 0; argc == 3 && i < sizeof kernels / sizeof *kernels; i++) {
         if (strcmp(argv[1], kernels[i].name) != 0)
             continue;

@@ -74,12 +74,19 @@ void core_init(struct core *core, const struct cpu_model *cpu) {
     }
 }
 
-void core_resume(struct core *core, uint64_t ticks) {
+void core_resume(struct core *core) {
     core->saw_prefetch = false;
-    core->retired = later(core->retired, ticks * CPU_TICK);
-    core->predicted = core->fetched = core->dispatched = core->retired;
     for (unsigned i = 0; i < CPU_MAX_RETURN_STACK; i++)
         core->returns[i] = 0;
+}
+
+/* Whole lines are written without being read, and come a little faster than to a loop. */
+uint32_t core_streaming_time(const struct core *core, struct outcome outcome, bool is_write) {
+    uint32_t time =
+        core->intervals[TIMING_WIDE + (is_write ? TIMING_VECTOR_STORE : TIMING_VECTOR_LOAD)];
+    if (outcome.source)
+        time = (uint32_t)later(time, core->cpu->line_time[outcome_supplier(outcome)] * 3 / 4);
+    return time + (outcome.flags & OUTCOME_PAGE_WALK ? core->cpu->page_walk_time : 0);
 }
 
 static uint32_t translation_time(const struct cpu_model *cpu, struct outcome outcome) {

@@ -106,17 +106,23 @@ struct core {
 /* The CPU must outlive the core. */
 void core_init(struct core *core, const struct cpu_model *cpu);
 
-/* Call this after blocks have run untimed, with the ticks that have passed in all. The next few
- * hundred instructions refill the core. */
-void core_resume(struct core *core, uint64_t ticks);
+/* Call this after blocks have run untimed. The queues stay as full as they were, which is likelier
+ * than empty: stores that miss take thousands of instructions to back up. */
+void core_resume(struct core *core);
+
+/* What one more line adds to a long string instruction, which only bandwidth limits. */
+uint32_t core_streaming_time(const struct core *core, struct outcome outcome, bool is_write);
 
 /* Sets each instruction's ticks, which replace the ticks of its outcomes, and returns their sum.
  * The array needs room for one more. */
 uint64_t core_run(struct core *core, const struct core_trace *trace, uint32_t ticks[]);
 
-/* A guess at a block's ticks, apart from its outcomes', from nothing but its length. About one
- * block in three ends in a far jump. */
-static inline uint16_t core_guess_ticks(const struct cpu_model *cpu, unsigned instruction_count) {
+/* A guess at a block's ticks, apart from its outcomes', from its length and the class of a last
+ * instruction that holds all others up. About one block in three ends in a far jump. */
+static inline uint16_t core_guess_ticks(const struct cpu_model *cpu, unsigned instruction_count,
+                                        enum timing_class last) {
     uint32_t slot_time = cpu->sharing_factor / cpu->issue_width;
-    return (uint16_t)((instruction_count * slot_time * 3 / 2 + cpu->far_jump_time / 3) / CPU_TICK);
+    uint64_t time = instruction_count * slot_time * 3 / 2 + cpu->far_jump_time / 3 +
+                    (uint64_t)cpu->classes[last].latency;
+    return time / CPU_TICK < UINT16_MAX ? (uint16_t)(time / CPU_TICK) : UINT16_MAX;
 }

@@ -14,13 +14,13 @@
 enum {
     USE_BITS = 12,
     UNNOTED_LINE_BITS = 6,
-    USE_TIME_SHIFT = 26, /* from the clock to a noted time, which is in 131,072 cycles */
+    USE_TIME_SHIFT = 21, /* from the clock to a noted time, which is in 131,072 cycles */
     WHOLE_SHARE = 1 << 16,
     SHARE_INERTIA = 16,
 };
 
 struct neighbours {
-    const uint64_t *clock; /* in units of CPU_CYCLE */
+    const uint64_t *clock; /* in ticks */
     uint32_t lifetime;     /* in noted time; 0 if nobody else uses the cache */
     int32_t lost_share;
     uint32_t remainder;
@@ -31,7 +31,7 @@ struct neighbours {
 
 static inline void neighbours_init(struct neighbours *neighbours, const struct cpu_model *cpu,
                                    const uint64_t *clock) {
-    uint64_t lifetime = (uint64_t)cpu->l3_lifetime * cpu->megahertz * CPU_CYCLE;
+    uint64_t lifetime = (uint64_t)cpu->l3_lifetime * cpu->megahertz * TICKS_PER_CYCLE;
     neighbours->clock = clock;
     neighbours->lifetime = (uint32_t)(lifetime >> USE_TIME_SHIFT) + (lifetime != 0);
 }
