@@ -123,7 +123,7 @@ def test_ctrl_c_arrives_once(listener, terminal):
 def test_simprof_stops_and_continues_with_the_guest(listener, stop, whom):
     job = listener()
     target = {"group": -job.pid, "simprof": job.pid, "guest": job.guest}[whom]
-    for _ in range(2):
+    for _ in range(60):  # so that some stops come while simprof still deals with a SIGCONT
         os.kill(job.guest if (stop, whom) == (signal.SIGSTOP, "simprof") else target, stop)
         report = wait_until(lambda: os.waitid(os.P_PID, job.pid, os.WSTOPPED | os.WNOHANG))
         assert report.si_status == stop

@@ -114,6 +114,33 @@ static bool is_from_terminal(const struct signalfd_siginfo *info) {
            (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH);
 }
 
+static bool is_stop(int number) {
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+/* A stop and a SIGCONT each discard the other while it is pending, for the witness too. So its "no"
+ * means nothing if the opposite has come since, and the signal is out of date anyway. */
+static bool is_cancelled(int number) {
+    sigset_t pending;
+    sigpending(&pending);
+    for (int other = 1; other < NSIG; other++)
+        if ((number == SIGCONT ? is_stop(other) : is_stop(number) && other == SIGCONT) &&
+            sigismember(&pending, other))
+            return true;
+    return false;
+}
+
+/* After a SIGSTOP, which shows nowhere, there is a newer SIGCONT. They count as one. */
+static bool was_group_continued_again(struct guest *guest) {
+    bool to_group = false;
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGCONT);
+    for (siginfo_t newer; sigtimedwait(&only, &newer, &(struct timespec){0}) > 0;)
+        to_group |= witness_saw(&guest->witness, SIGCONT, newer.si_pid);
+    return to_group;
+}
+
 static void forward(struct guest *guest, const struct signalfd_siginfo *info) {
     int number = (int)info->ssi_signo;
     pid_t sender = (pid_t)info->ssi_pid, pid = guest->outcome.pid;
@@ -126,6 +153,10 @@ static void forward(struct guest *guest, const struct signalfd_siginfo *info) {
     if (guest->has_ended)
         return;
     bool to_group = witness_saw(&guest->witness, number, sender) || is_from_terminal(info);
+    if (number == SIGCONT)
+        to_group |= was_group_continued_again(guest);
+    if (is_cancelled(number))
+        return;
     /* A guest that has made a group of its own would have led simprof's. */
     pid_t group = getpgid(pid);
     if (to_group && group == getpgrp())
