@@ -121,8 +121,7 @@ static uint64_t find_function(const struct image *image, const char *name) {
     X(ZydisMnemonicGetString) \
     X(ZydisDisassembleIntel) \
     X(ZydisRegisterGetClass) \
-    X(ZydisRegisterGetId) \
-    X(ZydisRegisterGetLargestEnclosing)
+    X(ZydisRegisterGetId)
 /* clang-format on */
 
 #define DECLARE(name) uint64_t name;
@@ -172,20 +171,35 @@ ZyanStatus ZydisDecoderDecodeFull(const ZydisDecoder *decoder, const void *buffe
                 (uintptr_t)instruction, (uintptr_t)operands);
 }
 
+/* A call can cost two system calls, so the answers to these small questions are kept. */
+
+struct known_register {
+    uint8_t class;
+    int8_t id;
+    bool is_known;
+};
+
 const char *ZydisMnemonicGetString(ZydisMnemonic mnemonic) {
-    return (const char *)CALL(ZydisMnemonicGetString, mnemonic);
+    static const char *names[ZYDIS_MNEMONIC_MAX_VALUE + 1];
+    if (!names[mnemonic])
+        names[mnemonic] = (const char *)CALL(ZydisMnemonicGetString, mnemonic);
+    return names[mnemonic];
+}
+
+static const struct known_register *known_register(ZydisRegister reg) {
+    static struct known_register registers[ZYDIS_REGISTER_MAX_VALUE + 1];
+    if (!registers[reg].is_known)
+        registers[reg] = (struct known_register){(uint8_t)CALL(ZydisRegisterGetClass, reg),
+                                                 (int8_t)CALL(ZydisRegisterGetId, reg), true};
+    return &registers[reg];
 }
 
 ZydisRegisterClass ZydisRegisterGetClass(ZydisRegister reg) {
-    return (ZydisRegisterClass)CALL(ZydisRegisterGetClass, reg);
+    return (ZydisRegisterClass)known_register(reg)->class;
 }
 
 ZyanI8 ZydisRegisterGetId(ZydisRegister reg) {
-    return (ZyanI8)CALL(ZydisRegisterGetId, reg);
-}
-
-ZydisRegister ZydisRegisterGetLargestEnclosing(ZydisMachineMode mode, ZydisRegister reg) {
-    return (ZydisRegister)CALL(ZydisRegisterGetLargestEnclosing, mode, reg);
+    return known_register(reg)->id;
 }
 
 size_t isa_disassemble(const uint8_t *bytes, size_t size, uint64_t address, char *text,

@@ -315,10 +315,11 @@ struct description {
 };
 
 static void describe_shape(struct description *description, const uint8_t *code, unsigned size) {
-    ZydisDecoder decoder;
+    static ZydisDecoder decoder;
     ZydisDecodedInstruction instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (!decoder.stack_width)
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     *description = (struct description){.ops = {new_op(TIMING_NOP)}, .op_count = 1};
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size, &instruction, operands)))
         return;
