@@ -3,7 +3,7 @@
 #pragma once
 
 #include "isa/directions.h"
-#include "isa/hints.h"
+#include "isa/outer_levels.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -37,17 +37,6 @@ struct l1_cache {
     uint32_t first_old_shift, oldest_shift; /* of those ways' nibbles in an order */
 };
 
-#define FIRST_ORDER UINT64_C(0xfedcba9876543210)
-
-/* An order has a way in each nibble, newest lowest. Nibbles beyond the last way mean nothing. */
-ALWAYS_INLINE uint64_t order_after_hit(uint64_t order, uint64_t way) {
-    const uint64_t ones = UINT64_C(0x1111111111111111);
-    uint64_t difference = order ^ ones * way;
-    uint64_t place = (difference - ones) & ~difference & ones << 3;
-    uint64_t moved = place ^ (place - 1); /* the way's nibble and all newer ones */
-    return (order ^ ((order ^ order << 4) & moved)) | way;
-}
-
 /* The first-level instruction cache. A line's address is a constant, so each has a byte of its own,
  * shared only with lines 128 MiB away. Setting LINE_USED in it both uses the line and tells
  * whether it is there. Replacement is LRU, but for the order of uses between two misses in one set.
@@ -69,6 +58,7 @@ struct filters {
     uint8_t branches[1 << BRANCH_FILTER_BITS];
     uint16_t targets[1 << TARGET_FILTER_BITS]; /* likewise, target_verdict() */
     struct directions directions;
+    struct outer_levels outer;
     struct code_lines code;
     uint64_t history; /* the path of taken branches, two bits each */
 };
@@ -155,10 +145,6 @@ ALWAYS_INLINE bool l1_search(struct l1_cache *cache, uint32_t tag) {
     cache->filter[tags[oldest] % L1_FILTER_SIZE] = 0;
     cache->filter[tag % L1_FILTER_SIZE] = tags[oldest] = tag;
     return false;
-}
-
-static inline uint32_t address_hash(uint64_t address) {
-    return (uint32_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
 /* Taken conditional branches and indirect branches extend the path; direct jumps, direct calls and

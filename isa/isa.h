@@ -29,6 +29,7 @@ enum {
     ISA_MAX_LANES = 16,
     ISA_TOTAL_WORDS = 4,
     ISA_VERDICT_SHIFT = 16,
+    ISA_SITE_WORD_SHIFT = 6,
     ISA_GUARD_OFFSET = 16,
     ISA_PROBE_STACK_SIZE = 1 << 16, /* lies just below struct isa_thread */
     ISA_BANK_OFFSET = 1 << 24,      /* from struct isa_thread to the tool's counters */
@@ -63,6 +64,10 @@ struct isa_hooks {
     isa_hook *mispredict; /* of a conditional branch; neither is used */
     isa_hook *indirect;   /* branch, target */
     isa_hook *settle;     /* charge the top frame to its arc, which generated code could not */
+    /* In place of the first two where generated code has done most itself: what outer_miss_data or
+     * outer_miss_code gives, and the line. Data is in L1 by then, and code is not. */
+    isa_hook *data_miss, *code_miss;
+    const uint64_t *site_words; /* by site >> ISA_SITE_WORD_SHIFT, what they will add to */
 };
 
 /* Generated code addresses this through a segment or a reserved register. */

@@ -9,7 +9,7 @@
 #include "vm/lock.h"
 #include "vm/system.h"
 
-enum { SIGNAL_LIMIT = 65, VM_TOOL_OFFSET = 0x360000, VM_BANK_SIZE = 1 << 30 };
+enum { SIGNAL_LIMIT = 65, VM_TOOL_OFFSET = 0x3c0000, VM_BANK_SIZE = 1 << 30 };
 
 struct signal_table {
     struct lock lock;

@@ -11,7 +11,7 @@
 
 /* From a path in rcx to its tag in cx, and its slot within a table in edx. */
 .macro hash_path
-    imul    rcx, [rip + .Lpath_multiplier]
+    imul    rcx, [rip + .Lgolden_ratio]
     add     rcx, r9
     shr     rcx, 32
     mov     edx, ecx
@@ -129,11 +129,8 @@
     cmovc   ecx, edx
     mov     [ENTRIES + rax * 2], cx
 .Lmispredicted:
-    call_hook_after_scratch THREAD_MISPREDICT_HOOK, 8
+    push_the_rest
+    call_pushed THREAD_MISPREDICT_HOOK, 8
     mov     r9, [HISTORY]
     ret     8
     call_hook_with_rare_flags THREAD_MISPREDICT_HOOK
-
-    .balign 8
-.Lpath_multiplier:
-    .quad   0x9e3779b97f4a7c15

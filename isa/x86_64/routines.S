@@ -58,11 +58,11 @@ routine x86_exit
     .endr
     ret
 
-/* Calls a hook with r9, r10 and the site, which lies `above` bytes up the stack. r11 is pushed
- * twice to align the stack. */
+/* Calls a hook with r9, r10 and the site, which lies `above` bytes up the stack. */
 .macro call_hook hook, above
     push_scratch
-    call_hook_after_scratch \hook, \above
+    push_the_rest
+    call_pushed \hook, \above
 .endm
 
 .macro push_scratch
@@ -71,12 +71,16 @@ routine x86_exit
     .endr
 .endm
 
-.macro call_hook_after_scratch hook, above
+/* r11 is pushed twice to align the stack. */
+.macro push_the_rest
     .irp    reg, r8, r11, r11
     push    \reg
     .endr
-    mov     ecx, [rsp + 64 + \above]
     mov     rdi, gs:[THREAD_SELF]
+.endm
+
+.macro call_pushed hook, above
+    mov     ecx, [rsp + 64 + \above]
     mov     rsi, r9
     mov     rdx, r10
     cmp     byte ptr [rdi + THREAD_RARE_FLAGS], 0
@@ -99,85 +103,7 @@ routine x86_exit
     jmp     7b
 .endm
 
-/* If the filter, at offset r9, says which way line r10 is in, does what l1_search would and returns. */
-.macro promote
-    push    rax
-    mov     eax, gs:[r9 + THREAD_DATA_FILTER]
-    xor     eax, r10d
-    xor     eax, CACHE_OLD_LINE
-    test    eax, ~(15 << CACHE_WAY_SHIFT)
-    jnz     9f
-    push    rcx
-    push    rdx
-    push    rsi
-    shr     eax, CACHE_WAY_SHIFT
-    mov     esi, gs:[THREAD_DATA_FILTER + CACHE_SET_MASK]
-    and     esi, r10d
-    mov     r9, gs:[rsi * 8 + THREAD_DATA_FILTER + CACHE_ORDERS]
-    movabs  rcx, 0x1111111111111111
-    mov     rdx, rax
-    imul    rdx, rcx
-    xor     rdx, r9                 /* the way's nibble is now zero */
-    neg     rcx
-    add     rcx, rdx
-    not     rdx
-    and     rdx, rcx
-    and     rdx, [rip + .Lnibble_tops]
-    lea     rcx, [rdx - 1]
-    xor     rdx, rcx                /* that nibble and the newer ones */
-    mov     rcx, r9
-    shl     rcx, 4
-    xor     rcx, r9
-    and     rcx, rdx
-    xor     r9, rcx
-    or      r9, rax
-    mov     gs:[rsi * 8 + THREAD_DATA_FILTER + CACHE_ORDERS], r9
-    mov     ecx, gs:[THREAD_DATA_FILTER + CACHE_FIRST_OLD_SHIFT]
-    shr     r9, cl
-    and     r9d, 15                 /* the way that has just become old */
-    shl     esi, 6
-    mov     eax, gs:[rsi + r9 * 4 + THREAD_DATA_FILTER + CACHE_TAGS]
-    shl     r9d, CACHE_WAY_SHIFT
-    add     r9d, CACHE_OLD_LINE
-    xor     r9d, eax
-    and     eax, FILTER_ENTRIES - 1
-    mov     gs:[rax * 4 + THREAD_DATA_FILTER], r9d
-    mov     eax, r10d
-    and     eax, FILTER_ENTRIES - 1
-    mov     gs:[rax * 4 + THREAD_DATA_FILTER], r10d
-    .irp    reg, rsi, rdx, rcx, rax
-    pop     \reg
-    .endr
-    ret     8
-9:  pop     rax
-.endm
-
-/* An access that ends in line r10, and whose first line has offset r9 in the filter. If it merely
- * straddles two lines that are both listed, nothing happens. */
-routine x86_access
-    dec     r10
-    cmp     gs:[r9 + THREAD_DATA_FILTER], r10d
-    lea     r10, [r10 + 1]
-    jne     1f
-    push    r9
-    add     r9d, 4
-    and     r9d, 4 * (FILTER_ENTRIES - 1)
-    cmp     gs:[r9 + THREAD_DATA_FILTER], r10d
-    pop     r9
-    jne     1f
-    ret     8
-1:  promote
-    .globl  x86_masked_access       /* which may not touch the line at all */
-    .hidden x86_masked_access
-x86_masked_access:
-    call_hook THREAD_ACCESS_HOOK, 8
-    ret     8
-    call_hook_with_rare_flags THREAD_ACCESS_HOOK
-
-routine x86_fetch
-    call_hook THREAD_FETCH_HOOK, 8
-    ret     8
-    call_hook_with_rare_flags THREAD_FETCH_HOOK
+#include "isa/x86_64/caches.inc"
 
 /* These two take a branch that the filter did not foresee, and give the history back in r9. */
 routine x86_indirect
@@ -295,10 +221,7 @@ routine x86_resume_landing
     mov     r10d, EXIT_RESUME
     jmp     .Lexit
 
-    .balign 64
-.Lnibble_tops:
-    .quad   0x8888888888888888
-
+    .subsection 2                   /* after the rare paths, which are in the first */
 routine x86_routines_end
 
     .section .note.GNU-stack, "", @progbits

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, run
+from harness import HOST_FLAGS, PYTHON, run
 from random_program import Writer
 
 SEEDS = range(int(os.environ.get("SIMPROF_SEEDS", 12)))
-FEATURES = set(Path("/proc/cpuinfo").read_text().split())
-HAS_AVX2 = {"avx2", "bmi2"} <= FEATURES
+HAS_AVX2 = {"avx2", "bmi2"} <= HOST_FLAGS
 # Timing windows open when generated code next polls, which the reference engine does sooner.
 WAYS = [[], ["--engine=reference"], ["--code-cache=1"], ["--stress-layout"]]
 
@@ -42,6 +41,28 @@ def test_engines_agree_on_a_real_program(profile, model):
     assert costs(fast) == costs(reference) == costs(relaid)
 
 
+# It touches more pages than the models keep, so that some share a bucket and some are forgotten.
+SCATTERED = """
+memory = bytearray(96 << 20)
+for n in range(40_000):
+    memory[n * n * 4099 % len(memory)] += n % 3 == 0
+"""
+SHAPES = {
+    "wide": "l1_data = 48K 12\nl1_code = 64K 16\nl2 = 1M 16",
+    "tiny": "l1_data = 2K 2\nl1_code = 3K 3\nl2 = 8K 4\nl3 = 1M 16\n"
+            "data_tlb_entries = 4\nsecond_tlb_entries = 16\nbranch_entries = 256",
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_engines_agree_on_models_of_other_shapes(profile, shape):
+    Path("shaped.cpu").write_text(f"base = x86-64-v2\n{SHAPES[shape]}\n")
+    fast, reference = (profile("-q", "--cpu=shaped.cpu", "--no-windows", "--repeatable", *way,
+                               PYTHON, "-S", "-c", SCATTERED) for way in WAYS[:2])
+    assert fast.totals["DLmr"] > 10_000
+    assert costs(fast) == costs(reference)
+
+
 MASKED_SWEEP = """
 #include <immintrin.h>
 #include <stdlib.h>
@@ -67,7 +88,7 @@ MASKED_STORES = {
 @pytest.mark.parametrize("model", ["sim", "detail"])
 @pytest.mark.parametrize("feature", MASKED_STORES)
 def test_masked_store_touches_only_its_active_lanes(profile, build_guest, feature, model):
-    if feature not in FEATURES:
+    if feature not in HOST_FLAGS:
         pytest.skip(f"this processor lacks {feature}")
     source = MASKED_SWEEP.replace("STORE", MASKED_STORES[feature])
     program = build_guest(source, f"-m{feature}")

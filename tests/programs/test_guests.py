@@ -1,10 +1,9 @@
 """Runs the self-checking programs of tests/guests and the counted ones of tests/counts."""
 import functools
-import re
 
 import pytest
 
-from harness import MODELS, ROOT, run
+from harness import MODELS, ROOT, known_count, run
 
 LACKS_FEATURE = 77
 MODES = {
@@ -60,7 +59,6 @@ def test_guest_behaves_as_it_does_natively(build, profile, source, mode):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("source", programs_in("counts"))
 def test_instruction_count_is_exact(build, profile, source, mode):
-    expected = re.match(r"# instructions: (\d+)", (ROOT / "tests" / source).read_text())
     program = build(source)
     assert run_natively(program).returncode == 0
-    assert profile("-q", *MODES[mode], program).totals["Ir"] == int(expected[1])
+    assert profile("-q", *MODES[mode], program).totals["Ir"] == known_count(source)

@@ -15,7 +15,8 @@ _Static_assert(EVENT_D1MW == EVENT_I1MR + MISS_WRITE && EVENT_DLMW == EVENT_ILMR
                "order of misses");
 
 ALWAYS_INLINE uint64_t *pending_at(struct isa_thread *cpu, uint32_t site) {
-    return &bank_of(cpu)->pending[site_cell(site) / 2];
+    _Static_assert(ISA_SITE_WORD_SHIFT == SITE_CELL_SHIFT + 1, "a word for two cells");
+    return &bank_of(cpu)->pending[site >> ISA_SITE_WORD_SHIFT];
 }
 
 __attribute__((unused)) OUT_OF_LINE void move_pending(struct isa_thread *cpu, uint32_t site) {

@@ -11,8 +11,7 @@ ALWAYS_INLINE bool is_unusual(const struct sim_thread *self) {
     return SELDOM(self->regions.variant | self->sampling.hears_outcomes);
 }
 
-OUT_OF_LINE void on_unusual_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t last_line,
-                                   uint32_t site) {
+HOOK on_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t last_line, uint32_t site) {
     struct sim_thread *self = sim_thread(cpu);
     if (site & SITE_MASKED) {
         site -= SITE_MASKED;
@@ -27,35 +26,52 @@ OUT_OF_LINE void on_unusual_access(struct isa_thread *cpu, uint64_t first_entry,
         MISS_READ + site_writes(site), last_line << LINE_SHIFT);
 }
 
-HOOK on_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t line, uint32_t site) {
-    struct sim_thread *self = sim_thread(cpu);
-    if (is_unusual(self) || SELDOM(site & SITE_MASKED) ||
-        SELDOM(line % L1_FILTER_SIZE * sizeof(uint32_t) != first_entry)) {
-        on_unusual_access(cpu, first_entry, line, site);
-        return;
-    }
-    __builtin_prefetch(pending_at(cpu, site), 1);
-    struct outcome outcome = machine_search(&self->machine, line, site_writes(site), site);
-    if (outcome.source)
-        count_miss(cpu, site, MISS_READ + site_writes(site), outcome.ticks, outcome.source,
-                   outcome.flags & OUTCOME_PAGE_WALK);
-}
-
-OUT_OF_LINE void on_unusual_fetch(struct sim_thread *self, uint64_t line, uint32_t site) {
-    simulate_fetch(self, line, site);
-}
-
-HOOK on_fetch(struct isa_thread *cpu, uint64_t unused, uint64_t line, uint32_t site) {
-    struct sim_thread *self = sim_thread(cpu);
+static void on_fetch(struct isa_thread *cpu, uint64_t unused, uint64_t line, uint32_t site) {
     (void)unused;
-    if (is_unusual(self)) {
-        on_unusual_fetch(self, line, site);
-        return;
-    }
+    simulate_fetch(sim_thread(cpu), line, site);
+}
+
+ALWAYS_INLINE struct outcome supply(struct isa_thread *cpu, uint32_t miss, uint64_t line,
+                                    enum miss_kind kind) {
+    return machine_supply(&sim_thread(cpu)->machine,
+                          kind == MISS_FETCH ? ACCESS_FETCH : kind - MISS_READ, line, miss);
+}
+
+OUT_OF_LINE void on_unusual_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line,
+                                 uint32_t site, enum miss_kind kind) {
+    charge_miss(sim_thread(cpu), site, supply(cpu, miss, line, kind), kind,
+                kind == MISS_FETCH ? 0 : line << LINE_SHIFT);
+}
+
+ALWAYS_INLINE void count_supply(struct isa_thread *cpu, uint32_t miss, uint64_t line, uint32_t site,
+                                enum miss_kind kind) {
+    struct outcome outcome = supply(cpu, miss, line, kind);
+    count_miss(cpu, site, kind, outcome.ticks, outcome.source, outcome.flags & OUTCOME_PAGE_WALK);
+}
+
+__attribute__((noinline)) HOOK on_far_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line,
+                                           uint32_t site, enum miss_kind kind) {
+    count_supply(cpu, miss | MISS_BEYOND_L2, line, site, kind);
+}
+
+ALWAYS_INLINE void on_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line, uint32_t site,
+                           enum miss_kind kind) {
+    if (is_unusual(sim_thread(cpu)))
+        on_unusual_miss(cpu, miss, line, site, kind);
+    else if (miss & MISS_BEYOND_L2)
+        on_far_miss(cpu, miss, line, site, kind);
+    else
+        count_supply(cpu, miss & ~MISS_BEYOND_L2, line, site, kind);
+}
+
+HOOK on_data_miss(struct isa_thread *cpu, uint64_t miss, uint64_t line, uint32_t site) {
+    on_miss(cpu, miss, line, site, MISS_READ + site_writes(site));
+}
+
+HOOK on_code_miss(struct isa_thread *cpu, uint64_t miss, uint64_t line, uint32_t site) {
     __builtin_prefetch(pending_at(cpu, site), 1);
-    struct outcome outcome = machine_load_code(&self->machine, line);
-    count_miss(cpu, site, MISS_FETCH, outcome.ticks, outcome.source,
-               outcome.flags & OUTCOME_PAGE_WALK);
+    code_load(&cpu->filters.code, line);
+    on_miss(cpu, miss, line, site, MISS_FETCH);
 }
 
 OUT_OF_LINE void on_unusual_mispredict(struct sim_thread *self, uint32_t site) {
@@ -84,6 +100,9 @@ void simulate_init(struct sim_thread *self) {
         return;
     cpu->hooks.access = on_access;
     cpu->hooks.fetch = on_fetch;
+    cpu->hooks.data_miss = on_data_miss;
+    cpu->hooks.code_miss = on_code_miss;
+    cpu->hooks.site_words = pending_at(cpu, 0);
     cpu->hooks.mispredict = on_mispredict;
     cpu->hooks.indirect = on_indirect;
     machine_init(&self->machine, &cpu->filters, sim.shared, &sim.settings->cpu);

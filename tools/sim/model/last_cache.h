@@ -7,10 +7,12 @@
  * Runs in the runtime's slow paths. Threads share it unlocked: a race can only lose a line. */
 #pragma once
 
+#include "isa/outer_levels.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { PAGE_LINE_BITS = 6, LAST_BUCKET_BITS = 16, LONGEST_LIFE = 7 };
+enum { LAST_BUCKET_BITS = 16, LONGEST_LIFE = 7 };
 
 /* Threads report their arrivals in batches, so that they seldom write to one place. */
 enum { ARRIVAL_BATCH = 16 };

@@ -65,9 +65,9 @@ void machine_init(struct machine *machine, struct filters *filters, struct machi
     struct outer_shape code = outer_shape_of(cpu->l1_code, (uint32_t)__builtin_ctz(L1_MAX_SETS));
     filters->code.set_mask = code.set_mask;
     filters->code.way_count = code.oldest_shift / 4 + 1;
-    machine->l2_shape = outer_shape_of(cpu->l2, L2_MAX_SET_BITS);
-    machine->first_tlb_entries = cpu->data_tlb_entries;
-    machine->second_tlb_entries = cpu->second_tlb_entries;
+    filters->outer.l2_shape = outer_shape_of(cpu->l2, L2_MAX_SET_BITS);
+    filters->outer.first_tlb_entries = cpu->data_tlb_entries;
+    filters->outer.second_tlb_entries = cpu->second_tlb_entries;
     directions_init(&filters->directions, table_mask(cpu->branch_entries, DIRECTION_MAX_BITS));
     machine->target_mask = table_mask(cpu->target_entries, TARGET_MAX_BITS);
     machine->mispredict_ticks = (uint16_t)((cpu->mispredict_penalty + RESOLVE_TIME) / CPU_TICK);

@@ -7,16 +7,15 @@
 
 #include "isa/filters.h"
 #include "reports/events.h"
-#include "tools/sim/model/cpu_model.h"
+#include "tools/sim/model/cache_shapes.h"
 #include "tools/sim/model/last_cache.h"
 #include "tools/sim/model/neighbours.h"
-#include "tools/sim/model/outer_cache.h"
 
 enum outcome_flag {
-    OUTCOME_PREFETCHED = 1 << 0, /* a prefetcher would have asked for the line ahead of time */
-    OUTCOME_TLB_MISS = 1 << 1,   /* missed the first-level TLB */
-    OUTCOME_PAGE_WALK = 1 << 2,  /* missed the second level too */
-    OUTCOME_TAKEN = 1 << 3,      /* it counts as a hit in L3, but neighbours had pushed it out */
+    OUTCOME_PREFETCHED = MISS_PREFETCHED,
+    OUTCOME_TLB_MISS = MISS_TLB_MISS,
+    OUTCOME_PAGE_WALK = MISS_PAGE_WALK,
+    OUTCOME_TAKEN = 1 << 3, /* it counts as a hit in L3, but neighbours had pushed it out */
     OUTCOME_FLAG_COMBINATIONS = 1 << 4,
 };
 
@@ -34,33 +33,12 @@ static inline enum source outcome_supplier(struct outcome outcome) {
     return outcome.flags & OUTCOME_TAKEN ? SOURCE_MEMORY : outcome.source;
 }
 
-enum {
-    L2_MAX_SET_BITS = 12,
-    PAGE_BUCKET_BITS = 12,
-    STRIDE_BITS = 8,
-    LAST_TARGET_BITS = 11,
-    TARGET_MAX_BITS = 12,
-};
+enum { LAST_TARGET_BITS = 11, TARGET_MAX_BITS = 12 };
 
 enum access_kind { ACCESS_READ, ACCESS_WRITE, ACCESS_FETCH, ACCESS_KINDS };
 
 struct machine_shared {
     struct last_cache l3;
-};
-
-/* What the TLBs and the stream prefetcher know about a page. */
-struct page_state {
-    uint32_t tag;
-    uint32_t first_tlb_expiry, second_tlb_expiry; /* the count of fills that pushes it out */
-    uint8_t last_line;                            /* the latest miss, within the page */
-    uint8_t streak;                               /* a bit for each miss: was it near the last? */
-    uint8_t frame;                                /* the low bits of its physical number */
-};
-
-/* What the stride prefetcher knows about an instruction. */
-struct stride_state {
-    uint32_t last_line;
-    int32_t strides[2];
 };
 
 struct target_entry {
@@ -72,21 +50,14 @@ struct machine {
     struct filters *filters;
     struct machine_shared *shared;
     const struct cpu_model *cpu;
-    struct outer_shape l2_shape;
-    uint32_t l3_batch, frame_chance;
-    uint8_t last_frame;
-    uint32_t first_tlb_fills, second_tlb_fills;
-    uint32_t first_tlb_entries, second_tlb_entries;
+    uint32_t l3_batch;
     uint32_t target_mask;
     uint16_t mispredict_ticks;
     struct outcome misses[ACCESS_KINDS][SOURCE_COUNT][OUTCOME_FLAG_COMBINATIONS];
 
     struct neighbours neighbours; /* does nothing unless it has had its own init */
-    struct stride_state strides[1 << STRIDE_BITS];
     struct target_entry last_targets[1 << LAST_TARGET_BITS];
     struct target_entry targets[TAGGED_TABLES][1 << TARGET_MAX_BITS];
-    _Alignas(64) struct page_state pages[1 << PAGE_BUCKET_BITS][2];
-    struct outer_set l2[1 << L2_MAX_SET_BITS];
 };
 
 void machine_shared_init(struct machine_shared *shared, const struct cpu_model *cpu);
@@ -105,9 +76,9 @@ struct outcome machine_access(struct machine *machine, uint64_t first_line, uint
 struct outcome machine_conditional(struct machine *machine, uint64_t branch, bool taken);
 struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64_t target);
 
-/* The first two, for an inline check that is known to have failed. */
-struct outcome machine_load_code(struct machine *machine, uint64_t line);
-struct outcome machine_search(struct machine *machine, uint64_t line, bool is_write, uint32_t site);
+/* Finishes a miss that the outer levels have seen. */
+struct outcome machine_supply(struct machine *machine, enum access_kind kind, uint64_t line,
+                              uint32_t miss);
 
 /* A conditional branch that had only ever gone one way went the other. */
 static inline struct outcome machine_surprise(const struct machine *machine) {

@@ -3,8 +3,7 @@
  * Runs in the runtime's slow paths. Zero-filled sets are empty. */
 #pragma once
 
-#include "isa/filters.h"
-#include "tools/sim/model/cpu_model.h"
+#include "isa/lru_order.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,19 +23,6 @@ struct outer_shape {
     uint32_t set_bits, set_mask, tag_shift;
     uint32_t oldest_shift; /* of the last way's nibble */
 };
-
-/* Keeps the capacity as nearly as a power of two of sets, of at most 16 ways, allows. */
-static inline struct outer_shape outer_shape_of(struct cache_shape cache, uint32_t max_set_bits) {
-    uint32_t lines = cache.size / 64;
-    uint32_t ways = cache.ways && cache.ways < OUTER_MAX_WAYS ? cache.ways : OUTER_MAX_WAYS;
-    uint32_t bits = 0;
-    while (bits < max_set_bits && (lines >> (bits + 1) >= ways || lines >> bits > OUTER_MAX_WAYS))
-        bits++;
-    ways = (lines + (1U << bits) / 2) >> bits;
-    ways = ways < 1 ? 1 : ways > OUTER_MAX_WAYS ? OUTER_MAX_WAYS : ways;
-    uint32_t mask = (1U << bits) - 1;
-    return (struct outer_shape){bits, mask, bits < 6 ? bits : 6, 4 * (ways - 1)};
-}
 
 /* The top bit of each byte that equals the given one. Bytes above a match may be flagged too. */
 static inline uint64_t outer_matches(uint64_t word, uint8_t byte) {
