@@ -27,7 +27,7 @@ STEP take_scratch(struct emitter *e, unsigned reg) {
 }
 
 STEP free_r11(struct emitter *e) {
-    if (!e->totals_saved)
+    if (!e->totals_saved && e->plan->counts) /* otherwise memory is up to date */
         e->p = store(e->p, THREAD(totals), X86_R11);
     e->totals_saved = true;
 }
