@@ -15,6 +15,7 @@ enum {
     HOT = 4096,       /* executions that pay for a translation */
     VERY_HOT = 16,    /* times that; such blocks are placed first */
     FIRST_WAIT = 512, /* polls in hot code that has not been laid out; each costs about a block */
+    FINAL_PATIENCE = 16, /* times that, for code that counts nothing and is never moved again */
     LAYOUT_NUMBERS = 15,
 };
 
@@ -41,8 +42,9 @@ static uint64_t coldest_heat(void) {
     return layout_is_stressed ? 1 : HOT;
 }
 
-static uint64_t wait_in_polls(void) {
-    return greater(polls_to_wait, layout_is_stressed ? 4 : FIRST_WAIT);
+static uint64_t wait_in_polls(bool is_final) {
+    return greater(polls_to_wait,
+                   layout_is_stressed ? 4 : FIRST_WAIT * (is_final ? FINAL_PATIENCE : 1));
 }
 
 static struct vm_block *current(const struct layout *layout, uint64_t address) {
@@ -193,7 +195,7 @@ static bool switch_over(const struct layout *layout) {
     return true;
 }
 
-static void lay_out(struct vm_thread *thread, unsigned variant) {
+static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited) {
     struct layout layout = {.thread = thread,
                             .variant = variant,
                             .number = layout_count++ % LAYOUT_NUMBERS + 1,
@@ -220,17 +222,18 @@ static void lay_out(struct vm_thread *thread, unsigned variant) {
         cache_flush(thread); /* or a replaced block would miss a change to its source */
     __atomic_store_n(&cache.is_laying_out, false, __ATOMIC_RELEASE);
     system_release(hot, all * sizeof(void *));
-    polls_to_wait = greater(3 * wait_in_polls(), layout.count);
+    polls_to_wait = greater(3 * waited, layout.count);
 }
 
 struct vm_block *layout_hear_poll(struct vm_thread *thread, struct vm_block *block) {
+    bool is_final = !block->counts;
     if (block->traced || (block->layout && !layout_is_stressed) ||
-        tool_block_heat(thread, block) < coldest_heat() || ++polls_heard < wait_in_polls())
+        tool_block_heat(thread, block) < coldest_heat() || ++polls_heard < wait_in_polls(is_final))
         return block;
     unsigned variant = block->variant;
     vm_lock(thread);
-    if (polls_heard >= wait_in_polls() && cache_block_count())
-        lay_out(thread, variant);
+    if (polls_heard >= wait_in_polls(is_final) && cache_block_count())
+        lay_out(thread, variant, wait_in_polls(is_final));
     polls_heard = 0;
     vm_unlock();
     return NULL;
