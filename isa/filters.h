@@ -1,5 +1,6 @@
-/* The part of the cache and branch models that generated code runs inline, and its definition in
- * plain C. Each check answers "did nothing happen?"; everything else is the tool's slow path. */
+/* The part of the cache and branch models that generated code runs, and its definition in plain C.
+ * Each inline check answers "did nothing happen?". What follows a failed one is in directions.h and
+ * outer_levels.h, and the rest is the tool's. */
 #pragma once
 
 #include "isa/directions.h"

@@ -1,6 +1,6 @@
 /* The second-level cache: exact LRU, searched without vector registers.
  *
- * Runs in the runtime's slow paths. Zero-filled sets are empty. */
+ * Zero-filled sets are empty. */
 #pragma once
 
 #include "isa/lru_order.h"

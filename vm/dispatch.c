@@ -68,11 +68,11 @@ static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
         return NULL;
     }
     unsigned variant = block->variant;
-    bool can_link = vm_can_be_linked(block, &transfer);
     if (block->traced && !is_out_of_date)
         return arrive(thread, &transfer,
                       after_traced(thread, &block->followers[exit & EXIT_KIND_MASK],
                                    transfer.target, variant));
+    bool can_link = vm_can_be_linked(block, &transfer); /* the next call may free the block */
     if (is_out_of_date)
         link_undo_branch(thread, block->address);
     return arrive(thread, &transfer,

@@ -73,7 +73,7 @@ static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer
 /* Every cycle has a call, a return or a step back, and calls always poll. Where there are packed
  * totals, so do returns, and polling once a page keeps a straight run from overflowing them. Where
  * not, a step back in the order of translation will do, and a trace has fewer of those. */
-static bool needs_poll(const struct vm_block *from, const struct vm_block *to) {
+static bool edge_must_poll(const struct vm_block *from, const struct vm_block *to) {
     if (from->polls || to->polls)
         return false;
     if (!from->counts)
@@ -115,7 +115,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     bool keeps_jump = is_indirect || (from->ending == ISA_END_BRANCH && from->watches_accesses &&
                                       plan.prediction == ISA_PREDICT_NOTHING);
     bool has_code = !to->code.entry || is_indirect || vm_is_call(transfer) ||
-                    from->watches_accesses || needs_poll(from, to);
+                    from->watches_accesses || edge_must_poll(from, to);
     bool falls_through = has_code && !from->site && is_unseen() &&
                          isa_fall_through(&cache.code, &from->code, exit, keeps_jump);
 
@@ -139,7 +139,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
         isa_emit_tail_call(&edge, plan.frames, plan.arc, plan.function, to->prologue,
                            to->past_prologue);
     } else {
-        if (needs_poll(from, to))
+        if (edge_must_poll(from, to))
             isa_emit_poll(&edge, cache_exit_number(to, EXIT_POLL));
         code = emit_step(&edge, start, transfer->end, &plan, to);
         if (code != start && (check || falls_through))

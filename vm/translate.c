@@ -90,8 +90,9 @@ static bool flags_live_at_end(const struct region *region) {
             !overwrites_flags(region, decoded.next));
 }
 
-/* Loops poll in the block that closes them, so that their edges need no code. See link.c. */
-static bool needs_poll(const struct vm_block *block) {
+/* Loops poll in the block that closes them, so that their edges need no code. For the rest, see
+ * edge_must_poll. */
+static bool block_must_poll(const struct vm_block *block) {
     if ((decoded.ending != ISA_END_JUMP && decoded.ending != ISA_END_BRANCH) ||
         decoded.address - decoded.target >= NEAR_LOOP)
         return decoded.ending == ISA_END_INDIRECT_JUMP;
@@ -168,7 +169,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     block->counts = plan.counts;
     /* Edges to a block that polls rely on that, and lead on to whatever replaces it. */
     block->polls = plan.polls =
-        !plan.traced && (needs_poll(block) || (old && old->polls && (plan.counts || !layout)));
+        !plan.traced && (block_must_poll(block) || (old && old->polls && (plan.counts || !layout)));
     plan.is_hot = layout;
     plan.exits[0] = cache_exit_number(block, EXIT_NEXT);
     plan.exits[1] = cache_exit_number(block, EXIT_TARGET);

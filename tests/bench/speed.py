@@ -50,7 +50,7 @@ def read_arguments():
                         help=f"some of {', '.join(MODES)} (default: all but detail)")
     parser.add_argument("-r", "--runs", type=int, default=4,
                         help="take the median of this many native and simprof runs (default: 4); "
-                             "Valgrind, being slow, runs once")
+                             "Valgrind and detail, being slow, run once")
     parser.add_argument("--no-memory", dest="memory", action="store_false",
                         help="leave out the extra runs that measure peak memory")
     parser.add_argument("--reuse", type=Path, metavar="FILE",
@@ -62,9 +62,9 @@ def read_arguments():
     return arguments
 
 
-def measure_rival(key, command, scratch, arguments):
-    path = arguments.reuse
-    kept = json.loads(path.read_text()) if path and path.exists() else {}
+def measure_rival(command, scratch, kept, path):
+    """Modes with one rival share its run."""
+    key = " ".join(command)
     if key not in kept:
         seconds, peak = time_and_peak(command, cwd=scratch, env=ENVIRONMENT)
         kept[key] = {"seconds": seconds, "bytes": peak}
@@ -73,7 +73,7 @@ def measure_rival(key, command, scratch, arguments):
     return kept[key]
 
 
-def measure_mode(command, name, mode, scratch, arguments):
+def measure_mode(command, mode, scratch, kept, arguments):
     """Our runs lie on both sides of the rival's, so that a slow spell does not fall on us alone."""
     ours, _, theirs = MODES[mode]
     options = {"cwd": scratch, "env": ENVIRONMENT}
@@ -82,21 +82,25 @@ def measure_mode(command, name, mode, scratch, arguments):
         return [(wall_seconds(command, **options), wall_seconds(ours + command, **options))
                 for _ in range(count)]
 
-    print(f"{name}: {mode}", file=sys.stderr)
-    times = rounds(arguments.runs // 2)
-    rival = measure_rival(f"{name} {mode}", theirs + command, scratch, arguments)
-    times += rounds(arguments.runs - len(times))
+    runs = 1 if mode == "detail" else arguments.runs
+    times = rounds(runs // 2)
+    rival = measure_rival(theirs + command, scratch, kept, arguments.reuse)
+    times += rounds(runs - len(times))
     native, simprof = ({"seconds": statistics.median(column)} for column in zip(*times))
     if arguments.memory:
         simprof["bytes"] = peak_bytes(ours + command, **options)
     return native, simprof, rival
 
 
-def measure_workload(name, scratch, arguments):
+def measure_workload(name, scratch, kept, arguments):
     """Returns (native, simprof, rival) figures by mode."""
     command = WORKLOADS[name](scratch)
     wall_seconds(command, cwd=scratch, env=ENVIRONMENT)  # fills the page cache
-    return {mode: measure_mode(command, name, mode, scratch, arguments) for mode in arguments.modes}
+    results = {}
+    for mode in arguments.modes:
+        print(f"{name}: {mode}", file=sys.stderr)
+        results[mode] = measure_mode(command, mode, scratch, kept, arguments)
+    return results
 
 
 def print_table(rows):
@@ -139,10 +143,12 @@ def main():
     if not shutil.which("valgrind"):
         sys.exit("valgrind is not installed; ./dev bench installs it")
     results = {}
+    path = arguments.reuse
+    kept = json.loads(path.read_text()) if path and path.exists() else {}
     for name in arguments.workloads:
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                results[name] = measure_workload(name, Path(scratch), arguments)
+                results[name] = measure_workload(name, Path(scratch), kept, arguments)
             except (CommandFailed, FileNotFoundError) as error:
                 print(f"{name} failed: {error}", file=sys.stderr)
     if results:

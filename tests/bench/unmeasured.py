@@ -13,12 +13,13 @@ from workloads import ENVIRONMENT, FOLDER, PYTHON
 
 ROOT = Path(__file__).resolve().parents[2]
 SIMPROF = Path(os.environ.get("SIMPROF_BUILD", ROOT / "build")) / "bin/simprof"
-REPEAT = f"import runpy\nfor _ in range(4): runpy.run_path({str(FOLDER / 'interp.py')!r})"
+REPEATS = 20
+SCRIPT = f"import runpy\nfor _ in range({REPEATS}): runpy.run_path({str(FOLDER / 'interp.py')!r})"
 WORKLOADS = {
     "xz": ([], ["xz", "-6", "-T1", "-c", "/usr/bin/perl"]),
-    "sqlite": ([], ["sqlite3", ":memory:", *[".open :memory:", ".read query.sql"] * 4]),
-    "interp": ([], [PYTHON, "-c", REPEAT]),
-    "interp, --python=no": (["--python=no"], [PYTHON, "-c", REPEAT]),
+    "sqlite": ([], ["sqlite3", ":memory:", *[".open :memory:", ".read query.sql"] * REPEATS]),
+    "interp": ([], [PYTHON, "-c", SCRIPT]),
+    "interp, --python=no": (["--python=no"], [PYTHON, "-c", SCRIPT]),
 }
 
 

@@ -20,7 +20,7 @@ static struct arc_offsets find_call(const struct sim_thread *self, struct vm_pla
                                     struct vm_place function) {
     if (sim.follows_python)
         site = python_call_site(self, site, function);
-    return sim.frames == ISA_FRAMES_BARE ? (struct arc_offsets){0} : arcs_find(site, function);
+    return tracks_costs() ? arcs_find(site, function) : (struct arc_offsets){0};
 }
 
 static struct vm_place place_of(const struct vm_block *block) {
@@ -32,7 +32,7 @@ static struct vm_place place_of(const struct vm_block *block) {
 static bool tail_call(struct sim_thread *self, struct vm_place site, struct vm_place function,
                       uint64_t stack_pointer) {
     struct record_bank *bank = self->bank;
-    if (sim.frames == ISA_FRAMES_BARE || bank->top->stack_pointer != stack_pointer)
+    if (!tracks_costs() || bank->top->stack_pointer != stack_pointer)
         return false;
     struct arc_offsets call = find_call(self, site, function);
     bool is_open = ((struct bank_function *)((char *)bank + call.function))->open_calls;
@@ -72,7 +72,7 @@ static bool resume_parked(struct sim_thread *self, uint64_t stack_pointer, uint6
         const struct parked_frame *frame = &stack->frames[stack->depth - 1];
         call_stack_push(self, (struct arc_offsets){frame->arc, frame->function},
                         frame->stack_pointer, frame->return_address);
-        if (sim.frames != ISA_FRAMES_BARE) /* it was counted when it was parked */
+        if (tracks_costs()) /* it was counted when it was parked */
             ((struct bank_arc *)((char *)self->bank + frame->arc))->count--;
     }
     return true;
@@ -146,8 +146,7 @@ static bool follow_binding(struct sim_thread *self, const struct vm_transfer *tr
             top->stack_pointer != stack_pointer_of(self))
             return false;
         /* Binding may have bound other symbols, so the frame is asked where it came from. */
-        const struct record_arc *arc =
-            &sim.record->arcs[sim.frames == ISA_FRAMES_BARE ? 0 : arc_index(top)];
+        const struct record_arc *arc = &sim.record->arcs[tracks_costs() ? arc_index(top) : 0];
         *binding = (struct binding){{arc->site, arc->module},
                                     top->stack_pointer,
                                     top->return_address,

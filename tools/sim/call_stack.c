@@ -16,10 +16,6 @@ SAME_FIELD(marks);
 _Static_assert(sizeof(struct bank_frame) == sizeof(struct isa_frame), "frames");
 _Static_assert(offsetof(struct record_bank, guard) == ISA_GUARD_OFFSET, "guard");
 
-static bool tracks_costs(void) {
-    return isa_frames_have_costs(sim.frames);
-}
-
 static struct bank_function *function_of(struct record_bank *bank, const struct bank_frame *frame) {
     return (struct bank_function *)((char *)bank + frame->function);
 }

@@ -87,6 +87,10 @@ static inline bool simulates(void) {
     return sim.model != MODEL_COUNT;
 }
 
+static inline bool tracks_costs(void) {
+    return isa_frames_have_costs(sim.frames);
+}
+
 /* Makes an appended entry visible to the collector, and to threads that hold no lock. */
 static inline void publish(uint32_t *place, uint32_t value) {
     __atomic_store_n(place, value, __ATOMIC_RELEASE);

@@ -1,7 +1,7 @@
 /* What generated code calls when an inline check fails, on the probe stack.
  *
- * These take much of a run's time. So each has the models inlined, with all that it calls left for
- * the end, and leaves every unusual case to a function of its own. */
+ * These take much of a run's time. Generated code has done what it can of the usual cases, so each
+ * of those is short, with all that it calls left for the end. */
 #include "tools/sim/outcomes.h"
 #include "tools/sim/simulate.h"
 

@@ -1,6 +1,6 @@
 /* The always-on models of one thread: caches, TLBs, prefetchers and branch predictors.
  *
- * These are the slow paths behind isa/filters.h. Each changes nothing more and returns an empty
+ * These complete the models of isa/filters.h. Each changes nothing more and returns an empty
  * outcome where the inline check would have passed, so calling it always or only on a failed check
  * gives the same counts. All state must be zero-filled before its init, which touches one page. */
 #pragma once
