@@ -92,18 +92,22 @@ def test_a_library_that_comes_back_keeps_its_symbols(build_guest):
     assert found["first"] == pytest.approx(found["second"], abs=0.03) and found["first"] > 0.4
 
 
-def test_periods_sum_to_the_counts(workload):
+@pytest.mark.parametrize("model", ["sim", "detail"])
+def test_periods_sum_to_the_counts(workload, model):
     events = "cycles,instructions,L1-dcache-load-misses,L2-load-misses,branch-misses,stores"
     terms = {event: 997 if "miss" in event else 100003 for event in events.split(",")}
     with_terms = [f"{event}/period={period},name={event}/" for event, period in terms.items()]
-    result = record("--repeatable", "-e", ",".join(with_terms), workload, "chase")
-    counted = run(SIMPROF, "stat", "--repeatable", "-x,", "-e", events, workload, "chase")
-    totals = counts(counted.stderr)
+    options = ["--repeatable", f"--model={model}"]
+    result = record(*options, "-e", ",".join(with_terms), workload, "chase")
+    totals = counts(run(SIMPROF, "stat", *options, "-x,", "-e", events, workload, "chase").stderr)
     found = samples()
     assert f"wrote {len(found):,} samples" in result.stderr
     for event, period in terms.items():
         sampled = sum(sample.period for sample in found if sample.event == event)
-        assert 0 <= totals[event] - sampled < period, event
+        if (model, event) == ("sim", "cycles"):  # sampling moves the timing windows
+            assert sampled == pytest.approx(totals[event], rel=0.1)
+        else:
+            assert 0 <= totals[event] - sampled < period, event
     assert shares(sample for sample in found if sample.event == "L2-load-misses")["chase"] > 0.95
 
 
