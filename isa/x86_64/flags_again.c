@@ -50,6 +50,8 @@ const struct isa_instruction *find_flags_source(const struct isa_block *block) {
         const struct shape *shape = shape_of(instruction->traits);
         if (shape->flags_written)
             return can_be_repeated(instruction, overwritten) ? instruction : NULL;
+        if (shape->properties & SHAPE_CLIPS_STATE) /* even traced code would lose them there */
+            return NULL;
         overwritten |= shape->registers_written;
     }
     return NULL;

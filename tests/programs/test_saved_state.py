@@ -29,6 +29,21 @@ def test_masks_are_clipped_in_every_mode(simprof, command, mode):
     assert simprof("run", "-o", "out", "--repeatable", mode, *command).stdout == "832 832\n"
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_clipping_leaves_the_flags_for_an_indirect_branch(simprof, command, build_guest, model):
+    program = build_guest("""
+        static _Alignas(64) char area[4096];
+        int main(void) {
+            char is_zero;
+            __asm__ volatile("lea 1f(%%rip), %%rsi; cmp %%ecx, %%ecx; xsave (%1); jmp *%%rsi;"
+                             "1: setz %0"
+                             : "=c"(is_zero) : "D"(area), "a"(3), "d"(0) : "rsi", "memory", "cc");
+            return !is_zero;
+        }""")
+    result = simprof("run", "-o", "out", "--repeatable", f"--model={model}", program, check=False)
+    assert result.returncode == 0, result.stderr
+
+
 def test_the_host_is_shown_as_it_is(simprof, command):
     if "amx_tile" in HOST_FLAGS:
         pytest.skip("simprof hides this CPU's tile state")
