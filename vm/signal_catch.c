@@ -23,6 +23,10 @@ static bool is_mask_borrowed(const struct vm_thread *thread) {
     return thread->mask_borrowed != UNWRITTEN && thread->mask_returned == UNWRITTEN;
 }
 
+bool signal_can_copy(const struct vm_thread *thread) {
+    return thread->catches_faults || is_mask_borrowed(thread);
+}
+
 static void note(struct isa_signal *signal, const siginfo_t *info, void *context) {
     signal->info = *info;
     signal->mask = *isa_context_mask(context);
@@ -52,6 +56,10 @@ void signal_catch(int number, siginfo_t *info, void *context) {
     /* A guest can send itself a signal that looks like a fault. It arrives as its call returns. */
     if (is_synchronous(info) && !isa_context_after_call(context)) {
         catch_fault(thread, info, context);
+    } else if (SIGNAL_BIT(number) & COPY_FAULTS && is_mask_borrowed(thread)) {
+        /* Blocking it would make a fault in the copy fatal, so it waits for the guest's mask. */
+        if (!stress_is_tick(info))
+            thread->held[number == SIGBUS] = *info;
     } else if (SIGNAL_BIT(number) & FAULT_SIGNALS &&
                (thread->cpu.interrupted || is_mask_borrowed(thread))) {
         /* Sent by kill, while it was unblocked only in case of a real fault. */
@@ -73,6 +81,12 @@ void signals_set_mask(uint64_t mask) {
     struct vm_thread *thread = vm_current_thread();
     thread->catches_faults = !(mask & COPY_FAULTS);
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, &thread->mask_returned, sizeof mask);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    for (siginfo_t *held = thread->held; held < thread->held + LENGTH_OF(thread->held); held++) {
+        if (held->si_signo)
+            signal_requeue(thread, held);
+        held->si_signo = 0;
+    }
 }
 
 void signal_end_delivery(struct vm_thread *thread, uint64_t mask) {
@@ -92,7 +106,7 @@ uint64_t signal_allow_faults(struct vm_thread *thread) {
 
 size_t signal_safe_copy(void *to, const void *from, size_t size) {
     struct vm_thread *thread = vm_current_thread();
-    if (thread->catches_faults)
+    if (signal_can_copy(thread))
         return isa_copy(to, from, size);
     uint64_t mask = signal_allow_faults(thread);
     size_t copied = isa_copy(to, from, size);

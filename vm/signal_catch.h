@@ -22,6 +22,9 @@ void signal_end_delivery(struct vm_thread *thread, uint64_t mask);
  * signals_set_mask, isa_copy is safe and nothing else gets through. Returns the old mask. */
 uint64_t signal_allow_faults(struct vm_thread *thread);
 
+/* Whether it is known to be safe already. */
+bool signal_can_copy(const struct vm_thread *thread);
+
 /* isa_copy under any mask. */
 size_t signal_safe_copy(void *to, const void *from, size_t size);
 /* Reads a path as the kernel does. Returns 0 or a negative errno. */

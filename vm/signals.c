@@ -206,7 +206,7 @@ static bool enter_handler(struct vm_thread *thread, const struct isa_signal *sig
     uint64_t top = isa_stack_pointer(&thread->cpu.registers) - ISA_RED_ZONE;
     if (action->flags & SA_ONSTACK && alternate->ss_size && !is_on_alternate_stack(thread, top))
         top = (uintptr_t)alternate->ss_sp + alternate->ss_size;
-    bool is_safe = thread->catches_faults;
+    bool is_safe = signal_can_copy(thread);
     uint64_t blocked = is_safe ? 0 : signal_allow_faults(thread);
     bool entered = isa_enter_handler(&thread->cpu, signal, action, top, alternate);
     if (!is_safe)

@@ -36,7 +36,8 @@ struct vm_thread {
     uint64_t waiting_mask; /* of the sigsuspend or ppoll that the pending signal ended */
     bool has_waiting_mask;
     volatile uint64_t mask_borrowed, mask_returned; /* see is_mask_borrowed */
-    volatile bool catches_faults;                   /* they are known to be unblocked already */
+    siginfo_t held[2];                              /* a SIGSEGV and a SIGBUS sent meanwhile */
+    volatile bool catches_faults;                   /* those two are known to be unblocked */
     uint8_t steps_before_signal, repeated_signals;  /* see signals_put_off */
     uint64_t interrupted_at[31];
     stack_t alternate_stack;

@@ -1,5 +1,5 @@
 /* With SIGSEGV blocked, as in a worker thread or before an exec, a system call still only fails
- * on a bad pointer, and reads no further than the end of a good path. */
+ * on a bad pointer, and reads no further than the end of a good path. So too if one is pending. */
 #include "check.h"
 
 #include <limits.h>
@@ -21,5 +21,10 @@ int main(void) {
         CHECK(syscall(SYS_execve, bad, NULL, NULL) == -1 && errno == EFAULT);
         CHECK(syscall(SYS_execve, path, bad, NULL) == -1 && errno == EFAULT);
     }
+
+    sigset_t pending;
+    CHECK(sigprocmask(SIG_SETMASK, &all, NULL) == 0 && raise(SIGSEGV) == 0);
+    CHECK(syscall(SYS_rt_sigaction, SIGUSR1, bad, NULL, 8) == -1 && errno == EFAULT);
+    CHECK(sigpending(&pending) == 0 && sigismember(&pending, SIGSEGV));
     return 0;
 }
