@@ -71,17 +71,49 @@ static void add_section(struct symbol_table *table, const struct imports *import
     ARRAY_FREE(&text);
 }
 
+/* Descriptors of thread-local variables are listed among the slots, but have no stub. One without a
+ * symbol differs from an indirect function in that it points at no code. */
+static void drop_descriptors(struct imports *imports, const struct elf_file *file) {
+    const Elf64_Sym *symbols = (const Elf64_Sym *)imports->symbols.entries.data;
+    GElf_Shdr text = {0};
+    elf_file_header(file, elf_file_find(file, ".text"), &text);
+    size_t kept = 0;
+    for (size_t i = 0; i < imports->count; i++) {
+        size_t index = ELF64_R_SYM(imports->slots[i].r_info);
+        bool is_descriptor = index ? index < imports->symbols.entries.size / sizeof *symbols &&
+                                         ELF64_ST_TYPE(symbols[index].st_info) == STT_TLS
+                                   : (uint64_t)imports->slots[i].r_addend < text.sh_addr;
+        if (!is_descriptor)
+            imports->slots[kept++] = imports->slots[i];
+    }
+    imports->count = kept;
+}
+
+/* The code that binds those lazily ends its section. */
+static void drop_descriptor_binder(GElf_Shdr *section, const struct elf_file *file) {
+    struct section dynamic = elf_file_read_named(file, ".dynamic");
+    const Elf64_Dyn *entries = (const Elf64_Dyn *)dynamic.data;
+    for (size_t i = 0; i < dynamic.size / sizeof *entries; i++)
+        if (entries[i].d_tag == DT_TLSDESC_PLT &&
+            entries[i].d_un.d_ptr - section->sh_addr < section->sh_size)
+            section->sh_size = entries[i].d_un.d_ptr - section->sh_addr;
+    free(dynamic.data);
+}
+
 void symbol_table_add_stubs(struct symbol_table *table, const struct elf_file *file,
                             struct string_pool *names) {
     struct section relocations = elf_file_read_named(file, ".rela.plt");
     struct imports imports = {(Elf64_Rela *)relocations.data, relocations.size / sizeof(Elf64_Rela),
                               elf_symbols_read(file, relocations.header.sh_link)};
+    drop_descriptors(&imports, file);
     sort_by_key(imports.slots, imports.count, sizeof *imports.slots);
     static const char *const sections[] = {".plt", ".plt.sec"};
     for (size_t i = 0; imports.count && i < LENGTH_OF(sections); i++) {
         GElf_Shdr section;
-        if (elf_file_header(file, elf_file_find(file, sections[i]), &section))
-            add_section(table, &imports, &section, names);
+        if (!elf_file_header(file, elf_file_find(file, sections[i]), &section))
+            continue;
+        drop_descriptor_binder(&section, file);
+        add_section(table, &imports, &section, names);
     }
     elf_symbols_free(&imports.symbols);
     free(relocations.data);

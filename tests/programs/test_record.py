@@ -92,6 +92,24 @@ def test_a_library_that_comes_back_keeps_its_symbols(build_guest):
     assert found["first"] == pytest.approx(found["second"], abs=0.03) and found["first"] > 0.4
 
 
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+def test_stubs_keep_their_names_beside_descriptors_of_thread_locals(build_guest, binding):
+    library = build_guest("""
+        #include <stdlib.h>
+        #include <unistd.h>
+        __thread int shared;
+        static __thread volatile int own;
+        void work(void) {
+            for (int i = 0; i < 20000; i++)
+                shared += abs(own);
+            own = getpid() + getppid();
+        }""", "-shared", "-fPIC", "-fno-builtin", "-mtls-dialect=gnu2", f"-Wl,-z,{binding}")
+    program = build_guest("void work(void);\nint main(void) { work(); }", library)
+    record("-e", "instructions", "-c", 101, program)
+    table = run(SIMPROF, "report", "perf.data").stdout
+    assert [word for word in table.split() if word.endswith("@plt")][:1] == ["abs@plt"]
+
+
 @pytest.mark.parametrize("model", ["sim", "detail"])
 def test_periods_sum_to_the_counts(workload, model):
     events = "cycles,instructions,L1-dcache-load-misses,L2-load-misses,branch-misses,stores"
