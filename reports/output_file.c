@@ -254,16 +254,6 @@ static int overwrite(const struct destination *destination, output_writer *write
     return error;
 }
 
-/* Renaming over a file makes ext4 and Btrfs start writing the new one to disk there and then. */
-static int draft_publish(const struct draft *draft, bool replaces) {
-    if (replaces &&
-        renameat2(AT_FDCWD, draft->name, AT_FDCWD, draft->destination, RENAME_EXCHANGE) == 0) {
-        unlink(draft->name);
-        return 0;
-    }
-    return rename(draft->name, draft->destination) == 0 ? 0 : -errno;
-}
-
 static int replace(const struct destination *destination, bool may_be_nameless,
                    output_writer *writer, void *context) {
     struct draft draft;
@@ -278,8 +268,8 @@ static int replace(const struct destination *destination, bool may_be_nameless,
         error = close_checked(draft.fd, 0);
         draft.fd = -1;
     }
-    if (!error)
-        error = draft_publish(&draft, destination->exists);
+    if (!error && rename(draft.name, draft.destination) != 0)
+        error = -errno;
     if (error)
         draft_discard(&draft);
     else

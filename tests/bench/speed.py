@@ -78,13 +78,19 @@ def measure_mode(command, mode, scratch, kept, arguments):
     ours, _, theirs = MODES[mode]
     options = {"cwd": scratch, "env": ENVIRONMENT}
 
+    def afresh(whole_command):
+        """As with the default name. Replacing a file would wait for the disk."""
+        seconds = wall_seconds(whole_command, **options)
+        (scratch / "profile.out").unlink(missing_ok=True)
+        return seconds
+
     def rounds(count):
-        return [(wall_seconds(command, **options), wall_seconds(ours + command, **options))
-                for _ in range(count)]
+        return [(wall_seconds(command, **options), afresh(ours + command)) for _ in range(count)]
 
     runs = 1 if mode == "detail" else arguments.runs
     times = rounds(runs // 2)
     rival = measure_rival(theirs + command, scratch, kept, arguments.reuse)
+    (scratch / "profile.out").unlink(missing_ok=True)
     times += rounds(runs - len(times))
     native, simprof = ({"seconds": statistics.median(column)} for column in zip(*times))
     if arguments.memory:
