@@ -54,8 +54,11 @@ static void on_call(void *context, const struct tally_call *call) {
 }
 
 static void find_branches(struct reading *reading, const struct record *record) {
-    for (uint32_t b = 0; b < record->header.block_count; b++) {
+    uint32_t count = record_published(&record->header.block_count, RECORD_MAX_BLOCKS);
+    for (uint32_t b = 0; b < count; b++) {
         const struct record_block *block = &record->blocks[b];
+        if ((uint64_t)block->first_instruction + block->instruction_count > RECORD_MAX_INSTRUCTIONS)
+            continue;
         struct tally_place where = {block->module, block->address};
         for (uint32_t i = 0; i < block->instruction_count; i++) {
             struct record_instruction instruction =
@@ -74,7 +77,8 @@ static void on_record_ended(void *context, const struct record_file *file, bool 
     const struct record *record = file->record;
     if (!ran)
         return;
-    for (uint32_t i = 0; i < record->header.module_count; i++) {
+    uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);
+    for (uint32_t i = 0; i < count; i++) {
         const struct record_module *module = &record->modules[i];
         code_mappings_add(&reading->modules, reading->files,
                           module->path.size ? record_text(record, module->path) : "", module->start,

@@ -163,10 +163,9 @@ static void find_size(const struct memory_readings *readings, const struct cpu_m
 }
 
 /* Tries lifetimes for the one under which the model best explains the rested rings. */
-static void find_lifetime(const struct memory_readings *readings, struct cpu_model *cpu, double l3,
-                          double memory) {
+static void find_lifetime(const struct memory_readings *readings, struct cpu_model *cpu,
+                          size_t size, double l3, double memory) {
     double least_error = INFINITY, longest = 2.0 * (SHORTEST_REST << (RESTS - 1));
-    size_t size = ring_size(ring_beyond(cpu->l2));
     for (uint32_t lifetime = (uint32_t)longest; lifetime > SHORTEST_REST / 2;
          lifetime -= lifetime / 8) {
         double error = 0;
@@ -219,7 +218,7 @@ void readings_apply_memory(const struct memory_readings *readings,
     find_size(readings, cpu, in_l2, (l2 + l3) / 2, &cpu->l2);
     find_size(middling, cpu, in_l3, (l3 + memory) / 2, &cpu->l3);
     cpu->latency[SOURCE_L3] = stopwatch_time(l3);
-    find_lifetime(middling, cpu, l3, memory);
+    find_lifetime(middling, cpu, ring_size(in_l3), l3, memory);
     cpu->page_walk_time = stopwatch_time(readings->independent_walk);
     for (unsigned level = 0; level < 2; level++)
         cpu->conflict_time[level] = stopwatch_time(readings->conflicts[level]);
