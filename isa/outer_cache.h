@@ -20,7 +20,7 @@ struct outer_set {
 };
 
 struct outer_shape {
-    uint32_t set_bits, set_mask, tag_shift;
+    uint32_t set_mask, tag_shift;
     uint32_t oldest_shift; /* of the last way's nibble */
 };
 

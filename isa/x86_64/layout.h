@@ -57,13 +57,13 @@
 #define DIRECTIONS_USEFUL 8
 
 /* struct outer_levels, its parts and its constants */
-#define OUTER_SET_MASK 4
-#define OUTER_TAG_SHIFT 8
-#define OUTER_OLDEST_SHIFT 12
-#define OUTER_FIRST_FILLS 16
-#define OUTER_SECOND_FILLS 20
-#define OUTER_FIRST_ENTRIES 24
-#define OUTER_SECOND_ENTRIES 28
+#define OUTER_SET_MASK 0
+#define OUTER_TAG_SHIFT 4
+#define OUTER_OLDEST_SHIFT 8
+#define OUTER_FIRST_FILLS 12
+#define OUTER_SECOND_FILLS 16
+#define OUTER_FIRST_ENTRIES 20
+#define OUTER_SECOND_ENTRIES 24
 #define OUTER_STRIDES 64
 #define OUTER_PAGES 0xc40
 #define OUTER_L2 0x20c40

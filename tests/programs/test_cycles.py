@@ -98,6 +98,15 @@ def test_the_slow_instruction_of_a_block_gets_its_cycles(kernel, model):
     assert result.self_cost["divide"]["Cycles"] == pytest.approx(calls, rel=0.001)
 
 
+def test_a_very_slow_instruction_is_charged_to_its_own_callers(profile, build_guest):
+    Path("slow.cpu").write_text("base = x86-64-v2\nsystem_call = 3000 3000\n")
+    program = build_guest("""#include <unistd.h>
+        int main(void) { for (int i = 0; i < 200; i++) getppid(); }
+        """)
+    result = profile("--cpu=slow.cpu", "--no-windows", program)
+    assert 200 * 2000 < result.inclusive("main")["Cycles"] < result.totals["Cycles"]
+
+
 def test_returns_from_a_library_are_predicted(profile, build_guest):
     program = build_guest("""#include <stdlib.h>
         __attribute__((noinline)) long wrapper(long n) { return labs(n) + 1; }

@@ -160,7 +160,7 @@ static void odd_shapes_keep_their_capacity(void **state) {
     const struct cache_shape caches[] = {{1280 << 10, 20}, {3 << 20, 12}, {2560 << 10, 10}};
     for (unsigned i = 0; i < 3; i++) {
         struct outer_shape shape = outer_shape_of(caches[i], L2_MAX_SET_BITS);
-        uint64_t size = (UINT64_C(64) << shape.set_bits) * (shape.oldest_shift / 4 + 1);
+        uint64_t size = UINT64_C(64) * (shape.set_mask + 1) * (shape.oldest_shift / 4 + 1);
         assert_in_range(size, caches[i].size * 0.94, caches[i].size * 1.06);
     }
 }

@@ -7,7 +7,7 @@
  * the thread's total has strayed, say through blocks that no window has seen. Later lessons and
  * the costs of misses are scaled a little to make that up.
  *
- * Runs in the dispatcher. Windows depend on the simulation alone, so equal runs get equal cycles.
+ * Runs in the dispatcher. Windows depend on no clock, so equal runs get equal cycles.
  */
 #include "tools/sim/blocks.h"
 #include "tools/sim/totals.h"

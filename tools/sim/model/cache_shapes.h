@@ -14,5 +14,5 @@ static inline struct outer_shape outer_shape_of(struct cache_shape cache, uint32
     ways = (lines + (1U << bits) / 2) >> bits;
     ways = ways < 1 ? 1 : ways > OUTER_MAX_WAYS ? OUTER_MAX_WAYS : ways;
     uint32_t mask = (1U << bits) - 1;
-    return (struct outer_shape){bits, mask, bits < 6 ? bits : 6, 4 * (ways - 1)};
+    return (struct outer_shape){mask, bits < 6 ? bits : 6, 4 * (ways - 1)};
 }

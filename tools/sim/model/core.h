@@ -124,5 +124,6 @@ static inline uint16_t core_guess_ticks(const struct cpu_model *cpu, unsigned in
     uint32_t slot_time = cpu->sharing_factor / cpu->issue_width;
     uint64_t time = instruction_count * slot_time * 3 / 2 + cpu->far_jump_time / 3 +
                     (uint64_t)cpu->classes[last].latency;
-    return time / CPU_TICK < UINT16_MAX ? (uint16_t)(time / CPU_TICK) : UINT16_MAX;
+    /* Generated code adds it as the upper half of a signed constant. */
+    return time / CPU_TICK < INT16_MAX ? (uint16_t)(time / CPU_TICK) : INT16_MAX;
 }
