@@ -24,6 +24,7 @@
     mov     rax, r9
     shr     rax, 48
     and     eax, [SLOT_MASK]
+    prefetcht0 [ENTRIES + rax * 2]
     .irp    table, 0, 1, 2
     mov     rcx, [HISTORY]
     .if     \table < 2

@@ -16,10 +16,10 @@
 enum { WARMING = 256, TEACHING = 768 };
 
 /* Gaps grow with a thread's life: quickly up to the usual one, and then slowly. */
-enum { SHORTEST_GAP = 4 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 1024 << 10 };
+enum { SHORTEST_GAP = 4 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 2048 << 10 };
 /* Code that is slower than this has its windows spaced by cycles. */
 enum { SLOW_CYCLES_PER_INSTRUCTION = 2 };
-enum { YOUNG_GAP_SHARE = 64, OLD_GAP_SHARE = 512 };
+enum { YOUNG_GAP_SHARE = 64, OLD_GAP_SHARE = 256 };
 
 enum {
     LONGEST_WAIT = 8 << 10,
