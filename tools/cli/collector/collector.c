@@ -95,9 +95,7 @@ static void offer_request(struct collector *collector, const struct collector_re
     close(request->connection);
 }
 
-static void take_arrivals(void *context, int fd) {
-    (void)fd;
-    struct collector *collector = context;
+void collector_take_arrivals(struct collector *collector) {
     struct arrival arrivals[RENDEZVOUS_BACKLOG];
     size_t count = rendezvous_take(collector->rendezvous, arrivals);
     for (const struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
@@ -111,6 +109,11 @@ static void take_arrivals(void *context, int fd) {
                              strerror(arrival->error));
     }
     collector->sweep_pause = SHORTEST_SWEEP_PAUSE;
+}
+
+static void take_arrivals(void *context, int fd) {
+    (void)fd;
+    collector_take_arrivals(context);
 }
 
 static void take_signals(void *context, int fd) {
@@ -132,9 +135,9 @@ static void start_serving(struct collector *collector) {
 static void follow_stop(struct collector *collector) {
     struct guest *guest = &collector->guest;
     NOTIFY(collector, yield_terminal);
-    take_arrivals(collector, -1);
+    collector_take_arrivals(collector);
     rendezvous_pause(collector->rendezvous);
-    take_arrivals(collector, -1);
+    collector_take_arrivals(collector);
     guest_handle_signals(guest);
     if (guest->stop_signal)
         guest_follow_stop(guest);
@@ -209,7 +212,7 @@ static void serve_run(struct collector *collector, uint64_t start) {
 static void end_run(struct collector *collector) {
     NOTIFY(collector, yield_terminal);
     rendezvous_stop(collector->rendezvous);
-    take_arrivals(collector, -1);
+    collector_take_arrivals(collector);
     records_end_all(collector);
 }
 

@@ -59,10 +59,13 @@ static void end_record(struct collector *collector, size_t index) {
 
 void records_sweep(struct collector *collector) {
     for (size_t i = 0; i < collector->records.count;) {
-        if (supply_record_in_use(&collector->records.items[i]->file))
+        if (supply_record_in_use(&collector->records.items[i]->file)) {
             print_notices(collector, collector->records.items[i++]);
-        else
-            end_record(collector, i);
+            continue;
+        }
+        /* Observers tell an exec from an exit by the record that follows. */
+        collector_take_arrivals(collector);
+        end_record(collector, i);
     }
     collector->last_sweep = monotonic_ns();
     if (collector->sweep_pause < LONGEST_SWEEP_PAUSE)

@@ -74,12 +74,12 @@ static void hand_out(struct rendezvous *rendezvous, const struct collector_reque
     for (size_t i = 0; i < count; i++)
         if (fds[i] < 0)
             arrival.error = -fds[i];
+    pass_on(rendezvous, arrival); /* first, as the reply lets the record before this one end */
     if (!arrival.error)
         local_socket_reply(request->connection, "", 1, fds, count);
     for (size_t i = 0; i < count; i++)
         if (fds[i] >= 0)
             close(fds[i]);
-    pass_on(rendezvous, arrival);
 }
 
 /* Takes the same time wherever the tokens differ. */
