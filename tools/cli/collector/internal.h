@@ -58,9 +58,10 @@ struct collector {
  */
 int start_guest(struct collector *collector);
 
-/* Takes over the file. */
+/* Takes the new records and requests that the rendezvous has passed on. */
 void collector_take_arrivals(struct collector *collector);
 
+/* Takes over the file. */
 void records_add(struct collector *collector, struct record_file file);
 /* Ends the records that no process uses, and prints the new notices of the others. */
 void records_sweep(struct collector *collector);
