@@ -1,5 +1,5 @@
 /* What a program learns when it asks the CPU what it is. The command works the answers out
- * (isa/host_identity.h), and the runtime only looks them up. */
+ * (isa/host/identity.h), and the runtime only looks them up. */
 #pragma once
 
 #include <stdint.h>

@@ -3,8 +3,8 @@
  * Where vendors disagree on what a generic event means, the table follows Intel. */
 #include "reports/named_event.h"
 
-#include "reports/array.h"
-#include "reports/spelling.h"
+#include "reports/base/array.h"
+#include "reports/base/spelling.h"
 
 #include <linux/perf_event.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Builds a profile in memory; profile.h describes the model. */
 #include "reports/profile.h"
 
-#include "reports/sort.h"
+#include "reports/base/sort.h"
 
 #include <string.h>
 

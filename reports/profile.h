@@ -5,10 +5,10 @@
  * model use the fields directly; writers go through the functions below. */
 #pragma once
 
-#include "reports/array.h"
-#include "reports/map.h"
-#include "reports/packed.h"
-#include "reports/string_pool.h"
+#include "reports/base/array.h"
+#include "reports/base/map.h"
+#include "reports/base/packed.h"
+#include "reports/base/string_pool.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
 # The simprof command. Sources are found by folder, so a new file needs no change here.
 
-# One level of subfolders is included, so a part that outgrows a few files can have its own.
-simprof_sources(hosted_sources
-  reports reports/* tools/host tools/host/* isa/${SIMPROF_ISA}/host tools/sim/model
-  tools/cli tools/cli/*)
+# Everything in tools/ but sim/, which is the runtime's. tools/model is built into both programs.
+simprof_sources(hosted_sources reports reports/* tools/* tools/*/* isa/${SIMPROF_ISA}/host)
+simprof_sources(runtime_only tools/sim tools/sim/*)
+list(REMOVE_ITEM hosted_sources ${runtime_only})
 list(REMOVE_ITEM hosted_sources ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.c)
 
 # Objects, not an archive: nothing refers to a verb, so the linker would leave it out.

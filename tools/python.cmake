@@ -12,7 +12,7 @@ function(add_python source destination)
   endforeach()
 endfunction()
 
-add_python(reports/python .)
+add_python(tools/python .)
 add_python(isa/${SIMPROF_ISA} simprof/_isa/${SIMPROF_ISA})
 
 # Debian's and Ubuntu's python3 look here under the prefix /usr.

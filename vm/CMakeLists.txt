@@ -1,6 +1,7 @@
 # The runtime shares a process with the guest, so it has no libc, leaves the vector registers alone
 # and never reads the thread pointer.
-simprof_sources(sources isa/${SIMPROF_ISA} vm tools/sim tools/sim/*)
+simprof_sources(sources isa/${SIMPROF_ISA}/decode isa/${SIMPROF_ISA}/emit isa/${SIMPROF_ISA}/kernel
+                vm vm/* tools/sim tools/sim/* tools/model)
 add_executable(runtime ${sources})
 set_target_properties(runtime PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC})
@@ -15,5 +16,5 @@ if(can_optimise_at_link) # not by CMake's property, whose flags for gcc clang-ti
   target_compile_options(runtime PRIVATE -flto)
   target_link_options(runtime PRIVATE -flto=auto)
 endif()
-set_source_files_properties(string.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+set_source_files_properties(base/string.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 install(TARGETS runtime DESTINATION ${SIMPROF_LIBEXEC})

@@ -3,10 +3,10 @@
  * Unless noted, they run on the thread's runtime stack, outside generated code. */
 #pragma once
 
-#include "vm/block.h"
-#include "vm/elf_view.h"
+#include "vm/code/block.h"
+#include "vm/load/elf_view.h"
 #include "vm/launch.h"
-#include "vm/thread.h"
+#include "vm/linux/thread.h"
 
 struct vm_options {
     uint32_t code_cache_size; /* 0 for the default */

@@ -2,7 +2,7 @@
 #include "reports/analysis/comparison.h"
 
 #include "reports/analysis/names.h"
-#include "reports/text.h"
+#include "reports/base/text.h"
 
 #include <ctype.h>
 #include <string.h>

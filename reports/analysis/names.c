@@ -1,8 +1,8 @@
 /* Strips and matches function names. See names.h. */
 #include "reports/analysis/names.h"
 
-#include "reports/array.h"
-#include "reports/text.h"
+#include "reports/base/array.h"
+#include "reports/base/text.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,7 +1,7 @@
 /* Finds what makes two runs unfit to add up or compare. See remarks.h. */
 #include "reports/analysis/remarks.h"
 
-#include "reports/text.h"
+#include "reports/base/text.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "reports/analysis/stacks.h"
 
 #include "reports/analysis/metric.h"
-#include "reports/text.h"
+#include "reports/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,9 +4,9 @@
  * sorted stream of costs for each object, and streams of like size are merged into one. */
 #pragma once
 
-#include "reports/array.h"
-#include "reports/packed.h"
-#include "reports/tally.h"
+#include "reports/base/array.h"
+#include "reports/base/packed.h"
+#include "reports/record/tally.h"
 
 #include <stdbool.h>
 

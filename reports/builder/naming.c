@@ -3,7 +3,7 @@
 #include "reports/builder/naming.h"
 
 #include "reports/builder/python.h"
-#include "reports/sort.h"
+#include "reports/base/sort.h"
 
 #include <string.h>
 

@@ -3,10 +3,10 @@
  * The lock guards every field. An object's symbols belong to the thread that marked it busy. */
 #include "reports/builder/objects.h"
 
-#include "reports/heap.h"
-#include "reports/helper.h"
-#include "reports/string_pool.h"
-#include "reports/tally.h"
+#include "reports/base/heap.h"
+#include "reports/base/helper.h"
+#include "reports/base/string_pool.h"
+#include "reports/record/tally.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -2,8 +2,8 @@
  * while the guest is running. Call these functions from one thread. */
 #pragma once
 
-#include "reports/record.h"
-#include "reports/symbols.h"
+#include "reports/record/record.h"
+#include "reports/symbols/symbols.h"
 
 struct objects;
 

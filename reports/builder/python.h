@@ -1,10 +1,10 @@
-/* Gives the made-up addresses of Python lines (reports/record_python.h) their place in a profile.
+/* Gives the made-up addresses of Python lines (reports/record/record_python.h) their place in a profile.
  */
 #pragma once
 
 #include "reports/builder/counts.h"
 #include "reports/profile.h"
-#include "reports/record.h"
+#include "reports/record/record.h"
 
 /* The object of a code_place that python_place has made. It is the same in all processes. */
 #define PYTHON_OBJECT UINT32_MAX

@@ -1,10 +1,10 @@
 /* What the two passes over perf.data share. */
 #pragma once
 
-#include "reports/map.h"
-#include "reports/perf_data.h"
-#include "reports/perf_format.h"
-#include "reports/string_pool.h"
+#include "reports/base/map.h"
+#include "reports/perf_data/perf_data.h"
+#include "reports/perf_data/perf_format.h"
+#include "reports/base/string_pool.h"
 
 #include <string.h>
 

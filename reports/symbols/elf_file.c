@@ -1,7 +1,7 @@
 /* Opens ELF files through libelf; see elf_file.h. */
 #include "reports/symbols/elf_file.h"
 
-#include "reports/memory.h"
+#include "reports/base/memory.h"
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>

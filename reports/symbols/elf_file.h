@@ -3,7 +3,7 @@
  * Sections are read, not mapped, because a mapping faults if a rebuild truncates the file. */
 #pragma once
 
-#include "reports/symbols.h"
+#include "reports/symbols/symbols.h"
 
 #include <gelf.h>
 #include <sys/stat.h>

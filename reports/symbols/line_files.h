@@ -1,8 +1,8 @@
 /* The paths that the units of a line table refer to by number. */
 #pragma once
 
-#include "reports/map.h"
-#include "reports/string_pool.h"
+#include "reports/base/map.h"
+#include "reports/base/string_pool.h"
 #include "reports/symbols/dwarf_bytes.h"
 #include "reports/symbols/elf_file.h"
 

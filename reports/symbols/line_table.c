@@ -4,7 +4,7 @@
  * sequence begins by setting an address, and a search for that opcode's bytes tells whose it is. */
 #include "reports/symbols/line_table.h"
 
-#include "reports/sort.h"
+#include "reports/base/sort.h"
 #include "reports/symbols/line_program.h"
 
 enum { BATCH_SIZE = 512, GUARD_ROWS = 2 };

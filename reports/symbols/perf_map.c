@@ -1,6 +1,6 @@
 /* Reads /tmp/perf-PID.map, in which a JIT names its code: "START SIZE NAME" on each line, in hex.
  */
-#include "reports/sort.h"
+#include "reports/base/sort.h"
 #include "reports/symbols/symbol_table.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Names the stubs of the procedure linkage table, as in "puts@plt".
  *
  * Stubs come in the order of the slots that they jump through, so no instruction is decoded. */
-#include "reports/sort.h"
+#include "reports/base/sort.h"
 #include "reports/symbols/symbol_table.h"
 
 #include <string.h>

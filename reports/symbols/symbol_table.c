@@ -1,8 +1,8 @@
 /* Makes one flat list of ranges out of ELF symbols, which may alias, nest and lack sizes. */
 #include "reports/symbols/symbol_table.h"
 
-#include "reports/map.h"
-#include "reports/sort.h"
+#include "reports/base/map.h"
+#include "reports/base/sort.h"
 
 #include <string.h>
 

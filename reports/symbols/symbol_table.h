@@ -1,8 +1,8 @@
 /* Address ranges with names, which do not overlap, and the sources that they come from. */
 #pragma once
 
-#include "reports/array.h"
-#include "reports/string_pool.h"
+#include "reports/base/array.h"
+#include "reports/base/string_pool.h"
 #include "reports/symbols/elf_file.h"
 
 /* Of two ranges with the same start, the one of the lower kind names it. */

@@ -1,7 +1,7 @@
 /* Two tables, the totals and the functions that changed, in each format. See diff_view.h. */
 #include "reports/views/diff_view.h"
 
-#include "reports/text.h"
+#include "reports/base/text.h"
 #include "reports/views/prose.h"
 #include "reports/views/report_view.h"
 #include "reports/views/table.h"

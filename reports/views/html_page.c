@@ -4,7 +4,7 @@
  * text nodes of it. Lists in the JSON are arrays whose fields page.js names at its top. */
 #include "reports/views/html_page.h"
 
-#include "reports/text.h"
+#include "reports/base/text.h"
 #include "reports/views/report_view.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "reports/views/prose.h"
 
-#include "reports/memory.h"
-#include "reports/text.h"
+#include "reports/base/memory.h"
+#include "reports/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

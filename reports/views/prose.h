@@ -1,7 +1,7 @@
 /* Text outside a table, laid out for the terminal's width. It may hold any bytes. */
 #pragma once
 
-#include "reports/text_terminal.h"
+#include "reports/base/text_terminal.h"
 
 enum prose_overflow { PROSE_CUT, PROSE_WRAPPED };
 

@@ -2,7 +2,7 @@
 #include "reports/views/report_view.h"
 
 #include "reports/analysis/names.h"
-#include "reports/text.h"
+#include "reports/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Lays out tables for a terminal, and writes them as Markdown. See table.h. */
 #include "reports/views/table.h"
 
-#include "reports/text.h"
+#include "reports/base/text.h"
 
 #include <string.h>
 

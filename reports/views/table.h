@@ -2,8 +2,8 @@
  * A zeroed table is empty. Cells may hold any bytes. */
 #pragma once
 
-#include "reports/array.h"
-#include "reports/text_terminal.h"
+#include "reports/base/array.h"
+#include "reports/base/text_terminal.h"
 
 enum table_kind { TABLE_NUMBER, TABLE_NAME, TABLE_PATH, TABLE_TEXT };
 

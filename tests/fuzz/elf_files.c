@@ -1,10 +1,10 @@
 /* The loader makes real mappings in this process, and stand-ins for the vm check where they lie. */
 #include "tests/fuzz/elf_files.h"
 
-#include "vm/elf_symbols.h"
-#include "vm/fixed_layout.h"
-#include "vm/loader.h"
-#include "vm/memory.h"
+#include "vm/load/elf_symbols.h"
+#include "vm/repeatable/fixed_addresses.h"
+#include "vm/load/loader.h"
+#include "vm/linux/address_space.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,15 +2,15 @@
 #include "tests/fuzz/readers.h"
 
 #include "reports/analysis/merge.h"
-#include "reports/callgrind_writer.h"
-#include "reports/output_file.h"
-#include "reports/read/callgrind_reader.h"
-#include "reports/read/sample_reader.h"
+#include "reports/callgrind/callgrind_writer.h"
+#include "reports/base/output_file.h"
+#include "reports/callgrind/callgrind_reader.h"
+#include "reports/perf_data/sample_reader.h"
 #include "reports/views/diff_view.h"
 #include "reports/views/html_page.h"
 #include "reports/views/report_view.h"
-#include "tools/cli/listing/annotation.h"
-#include "tools/cli/listing/blocks.h"
+#include "tools/cli/annotate/annotation.h"
+#include "tools/cli/annotate/blocks.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -12,7 +12,7 @@ ARCHITECTURE = re.compile(r"""
     (?i: zydis | x86[-_]64 | aarch64 | \b(amd64|arm64|i[36]86)\b ) | __i386__ | CS_ARCH_X86
     | \bREG_(R\w{1,2}|EFL)\b | \b(r[abcd]x|r[sd]i|r[sb]p|rip|[re]flags|e[abcd]x|[xyz]mm\d+)\b
     | \b(__asm__|asm)\b[ \w]*\(\s*"[^"] | <(\w*intrin|cpuid)\.h> | __builtin_ia32_ | \b_mm\d*_
-    | \bARCH_[GS]ET_[FG]S | \#include\ "isa/\w+/
+    | \bARCH_[GS]ET_[FG]S | \#include\ "isa/(?!host/|models/)\w+/
 """, re.VERBOSE)
 
 

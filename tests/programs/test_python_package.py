@@ -184,7 +184,7 @@ def test_region_does_nothing_outside_simprof():
 
 def test_pip_installs_a_typed_package(program, tmp_path):
     pytest.importorskip("pip"), pytest.importorskip("wheel")
-    shutil.copytree(ROOT / "reports" / "python", "checkout/reports/python")
+    shutil.copytree(ROOT / "tools" / "python", "checkout/tools/python")
     shutil.copytree(ROOT / "isa", "checkout/isa")
     shutil.copy(ROOT / "pyproject.toml", "checkout")
     run(sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation",

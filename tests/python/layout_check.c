@@ -9,7 +9,7 @@ typedef _PyInterpreterFrame frame;
 typedef PyFrameObject frame;
 #endif
 
-#include "tools/sim/python/layout.h"
+#include "tools/sim/python/offsets.h"
 
 #include <stddef.h>
 

@@ -1,5 +1,5 @@
 /* The builder on made-up tallies: processes that map one library at different addresses. */
-#include "reports/builder.h"
+#include "reports/builder/builder.h"
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 /* The map, the string pool and the sort, against plain arrays and qsort. */
-#include "reports/map.h"
-#include "reports/sort.h"
-#include "reports/string_pool.h"
+#include "reports/base/map.h"
+#include "reports/base/sort.h"
+#include "reports/base/string_pool.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The core model on x86-64 loops whose cost can be worked out by hand. */
 #include "isa/isa.h"
 #include "tests/unit/unit.h"
-#include "tools/sim/model/core.h"
+#include "tools/model/core.h"
 
 #include <string.h>
 

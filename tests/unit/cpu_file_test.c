@@ -1,6 +1,6 @@
 /* CPU files: what they mean, and that writing one loses nothing. */
 #include "tests/unit/unit.h"
-#include "tools/cli/cpu_file.h"
+#include "tools/cpu/cpu_file.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Instructions come out as text with their length and target, whichever library knows them. */
-#include "isa/host_disassembly.h"
+#include "isa/host/disassembly.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

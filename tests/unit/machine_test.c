@@ -1,6 +1,6 @@
 /* The cache and branch models on patterns whose answers are known. */
 #include "tests/unit/unit.h"
-#include "tools/sim/model/machine.h"
+#include "tools/model/machine.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* Stepping, counting and watching native runs of kernels whose counts are known. */
-#include "isa/host_kernels.h"
+#include "isa/host/kernels.h"
 #include "tests/unit/unit.h"
 #include "tools/host/measure.h"
 #include "tools/host/stepper.h"

@@ -1,6 +1,6 @@
 /* The option reader takes every form that getopt does, and stops at the command. */
 #include "tests/unit/unit.h"
-#include "tools/cli/options.h"
+#include "tools/base/options.h"
 
 struct parsed {
     int verbosity;

@@ -1,5 +1,5 @@
 /* Saving leaves either the old file or the new one, and nothing else, on any file system. */
-#include "reports/output_file.h"
+#include "reports/base/output_file.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

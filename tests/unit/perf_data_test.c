@@ -1,5 +1,5 @@
 /* What the perf.data writer streams, the reader gets back; and no damage makes the reader stray. */
-#include "reports/perf_writer.h"
+#include "reports/perf_data/perf_writer.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

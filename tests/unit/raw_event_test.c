@@ -1,5 +1,5 @@
 /* The table of raw codes, held against the codes that libpfm gives for the vendors' names. */
-#include "isa/host_raw_event.h"
+#include "isa/host/raw_event.h"
 #include "reports/named_event.h"
 #include "tests/unit/unit.h"
 

@@ -1,6 +1,6 @@
 /* The sweep over made-up blocks that overlap in every way, against a sum for each address. */
-#include "reports/record_bank.h"
-#include "reports/tally.h"
+#include "reports/record/record_bank.h"
+#include "reports/record/tally.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>

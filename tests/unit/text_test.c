@@ -1,5 +1,5 @@
 /* Hostile names stay text in every format, and shortening keeps what matters. */
-#include "reports/text.h"
+#include "reports/base/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 /* Verbs register themselves before main, and are listed by name. */
 #include "tests/unit/unit.h"
-#include "tools/cli/verb.h"
+#include "tools/base/verb.h"
 
 VERB(zebra, .summary = "last");
 VERB(aardvark, .summary = "first");

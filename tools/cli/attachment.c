@@ -1,9 +1,9 @@
 /* The targets are not our children, so their end is found by looking. */
 #include "tools/cli/attachment.h"
 
-#include "tools/cli/message.h"
-#include "tools/cli/pmu/client.h"
-#include "tools/cli/pmu/usage.h"
+#include "tools/base/message.h"
+#include "tools/pmu/client.h"
+#include "tools/host/usage.h"
 #include "tools/host/monotonic.h"
 
 #include <ctype.h>

@@ -2,9 +2,9 @@
  * targets, and waiting until the watch is over. Every mistake ends simprof with a message. */
 #pragma once
 
-#include "reports/array.h"
-#include "tools/cli/options.h"
-#include "tools/sim/settings.h"
+#include "reports/base/array.h"
+#include "tools/base/options.h"
+#include "tools/protocol/settings.h"
 
 #include <sys/types.h>
 

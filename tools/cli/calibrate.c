@@ -1,10 +1,10 @@
 /* simprof calibrate: measures this host and saves the result as a CPU file. */
-#include "reports/memory.h"
-#include "reports/output_file.h"
-#include "tools/cli/cpu_choice.h"
-#include "tools/cli/message.h"
-#include "tools/cli/options.h"
-#include "tools/cli/verb.h"
+#include "reports/base/memory.h"
+#include "reports/base/output_file.h"
+#include "tools/cpu/cpu_choice.h"
+#include "tools/base/message.h"
+#include "tools/base/options.h"
+#include "tools/base/verb.h"
 #include "tools/host/calibration/calibration.h"
 
 #include <errno.h>

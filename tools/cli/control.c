@@ -1,8 +1,8 @@
 /* simprof control: talks to a run in progress. */
-#include "tools/cli/message.h"
-#include "tools/cli/options.h"
-#include "tools/cli/regions/client.h"
-#include "tools/cli/verb.h"
+#include "tools/base/message.h"
+#include "tools/base/options.h"
+#include "tools/regions/client.h"
+#include "tools/base/verb.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* A small recursive-descent parser. The first mistake ends the parse. */
 #include "tools/cli/event_list.h"
 
-#include "isa/host_raw_event.h"
-#include "tools/cli/message.h"
-#include "tools/cli/pmu/pmu.h"
+#include "isa/host/raw_event.h"
+#include "tools/base/message.h"
+#include "tools/pmu/pmu.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -5,9 +5,9 @@
  * Groups change nothing, because simulated events never take turns. */
 #pragma once
 
-#include "reports/array.h"
+#include "reports/base/array.h"
 #include "reports/named_event.h"
-#include "tools/cli/guest_options.h"
+#include "tools/collector/guest_options.h"
 
 struct listed_event {
     const struct named_event *event;

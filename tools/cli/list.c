@@ -1,10 +1,10 @@
 /* simprof list: the events and metrics that stat and record take. */
-#include "reports/text.h"
-#include "tools/cli/message.h"
-#include "tools/cli/options.h"
-#include "tools/cli/pmu/pmu.h"
+#include "reports/base/text.h"
+#include "tools/base/message.h"
+#include "tools/base/options.h"
+#include "tools/pmu/pmu.h"
 #include "tools/cli/stat/metric.h"
-#include "tools/cli/verb.h"
+#include "tools/base/verb.h"
 #include "tools/host/counter.h"
 #include "tools/host/diagnosis.h"
 

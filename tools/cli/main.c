@@ -1,10 +1,10 @@
 /* The simprof command: picks the verb, and answers --help and --version for all of them. */
-#include "reports/text.h"
-#include "tools/cli/installation.h"
-#include "tools/cli/message.h"
+#include "reports/base/text.h"
+#include "tools/base/installation.h"
+#include "tools/base/message.h"
 #include "tools/cli/own_stack.h"
-#include "tools/cli/valgrind/stand_in.h"
-#include "tools/cli/verb.h"
+#include "tools/valgrind/stand_in.h"
+#include "tools/base/verb.h"
 
 #include <errno.h>
 #include <fcntl.h>

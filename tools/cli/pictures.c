@@ -1,9 +1,9 @@
 /* Checks where the page and the folded stacks are to go, and saves them. See pictures.h. */
 #include "tools/cli/pictures.h"
 
-#include "reports/array.h"
-#include "reports/output_file.h"
-#include "tools/cli/message.h"
+#include "reports/base/array.h"
+#include "reports/base/output_file.h"
+#include "tools/base/message.h"
 
 #include <errno.h>
 #include <fcntl.h>

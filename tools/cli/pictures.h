@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reports/views/html_page.h"
-#include "tools/cli/options.h"
+#include "tools/base/options.h"
 
 #define PICTURE_OPTIONS_HELP                                                                 \
     "  --html=FILE            write one page with the summary, a flame graph, a table and\n" \

@@ -2,9 +2,9 @@
 #include "tools/cli/profile_input.h"
 
 #include "reports/analysis/merge.h"
-#include "reports/read/callgrind_reader.h"
-#include "reports/read/sample_reader.h"
-#include "tools/cli/message.h"
+#include "reports/callgrind/callgrind_reader.h"
+#include "reports/perf_data/sample_reader.h"
+#include "tools/base/message.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -4,7 +4,7 @@
 
 #include "reports/analysis/hot_spots.h"
 #include "reports/analysis/stacks.h"
-#include "tools/cli/options.h"
+#include "tools/base/options.h"
 
 #define FILTER_OPTIONS_HELP                                                                   \
     "  --function=PATTERN     keep only functions whose name contains the pattern, or fits\n" \

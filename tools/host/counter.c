@@ -1,7 +1,7 @@
 /* Opens and reads the kernel's counters; see counter.h. */
 #include "tools/host/counter.h"
 
-#include "reports/array.h"
+#include "reports/base/array.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* Runs a command under groups of real counters, or times it; see measure.h. */
 #include "tools/host/measure.h"
 
-#include "isa/host_clock.h"
+#include "isa/host/clock.h"
 #include "tools/host/monotonic.h"
 
 #include <math.h>

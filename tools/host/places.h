@@ -2,8 +2,8 @@
  * not. Files are numbers in a string pool that the runs share; 0 is all code without a file. */
 #pragma once
 
-#include "reports/map.h"
-#include "reports/string_pool.h"
+#include "reports/base/map.h"
+#include "reports/base/string_pool.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

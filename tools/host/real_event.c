@@ -1,7 +1,7 @@
 /* Composes generic events as each vendor defines them; see real_event.h. */
 #include "tools/host/real_event.h"
 
-#include "reports/array.h"
+#include "reports/base/array.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * to what that counter counts on this vendor's CPUs. */
 #pragma once
 
-#include "isa/host_pmu.h"
+#include "isa/host/pmu.h"
 #include "reports/named_event.h"
 #include "tools/host/measure.h"
 

@@ -5,7 +5,7 @@
  * some never return. Repeated string instructions and the vDSO run freely up to a breakpoint. */
 #include "tools/host/stepper.h"
 
-#include "isa/host_step.h"
+#include "isa/host/step.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -7,7 +7,7 @@
 
 #include "tools/host/native.h"
 #include "tools/host/places.h"
-#include "tools/sim/settings.h"
+#include "tools/protocol/settings.h"
 
 struct step_options {
     uint64_t limit; /* the run is killed after this many instructions */

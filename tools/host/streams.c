@@ -5,8 +5,8 @@
  * with the run itself. */
 #include "tools/host/streams.h"
 
-#include "reports/array.h"
-#include "reports/output_file.h"
+#include "reports/base/array.h"
+#include "reports/base/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The statistics behind a verdict; see verdict.h. */
 #include "tools/host/verdict.h"
 
-#include "reports/array.h"
+#include "reports/base/array.h"
 
 #include <math.h>
 

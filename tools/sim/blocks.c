@@ -3,7 +3,7 @@
  * similar code at one address adds nothing. Runs under the vm's lock, but for tool_cut_block. */
 #include "tools/sim/blocks.h"
 
-#include "tools/sim/arcs.h"
+#include "tools/sim/calls/arcs.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/totals.h"

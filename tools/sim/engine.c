@@ -6,7 +6,7 @@
 #include "tools/sim/blocks.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
-#include "tools/sim/sampling.h"
+#include "tools/sim/sampling/sampling.h"
 #include "tools/sim/simulate.h"
 #include "tools/sim/totals.h"
 

@@ -2,7 +2,7 @@
  * extending the mapping of the one before. */
 #pragma once
 
-#include "reports/record_bank.h"
+#include "reports/record/record_bank.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 /* Learns what each kind of miss, and a mispredict, costs in the program that a thread runs. */
 #pragma once
 
-#include "tools/sim/model/machine.h"
+#include "tools/model/machine.h"
 
 /* By kind of access, supplier and whether it was prefetched. A page walk takes the place of L1. */
 enum { MISS_KINDS = ACCESS_KINDS * SOURCE_COUNT * 2 };

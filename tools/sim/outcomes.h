@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/sim/blocks.h"
-#include "tools/sim/sampling.h"
+#include "tools/sim/sampling/sampling.h"
 #include "tools/sim/totals.h"
 
 #define HAS(outcome, event) ((outcome).events >> EVENT_##event & 1)

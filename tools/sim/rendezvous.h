@@ -1,7 +1,7 @@
 /* Asks the collector for descriptors. The socket is open only for the length of the question. */
 #pragma once
 
-#include "tools/sim/settings.h"
+#include "tools/protocol/settings.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,13 +1,13 @@
 /* The tool's state in the guest's process, and in each of its threads. */
 #pragma once
 
-#include "reports/record_bank.h"
-#include "tools/sim/model/core.h"
-#include "tools/sim/parking.h"
+#include "reports/record/record_bank.h"
+#include "tools/model/core.h"
+#include "tools/sim/calls/parking.h"
 #include "tools/sim/python/state.h"
 #include "tools/sim/regions/state.h"
-#include "tools/sim/sampling_state.h"
-#include "tools/sim/settings.h"
+#include "tools/sim/sampling/state.h"
+#include "tools/protocol/settings.h"
 #include "tools/sim/windows.h"
 #include "vm/tool.h"
 

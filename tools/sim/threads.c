@@ -2,11 +2,11 @@
  * nothing is merged at thread exit, and memory follows the number of threads alive at once. */
 #include "tools/sim/threads.h"
 
-#include "tools/sim/call_stack.h"
-#include "tools/sim/pmu.h"
+#include "tools/sim/calls/call_stack.h"
+#include "tools/sim/sampling/pmu_calls.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
-#include "tools/sim/sampling.h"
+#include "tools/sim/sampling/sampling.h"
 #include "tools/sim/simulate.h"
 #include "tools/sim/totals.h"
 

@@ -1,6 +1,6 @@
 #include "tools/sim/totals.h"
 
-#include "tools/sim/call_stack.h"
+#include "tools/sim/calls/call_stack.h"
 #include "tools/sim/python/python.h"
 
 enum { EPOCH_LENGTH = 1 << (FIELD_BITS - 1), SMALL_AMOUNT = 1 << 12 };

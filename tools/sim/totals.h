@@ -1,4 +1,4 @@
-/* A thread's running totals, packed and wide: see reports/record_bank.h. */
+/* A thread's running totals, packed and wide: see reports/record/record_bank.h. */
 #pragma once
 
 #include "tools/sim/sim.h"

@@ -1,7 +1,7 @@
 /* Under --model=sim, the core model runs only in short windows, which teach each block its cost. */
 #pragma once
 
-#include "reports/record.h"
+#include "reports/record/record.h"
 #include "tools/sim/outcome_costs.h"
 
 #include <stdbool.h>

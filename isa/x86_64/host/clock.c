@@ -1,6 +1,6 @@
 /* Finds the clock rate from a chain of dependent multiplications. These take three cycles on every
  * Intel core since Nehalem and every Zen, whereas newer cores fold chains of additions. */
-#include "isa/host_clock.h"
+#include "isa/host/clock.h"
 
 #include <stdlib.h>
 #include <time.h>

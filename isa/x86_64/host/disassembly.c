@@ -2,7 +2,7 @@
  *
  * Capstone writes the text. It refuses some newer instructions, so Zydis, which the translator
  * trusts, says where each instruction ends and where it leads, and writes the text of the rest. */
-#include "isa/host_disassembly.h"
+#include "isa/host/disassembly.h"
 
 #include <Zydis/Zydis.h>
 #include <capstone/capstone.h>

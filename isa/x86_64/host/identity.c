@@ -2,7 +2,7 @@
  *
  * A pinned CPU has one core with one thread, whatever the host has, since glibc divides the last
  * cache among the threads that it finds and picks its copying thresholds from the result. */
-#include "isa/host_identity.h"
+#include "isa/host/identity.h"
 
 #include <cpuid.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* The code of the kernels in isa/host_kernels.h. It is data here: kernels.c copies it into an
+/* The code of the kernels in isa/host/kernels.h. It is data here: kernels.c copies it into an
  * executable of its own. */
 
 #define DATA 0x10000000 /* where kernels.c maps zeroed memory */

@@ -1,5 +1,5 @@
-/* Wraps the code in kernel_code.S into an ELF executable; see isa/host_kernels.h. */
-#include "isa/host_kernels.h"
+/* Wraps the code in kernel_code.S into an ELF executable; see isa/host/kernels.h. */
+#include "isa/host/kernels.h"
 
 #include <assert.h>
 #include <elf.h>

@@ -1,5 +1,5 @@
 /* Intel's and AMD's meanings of the generic events, from the codes that Linux maps them to. */
-#include "isa/host_pmu.h"
+#include "isa/host/pmu.h"
 
 #include <cpuid.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The calibration loops, in assembly so that no compiler or option can change them. */
-#include "isa/host_probes.h"
+#include "isa/host/probes.h"
 
 #include <stddef.h>
 

@@ -1,6 +1,6 @@
 /* Common raw event codes of Intel's cores since Skylake and of AMD's Zen.
  * A code is the unit mask in its high byte and the event in its low byte. */
-#include "isa/host_raw_event.h"
+#include "isa/host/raw_event.h"
 
 #include <cpuid.h>
 #include <dlfcn.h>

@@ -1,8 +1,8 @@
 /* Single-stepping on x86-64: registers, debug registers and the kinds of instruction. */
-#include "isa/host_step.h"
+#include "isa/host/step.h"
 
 #include "isa/isa.h"
-#include "isa/x86_64/host_features.h"
+#include "isa/x86_64/kernel/host_features.h"
 
 #include <Zydis/Zydis.h>
 #include <cpuid.h>

@@ -1,5 +1,5 @@
 /* Prints the core's clock rate in hertz. */
-#include "isa/host_clock.h"
+#include "isa/host/clock.h"
 
 #include <stdio.h>
 

@@ -2,10 +2,10 @@
  *
  * Each line is a JSON array that starts with its kind. Events, frames and data sources are given
  * once, before the first sample that needs them; simprof/_samples.py is the reader. */
-#include "reports/text.h"
-#include "tools/cli/message.h"
+#include "reports/base/text.h"
+#include "tools/base/message.h"
 #include "tools/cli/script/script.h"
-#include "tools/cli/verb.h"
+#include "tools/base/verb.h"
 
 #include <inttypes.h>
 #include <stdio_ext.h>

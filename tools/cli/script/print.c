@@ -1,6 +1,6 @@
 /* Prints samples in the layout of perf script, which flame graph tools and others parse. */
-#include "reports/text.h"
-#include "tools/cli/message.h"
+#include "reports/base/text.h"
+#include "tools/base/message.h"
 #include "tools/cli/script/script.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* What the parts of simprof script share. */
 #pragma once
 
-#include "reports/frame_symbols.h"
+#include "reports/perf_data/frame_symbols.h"
 
 /* Ends simprof with a message if the recording cannot be read. "-" is standard input. */
 struct perf_data *script_open(const char *path);

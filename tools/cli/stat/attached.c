@@ -3,8 +3,8 @@
  * has. */
 #include "tools/cli/stat/stat.h"
 
-#include "tools/cli/message.h"
-#include "tools/cli/pmu/client.h"
+#include "tools/base/message.h"
+#include "tools/pmu/client.h"
 #include "tools/host/counter.h"
 #include "tools/host/monotonic.h"
 

@@ -1,7 +1,7 @@
 /* Counts stat's events in native runs; see compare.h. `simprof validate` judges such figures. */
 #include "tools/cli/stat/compare.h"
 
-#include "tools/cli/message.h"
+#include "tools/base/message.h"
 #include "tools/host/diagnosis.h"
 #include "tools/host/real_event.h"
 

@@ -1,7 +1,7 @@
 /* `stat --compare`: the same events, counted in native runs of the same command. */
 #pragma once
 
-#include "tools/cli/collector.h"
+#include "tools/collector/collector.h"
 #include "tools/cli/event_list.h"
 #include "tools/host/streams.h"
 

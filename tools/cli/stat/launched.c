@@ -2,8 +2,8 @@
  * virtual PMU's tasks add the real events, and tell threads apart. */
 #include "tools/cli/stat/stat.h"
 
-#include "tools/cli/message.h"
-#include "tools/cli/pmu/pmu.h"
+#include "tools/base/message.h"
+#include "tools/pmu/pmu.h"
 #include "tools/host/monotonic.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* One line of counts, in the format that was asked for. */
 #pragma once
 
-#include "reports/text.h"
+#include "reports/base/text.h"
 #include "tools/cli/stat/stat.h"
 
 #define SECOND 1e9

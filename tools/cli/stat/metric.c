@@ -1,7 +1,7 @@
 /* The table of metrics. Where perf has the same figure, its caption is perf's. */
 #include "tools/cli/stat/metric.h"
 
-#include "reports/spelling.h"
+#include "reports/base/spelling.h"
 
 #include <strings.h>
 

@@ -1,7 +1,7 @@
 #include "tools/cli/stat/output.h"
 
-#include "reports/output_file.h"
-#include "tools/cli/message.h"
+#include "reports/base/output_file.h"
+#include "tools/base/message.h"
 
 #include <errno.h>
 #include <fcntl.h>

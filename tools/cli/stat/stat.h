@@ -2,9 +2,9 @@
 #pragma once
 
 #include "tools/cli/attachment.h"
-#include "tools/cli/collector.h"
+#include "tools/collector/collector.h"
 #include "tools/cli/event_list.h"
-#include "tools/cli/pmu/usage.h"
+#include "tools/host/usage.h"
 #include "tools/cli/stat/compare.h"
 #include "tools/cli/stat/metric.h"
 

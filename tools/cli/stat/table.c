@@ -1,7 +1,7 @@
 /* Turns readings into the lines of `perf stat`: means, errors and the figures derived from them. */
 #include "tools/cli/stat/stat.h"
 
-#include "reports/text.h"
+#include "reports/base/text.h"
 #include "tools/cli/stat/line.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Runs calibration's passes, and keeps a low value of each reading. */
 #include "tools/host/calibration/calibration.h"
 
-#include "reports/memory.h"
+#include "reports/base/memory.h"
 #include "tools/host/calibration/readings.h"
 #include "tools/host/monotonic.h"
 

@@ -1,7 +1,7 @@
 /* Measures the host by timing alone. */
 #pragma once
 
-#include "tools/sim/model/cpu_model.h"
+#include "tools/model/cpu_model.h"
 
 #include <stdbool.h>
 

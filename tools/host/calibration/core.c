@@ -1,7 +1,7 @@
 /* Calibrates the core: its clock, width, instruction classes, forwarding and branches. */
 #include "tools/host/calibration/readings.h"
 
-#include "isa/host_clock.h"
+#include "isa/host/clock.h"
 
 #include <math.h>
 #include <stdbool.h>

@@ -5,8 +5,8 @@
  * for TLB misses is taken off. */
 #include "tools/host/calibration/readings.h"
 
-#include "isa/host_clock.h"
-#include "tools/sim/model/neighbours.h"
+#include "isa/host/clock.h"
+#include "tools/model/neighbours.h"
 
 #include <math.h>
 

@@ -4,8 +4,8 @@
  * reading afresh, a low value of each is kept, and only then is a CPU derived from them. */
 #pragma once
 
-#include "isa/host_probes.h"
-#include "tools/sim/model/cpu_model.h"
+#include "isa/host/probes.h"
+#include "tools/model/cpu_model.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 /* Times a probe in cycles without a cycle counter. */
 #include "tools/host/calibration/readings.h"
 
-#include "isa/host_clock.h"
+#include "isa/host/clock.h"
 #include "tools/host/monotonic.h"
 
 #include <math.h>

@@ -5,7 +5,7 @@
  * pointer one below that of the native frame under it, so that no native return matches it. A
  * guest's frame is read only while it is known to be running: it may be freed before its end shows.
  */
-#include "tools/sim/call_stack.h"
+#include "tools/sim/calls/call_stack.h"
 #include "tools/sim/python/code.h"
 #include "tools/sim/python/owner.h"
 #include "tools/sim/python/plan.h"

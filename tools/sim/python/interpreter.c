@@ -5,7 +5,7 @@
 #include "tools/sim/python/interpreter.h"
 
 #include "tools/sim/python/python.h"
-#include "vm/elf_symbols.h"
+#include "vm/load/elf_symbols.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 /* The CPython that this process runs: its layout, and which of its functions are folded. */
 #pragma once
 
-#include "tools/sim/python/layout.h"
+#include "tools/sim/python/offsets.h"
 #include "tools/sim/sim.h"
 
 enum fold {

@@ -1,7 +1,7 @@
 /* Decodes the tables in which CPython's code objects map instructions to lines. */
 #pragma once
 
-#include "tools/sim/python/layout.h"
+#include "tools/sim/python/offsets.h"
 
 #include <stdbool.h>
 

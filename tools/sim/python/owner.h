@@ -2,7 +2,7 @@
  * number is the offset in the bank of its arc to PYTHON_SELF. All may run on the probe stack. */
 #pragma once
 
-#include "tools/sim/arcs.h"
+#include "tools/sim/calls/arcs.h"
 
 uint64_t owner_at(struct vm_place place);
 struct vm_place owner_place(uint64_t owner);

@@ -6,7 +6,7 @@
  * Unless noted, these run in the dispatcher. */
 #pragma once
 
-#include "tools/sim/regions/protocol.h"
+#include "tools/protocol/regions.h"
 #include "tools/sim/sim.h"
 
 /* switches.c */

@@ -1,6 +1,6 @@
 /* Moves a thread between the variants that count and those that do not. */
 #include "tools/sim/blocks.h"
-#include "tools/sim/call_stack.h"
+#include "tools/sim/calls/call_stack.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/simulate.h"

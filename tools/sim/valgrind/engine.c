@@ -3,7 +3,7 @@
 
 #include "isa/valgrind_view.h"
 #include "tools/sim/blocks.h"
-#include "tools/sim/sampling.h"
+#include "tools/sim/sampling/sampling.h"
 #include "tools/sim/totals.h"
 #include "tools/sim/valgrind/models.h"
 

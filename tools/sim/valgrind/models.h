@@ -2,8 +2,8 @@
  * threads. They share nothing with the models in tools/sim/model, and so can check them. */
 #pragma once
 
-#include "tools/sim/settings.h"
-#include "vm/system.h"
+#include "tools/protocol/settings.h"
+#include "vm/base/system.h"
 
 #include <sys/mman.h>
 

@@ -1,0 +1,216 @@
+/* Cuts guest code into blocks, through a table of the shapes seen so far. */
+#include "isa/x86_64/decode/flags_again.h"
+#include "isa/x86_64/decode/shape.h"
+
+#include <string.h>
+
+enum { SHAPE_BITS = 17, MAX_SHAPES = 1 << SHAPE_BITS, FIRST_TABLE_BITS = 11 };
+
+/* Enough that a wrong shape is seldom looked at, and that the next instruction can be looked up
+ * while this one's shape is still on its way from memory. */
+struct entry {
+    uint32_t shape : SHAPE_BITS, length : 4, fingerprint : 32 - SHAPE_BITS - 4;
+};
+
+static struct shape shapes[MAX_SHAPES];
+static uint32_t shape_count;
+static struct entry table[2 * MAX_SHAPES]; /* only as much is used as keeps it half empty */
+static unsigned table_bits = FIRST_TABLE_BITS;
+
+/* For each first two bytes, how long the key was last time, apart from any SIB byte. */
+enum { ENDS_IN_MODRM = 0x80 };
+static uint8_t guesses[1 << 16];
+
+bool isa_decoder_full(void) {
+    return shape_count > MAX_SHAPES - 4 * ISA_MAX_BLOCK;
+}
+
+void isa_forget_instructions(void) {
+    shape_count = 0;
+    memset(table, 0, sizeof *table << table_bits);
+}
+
+/* The last byte is the length, so that zero bytes count. */
+static inline struct shape_key key_of(const uint8_t *bytes, unsigned length) {
+    struct shape_key key;
+    memcpy(&key, bytes, sizeof key);
+    uint64_t partial = (UINT64_C(1) << 8 * (length % 8)) - 1;
+    key.high = (length < 8 ? 0 : key.high & partial) | (uint64_t)length << 56;
+    key.low &= length < 8 ? partial : UINT64_MAX;
+    return key;
+}
+
+static inline uint64_t hash_of(struct shape_key key) {
+    return (key.low + key.high + (key.high >> 40)) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static inline struct entry entry_for(uint64_t hash, uint32_t shape, unsigned length) {
+    return (struct entry){shape, length, hash >> 32};
+}
+
+/* Returns an entry of length 0 if there is none. */
+static inline struct entry find_entry(struct shape_key key) {
+    uint64_t hash = hash_of(key);
+    for (uint32_t slot = hash >> (64 - table_bits);; slot = (slot + 1) % (1U << table_bits)) {
+        struct entry entry = table[slot];
+        if (!entry.length ||
+            (entry.fingerprint == entry_for(hash, 0, 0).fingerprint &&
+             shapes[entry.shape].key.low == key.low && shapes[entry.shape].key.high == key.high))
+            return entry;
+    }
+}
+
+static struct entry add_entry(uint32_t shape) {
+    uint64_t hash = hash_of(shapes[shape].key);
+    uint32_t slot = hash >> (64 - table_bits);
+    while (table[slot].length)
+        slot = (slot + 1) % (1U << table_bits);
+    return table[slot] = entry_for(hash, shape, shapes[shape].traits.length);
+}
+
+static void grow_table(void) {
+    memset(table, 0, sizeof *table << table_bits++);
+    for (uint32_t shape = 0; shape < shape_count; shape++)
+        add_entry(shape);
+}
+
+/* No key is a prefix of another, so at most one length matches. */
+static enum isa_decoded search(struct entry *entry, const uint8_t *bytes, size_t available) {
+    for (unsigned length = 1; !entry->length && length <= MAX_INSTRUCTION_LENGTH; length++)
+        *entry = find_entry(key_of(bytes, length));
+    if (!entry->length) {
+        if (2 * shape_count == 1U << table_bits)
+            grow_table();
+        struct shape *shape = &shapes[shape_count];
+        enum isa_decoded status = shape_describe(shape, bytes, available);
+        if (status != ISA_DECODED)
+            return status;
+        shape->key = key_of(bytes, shape->key_length);
+        *entry = add_entry(shape_count++);
+    }
+    const struct shape *shape = &shapes[entry->shape];
+    guesses[bytes[0] << 8 | bytes[1]] =
+        shape->modrm_offset ? (shape->modrm_offset + 1) | ENDS_IN_MODRM : shape->key_length;
+    return ISA_DECODED;
+}
+
+static inline __attribute__((always_inline)) enum isa_decoded
+look_up(struct entry *entry, const uint8_t *bytes, size_t available) {
+    unsigned guess = guesses[bytes[0] << 8 | bytes[1]], length = guess & 15;
+    unsigned modrm = bytes[(length - 1) & 15];
+    length += guess / ENDS_IN_MODRM & ((modrm & 7) == 4) & (modrm < 0xc0);
+    *entry = find_entry(key_of(bytes, length));
+    if (!entry->length) {
+        struct entry found = {0};
+        enum isa_decoded status = search(&found, bytes, available);
+        if (status != ISA_DECODED)
+            return status;
+        *entry = found;
+    }
+    return entry->length > available ? ISA_TRUNCATED : ISA_DECODED;
+}
+
+enum isa_decoded shape_find(const struct shape **shape, const uint8_t *bytes, size_t available) {
+    struct entry entry;
+    enum isa_decoded status = look_up(&entry, bytes, available);
+    *shape = &shapes[entry.shape];
+    return status;
+}
+
+enum isa_decoded isa_decode(struct isa_block *block, uint64_t address, size_t available) {
+    const struct shape *shape = NULL;
+    uint32_t size = 0, count = 0, properties = 0;
+    do {
+        struct entry entry;
+        enum isa_decoded status = look_up(&entry, block->bytes + size, available - size);
+        if (status != ISA_DECODED && !count)
+            return status;
+        if (status != ISA_DECODED)
+            break; /* it is the next block's problem, should execution get that far */
+        shape = &shapes[entry.shape];
+        block->instructions[count++] =
+            (struct isa_instruction){address + size, block->bytes + size, &shape->traits, 0, 0};
+        size += entry.length;
+        properties |= shape->properties;
+    } while (shape->traits.ending == ISA_END_NEXT && !(properties & SHAPE_STOPS) &&
+             count < ISA_MAX_INSTRUCTIONS);
+
+    block->address = address;
+    block->next = address + size;
+    block->size = size;
+    block->count = count;
+    block->stub_count = 0;
+    block->ending = shape->traits.ending;
+    block->switches_stack = properties & SHAPE_LOADS_SP;
+    bool is_direct = block->ending >= ISA_END_JUMP && block->ending <= ISA_END_CALL;
+    block->target = is_direct ? block->next + immediate_of(&block->instructions[count - 1]) : 0;
+    return ISA_DECODED;
+}
+
+/* A stub is a jump through a rip-relative slot, perhaps after an endbr64. Returns its length. */
+static unsigned match_stub(const uint8_t *bytes, const struct shape *found[ISA_MAX_STUB]) {
+    for (unsigned count = 0; count < ISA_MAX_STUB; count++) {
+        if (shape_find(&found[count], bytes, MAX_INSTRUCTION_LENGTH) != ISA_DECODED)
+            return 0;
+        if (found[count]->traits.ending == ISA_END_INDIRECT_JUMP)
+            return found[count]->operand.base == X86_RIP ? count + 1 : 0;
+        if (!(found[count]->properties & SHAPE_LANDING_PAD))
+            return 0;
+        bytes += found[count]->traits.length;
+    }
+    return 0;
+}
+
+bool isa_is_stub(const uint8_t bytes[32]) {
+    const struct shape *found[ISA_MAX_STUB];
+    return match_stub(bytes, found);
+}
+
+void isa_absorb_stub(struct isa_block *block) {
+    const struct shape *found[ISA_MAX_STUB];
+    block->stub_count = match_stub(block->stub_bytes, found);
+    for (unsigned i = 0, offset = 0; i < block->stub_count; offset += found[i++]->traits.length)
+        block->instructions[block->count++] = (struct isa_instruction){
+            block->target + offset, block->stub_bytes + offset, &found[i]->traits, 0, 0};
+    if (block->stub_count)
+        block->ending =
+            block->ending == ISA_END_CALL ? ISA_END_INDIRECT_CALL : ISA_END_INDIRECT_JUMP;
+}
+
+bool isa_passes_flags_on(const struct isa_block *block) {
+    uint8_t untouched = LIVE_ALL;
+    for (unsigned i = 0; i < block->count; i++)
+        untouched &= ~shape_of(block->instructions[i].traits)->flags_written;
+    return untouched;
+}
+
+bool isa_overwrites_flags(const uint8_t *bytes, size_t available, bool precise) {
+    for (uint8_t unknown = LIVE_ALL; unknown;) {
+        const struct shape *shape;
+        if (shape_find(&shape, bytes, available) != ISA_DECODED ||
+            shape->traits.ending != ISA_END_NEXT ||
+            flags_read_by(&(struct isa_instruction){.bytes = bytes, .traits = &shape->traits}) &
+                unknown ||
+            (precise && shape->properties & SHAPE_MAY_FAULT))
+            return false;
+        unknown &= ~shape->flags_written;
+        bytes += shape->traits.length;
+        available -= shape->traits.length;
+    }
+    return true;
+}
+
+void isa_analyse(struct isa_block *block, bool precise, bool live_at_end) {
+    block->flags_source =
+        isa_is_indirect(block->ending) && live_at_end ? find_flags_source(block) : NULL;
+    uint8_t live = block->final_flags = live_at_end && !block->flags_source ? LIVE_ALL : 0;
+    for (unsigned i = block->count; i--;) {
+        struct isa_instruction *instruction = &block->instructions[i];
+        const struct shape *shape = shape_of(instruction->traits);
+        live = (live & ~shape->flags_written) | flags_read_by(instruction);
+        if (precise && shape->properties & SHAPE_MAY_FAULT)
+            live = LIVE_ALL;
+        instruction->live_flags = live;
+    }
+    block->needs_flags = live;
+}

@@ -1,0 +1,66 @@
+#include "reports/base/heap.h"
+
+#include "reports/base/helper.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+    TOP_PAD = 2 << 20,
+    MOST_KEPT = 128 << 20,
+    LEAST_EXPECTED = 2 << 20, /* less is not worth a thread or a huge page */
+    USUAL_MMAP_MAX = 1 << 16,
+    POPULATE_STEP = 256 << 10, /* others wait this long to change their mappings */
+};
+
+struct span {
+    char *start, *end;
+};
+
+void heap_favour_speed(void) {
+#ifdef __GLIBC__
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, MOST_KEPT);
+    mallopt(M_TOP_PAD, TOP_PAD);
+#endif
+}
+
+static void populate(void *context) {
+    const struct span *span = context;
+    for (char *at = span->start; at < span->end; at += POPULATE_STEP)
+        if (madvise(at, POPULATE_STEP, MADV_POPULATE_WRITE) != 0)
+            break;
+}
+
+/* Returns what was added to the heap, untouched but for its last page. The heap keeps it. */
+static struct span grow(size_t size) {
+    char *old_end = sbrk(0);
+#ifdef __GLIBC__
+    mallopt(M_MMAP_MAX, 0);
+    void *volatile block = malloc(MIN(size, MOST_KEPT - 4 * TOP_PAD));
+    mallopt(M_MMAP_MAX, USUAL_MMAP_MAX);
+    free(block);
+#endif
+    return (struct span){old_end, sbrk(0)};
+}
+
+/* Twice the size may get huge pages, since what is never touched costs nothing. Populating changes
+ * no contents, so it may race with their use. */
+void heap_expect(size_t size) {
+    static struct helper helper;
+    static struct span span;
+    static size_t most = LEAST_EXPECTED;
+    if (size <= most)
+        return;
+    most = size;
+    helper_wait(&helper);
+    span = grow(2 * size);
+    size_t added = span.end > span.start ? (size_t)(span.end - span.start) : 0;
+    madvise(span.start, added, MADV_HUGEPAGE);
+    span.end = span.start + (added > size ? added - size : 0);
+    helper_start(&helper, populate, &span);
+}

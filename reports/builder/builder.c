@@ -1,0 +1,327 @@
+/* Collects the tallies of records into parts, and has them named at the end; see builder.h. */
+#include "reports/builder/builder.h"
+
+#include "reports/builder/costless_calls.h"
+#include "reports/builder/naming.h"
+#include "reports/builder/python.h"
+#include "reports/base/heap.h"
+#include "reports/record/mark.h"
+
+#include <string.h>
+
+const char *const MODEL_NAMES[] = {
+    [MODEL_COUNT] = "count", [MODEL_SIM] = "sim", [MODEL_DETAIL] = "detail", NULL};
+
+struct open_part {
+    struct profile_part *part;
+    struct counts counts;
+    bool is_partial; /* it lacks some of what its processes ran */
+};
+
+/* Where a process, or one of its threads, was last dumped or zeroed. */
+struct bank_mark {
+    uint32_t record;
+    int bank;
+    struct tally_mark mark;
+};
+
+struct builder {
+    struct profile *profile;
+    struct builder_options options;
+    enum event events[PROFILE_EVENT_COUNT]; /* those of the profile, in its order */
+    struct objects *objects;
+    ARRAY(struct open_part) parts;
+    ARRAY(struct bank_mark) marks;
+    struct run_totals totals;
+};
+
+/* The state of one record's tally. */
+struct visit {
+    struct builder *builder;
+    const struct record *record;
+    struct open_part *open;
+    ARRAY(struct object_reference) modules; /* the object is UINT32_MAX until it is needed */
+    struct python_names python;
+    bool is_dump;
+};
+
+static bool is_counted(enum model model, enum event event) {
+    return model != MODEL_COUNT || event == EVENT_IR || event == EVENT_DR || event == EVENT_DW ||
+           event == EVENT_BC || event == EVENT_BI;
+}
+
+struct builder *builder_create(struct profile *profile, struct builder_options options) {
+#define DESCRIBE(id, name, meaning) {name, meaning},
+    static const char *const events[][2] = {PROFILE_EVENTS(DESCRIBE)};
+#undef DESCRIBE
+    struct builder *builder = memory_allocate(1, sizeof *builder);
+    *builder =
+        (struct builder){.profile = profile, .options = options, .objects = objects_create()};
+    for (const enum event *event = options.events; event && *event != EVENT_COUNT; event++)
+        builder->events[profile_add_event(profile, events[*event][0], "")] = *event;
+    for (enum event event = 0; !options.events && event < PROFILE_EVENT_COUNT; event++)
+        if (is_counted(options.model, event))
+            builder->events[profile_add_event(profile, events[event][0], events[event][1])] = event;
+    profile->has_addresses = profile->has_lines = profile->outermost_calls = true;
+    profile_set_note(profile, PROFILE_NOTE_MODEL, MODEL_NAMES[options.model]);
+    return builder;
+}
+
+void builder_destroy(struct builder *builder) {
+    ARRAY_EACH (struct open_part, open, &builder->parts) {
+        counts_free(&open->counts);
+    }
+    ARRAY_EACH (struct bank_mark, marked, &builder->marks) {
+        tally_mark_free(&marked->mark);
+    }
+    ARRAY_FREE(&builder->marks);
+    ARRAY_FREE(&builder->parts);
+    objects_destroy(builder->objects);
+    free(builder);
+}
+
+void builder_watch(struct builder *builder, const struct record_file *file) {
+    objects_watch(builder->objects, file->record);
+}
+
+void builder_forget(struct builder *builder, const struct record_file *file) {
+    objects_forget(builder->objects, file->record);
+    for (size_t i = builder->marks.count; i--;) {
+        if (builder->marks.items[i].record == file->record->header.id) {
+            tally_mark_free(&builder->marks.items[i].mark);
+            builder->marks.items[i] = builder->marks.items[--builder->marks.count];
+        }
+    }
+}
+
+static struct tally_mark *find_mark(struct builder *builder, const struct record *record, int bank,
+                                    bool creates) {
+    ARRAY_EACH (struct bank_mark, marked, &builder->marks) {
+        if (marked->record == record->header.id && marked->bank == bank)
+            return &marked->mark;
+    }
+    if (!creates)
+        return NULL;
+    ARRAY_PUSH(&builder->marks, (struct bank_mark){.record = record->header.id, .bank = bank});
+    return &ARRAY_LAST(&builder->marks).mark;
+}
+
+void builder_zero(struct builder *builder, const struct record_file *file) {
+    bool by_bank = builder->options.separate_threads;
+    uint32_t count = by_bank ? file->record->header.bank_count : 1;
+    for (uint32_t i = 0; i < count && i < RECORD_MAX_BANKS; i++) {
+        int bank = by_bank ? (int)i : TALLY_ALL_BANKS;
+        tally_visit(file, bank,
+                    &(struct tally_visitor){.since = find_mark(builder, file->record, bank, true)});
+    }
+}
+
+struct symbols *builder_symbols(struct builder *builder, const struct record_file *file,
+                                uint32_t module, uint64_t *bias) {
+    struct object_reference found = objects_find(builder->objects, file->record, module);
+    *bias = found.bias;
+    return objects_take_symbols(builder->objects, found.object);
+}
+
+const char *builder_event(const struct builder *builder, size_t index, enum event *event) {
+    if (index >= builder->profile->event_count || index >= PROFILE_EVENT_COUNT)
+        return NULL;
+    *event = builder->events[index];
+    return profile_text(builder->profile, builder->profile->events[index].name);
+}
+
+static inline struct code_place place_in_object(struct visit *visit, struct tally_place place) {
+    if (is_python_address(place.address))
+        return python_place(&visit->python, visit->builder->profile, visit->record, place.address);
+    uint32_t index = place.module < RECORD_MAX_MODULES ? place.module : 0;
+    while (visit->modules.count <= index)
+        ARRAY_PUSH(&visit->modules, (struct object_reference){.object = UINT32_MAX});
+    struct object_reference *module = &visit->modules.items[index];
+    if (module->object == UINT32_MAX)
+        *module = objects_find(visit->builder->objects, visit->record, index);
+    return (struct code_place){place.address - module->bias, module->object};
+}
+
+static void add_python_cost(struct visit *visit, struct code_place place, const uint64_t *costs) {
+    struct profile *profile = visit->builder->profile;
+    uint64_t values[PROFILE_EVENT_COUNT];
+    for (size_t i = 0; i < profile->event_count; i++)
+        values[i] = costs[visit->builder->events[i]];
+    struct profile_cost row = python_row(profile, place);
+    profile_add_cost(profile, visit->open->part, row.function, row.position, values);
+}
+
+static void visit_instructions(void *context, uint32_t module,
+                               const struct tally_instruction *instructions, size_t count) {
+    struct visit *visit = context;
+    struct code_place first =
+        place_in_object(visit, (struct tally_place){module, instructions->address});
+    if (first.object == PYTHON_OBJECT)
+        add_python_cost(visit, first, instructions->costs);
+    else
+        counts_add_instructions(&visit->open->counts, first, instructions, count);
+}
+
+static void visit_call(void *context, const struct tally_call *call) {
+    struct visit *visit = context;
+    if (!call->count && !call->costs[EVENT_IR])
+        return;
+    struct counted_call counted = {place_in_object(visit, call->site),
+                                   place_in_object(visit, call->target), call->count, 0};
+    counts_add_call(&visit->open->counts, counted, call->costs);
+}
+
+static struct open_part *open_part(struct builder *builder) {
+    ARRAY_PUSH(&builder->parts, (struct open_part){profile_add_part(builder->profile),
+                                                   {.events = builder->events,
+                                                    .event_count = builder->profile->event_count},
+                                                   false});
+    return &ARRAY_LAST(&builder->parts);
+}
+
+static struct open_part *open_process_part(struct builder *builder, const struct record *record) {
+    struct open_part *open = open_part(builder);
+    open->part->pid = record->header.pid;
+    char *command = record_command_line(record);
+    open->part->command = profile_string(builder->profile, command);
+    free(command);
+    return open;
+}
+
+static int add_bank(struct visit *visit, const struct record_file *file, int bank) {
+    counts_tidy(&visit->open->counts);
+    uint64_t totals[EVENT_COUNT] = {0};
+    struct tally_mark *mark = find_mark(visit->builder, file->record, bank, visit->is_dump);
+    visit->open->is_partial |= mark || file->record->header.was_switched;
+    int error = tally_visit(
+        file, bank, &(struct tally_visitor){visit, visit_instructions, visit_call, totals, mark});
+    for (size_t i = 0; i < EVENT_COUNT && !visit->is_dump; i++)
+        visit->builder->totals.events[i] += totals[i];
+    return error;
+}
+
+/* Until its exec, a vfork child works for the thread that waits for it. The map leads from a tid to
+ * the index of its part. */
+static struct open_part *thread_part(struct builder *builder, const struct record *record,
+                                     const struct record_thread *thread, struct map *parts) {
+    uint32_t index = map_get(parts, (uint32_t)thread->lender_tid, 0);
+    if (!thread->borrower_pid || index == MAP_ABSENT) {
+        index = (uint32_t)builder->parts.count;
+        struct profile_part *part = open_process_part(builder, record)->part;
+        part->tid = thread->tid;
+        part->name =
+            string_pool_add_bytes(&builder->profile->strings, thread->name, sizeof thread->name);
+    }
+    map_set(parts, (uint32_t)thread->tid, 0, index);
+    return &builder->parts.items[index];
+}
+
+static int add_threads(struct visit *visit, const struct record_file *file) {
+    const struct record *record = file->record;
+    struct map seen_banks = {0}, parts = {0};
+    int error = 0;
+    for (uint32_t i = 0; i < record->header.thread_count && i < RECORD_MAX_THREADS && !error; i++) {
+        const struct record_thread *thread = &record->threads[i];
+        /* Threads share a bank only when the record has run out of them. */
+        if (thread->bank >= RECORD_MAX_BANKS || map_intern(&seen_banks, thread->bank, 0, i) != i)
+            continue;
+        visit->open = thread_part(visit->builder, record, thread, &parts);
+        error = add_bank(visit, file, (int)thread->bank);
+    }
+    map_free(&seen_banks);
+    map_free(&parts);
+    return error;
+}
+
+static void count_threads(struct run_totals *totals, const struct record *record) {
+    const struct record_header *header = &record->header;
+    bool goes_on = header->from_exec && header->origin_id && header->thread_count;
+    totals->processes += !goes_on;
+    totals->threads += header->thread_count - goes_on;
+    for (uint32_t i = 0; i < header->thread_count && i < RECORD_MAX_THREADS; i++) {
+        const struct record_thread *thread = &record->threads[i];
+        totals->processes += thread->borrower_pid && thread->borrower_pid == thread->tid;
+    }
+}
+
+static int add_record(struct builder *builder, const struct record_file *file, bool is_dump) {
+    const struct record *record = file->record;
+    struct visit visit = {.builder = builder, .record = record, .is_dump = is_dump};
+    int error = 0;
+    if (builder->options.separate_threads) {
+        error = add_threads(&visit, file);
+    } else {
+        if (builder->options.separate_processes || is_dump)
+            visit.open = open_process_part(builder, record);
+        else
+            visit.open = builder->parts.count ? builder->parts.items : open_part(builder);
+        if (!record->header.origin_id)
+            visit.open->part->pid = record->header.pid;
+        error = add_bank(&visit, file, TALLY_ALL_BANKS);
+    }
+    ARRAY_FREE(&visit.modules);
+    ARRAY_FREE(&visit.python.functions);
+    return error;
+}
+
+int builder_add(struct builder *builder, const struct record_file *file) {
+    enum { BYTES_PER_INSTRUCTION = 40, BYTES_PER_ARC = 150 }; /* roughly, until it is written */
+    const struct record_header *header = &file->record->header;
+    heap_expect((size_t)header->instruction_count * BYTES_PER_INSTRUCTION +
+                (size_t)header->arc_count * BYTES_PER_ARC);
+    objects_forget(builder->objects, file->record);
+    int error = add_record(builder, file, false);
+    builder_forget(builder, file);
+    count_threads(&builder->totals, file->record);
+    return error;
+}
+
+/* Calls are followed while nothing is counted. Those without a cost are kept only between two
+ * functions that were measured, as recursive calls are. */
+static void drop_unmeasured_calls(const struct profile *profile, struct profile_part *part) {
+    bool *was_measured = memory_allocate(profile->functions.count + 1, sizeof *was_measured);
+    ARRAY_EACH (const struct profile_cost, cost, &part->costs) {
+        was_measured[cost->function] = true;
+    }
+    size_t kept = 0;
+    ARRAY_EACH (const struct profile_call, call, &part->calls) {
+        if (profile_value(profile, call->values, 0) ||
+            (was_measured[call->caller] && was_measured[call->callee]))
+            part->calls.items[kept++] = *call;
+    }
+    part->calls.count = kept;
+    free(was_measured);
+}
+
+static void finish_part(struct builder *builder, struct open_part *open) {
+    profile_normalize(builder->profile,
+                      open->part); /* Python's rows, while they are the only ones */
+    name_counts(builder->profile, open->part, &open->counts, builder->objects);
+    profile_normalize(builder->profile, open->part);
+    if (open->is_partial)
+        drop_unmeasured_calls(builder->profile, open->part);
+    fund_costless_calls(builder->profile, open->part);
+    /* A forked child returns from calls that its parent made. Viewers would take a call with
+     * no count for self cost. */
+    ARRAY_EACH (struct profile_call, call, &open->part->calls) {
+        call->count += !call->count;
+    }
+}
+
+int builder_dump(struct builder *builder, const struct record_file *file) {
+    size_t first = builder->parts.count;
+    int error = add_record(builder, file, true);
+    for (size_t i = first; i < builder->parts.count; i++)
+        finish_part(builder, &builder->parts.items[i]);
+    builder->parts.count = first;
+    return error;
+}
+
+void builder_finish(struct builder *builder, struct run_totals *totals) {
+    if (!builder->parts.count)
+        open_part(builder);
+    ARRAY_EACH (struct open_part, open, &builder->parts) {
+        finish_part(builder, open);
+    }
+    *totals = builder->totals;
+}

@@ -1,0 +1,56 @@
+/* Turns the records of a process tree into one profile, with symbols.
+ *
+ * Reading symbols and line tables is most of the work, so a background thread does it for the
+ * code that has run so far while the guest is still running. Call these from one thread. */
+#pragma once
+
+#include "reports/profile.h"
+#include "reports/record/tally.h"
+
+/* By enum model, and ending in NULL. */
+extern const char *const MODEL_NAMES[];
+
+struct builder_options {
+    enum model model;
+    bool separate_processes;  /* a part for each process image */
+    bool separate_threads;    /* a part for each thread; needs a bank for each */
+    const enum event *events; /* the profile's, ending in EVENT_COUNT; NULL for the model's */
+};
+
+/* What a profile does not hold but its summary shows. */
+struct run_totals {
+    uint64_t events[EVENT_COUNT];
+    uint32_t processes, threads;
+};
+
+struct builder;
+
+/* Fills the given profile, which must be empty and outlive the builder. The caller may add notes
+ * and the command at any time: the background thread never touches the profile. */
+struct builder *builder_create(struct profile *profile, struct builder_options options);
+
+/* Starts reading symbols for a record, which may still be unused. It must stay mapped until
+ * builder_add or builder_forget. The background thread starts here, with all signals blocked. */
+void builder_watch(struct builder *builder, const struct record_file *file);
+void builder_forget(struct builder *builder, const struct record_file *file);
+
+/* Adds all that the record has counted, and forgets it. Returns 0 or a negative errno. */
+int builder_add(struct builder *builder, const struct record_file *file);
+
+/* Appends finished parts to the profile with what the process has counted since its last dump or
+ * zeroing, which builder_add then leaves out. The caller drops those parts before any other call.
+ */
+int builder_dump(struct builder *builder, const struct record_file *file);
+void builder_zero(struct builder *builder, const struct record_file *file);
+
+/* Those of one of the record's modules. Its addresses are the process's less the bias. */
+struct symbols *builder_symbols(struct builder *builder, const struct record_file *file,
+                                uint32_t module, uint64_t *bias);
+/* The name of the profile's event with this index, or NULL past the last. */
+const char *builder_event(const struct builder *builder, size_t index, enum event *event);
+
+/* Completes the profile, which has at least one part afterwards. */
+void builder_finish(struct builder *builder, struct run_totals *totals);
+
+/* A process that is about to exit can save the time. */
+void builder_destroy(struct builder *builder);

@@ -1,0 +1,326 @@
+/* The body of a callgrind file: names, cost lines, calls and jumps.
+ *
+ * The format is a state machine. Lines such as fn=NAME say where the cost lines after them belong,
+ * "(7) NAME" lets later lines say just "(7)", and a position may be relative to the one before. */
+#include "reports/callgrind/callgrind_parser.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum name_kind { NAME_OF_OBJECT, NAME_OF_FILE, NAME_OF_FUNCTION };
+
+static const struct profile_function NO_CALLEE = {MAP_ABSENT, MAP_ABSENT, MAP_ABSENT};
+
+bool parser_fail(struct parser *parser, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(parser->problem->text, sizeof parser->problem->text, format, arguments);
+    va_end(arguments);
+    parser->problem->line = parser->input.number;
+    return false;
+}
+
+static inline bool is_digit(char character) {
+    return (unsigned char)(character - '0') < 10;
+}
+
+static char *unusual_number(struct parser *parser, char *start, uint64_t *number) {
+    bool is_hex = start[0] == '0' && (start[1] == 'x' || start[1] == 'X');
+    char *digits = is_hex ? start + 2 : start, *at = digits;
+    bool overflowed = false;
+    for (*number = 0; is_hex ? isxdigit((unsigned char)*at) : is_digit(*at); at++) {
+        unsigned digit = is_digit(*at) ? *at - '0' : (*at | 0x20) - 'a' + 10;
+        overflowed |= __builtin_mul_overflow(*number, is_hex ? 16 : 10, number);
+        overflowed |= __builtin_add_overflow(*number, digit, number);
+    }
+    int length = (int)strcspn(start, " \t");
+    length = length < 40 ? length : 40;
+    if (!*start)
+        parser_fail(parser, "a number is missing");
+    else if (*start == '-' && is_digit(start[1]))
+        parser_fail(parser, "%.*s is negative; to compare profiles, use simprof diff", length,
+                    start);
+    else if (at == digits || (*at && !parser_is_blank(*at)))
+        parser_fail(parser, "'%.*s' is not a whole number", length, start);
+    else if (overflowed)
+        parser_fail(parser, "%.*s does not fit in 64 bits", length, start);
+    else
+        return parser_skip_blanks(at);
+    return NULL;
+}
+
+/* Nearly all of a file is short decimal numbers. */
+static inline char *take_number(struct parser *parser, char *start, uint64_t *number) {
+    enum { DIGITS_THAT_ALWAYS_FIT = 19 };
+    uint64_t value = 0;
+    char *at = start;
+    for (; is_digit(*at); at++)
+        value = value * 10 + (uint64_t)(*at - '0');
+    if (at == start || at - start > DIGITS_THAT_ALWAYS_FIT || (*at && *at != ' '))
+        return unusual_number(parser, start, number);
+    *number = value;
+    return parser_skip_blanks(at);
+}
+
+char *parser_number(struct parser *parser, char *at, uint64_t *number) {
+    return take_number(parser, at, number);
+}
+
+static bool is_alone(const char *at) {
+    return !at[1] || parser_is_blank(at[1]);
+}
+
+bool parser_values(struct parser *parser, char *at, uint64_t *values) {
+    memset(values, 0, parser->profile->event_count * sizeof *values);
+    if (!parser->column_count)
+        return parser_fail(parser, "costs come before any 'events:' line");
+    for (size_t column = 0; *at; column++) {
+        if (column == parser->column_count)
+            return parser_fail(parser, "more costs than the %zu that 'events:' names", column);
+        if (*at == '.' && is_alone(at)) /* cachegrind's zero */
+            at = parser_skip_blanks(at + 1);
+        else if (!(at = take_number(parser, at, &values[parser->columns[column]])))
+            return false;
+    }
+    return true;
+}
+
+/* Changes `value`, which holds the subposition of the last cost line. */
+static inline char *take_subposition(struct parser *parser, char *at, uint64_t *value) {
+    if (*at == '*' && is_alone(at))
+        return parser_skip_blanks(at + 1);
+    if (*at != '+' && *at != '-')
+        return take_number(parser, at, value);
+    uint64_t step = 0;
+    char *rest = take_number(parser, at + 1, &step);
+    if (rest && (*at == '+' ? __builtin_add_overflow(*value, step, value)
+                            : __builtin_sub_overflow(*value, step, value))) {
+        parser_fail(parser, "the position %c%" PRIu64 " is out of range", *at, step);
+        return NULL;
+    }
+    return rest;
+}
+
+static inline char *take_position(struct parser *parser, char *at, uint64_t *position) {
+    for (size_t i = 0; at && i < parser->subposition_count; i++)
+        at = take_subposition(parser, at, &position[parser->subpositions[i]]);
+    if (at && position[SUBPOSITION_LINE] > UINT32_MAX) {
+        parser_fail(parser, "the line number is too large");
+        return NULL;
+    }
+    return at;
+}
+
+/* By the specification every cost line is the base for the next. Callgrind itself skips the line
+ * that places a call or jump, which shows where a call was still open at a dump. */
+static bool read_cost_line(struct parser *parser, char *at) {
+    struct profile *profile = parser->profile;
+    uint64_t values[PROFILE_MAX_EVENTS], position[SUBPOSITION_KINDS];
+    memcpy(position, parser->position, sizeof position);
+    at = take_position(parser, at, position);
+    if (!at || !parser_values(parser, at, values))
+        return false;
+    if (!parser->is_from_callgrind || !(parser->in_call || (parser->in_jump && !*at)))
+        memcpy(parser->position, position, sizeof position);
+    parser->in_jump = false;
+    if (parser->function == MAP_ABSENT)
+        parser->function = profile_add_function(profile, parser->current);
+    struct profile_position place = {position[SUBPOSITION_ADDRESS], parser->line_file,
+                                     (uint32_t)position[SUBPOSITION_LINE]};
+    if (parser->in_call) {
+        parser->in_call = false;
+        parser->call.site = place;
+        parser->call.caller = parser->function;
+        profile_add_call(profile, parser->part, parser->call, values);
+        return true;
+    }
+    uint64_t any = 0;
+    bool overflows = false;
+    for (size_t i = 0; i < profile->event_count; i++) {
+        any |= values[i];
+        overflows |= values[i] > ~parser->part->totals[i];
+    }
+    if (overflows)
+        return parser_fail(parser, "the costs add up to more than 64 bits");
+    if (any)
+        profile_add_cost(profile, parser->part, parser->function, place, values);
+    return true;
+}
+
+/* Some writers give a target fewer subpositions than a cost line has, and some give it more. */
+static bool read_target(struct parser *parser, char *at, struct profile_position *target) {
+    uint64_t position[SUBPOSITION_KINDS] = {0};
+    for (size_t i = 0; at && *at; i++) {
+        uint64_t extra = 0, *value = &extra;
+        if (i < parser->subposition_count) {
+            value = &position[parser->subpositions[i]];
+            *value = parser->position[parser->subpositions[i]];
+        }
+        at = take_subposition(parser, at, value);
+    }
+    target->address = position[SUBPOSITION_ADDRESS];
+    target->line = (uint32_t)position[SUBPOSITION_LINE];
+    return at != NULL;
+}
+
+static bool read_call(struct parser *parser, char *at) {
+    struct profile_function callee = parser->callee;
+    if (callee.name == MAP_ABSENT)
+        return parser_fail(parser, "'calls=' comes before any 'cfn='");
+    if (callee.file == MAP_ABSENT)
+        callee.file = parser->line_file;
+    if (callee.object == MAP_ABSENT)
+        callee.object = parser->current.object;
+    parser->call = (struct profile_call){.callee = profile_add_function(parser->profile, callee)};
+    parser->callee.file = parser->callee.object = MAP_ABSENT;
+    parser->in_call = true;
+    at = take_number(parser, at, &parser->call.count);
+    if (parser->ignores_call_counts)
+        parser->call.count = 0;
+    return at && read_target(parser, at, &parser->call.target);
+}
+
+/* Jumps are checked and dropped: reports find them in the machine code. */
+static bool read_jump(struct parser *parser, char *at, bool is_conditional) {
+    char *slash = is_conditional ? strchr(at, '/') : NULL;
+    if (slash) /* the specification has a blank between the two counts, and callgrind a slash */
+        *slash = ' ';
+    uint64_t count = 0;
+    parser->in_jump = true;
+    at = take_number(parser, at, &count);
+    if (at && is_conditional)
+        at = take_number(parser, at, &count);
+    struct profile_position target;
+    return at && read_target(parser, at, &target);
+}
+
+static uint32_t intern_name(struct parser *parser, const char *name) {
+    return strcmp(name, "???") == 0 ? 0 : profile_string(parser->profile, name);
+}
+
+static bool read_name(struct parser *parser, char *at, enum name_kind kind, uint32_t *name) {
+    if (at[0] != '(' || !is_digit(at[1])) {
+        *name = intern_name(parser, at);
+        return true;
+    }
+    char *close = strchr(at, ')');
+    if (!close)
+        return parser_fail(parser, "a name's number lacks its ')'");
+    *close = 0;
+    uint64_t alias = 0;
+    if (!take_number(parser, at + 1, &alias))
+        return false;
+    at = parser_skip_blanks(close + 1);
+    if (*at) {
+        *name = intern_name(parser, at);
+        map_set(&parser->aliases, kind, alias, *name);
+        return true;
+    }
+    *name = map_get(&parser->aliases, kind, alias);
+    return *name != MAP_ABSENT ||
+           parser_fail(parser, "the name (%" PRIu64 ") was never defined", alias);
+}
+
+static bool read_function(struct parser *parser, char *at) {
+    parser->function = MAP_ABSENT;
+    parser->current.file = parser->line_file = parser->function_file;
+    return read_name(parser, at, NAME_OF_FUNCTION, &parser->current.name);
+}
+
+static bool read_file(struct parser *parser, char *at) {
+    bool read = read_name(parser, at, NAME_OF_FILE, &parser->function_file);
+    parser->line_file = parser->function_file;
+    if (parser->function == MAP_ABSENT) /* fl= may follow its fn= */
+        parser->current.file = parser->function_file;
+    return read;
+}
+
+static bool read_specification(struct parser *parser, const char *key, char *at) {
+    uint32_t unused;
+    if (!strcmp(key, "calls") || !strcmp(key, "rcalls"))
+        return read_call(parser, at);
+    if (!strcmp(key, "cfn"))
+        return read_name(parser, at, NAME_OF_FUNCTION, &parser->callee.name);
+    if (!strcmp(key, "cfi") || !strcmp(key, "cfl"))
+        return read_name(parser, at, NAME_OF_FILE, &parser->callee.file);
+    if (!strcmp(key, "cob"))
+        return read_name(parser, at, NAME_OF_OBJECT, &parser->callee.object);
+    if (!strcmp(key, "fi") || !strcmp(key, "fe"))
+        return read_name(parser, at, NAME_OF_FILE, &parser->line_file);
+    if (!strcmp(key, "fn"))
+        return read_function(parser, at);
+    if (!strcmp(key, "fl"))
+        return read_file(parser, at);
+    if (!strcmp(key, "ob")) {
+        parser->function = MAP_ABSENT;
+        return read_name(parser, at, NAME_OF_OBJECT, &parser->current.object);
+    }
+    if (!strcmp(key, "jump") || !strcmp(key, "jcnd"))
+        return read_jump(parser, at, key[1] == 'c');
+    /* These are not used, but they may define a number that other lines use. */
+    if (!strcmp(key, "jfi"))
+        return read_name(parser, at, NAME_OF_FILE, &unused);
+    if (!strcmp(key, "jfn") || !strcmp(key, "frfn"))
+        return read_name(parser, at, NAME_OF_FUNCTION, &unused);
+    if (!strcmp(key, "rec") || !strcmp(key, "bb") || !strcmp(key, "ln"))
+        return true;
+    return parser_fail(parser, "'%.40s=' is not part of the callgrind format", key);
+}
+
+static bool read_line(struct parser *parser, char *line) {
+    line = parser_skip_blanks(line);
+    if (!*line || *line == '#')
+        return true;
+    parser->ends_in_sum = false;
+    if (is_digit(*line) || *line == '+' || *line == '-' || *line == '*')
+        return (parser->in_body || parser_enter_body(parser)) && read_cost_line(parser, line);
+    if (parser->in_call)
+        return parser_fail(parser, "a cost line must follow 'calls='");
+    char *end = line;
+    while (isalnum((unsigned char)*end) || *end == '_' || *end == '-')
+        end++;
+    char separator = *end;
+    if (end == line || (separator != ':' && separator != '='))
+        return parser_fail(parser, "not a line of a callgrind or cachegrind profile: %.60s", line);
+    *end = 0;
+    char *value = parser_skip_blanks(end + 1);
+    if (separator == ':')
+        return parser_header_line(parser, line, value);
+    return (parser->in_body || parser_enter_body(parser)) &&
+           read_specification(parser, line, value);
+}
+
+static bool read_lines(struct parser *parser) {
+    bool read = true;
+    for (char *line; read && (line = line_input_next(&parser->input));)
+        read = read_line(parser, line);
+    if (parser->input.error)
+        return parser_fail(parser, "%s", parser->input.error);
+    /* A cut number is still a number, so only a sum that agrees can vouch for such a line. */
+    if (parser->input.unterminated && parser->part && !(read && parser->ends_in_sum))
+        return parser_fail(parser, "the file is truncated: its last line has no newline");
+    if (read && parser->in_call)
+        return parser_fail(parser, "the file is truncated: a cost line must follow 'calls='");
+    return read && parser_finish(parser);
+}
+
+bool callgrind_read(struct profile *profile, int fd, struct callgrind_problem *problem) {
+    struct parser parser = {
+        .profile = profile,
+        .problem = problem,
+        .subpositions = {SUBPOSITION_LINE},
+        .subposition_count = 1,
+        .function = MAP_ABSENT,
+        .callee = NO_CALLEE,
+    };
+    *problem = (struct callgrind_problem){0};
+    line_input_open(&parser.input, fd);
+    bool read = read_lines(&parser);
+    line_input_close(&parser.input);
+    map_free(&parser.aliases);
+    map_free(&parser.meanings);
+    return read;
+}

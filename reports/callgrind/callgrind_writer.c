@@ -1,0 +1,400 @@
+/* Writes the callgrind format, with compressed names and positions.
+ *
+ * Readers differ on what a call does to the current position. So a call follows the self cost of
+ * its site where there is one, and other positions around it are absolute. */
+#include "reports/callgrind/callgrind_writer.h"
+
+#include "reports/callgrind/callgrind_numbers.h"
+#include "reports/base/text.h"
+#include "reports/base/write_queue.h"
+
+#include <string.h>
+
+enum {
+    BUFFER_SIZE = 1 << 17,
+    LONGEST_COST_LINE = (PROFILE_MAX_EVENTS + 4) * 22,
+    NONE = -1,
+    SHORT_DISTANCE = 1024,
+};
+
+/* Files and objects are numbered in the order of their first use. */
+struct numbering {
+    uint32_t *numbers; /* by string */
+    uint32_t count;
+};
+
+struct writer {
+    const struct profile *profile;
+    struct callgrind_style style;
+    struct write_queue *queue;
+    char *buffer, *out;
+    struct numbering files, objects, functions;
+
+    /* What the reader of the file takes as current. */
+    uint32_t object, called_object, function_file, file;
+    struct profile_position position;
+    bool knows_position;
+
+    struct distance {
+        char text[7];
+        uint8_t length;
+    } distances[2 * SHORT_DISTANCE]; /* from -SHORT_DISTANCE up */
+    struct values_cache cache;
+};
+
+static void flush(struct writer *writer) {
+    writer->out = writer->buffer =
+        write_queue_submit(writer->queue, (size_t)(writer->out - writer->buffer));
+}
+
+/* Returns room for LONGEST_COST_LINE bytes. */
+static inline char *make_room(struct writer *writer) {
+    if (writer->out >= writer->buffer + BUFFER_SIZE)
+        flush(writer);
+    return writer->out;
+}
+
+static void put(struct writer *writer, const char *text) {
+    for (size_t left = strlen(text); left;) {
+        size_t size = left < LONGEST_COST_LINE ? left : LONGEST_COST_LINE;
+        writer->out = mempcpy(make_room(writer), text, size);
+        text += size;
+        left -= size;
+    }
+}
+
+static void put_number(struct writer *writer, const char *before, uint64_t value) {
+    put(writer, before);
+    writer->out = format_decimal(make_room(writer), value);
+}
+
+/* Text from a profiled program stays on its line, in valid UTF-8. Readers trim spaces, so one at
+ * either end is spelled out. */
+static void put_text(struct writer *writer, const char *text) {
+    size_t length = strlen(text);
+    bool is_plain = !length || (text[0] != ' ' && text[length - 1] != ' ');
+    for (size_t i = 0; i < length; i++)
+        is_plain &= (unsigned char)(text[i] - ' ') <= '~' - ' ';
+    if (is_plain) {
+        put(writer, text);
+        return;
+    }
+    char *printable = text_printable(text), *last = printable + strlen(printable) - 1;
+    bool has_lead = *printable == ' ', has_trail = last > printable && *last == ' ';
+    if (has_trail)
+        *last = 0;
+    put(writer, has_lead ? "\\x20" : "");
+    put(writer, printable + has_lead);
+    put(writer, has_trail ? "\\x20" : "");
+    free(printable);
+}
+
+static void put_string(struct writer *writer, const char *before, uint32_t string) {
+    put(writer, before);
+    put_text(writer, profile_text(writer->profile, string));
+}
+
+/* Writes nothing for the empty string. */
+static void put_field(struct writer *writer, const char *key, uint32_t string) {
+    if (!string)
+        return;
+    put_string(writer, key, string);
+    put(writer, "\n");
+}
+
+static void put_name(struct writer *writer, const char *key, struct numbering *numbering,
+                     uint32_t index, uint32_t string) {
+    /* A name that starts like a number in brackets would be taken for one. */
+    const char *name = writer->style.full_names ? profile_text(writer->profile, string) : NULL;
+    if (name && !(name[0] == '(' && name[1] >= '0' && name[1] <= '9')) {
+        put(writer, key);
+        put_text(writer, string ? name : "???");
+        put(writer, "\n");
+        return;
+    }
+    bool is_new = !numbering->numbers[index];
+    if (is_new)
+        numbering->numbers[index] = ++numbering->count;
+    char *out = make_room(writer);
+    while (*key)
+        *out++ = *key++;
+    *out++ = '(';
+    out = format_decimal(out, numbering->numbers[index]);
+    *out++ = ')';
+    writer->out = out;
+    if (is_new)
+        put_string(writer, string ? " " : " ???", string);
+    *make_room(writer) = '\n';
+    writer->out++;
+}
+
+static void put_file(struct writer *writer, const char *key, uint32_t file) {
+    put_name(writer, key, &writer->files, file, file);
+}
+
+static void put_object(struct writer *writer, const char *key, uint32_t object) {
+    put_name(writer, key, &writer->objects, object, object);
+}
+
+/* KCachegrind binds a function's number to its file and object too, so equal names do not share
+ * one. */
+static void put_function(struct writer *writer, const char *key, uint32_t function) {
+    put_name(writer, key, &writer->functions, function,
+             writer->profile->functions.items[function].name);
+}
+
+static char *format_distance(char *out, int64_t distance) {
+    *out++ = distance > 0 ? '+' : distance ? '-' : '*';
+    return distance ? format_decimal(out, distance > 0 ? (uint64_t)distance : -(uint64_t)distance)
+                    : out;
+}
+
+static void prepare_distances(struct writer *writer) {
+    for (int i = 0; i < 2 * SHORT_DISTANCE; i++) {
+        char text[32] = {0};
+        writer->distances[i].length = (uint8_t)(format_distance(text, i - SHORT_DISTANCE) - text);
+        memcpy(writer->distances[i].text, text, sizeof writer->distances[i].text);
+    }
+}
+
+static inline char *copy_distance(char *out, const struct distance *distance) {
+    char *end = out + distance->length;
+    memcpy(out, distance, sizeof *distance);
+    return end;
+}
+
+/* Returns NULL if the two are far apart. */
+static inline char *format_relative(const struct writer *writer, char *out, uint64_t value,
+                                    uint64_t last) {
+    uint64_t index = value - last + SHORT_DISTANCE;
+    if (index >= 2 * SHORT_DISTANCE || (value ^ last) >> 63)
+        return NULL;
+    return copy_distance(out, &writer->distances[index]);
+}
+
+static inline char *format_position(const struct writer *writer, char *out,
+                                    struct profile_position position, bool may_be_relative) {
+    if (writer->profile->has_addresses) {
+        char *end = may_be_relative
+                        ? format_relative(writer, out, position.address, writer->position.address)
+                        : NULL;
+        out = end ? end : format_hex(out, position.address);
+        if (!writer->profile->has_lines)
+            return out;
+        *out++ = ' ';
+    }
+    char *end =
+        may_be_relative ? format_relative(writer, out, position.line, writer->position.line) : NULL;
+    return end ? end : format_decimal(out, position.line);
+}
+
+static inline void put_cost_line(struct writer *writer, struct profile_position position,
+                                 uint32_t values) {
+    char *out = format_position(writer, make_room(writer), position, writer->knows_position);
+    writer->out =
+        format_cached_values(&writer->cache, out, profile_packed(writer->profile, values));
+    writer->position = position;
+}
+
+static inline void enter_file(struct writer *writer, uint32_t file) {
+    if (file != writer->file)
+        put_file(writer, file == writer->function_file ? "fe=" : "fi=", file);
+    writer->file = file;
+}
+
+static void enter_function(struct writer *writer, uint32_t index) {
+    const struct profile_function *function = &writer->profile->functions.items[index];
+    put(writer, "\n");
+    if (function->object != writer->object)
+        put_object(writer, "ob=", function->object);
+    if (function->file != writer->file || function->file != writer->function_file)
+        put_file(writer, "fl=", function->file);
+    put_function(writer, "fn=", index);
+    writer->object = function->object;
+    writer->file = writer->function_file = function->file;
+    writer->knows_position = false;
+}
+
+static void put_call(struct writer *writer, const struct profile_call *call) {
+    const struct profile_function *callee = &writer->profile->functions.items[call->callee];
+    enter_file(writer, call->site.file);
+    /* gprof2dot keeps the last called object, where others fall back on the caller's. */
+    if (callee->object != writer->object || callee->object != writer->called_object)
+        put_object(writer, "cob=", callee->object);
+    writer->called_object = callee->object;
+    if (callee->file != writer->file || callee->file != writer->function_file)
+        put_file(writer, "cfi=", callee->file);
+    put_function(writer, "cfn=", call->callee);
+    /* A call that was open when counting began has no count. After calls=0, callgrind_annotate
+     * would take the call's cost for the caller's own. */
+    uint64_t count = call->count ? call->count : 1;
+    char *out = format_decimal(mempcpy(make_room(writer), "calls=", strlen("calls=")), count);
+    *out++ = ' ';
+    out = format_position(writer, out, call->target, false);
+    *out++ = '\n';
+    writer->out = out;
+    writer->knows_position &=
+        call->site.address == writer->position.address && call->site.line == writer->position.line;
+    put_cost_line(writer, call->site, call->values);
+}
+
+static inline bool comes_before(const struct profile_call *call, const struct profile_cost *cost) {
+    if (call->caller != cost->function)
+        return call->caller < cost->function;
+    if (call->site.address != cost->position.address)
+        return call->site.address < cost->position.address;
+    return call->site.file != cost->position.file ? call->site.file < cost->position.file
+                                                  : call->site.line < cost->position.line;
+}
+
+/* Nearly all lines are written here: those that follow a cost line, a little further on in the same
+ * function and file and below an address. Returns the first row that does not. */
+static const struct profile_cost *put_following_costs(struct writer *writer,
+                                                      const struct profile_cost *cost,
+                                                      const struct profile_cost *end,
+                                                      uint64_t address_limit) {
+    const struct profile *profile = writer->profile;
+    struct profile_cost last = cost[-1];
+    char *out = writer->out, *full = writer->buffer + BUFFER_SIZE;
+    for (; cost < end && out < full; cost++) {
+        struct profile_position position = cost->position;
+        uint64_t step = position.address - last.position.address,
+                 line_step = (uint64_t)position.line - last.position.line + SHORT_DISTANCE;
+        if (cost->function != last.function || position.file != last.position.file ||
+            position.address >= address_limit || step >= SHORT_DISTANCE ||
+            line_step >= 2 * SHORT_DISTANCE)
+            break;
+        out = copy_distance(out, &writer->distances[step + SHORT_DISTANCE]);
+        *out++ = ' ';
+        out = copy_distance(out, &writer->distances[line_step]);
+        out = format_cached_values(&writer->cache, out, profile_packed(profile, cost->values));
+        last.position = position;
+    }
+    writer->out = out;
+    writer->position = last.position;
+    return cost;
+}
+
+static void put_body(struct writer *writer, const struct profile_part *part) {
+    const struct profile_cost *costs = part->costs.items;
+    const struct profile_call *calls = part->calls.items;
+    uint32_t current = writer->object = writer->called_object = writer->file = (uint32_t)NONE;
+    for (size_t cost = 0, call = 0; cost < part->costs.count || call < part->calls.count;) {
+        bool is_call = call < part->calls.count &&
+                       (cost == part->costs.count || comes_before(&calls[call], &costs[cost]));
+        uint32_t function = is_call ? calls[call].caller : costs[cost].function;
+        if (function != current)
+            enter_function(writer, current = function);
+        if (is_call) {
+            put_call(writer, &calls[call++]);
+            continue;
+        }
+        enter_file(writer, costs[cost].position.file);
+        put_cost_line(writer, costs[cost].position, costs[cost].values);
+        cost++;
+        writer->knows_position = !writer->style.absolute_positions;
+        if (writer->knows_position && writer->profile->has_addresses &&
+            writer->profile->has_lines) {
+            bool calls_on = call < part->calls.count && calls[call].caller == function;
+            uint64_t limit = calls_on ? calls[call].site.address : INT64_MAX;
+            cost = (size_t)(put_following_costs(writer, costs + cost, costs + part->costs.count,
+                                                limit < INT64_MAX ? limit : INT64_MAX) -
+                            costs);
+        }
+    }
+}
+
+static void put_totals(struct writer *writer, const char *key, const struct profile_part *part) {
+    put(writer, key);
+    for (size_t i = 0; i < writer->profile->event_count; i++)
+        put_number(writer, " ", part->totals[i]);
+    put(writer, "\n");
+}
+
+static void put_event(struct writer *writer, const struct profile_event *event) {
+    if (!event->formula && !event->meaning)
+        return;
+    put_string(writer, "event: ", event->name);
+    put_string(writer, event->formula ? " = " : "", event->formula);
+    put_string(writer, event->meaning ? " : " : "", event->meaning);
+    put(writer, "\n");
+}
+
+static void put_count_field(struct writer *writer, const char *key, uint32_t value) {
+    if (!value)
+        return;
+    put_number(writer, key, value);
+    put(writer, "\n");
+}
+
+static void put_notes(struct writer *writer, const struct profile_part *part) {
+    const struct profile *profile = writer->profile;
+    ARRAY_EACH (const struct profile_note, note, &profile->notes) {
+        put_string(writer, "desc: ", note->key);
+        put_string(writer, ": ", note->value);
+        put(writer, "\n");
+    }
+    put(writer, profile->outermost_calls ? "desc: Recursion: outermost\n" : "");
+    put_field(writer, "desc: Thread name: ", part->name);
+    put_field(writer, "desc: Trigger: ", part->trigger);
+    ARRAY_EACH (const struct profile_object, object, &profile->objects) {
+        put_string(writer, "desc: Build ID: ", object->build_id);
+        put_string(writer, " ", object->path);
+        put(writer, "\n");
+    }
+}
+
+static void put_part(struct writer *writer, const struct profile_part *part) {
+    const struct profile *profile = writer->profile;
+    put_count_field(writer, "pid: ", (uint32_t)part->pid);
+    put_field(writer, "cmd: ", part->command ? part->command : profile->command);
+    put_count_field(writer, "part: ", part->number);
+    put_count_field(writer, "thread: ", (uint32_t)part->tid);
+    put(writer, "\n");
+    put_notes(writer, part);
+    put(writer, !profile->has_addresses ? "\npositions: line\n"
+                : profile->has_lines    ? "\npositions: instr line\n"
+                                        : "\npositions: instr\n");
+    for (size_t i = 0; i < profile->event_count; i++)
+        put_event(writer, &profile->events[i]);
+    ARRAY_EACH (const struct profile_event, event, &profile->derived_events) {
+        put_event(writer, event);
+    }
+    put(writer, "events:");
+    for (size_t i = 0; i < profile->event_count; i++)
+        put_string(writer, " ", profile->events[i].name);
+    put_totals(writer, "\nsummary:", part);
+    put_body(writer, part);
+    put_totals(writer, "\ntotals:", part);
+}
+
+int callgrind_write(const struct profile *profile, const struct profile_part *part, int fd) {
+    return callgrind_write_styled(profile, part, (struct callgrind_style){0}, fd);
+}
+
+int callgrind_write_styled(const struct profile *profile, const struct profile_part *part,
+                           struct callgrind_style style, int fd) {
+    struct writer *writer = memory_allocate(1, sizeof *writer);
+    writer->profile = profile;
+    writer->style = style;
+    writer->queue = write_queue_open(fd, BUFFER_SIZE + LONGEST_COST_LINE, &writer->buffer);
+    writer->out = writer->buffer;
+    prepare_distances(writer);
+    writer->files.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
+    writer->objects.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
+    writer->functions.numbers = memory_allocate(profile->functions.count, sizeof(uint32_t));
+    put(writer, style.continues ? "\n" : "# callgrind format\nversion: 1\n");
+    put_field(writer, "creator: ", style.continues ? 0 : profile->creator);
+    if (part)
+        put_part(writer, part);
+    for (size_t i = 0; !part && i < profile->parts.count; i++) {
+        put(writer, i ? "\n" : "");
+        put_part(writer, profile->parts.items[i]);
+    }
+    int error = write_queue_close(writer->queue, (size_t)(writer->out - writer->buffer));
+    free(writer->files.numbers);
+    free(writer->objects.numbers);
+    free(writer->functions.numbers);
+    free(writer);
+    return error;
+}

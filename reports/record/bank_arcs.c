@@ -1,0 +1,100 @@
+/* Adds up the calls in a record's banks, and closes those that are open; see bank_sums.h. */
+#include "reports/base/memory.h"
+#include "reports/record/bank_reader.h"
+#include "reports/record/bank_sums.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void add_arcs(void *context, size_t first, size_t count, const void *entries) {
+    static const uint64_t nothing[PACKED_WORDS];
+    struct arc_sum *sums = (struct arc_sum *)context + first;
+    const struct bank_arc *arcs = entries;
+    for (size_t i = 0; i < count; i++) {
+        sums[i].count += arcs[i].count;
+        add_packed(sums[i].costs, arcs[i].packed, nothing);
+    }
+}
+
+static void add_arc_costs(void *context, size_t first, size_t count, const void *entries) {
+    struct arc_sum *restrict sums = (struct arc_sum *)context + first;
+    const uint64_t *restrict costs = entries;
+    for (size_t i = 0; i < count; i++)
+        for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+            sums[i].costs[event] += *costs++;
+}
+
+static void close_call(struct bank_sums *sums, const struct bank_reader *reader,
+                       const struct bank_head *head, struct bank_frame frame) {
+    uint64_t entry[PROFILE_EVENT_COUNT];
+    if (frame.marks & FRAME_OUTERMOST) {
+        if (!bank_read(reader, entry, sizeof entry,
+                       offsetof(struct record_bank, entry_totals) +
+                           function_index(&frame) * sizeof entry))
+            return;
+    } else {
+        if (sums->model == MODEL_COUNT)
+            frame.totals[2] = frame.totals[3] = 0;
+        memcpy(entry, head->totals, sizeof entry);
+        add_packed(entry, frame.totals, head->epoch_start);
+    }
+    const uint64_t *reached = sums->reached[reader->bank - sums->first_bank];
+    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+        if (reached[event] > entry[event])
+            sums->arcs[arc_index(&frame)].costs[event] += reached[event] - entry[event];
+}
+
+static void close_open_calls(struct bank_sums *sums, struct bank_reader *reader,
+                             const struct bank_head *head) {
+    enum {
+        CAPACITY = RECORD_MAX_FRAMES + FRAME_HEADROOM,
+        BATCH = BANK_CHUNK_SIZE / sizeof(struct bank_frame)
+    };
+    const struct record_header *header = &sums->header;
+    uint64_t depth = (head->base - head->top) / sizeof(struct bank_frame);
+    if (!depth || depth > CAPACITY)
+        return;
+    bool *is_open = memory_allocate(header->function_count, sizeof *is_open);
+    const struct bank_frame *frames = (const struct bank_frame *)reader->chunk;
+    for (uint64_t done = 0, taken; done < depth; done += taken) {
+        taken = depth - done < BATCH ? depth - done : BATCH;
+        if (!bank_read(reader, reader->chunk, taken * sizeof *frames,
+                       offsetof(struct record_bank, frames) +
+                           (CAPACITY - done - taken) * sizeof *frames))
+            break;
+        for (const struct bank_frame *frame = frames + taken; frame-- > frames;) {
+            if (arc_index(frame) >= header->arc_count ||
+                function_index(frame) >= header->function_count)
+                continue;
+            sums->arcs[arc_index(frame)].count++;
+            if (!is_open[function_index(frame)])
+                close_call(sums, reader, head, *frame);
+            is_open[function_index(frame)] = true;
+        }
+    }
+    free(is_open);
+}
+
+static bool read_bank(struct bank_sums *sums, struct bank_reader *reader) {
+    struct bank_head head;
+    if (!bank_read_array(reader, offsetof(struct record_bank, arcs), sizeof(struct bank_arc),
+                         sums->header.arc_count, add_arcs, sums->arcs) ||
+        !bank_read_array(reader, offsetof(struct record_bank, arc_costs), sizeof sums->arcs->costs,
+                         sums->header.arc_count, add_arc_costs, sums->arcs) ||
+        !bank_read(reader, &head, sizeof head, 0))
+        return false;
+    close_open_calls(sums, reader, &head);
+    return true;
+}
+
+int bank_sums_read_arcs(struct bank_sums *sums) {
+    sums->arcs = memory_allocate(sums->header.arc_count, sizeof *sums->arcs);
+    struct bank_reader *reader = memory_resize(NULL, 1, sizeof *reader);
+    reader->fd = sums->fd;
+    bool is_read = true;
+    for (reader->bank = sums->first_bank; is_read && reader->bank < sums->end_bank; reader->bank++)
+        is_read = read_bank(sums, reader);
+    free(reader);
+    return is_read ? 0 : -EIO;
+}

@@ -1,0 +1,45 @@
+/* Reads a record's banks and adds them up. Only the tally uses this. */
+#pragma once
+
+#include "reports/record/record_bank.h"
+#include "reports/record/tally.h"
+
+struct arc_sum {
+    uint64_t count;
+    uint64_t costs[PROFILE_EVENT_COUNT];
+};
+
+struct bank_sums {
+    const struct record *record;
+    int fd;
+    enum model model;
+    struct record_header header; /* with the counts that the arrays below go by */
+    uint32_t first_bank, end_bank;
+
+    uint64_t *counts; /* for each block */
+    int64_t *ticks;   /* for each block: its count times its cost; NULL without cycles */
+    uint64_t *cells;
+    uint64_t totals[EVENT_COUNT]; /* cycles are in ticks */
+    /* For each bank, the totals that follow from its counters: where a dead thread got to. */
+    uint64_t (*reached)[PROFILE_EVENT_COUNT];
+
+    struct arc_sum *arcs; /* with open calls closed */
+};
+
+/* Settles which entries of the tables count, since the process may be adding more. */
+void bank_sums_start(struct bank_sums *sums, const struct record_file *file, int bank);
+void bank_sums_free(struct bank_sums *sums);
+
+/* These return 0 or a negative errno. The first reads all but the arcs. The second follows it, and
+ * changes nothing else, so another thread may use the rest meanwhile. */
+int bank_sums_read(struct bank_sums *sums);
+int bank_sums_read_arcs(struct bank_sums *sums);
+
+/* The guest can scribble on its record, so an entry is checked before it is used. */
+static inline bool bank_sums_block_is_sound(const struct bank_sums *sums,
+                                            const struct record_block *block) {
+    return (uint64_t)block->first_instruction + block->instruction_count <=
+               sums->header.instruction_count &&
+           block->first_cell <= sums->header.cell_count &&
+           block->module < sums->header.module_count;
+}

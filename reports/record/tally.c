@@ -1,0 +1,355 @@
+/* Blocks overlap, so they are swept in order of address, and an instruction is passed on once no
+ * later block can hold it. */
+#include "reports/record/tally.h"
+
+#include "reports/base/array.h"
+#include "reports/base/helper.h"
+#include "reports/base/sort.h"
+#include "reports/record/bank_sums.h"
+#include "reports/record/mark.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LONGEST_BLOCK = 512, /* in bytes; no sound one is as long */
+    BATCH = 64,          /* instructions that are passed on together, and fit the host's L1 cache */
+    MANY_BLOCKS = 20000, /* worth a second thread */
+};
+
+struct sweep {
+    const struct bank_sums *sums;
+    const struct tally_visitor *visitor;
+    uint64_t spare_ticks;                 /* carried on, so that cycles add up */
+    uint64_t folded[PROFILE_EVENT_COUNT]; /* still to be shared out, see record_python.h */
+    uint32_t module;
+    size_t count; /* of those that are waiting, in order of address; the rest is zero */
+    struct tally_instruction waiting[LONGEST_BLOCK + UINT8_MAX];
+};
+
+/* Turns ticks into cycles, and returns whether there is any cost. */
+static inline bool settle(struct sweep *sweep, uint64_t *costs) {
+    /* The mark may have caught a running thread in the middle of moving a cost. */
+    for (unsigned event = 0; sweep->visitor->since && event < PROFILE_EVENT_COUNT; event++)
+        costs[event] = (int64_t)costs[event] < 0 ? 0 : costs[event];
+    uint64_t ticks = sweep->spare_ticks + costs[EVENT_CYCLES];
+    costs[EVENT_CYCLES] = ticks / TICKS_PER_CYCLE;
+    sweep->spare_ticks = ticks % TICKS_PER_CYCLE;
+    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+        if (costs[event])
+            return true;
+    return false;
+}
+
+static void visit(struct sweep *sweep, uint32_t module, struct tally_instruction *instructions,
+                  size_t count) {
+    for (size_t first = 0, end = 0; first < count; first = ++end) {
+        while (end < count && settle(sweep, instructions[end].costs))
+            end++;
+        if (end > first)
+            sweep->visitor->instructions(sweep->visitor->context, module, instructions + first,
+                                         end - first);
+    }
+}
+
+static void pass_on(struct sweep *sweep, size_t count) {
+    visit(sweep, sweep->module, sweep->waiting, count);
+    sweep->count -= count;
+    memmove(sweep->waiting, sweep->waiting + count, sweep->count * sizeof *sweep->waiting);
+    memset(sweep->waiting + sweep->count, 0, count * sizeof *sweep->waiting);
+}
+
+/* Returns where among the waiting instructions the block starts, with room for all of it. */
+static size_t advance(struct sweep *sweep, const struct record_block *block) {
+    if (block->module != sweep->module || sweep->count > LONGEST_BLOCK)
+        pass_on(sweep, sweep->count);
+    sweep->module = block->module;
+    size_t before = sweep->count;
+    while (before && sweep->waiting[before - 1].address >= block->address)
+        before--;
+    if (before < BATCH)
+        return before;
+    pass_on(sweep, before);
+    return 0;
+}
+
+/* Looks from an index on, and moves it. A jump past a prefix puts one instruction inside another.
+ */
+static inline uint64_t *costs_at(struct sweep *sweep, size_t *index, uint64_t address) {
+    struct tally_instruction *at = sweep->waiting + *index, *end = sweep->waiting + sweep->count;
+    while (at < end && at->address < address)
+        at++;
+    if (at < end && at->address != address) {
+        memmove(at + 1, at, (size_t)(end - at) * sizeof *at);
+        memset(at, 0, sizeof *at);
+        sweep->count++;
+    }
+    sweep->count += at == end;
+    at->address = address;
+    *index = (size_t)(at + 1 - sweep->waiting);
+    return at->costs;
+}
+
+/* Without a branch, which would be mispredicted all the time. */
+static inline uint64_t only_if(bool condition, uint64_t value) {
+    return value & -(uint64_t)condition;
+}
+
+static inline void add_pair(uint64_t *costs, enum event first, enum event second,
+                            const uint64_t *cells, bool is_there) {
+    costs[first] += only_if(is_there, cells[0]);
+    costs[second] += only_if(is_there, cells[1]);
+}
+
+/* Returns the size of the row. */
+static inline __attribute__((always_inline)) size_t add_row(uint64_t *costs, enum model model,
+                                                            struct record_instruction instruction,
+                                                            const uint64_t *cells) {
+    struct cell_row row = cell_row(model, instruction);
+    if (model != MODEL_COUNT) {
+        costs[EVENT_CYCLES] += cells[0];
+        add_pair(costs, EVENT_I1MR, EVENT_ILMR, cells + row.fetch, row.reads > row.fetch);
+        add_pair(costs, EVENT_D1MR, EVENT_DLMR, cells + row.reads, row.writes > row.reads);
+        add_pair(costs, EVENT_D1MW, EVENT_DLMW, cells + row.writes, row.mispredicts > row.writes);
+        costs[instruction.flags & RECORD_CONDITIONAL ? EVENT_BCM : EVENT_BIM] +=
+            only_if(row.elements > row.mispredicts, cells[row.mispredicts]);
+    }
+    if (row.size > row.elements) {
+        add_pair(costs, EVENT_DR, EVENT_DW, cells + row.elements, true);
+        add_pair(costs, EVENT_IR, EVENT_BC, cells + row.elements + 2, true);
+    }
+    return row.size;
+}
+
+/* The ticks that were charged to the block as a whole are shared evenly. */
+static inline __attribute__((always_inline)) void add_block(struct sweep *sweep, uint32_t id,
+                                                            enum model model) {
+    const struct bank_sums *sums = sweep->sums;
+    const struct record_instruction *instructions = sums->record->instructions;
+    struct record_block block = sums->record->blocks[id];
+    const uint64_t *cells = sums->cells + block.first_cell,
+                   *cells_end = block.is_prefix ? cells : sums->cells + sums->header.cell_count;
+    uint64_t count = sums->counts[id], offset = 0, *costs = NULL, share = 0, remainder = 0;
+    int64_t ticks =
+        model == MODEL_COUNT ? 0 : sums->ticks[id] + (block.is_prefix ? 0 : (int64_t)*cells++);
+    if (ticks > 0) {
+        share = (uint64_t)ticks / block.instruction_count;
+        remainder = (uint64_t)ticks % block.instruction_count;
+    }
+    size_t index = advance(sweep, &block);
+    for (unsigned i = 0; i < block.instruction_count && offset < LONGEST_BLOCK; i++) {
+        struct record_instruction instruction = instructions[block.first_instruction + i];
+        if (!costs || !(instruction.flags & RECORD_IN_STUB))
+            costs =
+                block.is_folded ? sweep->folded : costs_at(sweep, &index, block.address + offset);
+        offset += instruction.length;
+        costs[EVENT_IR] += count;
+        costs[EVENT_DR] += count * instruction.reads;
+        costs[EVENT_DW] += count * instruction.writes;
+        costs[EVENT_BC] += only_if(instruction.flags & RECORD_CONDITIONAL, count);
+        costs[EVENT_BI] += only_if(instruction.flags & RECORD_INDIRECT, count);
+        costs[EVENT_CYCLES] += share + remainder;
+        remainder = 0;
+        if (cells < cells_end)
+            cells += add_row(costs, model, instruction, cells);
+    }
+}
+
+struct sorted_block {
+    uint64_t key;
+    uint32_t id;
+};
+
+struct block_order {
+    const struct bank_sums *sums;
+    bool awaits_sums; /* and then leaves out the blocks without costs */
+    ARRAY(struct sorted_block) blocks;
+};
+
+/* A block that was fetched, or that faulted at once, has costs but no count. */
+static bool has_costs(const struct bank_sums *sums, uint32_t id) {
+    const struct record_block *block = &sums->record->blocks[id];
+    if (!block->instruction_count || !bank_sums_block_is_sound(sums, block))
+        return false;
+    uint64_t any = sums->counts[id];
+    uint32_t cell = block->first_cell, end = cell + (sums->model != MODEL_COUNT);
+    for (unsigned i = 0; !any && !block->is_prefix && i < block->instruction_count; i++)
+        for (end +=
+             cell_row(sums->model, sums->record->instructions[block->first_instruction + i]).size;
+             cell < end && cell < sums->header.cell_count;)
+            any |= sums->cells[cell++];
+    return any;
+}
+
+/* The tables are in order of translation, so the sweep jumps about in them. */
+static inline __attribute__((always_inline)) void
+prefetch_blocks(const struct bank_sums *sums, const struct sorted_block *next, size_t left) {
+    enum { NEAR = 8, FAR = 16 };
+    if (left <= FAR)
+        return;
+    __builtin_prefetch(&sums->record->blocks[next[FAR].id]);
+    __builtin_prefetch(&sums->counts[next[FAR].id]);
+    const struct record_block *block = &sums->record->blocks[next[NEAR].id];
+    __builtin_prefetch(&sums->record->instructions[block->first_instruction]);
+    if (sums->model == MODEL_COUNT)
+        return;
+    __builtin_prefetch(&sums->ticks[next[FAR].id]);
+    for (size_t line = 0; line < 3; line++)
+        __builtin_prefetch(
+            (const char *)((uintptr_t)(sums->cells + block->first_cell) + 64 * line));
+}
+
+/* The blocks' counters are the truth, and the owners may be a little ahead of them or behind. */
+static void visit_owners(struct sweep *sweep) {
+    const struct bank_sums *sums = sweep->sums;
+    for (uint32_t i = 0; i < sums->header.arc_count; i++) {
+        struct record_arc arc = sums->record->arcs[i];
+        if (arc.function >= sums->header.function_count ||
+            arc.module >= sums->header.module_count ||
+            sums->record->functions[arc.function].address != PYTHON_SELF)
+            continue;
+        struct tally_instruction owner = {.address = arc.site};
+        for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++) {
+            uint64_t charged = sums->arcs[i].costs[event], *left = &sweep->folded[event];
+            owner.costs[event] = charged < *left ? charged : *left;
+            *left -= owner.costs[event];
+        }
+        visit(sweep, arc.module, &owner, 1);
+    }
+    struct tally_instruction rest = {.address = PYTHON_SELF};
+    memcpy(rest.costs, sweep->folded, sizeof rest.costs);
+    visit(sweep, 0, &rest, 1);
+}
+
+/* Keys count from the start of the module, which leaves fewer digits to sort by. */
+static void sort_blocks(void *context) {
+    struct block_order *order = context;
+    const struct bank_sums *sums = order->sums;
+    ARRAY_RESERVE(&order->blocks, sums->header.block_count);
+    for (uint32_t id = 0; id < sums->header.block_count; id++) {
+        const struct record_block *block = &sums->record->blocks[id];
+        if (block->module >= sums->header.module_count ||
+            (order->awaits_sums && !has_costs(sums, id)))
+            continue;
+        uint64_t offset = block->address - sums->record->modules[block->module].start;
+        ARRAY_PUSH(&order->blocks, (struct sorted_block){place_key(block->module, offset), id});
+    }
+    ARRAY_SORT_BY_KEY(&order->blocks);
+}
+
+static void visit_blocks(struct sweep *sweep, const struct block_order *order) {
+    const struct bank_sums *sums = order->sums;
+    const struct sorted_block *blocks = order->blocks.items;
+    for (size_t i = 0; i < order->blocks.count; i++) {
+        prefetch_blocks(sums, blocks + i, order->blocks.count - i);
+        if (!has_costs(sums, blocks[i].id))
+            continue;
+        if (sums->model == MODEL_COUNT) /* a constant leaves half the work out */
+            add_block(sweep, blocks[i].id, MODEL_COUNT);
+        else
+            add_block(sweep, blocks[i].id, MODEL_SIM);
+    }
+    pass_on(sweep, sweep->count);
+}
+
+static void visit_calls(const struct bank_sums *sums, const struct tally_visitor *visitor) {
+    struct tally_call call;
+    for (uint32_t i = 0; i < sums->header.arc_count; i++) {
+        struct record_arc arc = sums->record->arcs[i];
+        if (arc.function >= sums->header.function_count || arc.module >= sums->header.module_count)
+            continue;
+        struct record_function function = sums->record->functions[arc.function];
+        if (function.is_folded || function.address == PYTHON_SELF)
+            continue;
+        int64_t count = (int64_t)sums->arcs[i].count;
+        call.site = (struct tally_place){arc.module, arc.site};
+        call.target = (struct tally_place){function.module, function.address};
+        call.count = count > 0 ? count : 0;
+        /* A thread that was killed while it settled a call may have charged it twice. */
+        for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+            call.costs[event] = sums->arcs[i].costs[event] < sums->totals[event]
+                                    ? sums->arcs[i].costs[event]
+                                    : sums->totals[event];
+        call.costs[EVENT_CYCLES] /= TICKS_PER_CYCLE;
+        if ((call.count || call.costs[EVENT_IR]) && function.module < sums->header.module_count)
+            visitor->call(visitor->context, &call);
+    }
+}
+
+static void give_totals(const struct bank_sums *sums, uint64_t *totals) {
+    for (unsigned event = 0; event < EVENT_COUNT; event++) {
+        bool is_time =
+            event == EVENT_CYCLES || (event >= EVENT_RETIRING && event <= EVENT_CORE_BOUND);
+        totals[event] = is_time ? sums->totals[event] / TICKS_PER_CYCLE : sums->totals[event];
+    }
+}
+
+struct arc_reading {
+    struct bank_sums *sums;
+    int error;
+};
+
+static void read_arcs(void *context) {
+    struct arc_reading *reading = context;
+    reading->error = bank_sums_read_arcs(reading->sums);
+}
+
+/* Another thread sorts the blocks while this one reads the counters, and reads the arcs while this
+ * one sweeps. Nearly all blocks of a whole run have costs, so little is sorted in vain. */
+static int sweep_on_two_threads(struct sweep *sweep, struct bank_sums *sums, bool needs_arcs) {
+    struct block_order order = {.sums = sums};
+    struct arc_reading arcs = {.sums = sums};
+    struct helper helper;
+    helper_start(&helper, sort_blocks, &order);
+    int error = bank_sums_read(sums);
+    helper_wait(&helper);
+    if (!error) {
+        if (needs_arcs)
+            helper_start(&helper, read_arcs, &arcs);
+        visit_blocks(sweep, &order);
+        helper_wait(&helper);
+    }
+    ARRAY_FREE(&order.blocks);
+    return error ? error : arcs.error;
+}
+
+static int sweep_alone(struct sweep *sweep, struct bank_sums *sums, bool needs_arcs) {
+    int error = bank_sums_read(sums);
+    if (error || (needs_arcs && (error = bank_sums_read_arcs(sums))))
+        return error;
+    if (sweep->visitor->since)
+        tally_mark_advance(sweep->visitor->since, sums);
+    if (sweep->visitor->instructions) {
+        struct block_order order = {.sums = sums, .awaits_sums = true};
+        sort_blocks(&order);
+        visit_blocks(sweep, &order);
+        ARRAY_FREE(&order.blocks);
+    }
+    return 0;
+}
+
+int tally_visit(const struct record_file *file, int bank, const struct tally_visitor *visitor) {
+    struct bank_sums sums;
+    bank_sums_start(&sums, file, bank);
+    struct sweep *sweep = memory_allocate(1, sizeof *sweep);
+    sweep->sums = &sums;
+    sweep->visitor = visitor;
+    bool has_owners = visitor->instructions && file->record->header.python_function_count;
+    bool needs_arcs = visitor->call || visitor->since || has_owners;
+    bool is_large = visitor->instructions && bank == TALLY_ALL_BANKS && !visitor->since &&
+                    sums.header.block_count > MANY_BLOCKS;
+    int error = (is_large ? sweep_on_two_threads : sweep_alone)(sweep, &sums, needs_arcs);
+    if (!error && has_owners)
+        visit_owners(sweep);
+    if (!error && visitor->call)
+        visit_calls(&sums, visitor);
+    if (visitor->totals)
+        give_totals(&sums, visitor->totals);
+    free(sweep);
+    bank_sums_free(&sums);
+    return error;
+}
+
+int tally_totals(const struct record_file *file, int bank, uint64_t totals[EVENT_COUNT]) {
+    return tally_visit(file, bank, &(struct tally_visitor){.totals = totals});
+}

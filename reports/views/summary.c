@@ -1,0 +1,211 @@
+/* Prints the end of a run; see summary.h. */
+#include "reports/views/summary.h"
+
+#include "reports/base/text.h"
+#include "reports/base/text_terminal.h"
+
+#include <string.h>
+
+enum { NUMBER_WIDTH = 16, WIDEST_OBJECT = 24, WIDEST_LINE = 120 };
+
+static size_t line_width(FILE *out) {
+    size_t width = terminal_width(out);
+    return width > WIDEST_LINE ? WIDEST_LINE : width < 60 ? 60 : width;
+}
+
+static void print_padded(FILE *out, char *fitted, size_t width) {
+    size_t used = text_width(fitted);
+    fprintf(out, "%s%*s", fitted, (int)(width > used ? width - used : 0), "");
+    free(fitted);
+}
+
+static void print_heading(FILE *out, const struct summary *summary) {
+    const struct profile *profile = summary->profile;
+    fprintf(out, "\n%ssimprof: ", terminal_style(out, TERMINAL_BOLD));
+    print_padded(
+        out,
+        text_fit(profile_text(profile, profile->command), line_width(out) - strlen("simprof: ")),
+        0);
+    fprintf(out, "%s\n", terminal_style(out, TERMINAL_PLAIN));
+    uint32_t processes = summary->totals->processes, threads = summary->totals->threads;
+    fprintf(out, "%u process%s, %u thread%s. ", processes, processes == 1 ? "" : "es", threads,
+            threads == 1 ? "" : "s");
+    const char *cpu = profile_note(profile, PROFILE_NOTE_CPU);
+    if (summary->model != MODEL_COUNT && cpu) {
+        fputs("Simulated CPU: ", out);
+        text_write_terminal(out, cpu);
+        fputs(". ", out);
+    }
+    fputs("Kernel time is not included.\n\n", out);
+}
+
+static void print_count(FILE *out, uint64_t count, const char *what) {
+    fprintf(out, "%*s  %s\n", NUMBER_WIDTH, text_count(count).text, what);
+}
+
+static void print_share(FILE *out, uint64_t count, const char *what, uint64_t whole,
+                        const char *of_what) {
+    if (!whole)
+        print_count(out, count, what);
+    else
+        fprintf(out, "%*s  %-24s%7s of %s\n", NUMBER_WIDTH, text_count(count).text, what,
+                text_percent(count, whole).text, of_what);
+}
+
+static void print_exact_counters(FILE *out, const uint64_t *events) {
+    print_count(out, events[EVENT_IR], "instructions");
+    print_count(out, events[EVENT_DR], "data reads");
+    print_count(out, events[EVENT_DW], "data writes");
+    print_count(out, events[EVENT_BC], "conditional branches");
+    print_count(out, events[EVENT_BI], "indirect branches");
+}
+
+static void print_simulated_counters(FILE *out, const uint64_t *events) {
+    uint64_t instructions = events[EVENT_IR], cycles = events[EVENT_CYCLES];
+    uint64_t accesses = events[EVENT_DR] + events[EVENT_DW];
+    uint64_t data_misses = events[EVENT_D1MR] + events[EVENT_D1MW];
+    uint64_t branches = events[EVENT_BC] + events[EVENT_BI];
+    print_count(out, cycles, "cycles");
+    fprintf(out, "%*s  %-24s%6.2f  per cycle\n", NUMBER_WIDTH, text_count(instructions).text,
+            "instructions", cycles ? (double)instructions / (double)cycles : 0);
+    print_share(out, accesses, "data accesses", instructions, "instructions");
+    print_share(out, data_misses, "L1 data misses", accesses, "data accesses");
+    print_share(out, events[EVENT_I1MR], "L1 instruction misses", instructions, "instructions");
+    print_share(out, events[EVENT_ILMR] + events[EVENT_DLMR] + events[EVENT_DLMW],
+                "last-level misses", data_misses + events[EVENT_I1MR], "L1 misses");
+    print_share(out, events[EVENT_BCM] + events[EVENT_BIM], "mispredictions", branches,
+                "conditional and indirect branches");
+}
+
+static void print_top_down(FILE *out, const uint64_t *events) {
+    static const struct {
+        enum event event;
+        const char *name;
+    } causes[] = {
+        {EVENT_RETIRING, "retiring"},   {EVENT_BAD_SPECULATION, "bad speculation"},
+        {EVENT_FRONT_END, "front end"}, {EVENT_MEMORY_BOUND, "memory"},
+        {EVENT_CORE_BOUND, "core"},
+    };
+    size_t count = LENGTH_OF(causes);
+    double timed = 0;
+    for (size_t i = 0; i < count; i++)
+        timed += (double)events[causes[i].event];
+    if (timed == 0)
+        return;
+    fputs("\nCycles:", out);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, " %.0f%% %s%s", 100 * (double)events[causes[i].event] / timed, causes[i].name,
+                i + 1 < count ? "," : "\n");
+}
+
+void summary_rank(struct summary *summary) {
+    const struct profile *profile = summary->profile;
+    int event = profile_find_event(profile, summary->model == MODEL_COUNT ? "Ir" : "Cycles");
+    if (event < 0)
+        return;
+    struct ranked_function *top = summary->top;
+    uint64_t *costs = memory_allocate(profile->functions.count, sizeof *costs);
+    ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
+        summary->total += (*part)->totals[event];
+        ARRAY_EACH (const struct profile_cost, cost, &(*part)->costs) {
+            costs[cost->function] += profile_value(profile, cost->values, (size_t)event);
+        }
+    }
+    size_t count = 0;
+    for (uint32_t function = 0; function < profile->functions.count; function++) {
+        size_t place = count;
+        while (place && top[place - 1].cost < costs[function])
+            place--;
+        if (place == SUMMARY_FUNCTIONS || !costs[function])
+            continue;
+        count += count < SUMMARY_FUNCTIONS;
+        memmove(top + place + 1, top + place, (count - place - 1) * sizeof *top);
+        top[place] = (struct ranked_function){function, costs[function]};
+    }
+    free(costs);
+    summary->top_count = count;
+}
+
+static void print_functions(FILE *out, const struct summary *summary) {
+    const struct profile *profile = summary->profile;
+    bool has_cycles = summary->model != MODEL_COUNT;
+    const struct ranked_function *top = summary->top;
+    size_t count = summary->top_count;
+    if (!count)
+        return;
+    size_t name_width = strlen("function"), object_width = strlen("object");
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_function *function = &profile->functions.items[top[i].function];
+        size_t name = text_width(profile_text(profile, function->name));
+        size_t object = text_width(text_base_name(profile_text(profile, function->object)));
+        name_width = name > name_width ? name : name_width;
+        object_width = object > object_width ? object : object_width;
+    }
+    object_width = object_width < WIDEST_OBJECT ? object_width : WIDEST_OBJECT;
+    size_t room = line_width(out) - NUMBER_WIDTH - strlen("  100.00%  ") - 2 - object_width;
+    name_width = name_width < room ? name_width : room;
+    fprintf(out, "\n%s%*s  %7s  %-*s  object%s\n", terminal_style(out, TERMINAL_BOLD), NUMBER_WIDTH,
+            has_cycles ? "self cycles" : "instructions", "share", (int)name_width, "function",
+            terminal_style(out, TERMINAL_PLAIN));
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_function *function = &profile->functions.items[top[i].function];
+        fprintf(out, "%*s  %7s  ", NUMBER_WIDTH, text_count(top[i].cost).text,
+                text_percent(top[i].cost, summary->total).text);
+        print_padded(out, text_fit_name(profile_text(profile, function->name), name_width),
+                     name_width + 2);
+        print_padded(
+            out, text_fit(text_base_name(profile_text(profile, function->object)), object_width),
+            0);
+        fputc('\n', out);
+    }
+}
+
+/* So that the line can be pasted into a shell. */
+static void print_path(FILE *out, const char *path) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+,:@%=";
+    const char *quote = path[strspn(path, plain)] ? "'" : "";
+    char *printable = text_printable(path);
+    fprintf(out, "%s%s", quote, *path == '-' ? "./" : "");
+    for (const char *c = printable; *c; c++) {
+        if (*c == '\'')
+            fputs("'\\'", out);
+        fputc(*c, out);
+    }
+    fputs(quote, out);
+    free(printable);
+}
+
+static void print_ending(FILE *out, const struct summary *summary) {
+    fputc('\n', out);
+    const char *lost = profile_note(summary->profile, PROFILE_NOTE_NO_SYMBOLS);
+    if (lost) {
+        fputs("No symbols: ", out);
+        print_padded(out, text_fit(lost, 3 * line_width(out)), 0);
+        fputs(".\n", out);
+    }
+    if (!summary->path)
+        return;
+    if (summary->file_count > 1)
+        fprintf(out, "Wrote %zu profiles. Open the first with one of:\n", summary->file_count);
+    else
+        fputs("Open the profile with one of:\n", out);
+    static const char *const viewers[] = {"simprof report", "kcachegrind"};
+    for (size_t i = 0; i < LENGTH_OF(viewers); i++) {
+        fprintf(out, "  %s ", viewers[i]);
+        print_path(out, summary->path);
+        fputc('\n', out);
+    }
+}
+
+void summary_print(FILE *out, const struct summary *summary) {
+    const uint64_t *events = summary->totals->events;
+    print_heading(out, summary);
+    (summary->model == MODEL_COUNT ? print_exact_counters : print_simulated_counters)(out, events);
+    print_count(out, events[EVENT_SYSCALLS], "system calls");
+    print_count(out, summary->page_faults, "page faults, simprof's own included");
+    if (summary->model != MODEL_COUNT)
+        print_top_down(out, events);
+    print_functions(out, summary);
+    print_ending(out, summary);
+}

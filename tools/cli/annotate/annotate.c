@@ -1,0 +1,182 @@
+/* simprof annotate: a function's source and machine code, with the costs of each line. */
+#include "reports/analysis/names.h"
+#include "reports/base/spelling.h"
+#include "reports/base/text.h"
+#include "tools/cli/annotate/annotation.h"
+#include "tools/base/message.h"
+#include "tools/cli/profile_input.h"
+#include "tools/base/verb.h"
+
+#include <string.h>
+
+// clang-format off
+static const char HELP[] =
+    "usage: simprof annotate [OPTIONS] SYMBOL [FILE...]\n"
+    "\n"
+    "Shows a function's source and disassembly, in basic blocks, with the costs of each line and\n"
+    "instruction. SYMBOL is a name, which may lack its namespace and parameters, or a glob.\n"
+    "With no file, it reads the newest profile in this folder.\n"
+    "\n"
+    "Options:\n"
+    "  -e, --event=EVENT,...  the columns, or all; the first decides what is hot. The default is\n"
+    "                         cycles, instructions, cache misses and mispredictions\n"
+    "  --source               show only the source, in its own order\n"
+    "  --source-dir=FOLDER    look for source files here too\n"
+    "  --min-percent=PCT      leave out code below this share of the function; the default is\n"
+    "                         0.5 for a long function and 0 for a short one\n"
+    "  -a, --all              leave nothing out\n"
+    "  -n, --limit=COUNT      show at most this many matching functions, or 0 for all; the\n"
+    "                         default is 5\n"
+    FILTER_OPTIONS_HELP
+    "\n"
+    "Examples:\n"
+    "  simprof annotate x_mul\n"
+    "  simprof annotate --source -e D1mr,Dr 'Matrix::*' callgrind.out.4242\n"
+    "  simprof annotate --object=libc.so --source-dir=glibc-2.36 malloc\n";
+// clang-format on
+
+enum { USUAL_LIMIT = 5, MOST_SUGGESTIONS = 3, SUGGESTION_WIDTH = 60, FARTHEST_SPELLING = 2 };
+
+struct annotate {
+    const char *symbol;
+    struct profile_input input;
+    struct words events;
+    struct hot_spot_filter filter;
+    size_t limit;
+    struct source_files sources;
+    struct analysis analysis;
+    struct annotation annotation;
+};
+
+static void read_options(struct annotate *annotate, int argc, char **argv) {
+    struct options options = options_start("annotate", argc, argv);
+    struct words operands = {0};
+    annotate->limit = USUAL_LIMIT;
+    annotate->annotation.least_percent = -1;
+    while (options_next_among(&options, &operands)) {
+        if (option_value(&options, 'e', "event"))
+            ARRAY_PUSH(&annotate->events.all, options.value);
+        else if (option_flag(&options, 0, "source"))
+            annotate->annotation.source_only = true;
+        else if (option_value(&options, 0, "source-dir"))
+            ARRAY_PUSH(&annotate->sources.folders, options.value);
+        else if (option_value(&options, 0, "min-percent"))
+            annotate->annotation.least_percent = option_percent(&options);
+        else if (option_flag(&options, 'a', "all"))
+            annotate->annotation.least_percent = 0;
+        else if (option_value(&options, 'n', "limit"))
+            annotate->limit = option_number(&options, 0, INT32_MAX);
+        else if (!filter_option(&options, &annotate->filter))
+            option_unknown(&options);
+    }
+    if (!operands.all.count || !*operands.all.items[0])
+        message_fatal("name a function to annotate; simprof report lists them");
+    annotate->symbol = operands.all.items[0];
+    for (size_t i = 1; i < operands.all.count; i++)
+        ARRAY_PUSH(&annotate->input.paths.all, operands.all.items[i]);
+    ARRAY_FREE(&operands.all);
+}
+
+static const char *row_name(const struct annotate *annotate, const struct hot_spot *row) {
+    return name_shown(&annotate->input.profile, hot_spot_function(&annotate->analysis, row)->name);
+}
+
+static _Noreturn void suggest(const struct annotate *annotate, const struct hot_spots *functions) {
+    char *list = memory_copy_string("");
+    size_t count = 0;
+    ARRAY_EACH (const struct hot_spot, row, &functions->rows) {
+        const char *name = row_name(annotate, row);
+        if (name_match(name, annotate->symbol) != NAME_CONTAINS &&
+            spelling_distance(annotate->symbol, name) > FARTHEST_SPELLING)
+            continue;
+        char *fitted = text_fit_name(name, SUGGESTION_WIDTH);
+        memory_append(&list, "%s%s", count ? " or " : "", fitted);
+        free(fitted);
+        if (++count == MOST_SUGGESTIONS)
+            break;
+    }
+    message_fatal(
+        "no function '%s' in %s; %s%s%s", annotate->symbol, annotate->input.paths.all.items[0],
+        count ? "did you mean " : "it may have been inlined, or never ran", list, count ? "?" : "");
+}
+
+/* Keeps the functions that answer best to the symbol, costliest first. */
+static void find_functions(const struct annotate *annotate, struct hot_spots *functions) {
+    hot_spots_collect(functions, &annotate->analysis, BY_FUNCTION, &annotate->filter);
+    hot_spots_sort_by_cost(functions, &annotate->analysis, false);
+    enum name_match best = NAME_DIFFERS;
+    ARRAY_EACH (const struct hot_spot, row, &functions->rows) {
+        enum name_match match = name_match(row_name(annotate, row), annotate->symbol);
+        best = match > best ? match : best;
+    }
+    if (best <= NAME_CONTAINS)
+        suggest(annotate, functions);
+    size_t kept = 0;
+    ARRAY_EACH (const struct hot_spot, row, &functions->rows) {
+        if (name_match(row_name(annotate, row), annotate->symbol) == best)
+            functions->rows.items[kept++] = *row;
+    }
+    functions->rows.count = kept;
+}
+
+/* Cachegrind knows no objects, and lists a function again for each file that was inlined in it. */
+static bool is_copy(const struct annotate *annotate, const struct hot_spot *a,
+                    const struct hot_spot *b) {
+    const struct profile_function *first = hot_spot_function(&annotate->analysis, a);
+    const struct profile_function *second = hot_spot_function(&annotate->analysis, b);
+    size_t length = name_stable_length(row_name(annotate, a));
+    return first->object == second->object &&
+           (first->file == second->file || !annotate->analysis.graph.edges.count) &&
+           length == name_stable_length(row_name(annotate, b)) &&
+           strncmp(row_name(annotate, a), row_name(annotate, b), length) == 0;
+}
+
+static void print_functions(const struct annotate *annotate, struct hot_spots *functions) {
+    size_t function_count = annotate->input.profile.functions.count;
+    for (size_t shown = 0; functions->rows.count; shown++) {
+        if (annotate->limit && shown == annotate->limit) {
+            fflush(stdout);
+            message("%zu more functions match; -n 0 shows all", functions->rows.count);
+            return;
+        }
+        bool *members = memory_allocate(function_count, sizeof *members);
+        struct hot_spot costliest = functions->rows.items[0];
+        size_t left = 0;
+        ARRAY_EACH (const struct hot_spot, row, &functions->rows) {
+            members[row->function] = is_copy(annotate, &costliest, row);
+            if (!members[row->function])
+                functions->rows.items[left++] = *row;
+        }
+        functions->rows.count = left;
+        fputs(shown ? "\n" : "", stdout);
+        annotation_print(&annotate->annotation, members, costliest.function, stdout);
+        free(members);
+    }
+}
+
+static int annotate_main(int argc, char **argv) {
+    static struct annotate annotate;
+    read_options(&annotate, argc, argv);
+    profile_input_read(&annotate.input);
+
+    const struct profile *profile = &annotate.input.profile;
+    struct analysis *analysis = &annotate.analysis;
+    choose_events(&analysis->metrics, profile, annotate.input.paths.all.items[0], &annotate.events);
+    if (!analysis->metrics.count)
+        metrics_add_overview(&analysis->metrics, profile);
+    analysis->profile = annotate.sources.profile = profile;
+    call_graph_build(&analysis->graph, profile, &analysis->metrics);
+    annotate.sources.profile_time = annotate.input.modified;
+    annotate.annotation.analysis = analysis;
+    annotate.annotation.sources = &annotate.sources;
+
+    struct hot_spots functions;
+    find_functions(&annotate, &functions);
+    print_functions(&annotate, &functions);
+    hot_spots_free(&functions);
+    source_files_free(&annotate.sources);
+    return finish_standard_output();
+}
+
+VERB(annotate, .summary = "show a function's source and machine code with their costs",
+     .help = HELP, .main = annotate_main);

@@ -1,0 +1,133 @@
+/* Gathers a function's costs, source and machine code, and says what is missing or out of date. */
+#include "tools/cli/annotate/annotation.h"
+
+#include "reports/analysis/names.h"
+#include "reports/base/text.h"
+#include "reports/views/prose.h"
+#include "tools/cli/annotate/page.h"
+
+#include <string.h>
+
+enum { MOST_MISSING_FILES = 2, WIDE_TERMINAL = 120 };
+
+static void print_heading(const struct page *page, uint32_t costliest, uint64_t calls) {
+    const struct profile_function *function = &page->profile->functions.items[costliest];
+    const char *event = page->analysis->metrics.items[0].name;
+    uint64_t total = page->analysis->graph.totals[0];
+    char *name = memory_copy_string(name_shown(page->profile, function->name));
+    name[name_length_without_level(name)] = 0;
+    char *fitted = text_fit_name(name, terminal_width(page->out));
+    print_fitted(page->out, TERMINAL_BOLD, "%s", fitted);
+    free(fitted);
+    free(name);
+    if (function->object)
+        print_wrapped(page->out, TERMINAL_PLAIN, "Object     %s",
+                      profile_text(page->profile, function->object));
+    if (function->file)
+        print_wrapped(page->out, TERMINAL_PLAIN, "File       %s",
+                      profile_text(page->profile, function->file));
+    print_fitted(page->out, TERMINAL_PLAIN, "Self       %s %s, %s of the run",
+                 text_count(page->self[0]).text, event, text_percent(page->self[0], total).text);
+    if (page->analysis->graph.edges.count)
+        print_fitted(page->out, TERMINAL_PLAIN, "Inclusive  %s %s, %s of the run",
+                     text_count(page->inclusive).text, event,
+                     text_percent(page->inclusive, total).text);
+    if (calls)
+        print_fitted(page->out, TERMINAL_PLAIN, "Calls      %s", text_count(calls).text);
+}
+
+static void print_source_problems(const struct page *page, uint32_t own_file) {
+    const struct hot_spot *rows = page->lines.rows.items;
+    size_t missing = 0;
+    for (size_t i = 0; i < page->lines.rows.count; i++) {
+        uint32_t path = rows[i].position.file;
+        if (i + 1 < page->lines.rows.count && rows[i + 1].position.file == path)
+            continue;
+        const struct source_file *file = source_files_get(page->annotation->sources, path);
+        const char *name = name_shown(page->profile, path);
+        if (path && file->problem && path != own_file && ++missing > MOST_MISSING_FILES)
+            continue;
+        if (!path)
+            print_wrapped(page->out, TERMINAL_YELLOW,
+                          "No source: %s code has no debug information (compile with -g).",
+                          i + 1 < page->lines.rows.count ? "some of this" : "this");
+        else if (file->problem)
+            print_wrapped(page->out, TERMINAL_YELLOW, "No source: %s: %s (see --source-dir).", name,
+                          file->problem);
+        else if (file->is_newer || rows[i].position.line > file->lines.count)
+            print_wrapped(page->out, TERMINAL_YELLOW,
+                          "%s changed after the profile was made, so its lines may not match.",
+                          name);
+        else if (path == own_file && !page->code.problem && file->modified > page->code.modified)
+            print_wrapped(page->out, TERMINAL_YELLOW,
+                          "%s is newer than the program, so its lines may not match.", name);
+    }
+    if (missing > MOST_MISSING_FILES)
+        print_wrapped(page->out, TERMINAL_YELLOW, "No source: %zu more of the inlined files.",
+                      missing - MOST_MISSING_FILES);
+}
+
+/* Lists the machine code if there is any to be had, and says why not otherwise. */
+static void open_code(struct page *page, const struct hot_spot_filter *filter, uint32_t object) {
+    const char *path = name_shown(page->profile, object);
+    if (!page->profile->has_addresses) {
+        print_wrapped(page->out, TERMINAL_YELLOW,
+                      "No machine code: the profile has no addresses (callgrind needs "
+                      "--dump-instr=yes).");
+        return;
+    }
+    hot_spots_collect(&page->instructions, page->analysis, BY_INSTRUCTION, filter);
+    hot_spots_sort_by_position(&page->instructions, page->analysis);
+    if (!page->instructions.rows.count || !ARRAY_LAST(&page->instructions.rows).position.address)
+        return; /* an interpreted function */
+    if (page->code.problem)
+        print_wrapped(page->out, TERMINAL_YELLOW, "No machine code: %s: %s.", path,
+                      page->code.problem);
+    else if (!page->code.is_verified &&
+             page->code.modified > page->annotation->sources->profile_time)
+        print_wrapped(
+            page->out, TERMINAL_YELLOW,
+            "%s is newer than the profile. If it was rebuilt, this is not the code that ran.",
+            path);
+    if (!page->code.problem || !ARRAY_LAST(&page->lines.rows).position.line)
+        listing_build(&page->listing, page->analysis, &page->code, page->instructions.rows.items,
+                      page->instructions.rows.count);
+}
+
+static void free_page(struct page *page) {
+    hot_spots_free(&page->lines);
+    hot_spots_free(&page->instructions);
+    ARRAY_FREE(&page->calls);
+    ARRAY_FREE(&page->listing.instructions);
+    ARRAY_FREE(&page->blocks);
+    map_free(&page->line_rows);
+    code_file_close(&page->code);
+}
+
+void annotation_print(const struct annotation *annotation, const bool *members, uint32_t costliest,
+                      FILE *out) {
+    const struct analysis *analysis = annotation->analysis;
+    struct page page = {annotation, analysis, analysis->profile, .out = out, .members = members};
+    page.is_narrow = terminal_width(out) < WIDE_TERMINAL;
+    uint64_t calls = 0;
+    for (size_t i = 0; i < analysis->graph.node_count; i++) {
+        if (members[i]) {
+            costs_add(page.self, analysis->graph.nodes[i].self, analysis->metrics.count);
+            page.inclusive = cost_max(page.inclusive, analysis->graph.nodes[i].inclusive[0]);
+            calls = cost_add(calls, analysis->graph.nodes[i].calls);
+        }
+    }
+    page.inclusive = cost_max(page.inclusive, page.self[0]);
+    struct hot_spot_filter filter = {.functions = members};
+    uint32_t object = page.profile->functions.items[costliest].object;
+    hot_spots_collect(&page.lines, analysis, BY_LINE, &filter);
+    hot_spots_sort_by_position(&page.lines, analysis);
+    code_file_open(&page.code, page.profile, object);
+
+    print_heading(&page, costliest, calls);
+    print_source_problems(&page, page.profile->functions.items[costliest].file);
+    if (!annotation->source_only)
+        open_code(&page, &filter, object);
+    page_print_table(&page);
+    free_page(&page);
+}

@@ -1,0 +1,164 @@
+/* simprof run: profiles a command, writes the callgrind file and prints a summary. */
+#include "reports/builder/builder.h"
+#include "reports/base/helper.h"
+#include "reports/views/summary.h"
+#include "tools/collector/collector.h"
+#include "tools/base/message.h"
+#include "tools/cli/profile_output.h"
+#include "tools/collector/progress.h"
+#include "tools/cli/run/run_pictures.h"
+#include "tools/cli/run/run_regions.h"
+#include "tools/base/verb.h"
+
+#include <string.h>
+
+static const char HELP[] =
+    "usage: simprof [run] [OPTIONS] [--] COMMAND...\n"
+    "\n"
+    "Runs the command and every process that it starts, writes one profile in the callgrind\n"
+    "format, and prints a summary on stderr. The command keeps stdin and stdout, and its exit\n"
+    "status or fatal signal becomes simprof's. Status 125 means that simprof failed, 126 that\n"
+    "the command cannot be run, and 127 that it was not found.\n"
+    "\n"
+    "Options:\n"
+    "  -o, --output=FILE      the profile's name, callgrind.out.%p by default; %p stands for\n"
+    "                         the process ID and %q{VAR} for an environment variable\n"
+    "  --separate=processes,threads\n"
+    "                         write a file for each process, each thread, or "
+    "both\n" RUN_PICTURE_OPTIONS_HELP RUN_REGION_OPTIONS_HELP GUEST_OPTIONS_HELP "\n"
+    "Examples:\n"
+    "  simprof python3 script.py\n"
+    "  simprof --model=count -o 'build.%q{USER}.out' make -j2\n"
+    "  simprof --separate=threads ./server --port 8080\n"
+    "  simprof run diff old.txt new.txt\n";
+
+struct run {
+    struct guest_options guest;
+    struct profile_output output;
+    struct run_pictures pictures;
+    struct run_regions regions;
+    struct profile profile;
+    struct builder *builder;
+    struct progress progress;
+    int status; /* not 0 once a part of the profile is lost */
+};
+
+/* Returns the command. */
+static char **read_options(struct run *run, int argc, char **argv) {
+    enum { PROCESSES, THREADS };
+    static const char *const UNITS[] = {[PROCESSES] = "processes", [THREADS] = "threads", NULL};
+    guest_options_init(&run->guest);
+    run->output.pattern = "callgrind.out.%p";
+
+    struct options options = options_start("run", argc, argv);
+    while (options_next(&options)) {
+        if (option_value(&options, 'o', "output")) {
+            run->output.pattern = options.value;
+        } else if (option_value(&options, 0, "separate")) {
+            unsigned units = option_choices(&options, UNITS);
+            run->output.by_process |= units >> PROCESSES & 1;
+            run->output.by_thread |= units >> THREADS & 1;
+        } else if (!run_picture_option(&options, &run->pictures) &&
+                   !run_region_option(&options, &run->regions, &run->guest.settings) &&
+                   !guest_option(&options, &run->guest)) {
+            option_unknown(&options);
+        }
+    }
+    if (!options.rest[0])
+        message_fatal("no command to run; see simprof --help");
+    run->guest.settings.separate_threads = run->output.by_thread;
+    run->guest.settings.regions.are_served = true;
+    guest_options_finish(&run->guest);
+    return options.rest;
+}
+
+static void describe_run(struct profile *profile, char *const *command) {
+    char *line = memory_join(command);
+    profile->command = profile_string(profile, line);
+    profile->creator = profile_string(profile, "simprof " SIMPROF_VERSION);
+    free(line);
+}
+
+static void record_added(void *context, const struct record_file *file) {
+    struct run *run = context;
+    builder_watch(run->builder, file);
+}
+
+static void record_ended(void *context, const struct record_file *file, bool ran) {
+    struct run *run = context;
+    if (!ran) {
+        builder_forget(run->builder, file);
+        return;
+    }
+    int error = builder_add(run->builder, file);
+    if (error)
+        run->status = message_error("the profile lacks process %d, whose counters are damaged: %s",
+                                    file->record->header.pid, strerror(-error));
+}
+
+static void rank_functions(void *summary) {
+    summary_rank(summary);
+}
+
+static void write_results(struct run *run, const struct collector_outcome *outcome) {
+    struct run_totals totals;
+    builder_finish(run->builder, &totals);
+    run_regions_note(&run->regions);
+    struct summary summary = {.profile = &run->profile,
+                              .totals = &totals,
+                              .model = run->guest.settings.model,
+                              .page_faults = outcome->usage.ru_minflt + outcome->usage.ru_majflt};
+    struct helper ranker = {0};
+    if (!run->guest.quiet)
+        helper_start(&ranker, rank_functions, &summary);
+    if (profile_output_write(&run->output, &run->profile, outcome->pid) != 0 ||
+        run->regions.has_failed)
+        run->status = STATUS_FAILED;
+    helper_wait(&ranker);
+    if (run_pictures_write(&run->pictures, &run->profile) != 0)
+        run->status = STATUS_FAILED;
+    if (run->guest.quiet || !run->output.first_path)
+        return;
+    /* The guest has ended, so the summary may go out in one piece. */
+    static char buffer[BUFSIZ];
+    setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
+    summary.path = run->output.first_path;
+    summary.file_count = run->output.file_count;
+    summary_print(stderr, &summary);
+    run_regions_print(&run->regions, stderr);
+}
+
+static int run_main(int argc, char **argv) {
+    static struct run run;
+    char **command = read_options(&run, argc, argv);
+    if (profile_output_check(&run.output) != 0)
+        return STATUS_FAILED;
+
+    describe_run(&run.profile, command);
+    guest_options_note(&run.guest, &run.profile);
+    run.builder = builder_create(&run.profile, (struct builder_options){
+                                                   .model = run.guest.settings.model,
+                                                   .separate_processes = run.output.by_process,
+                                                   .separate_threads = run.output.by_thread,
+                                               });
+    struct collector *collector = collector_create(&run.guest, COLLECTOR_SILENT_PARENT);
+    collector_observe(collector, &(struct collector_observer){.context = &run,
+                                                              .record_added = record_added,
+                                                              .record_ended = record_ended});
+    run_regions_start(&run.regions, collector, run.builder, &run.profile, &run.output);
+    if (run_pictures_start(&run.pictures, &run.guest, collector) != 0)
+        return STATUS_FAILED;
+    if (!run.guest.quiet)
+        progress_attach(&run.progress, collector);
+
+    struct collector_outcome outcome;
+    int status = collector_run(collector, command, &outcome);
+    if (status != 0)
+        return status;
+    write_results(&run, &outcome);
+    if (run.status != 0)
+        return run.status;
+    collector_exit(&outcome);
+}
+
+VERB(run, .summary = "profile a command (the default verb)", .help = HELP, .main = run_main);

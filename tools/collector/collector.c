@@ -1,0 +1,263 @@
+/* The collector's loop. It sleeps until a signal, a new record, an observer's descriptor or a timer
+ * wakes it. Nothing announces the end of a record, so it sweeps them: at once when there is news
+ * of a fork or exec, and ever more rarely while there is none. */
+#include "tools/collector/internal.h"
+
+#include "tools/collector/address_limits.h"
+#include "tools/base/message.h"
+#include "tools/pmu/pmu.h"
+#include "tools/host/monotonic.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SWEEP_PAUSE_PER_RECORD (MILLISECOND / 50) /* keeps sweeping a small share of the time */
+#define TIME_AWAKE (250 * MILLISECOND) /* before following a guest that is still stopped */
+
+struct collector *collector_create(const struct guest_options *guest, enum collector_role role) {
+    struct collector *collector = memory_allocate(1, sizeof *collector);
+    collector->role = role;
+    collector->quiet = guest->quiet;
+    collector->supply.settings = guest->settings;
+    if (!guest->settings.code_cache_size)
+        collector->supply.settings.code_cache_size = room_code_cache_size();
+    collector->supply.runtime_fd = collector->supply.decoder_fd = -1;
+    collector->supply.family = (struct family_file){-1, -1};
+    collector->sweep_pause = LONGEST_SWEEP_PAUSE;
+    collector->pmu = pmu_create(collector, guest);
+    return collector;
+}
+
+struct pmu *collector_pmu(const struct collector *collector) {
+    return collector->pmu;
+}
+
+void collector_observe(struct collector *collector, const struct collector_observer *observer) {
+    ARRAY_PUSH(&collector->observers, (struct attached_observer){.calls = *observer});
+}
+
+const struct record_file *collector_record(const struct collector *collector, size_t index) {
+    return index < collector->records.count ? &collector->records.items[index]->file : NULL;
+}
+
+void collector_watch(struct collector *collector, int fd, void (*ready)(void *context, int fd),
+                     void *context) {
+    ARRAY_PUSH(&collector->watches, (struct watch){fd, ready, context});
+}
+
+static struct watch *find_watch(struct collector *collector, int fd) {
+    ARRAY_EACH (struct watch, watch, &collector->watches) {
+        if (watch->fd == fd)
+            return watch;
+    }
+    return NULL;
+}
+
+void collector_unwatch(struct collector *collector, int fd) {
+    struct watch *watch = find_watch(collector, fd);
+    if (watch)
+        *watch = collector->watches.items[--collector->watches.count];
+}
+
+void collector_signal(struct collector *collector, int number) {
+    if (collector->guest.outcome.pid > 0 && !collector->guest.has_ended)
+        kill(collector->guest.outcome.pid, number);
+}
+
+void collector_notice(struct collector *collector, const char *format, ...) {
+    if (collector->quiet)
+        return;
+    char text[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    ARRAY_EACH (char *, earlier, &collector->notices) {
+        if (strcmp(*earlier, text) == 0)
+            return;
+    }
+    ARRAY_PUSH(&collector->notices, memory_copy_string(text));
+    NOTIFY(collector, yield_terminal);
+    message("%s", text);
+}
+
+static void offer_request(struct collector *collector, const struct collector_request *request) {
+    ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
+        if (observer->calls.request && observer->calls.request(observer->calls.context, request))
+            return;
+    }
+    close(request->connection);
+}
+
+void collector_take_arrivals(struct collector *collector) {
+    struct arrival arrivals[RENDEZVOUS_BACKLOG];
+    size_t count = rendezvous_take(collector->rendezvous, arrivals);
+    for (const struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
+        if (arrival->file.record)
+            records_add(collector, arrival->file);
+        if (arrival->request)
+            offer_request(collector, arrival->request);
+        free(arrival->request);
+        if (arrival->error)
+            collector_notice(collector, "some processes run unrecorded: %s",
+                             strerror(arrival->error));
+    }
+    collector->sweep_pause = SHORTEST_SWEEP_PAUSE;
+}
+
+static void take_arrivals(void *context, int fd) {
+    (void)fd;
+    collector_take_arrivals(context);
+}
+
+static void take_signals(void *context, int fd) {
+    (void)fd;
+    struct collector *collector = context;
+    guest_handle_signals(&collector->guest);
+}
+
+static void start_serving(struct collector *collector) {
+    int error = -rendezvous_start(collector->rendezvous);
+    if (error) {
+        rendezvous_stop(collector->rendezvous);
+        collector_notice(collector, "new processes run unrecorded: %s", strerror(error));
+    }
+}
+
+/* The guest's children may go on, and one of them may be the one to continue it. So no request is
+ * left half served, and a new one wakes simprof for a while. */
+static void follow_stop(struct collector *collector) {
+    struct guest *guest = &collector->guest;
+    NOTIFY(collector, yield_terminal);
+    collector_take_arrivals(collector);
+    rendezvous_pause(collector->rendezvous);
+    collector_take_arrivals(collector);
+    guest_handle_signals(guest);
+    if (guest->stop_signal)
+        guest_follow_stop(guest);
+    guest->follow_at = monotonic_ns() + TIME_AWAKE;
+    if (rendezvous_listener(collector->rendezvous) >= 0)
+        start_serving(collector);
+}
+
+/* Runs what is due, and returns the time of the next thing. */
+static uint64_t run_timers(struct collector *collector) {
+    uint64_t pause = collector->sweep_pause + collector->records.count * SWEEP_PAUSE_PER_RECORD;
+    if (monotonic_ns() >= collector->last_sweep + pause)
+        records_sweep(collector);
+    uint64_t next = collector->last_sweep + pause;
+    ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
+        uint64_t period = observer->calls.tick_ms * MILLISECOND, time = monotonic_ns();
+        if (!observer->calls.tick || period == 0)
+            continue;
+        if (time >= observer->next_tick) {
+            observer->next_tick += ((time - observer->next_tick) / period + 1) * period;
+            observer->calls.tick(observer->calls.context);
+        }
+        next = observer->next_tick < next ? observer->next_tick : next;
+    }
+    return next;
+}
+
+static void wait_for_events(struct collector *collector, uint64_t deadline) {
+    collector->polled.count = 0;
+    ARRAY_EACH (struct watch, watch, &collector->watches) {
+        ARRAY_PUSH(&collector->polled, (struct pollfd){.fd = watch->fd, .events = POLLIN});
+    }
+    uint64_t time = monotonic_ns(), left = deadline > time ? deadline - time : 0;
+    struct timespec timeout = {left / (1000 * MILLISECOND), left % (1000 * MILLISECOND)};
+    if (ppoll(collector->polled.items, collector->polled.count, &timeout, NULL) <= 0)
+        return;
+    ARRAY_EACH (struct pollfd, polled, &collector->polled) {
+        const struct watch *watch = polled->revents ? find_watch(collector, polled->fd) : NULL;
+        if (watch)
+            watch->ready(watch->context, watch->fd);
+    }
+}
+
+static bool is_over(struct collector *collector) {
+    if (collector->role == COLLECTOR_DETACHED && collector->records.count == 0) {
+        /* A record that was handed out may not have been passed on yet. */
+        wait_for_events(collector, monotonic_ns() + GRACE);
+        return collector->records.count == 0;
+    }
+    return collector->guest.has_ended;
+}
+
+static void serve_run(struct collector *collector, uint64_t start) {
+    collector->last_sweep = start;
+    ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
+        observer->next_tick = start + observer->calls.tick_ms * MILLISECOND;
+    }
+    collector_watch(collector, rendezvous_signal_fd(collector->rendezvous), take_arrivals,
+                    collector);
+    if (collector->role != COLLECTOR_DETACHED)
+        collector_watch(collector, collector->guest.signal_fd, take_signals, collector);
+    while (!is_over(collector)) {
+        if (collector->guest.stop_signal && monotonic_ns() >= collector->guest.follow_at)
+            follow_stop(collector);
+        uint64_t deadline = run_timers(collector);
+        if (!is_over(collector))
+            wait_for_events(collector, deadline);
+    }
+    collector->guest.outcome.elapsed_ns = monotonic_ns() - start;
+}
+
+static void end_run(struct collector *collector) {
+    NOTIFY(collector, yield_terminal);
+    rendezvous_stop(collector->rendezvous);
+    collector_take_arrivals(collector);
+    records_end_all(collector);
+}
+
+int collector_run(struct collector *collector, char *const *command,
+                  struct collector_outcome *outcome) {
+    *outcome = (struct collector_outcome){0};
+    int status = command_resolve(&collector->command, command);
+    if (status == 0)
+        status = supply_open(&collector->supply);
+    if (status != 0)
+        return status;
+    fflush(NULL);
+    guest_prepare(&collector->guest, collector->quiet);
+    collector->is_prepared = true;
+    uint64_t start = monotonic_ns();
+    status = start_guest(collector);
+    if (status != 0)
+        return status;
+    start_serving(collector);
+    serve_run(collector, start);
+    end_run(collector);
+    witness_reap(&collector->guest.witness);
+    *outcome = collector->guest.outcome;
+    /* That is how the kernel ends an exec that fails after the old program has gone. */
+    if (!collector->runtime_has_started && WIFSIGNALED(outcome->wait_status) &&
+        WTERMSIG(outcome->wait_status) == SIGSEGV)
+        return message_error("cannot start %s: load the runtime: %s", *command, strerror(ENOMEM));
+    return collector->status;
+}
+
+void collector_destroy(struct collector *collector) {
+    pmu_destroy(collector->pmu);
+    if (collector->rendezvous)
+        rendezvous_destroy(collector->rendezvous);
+    supply_close(&collector->supply);
+    if (collector->is_prepared)
+        guest_release(&collector->guest);
+    ARRAY_EACH (char *, notice, &collector->notices) {
+        free(*notice);
+    }
+    ARRAY_FREE(&collector->notices);
+    ARRAY_FREE(&collector->observers);
+    ARRAY_FREE(&collector->watches);
+    ARRAY_FREE(&collector->polled);
+    ARRAY_FREE(&collector->records);
+    free(collector->command.arguments);
+    free(collector);
+}

@@ -1,0 +1,119 @@
+/* The collector runs a command under the runtime and looks after its records.
+ *
+ *     struct collector *collector = collector_create(&guest, COLLECTOR_PARENT);
+ *     collector_observe(collector, &observer);
+ *     int status = collector_run(collector, command, &outcome);
+ *     if (status != 0)
+ *         return status;
+ *     ... write the results ...
+ *     collector_exit(&outcome);
+ *
+ * It hands a record to every process image in the tree, tells its observers as each one begins
+ * and ends, prints the runtime's notices, and stands in for the guest towards signals. Observers
+ * are called on the thread that called collector_run, and a slow one does not hold up the guest. */
+#pragma once
+
+#include "reports/record/tally.h"
+#include "tools/collector/guest_options.h"
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+/* A record's memfd has this name, followed by the name of the run's socket. */
+#define COLLECTOR_RECORD_PREFIX "simprof:"
+
+enum { COLLECTOR_MAX_REQUEST = 8192 };
+
+enum collector_role {
+    /* The guest is a child, and the run ends with it. */
+    COLLECTOR_PARENT,
+    /* The same, but the caller gives up stdin, stdout and other inherited descriptors once the
+     * guest has them, so that a pipe's other end sees when the guest closes it. */
+    COLLECTOR_SILENT_PARENT,
+    /* The guest takes over this process, and collector_run goes on in a detached one, until no
+     * record is in use. The outcome has no wait status or usage. */
+    COLLECTOR_DETACHED,
+};
+
+/* A packet on the run's socket that is not about fork or exec. It starts with a struct
+ * rendezvous_request, and has the run's token or comes from the collector's own user. */
+struct collector_request {
+    int connection;
+    pid_t pid; /* of the sender */
+    bool has_token;
+    size_t size;
+    union {
+        struct rendezvous_request header;
+        unsigned char bytes[COLLECTOR_MAX_REQUEST];
+    };
+};
+
+/* Any function may be NULL. */
+struct collector_observer {
+    void *context;
+    /* In the first process, just before its exec: the place to redirect its descriptors. */
+    void (*before_exec)(void *context);
+    void (*started)(void *context, pid_t guest);
+    /* Before any process can see the record. The one function that may be called on another
+     * thread, and that a fork or exec waits for. The pointer holds for this call only. */
+    void (*prepare_record)(void *context, const struct record_file *file);
+    /* The record may still be unused. The pointer holds until record_ended returns. */
+    void (*record_added)(void *context, const struct record_file *file);
+    /* Once for every record added. If it was never used, ran is false. */
+    void (*record_ended)(void *context, const struct record_file *file, bool ran);
+    /* Every tick_ms since the start, without drift. */
+    void (*tick)(void *context);
+    unsigned tick_ms;
+    /* Returns true to claim the request, and with it the duty to close its connection. */
+    bool (*request)(void *context, const struct collector_request *request);
+    /* simprof is about to print a line, to stop with the guest, or to end the run. */
+    void (*yield_terminal)(void *context);
+};
+
+struct collector_outcome {
+    pid_t pid;
+    int wait_status;
+    struct rusage usage; /* of the guest and the children that it waited for */
+    uint64_t elapsed_ns;
+    bool interrupted; /* simprof was sent SIGINT, SIGTERM, SIGHUP or SIGQUIT */
+};
+
+struct collector;
+
+/* A collector serves one run. It copies the options, which must be finished. */
+struct collector *collector_create(const struct guest_options *guest, enum collector_role role);
+
+/* Copies the observer. Observers are called in the order in which they were added. */
+void collector_observe(struct collector *collector, const struct collector_observer *observer);
+
+/* Runs the command to its end and returns 0, or prints why it could not and returns 125, 126 or
+ * 127. Signals stay blocked afterwards, so that none can cut short the writing of results; other
+ * threads of the caller must block them too. */
+int collector_run(struct collector *collector, char *const *command,
+                  struct collector_outcome *outcome);
+
+/* Unblocks signals again, dropping those that arrived after the guest's end. */
+void collector_destroy(struct collector *collector);
+
+/* Flushes stdio and ends simprof as the guest ended: with its status, or by its signal. */
+_Noreturn void collector_exit(const struct collector_outcome *outcome);
+
+/* The rest are for observers. */
+
+/* The run's virtual PMU (tools/pmu/pmu.h). */
+struct pmu *collector_pmu(const struct collector *collector);
+
+/* The records that are added and have not ended, oldest first; NULL past the last. */
+const struct record_file *collector_record(const struct collector *collector, size_t index);
+
+/* Calls ready whenever the descriptor is readable or hung up, until it is unwatched. */
+void collector_watch(struct collector *collector, int fd, void (*ready)(void *context, int fd),
+                     void *context);
+void collector_unwatch(struct collector *collector, int fd);
+
+/* Sends a signal to the first process. */
+void collector_signal(struct collector *collector, int number);
+
+/* Prints a line, unless the run is quiet or has printed the same one before. */
+__attribute__((format(printf, 2, 3))) void collector_notice(struct collector *collector,
+                                                            const char *format, ...);

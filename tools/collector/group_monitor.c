@@ -1,0 +1,122 @@
+/* The witness keeps every signal blocked, and looks among its pending ones when it is asked.
+ * The kernel signals a group's newest members first, so it never hears later than simprof. */
+#include "tools/collector/group_monitor.h"
+
+#include "tools/collector/descriptors.h"
+#include "tools/host/usage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WATCH_INTERVAL_MS = 20, PATIENCE_MS = 100, PATIENT_TRIES = 50 };
+enum { START_WATCHING = -1, STOP_WATCHING = -2 };
+
+struct question {
+    int number; /* a signal, or one of the two orders */
+    pid_t sender;
+};
+
+static bool take_pending(struct question question) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, question.number);
+    siginfo_t info;
+    return sigtimedwait(&set, &info, &(struct timespec){0}) > 0 && info.si_pid == question.sender;
+}
+
+/* A kill by name or by command line that is meant for simprof must not look like a group's. */
+static void take_own_name(void) {
+    static const char NAME[] = "signal-witness";
+    prctl(PR_SET_NAME, NAME);
+    char *start = program_invocation_name, *end = start, chunk[4096];
+    int fd = open("/proc/self/cmdline", O_RDONLY);
+    for (ssize_t size; fd >= 0 && (size = read(fd, chunk, sizeof chunk)) > 0;)
+        end += size;
+    if (fd >= 0)
+        close(fd);
+    memset(start, 0, (size_t)(end - start));
+    snprintf(start, (size_t)(end - start), "%s", NAME);
+}
+
+static _Noreturn void be_witness(int socket, pid_t guest, pid_t collector, int listener) {
+    descriptors_close_all_but(socket, listener);
+    take_own_name();
+    for (bool watching = false;;) {
+        if (watching && poll(&(struct pollfd){socket, POLLIN, 0}, 1, WATCH_INTERVAL_MS) == 0) {
+            if (!usage_is_stopped(guest) || poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) > 0)
+                kill(collector, SIGCONT);
+            continue;
+        }
+        struct question question;
+        if (recv(socket, &question, sizeof question, 0) != sizeof question)
+            _exit(0);
+        if (question.number < 0) {
+            watching = question.number == START_WATCHING;
+        } else {
+            bool answer = take_pending(question);
+            send(socket, &answer, sizeof answer, MSG_NOSIGNAL);
+        }
+    }
+}
+
+void witness_start(struct witness *witness, pid_t guest, int listener) {
+    *witness = (struct witness){.socket = -1};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return;
+    pid_t collector = getpid(), pid = fork();
+    if (pid == 0)
+        be_witness(ends[1], guest, collector, listener);
+    close(ends[1]);
+    if (pid > 0)
+        *witness = (struct witness){pid, ends[0]};
+    else
+        close(ends[0]);
+}
+
+static bool tell(const struct witness *witness, struct question question) {
+    return witness->socket >= 0 &&
+           send(witness->socket, &question, sizeof question, MSG_NOSIGNAL) == sizeof question;
+}
+
+bool witness_saw(struct witness *witness, int number, pid_t sender) {
+    if (!tell(witness, (struct question){number, sender}))
+        return false;
+    for (int tries = 0; tries < PATIENT_TRIES; tries++) {
+        bool answer;
+        if (poll(&(struct pollfd){witness->socket, POLLIN, 0}, 1, PATIENCE_MS) > 0)
+            return recv(witness->socket, &answer, sizeof answer, 0) == sizeof answer && answer;
+        /* The group was stopped, and only simprof was continued. */
+        if (usage_is_stopped(witness->pid))
+            kill(witness->pid, SIGCONT);
+    }
+    witness_dismiss(witness);
+    return false;
+}
+
+void witness_watch_guest(struct witness *witness, bool on) {
+    tell(witness, (struct question){.number = on ? START_WATCHING : STOP_WATCHING});
+}
+
+void witness_dismiss(struct witness *witness) {
+    if (witness->pid > 0)
+        kill(witness->pid, SIGKILL);
+    if (witness->socket >= 0)
+        close(witness->socket);
+    witness->socket = -1;
+}
+
+void witness_reap(struct witness *witness) {
+    witness_dismiss(witness);
+    if (witness->pid > 0)
+        waitpid(witness->pid, NULL, 0);
+    witness->pid = 0;
+}

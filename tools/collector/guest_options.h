@@ -1,0 +1,44 @@
+/* The options that every verb which runs a program shares, and the settings that they lead to. */
+#pragma once
+
+#include "reports/profile.h"
+#include "tools/cpu/cpu_file.h"
+#include "tools/base/options.h"
+#include "tools/protocol/settings.h"
+
+/* For the "Options:" section of such a verb's help. */
+#define GUEST_OPTIONS_HELP GUEST_COMMON_HELP GUEST_REPEATABLE_HELP
+#define GUEST_COMMON_HELP                                                                          \
+    "  -q, --quiet            print nothing but errors\n"                                          \
+    "  --model=count|sim|detail\n"                                                                 \
+    "                         count: exact instructions, loads, stores and branches only;\n"       \
+    "                         sim: also caches, predictors and cycles;\n"                          \
+    "                         detail: the same, with the timing model on every instruction\n"      \
+    "  --cpu=host|NAME|FILE   the CPU to simulate and to show the program; list names them\n"      \
+    "  --python=yes|no        show Python functions and lines in the call graph; yes by default\n" \
+    "  --pmu=virtual|real     who answers the program's own perf_event_open; virtual by default\n"
+#define GUEST_REPEATABLE_HELP                                                                  \
+    "  --repeatable           the same counts in every run: pins the CPU, addresses, random\n" \
+    "                         numbers, clocks, pids and the order in which processes run\n"    \
+    "  --real-pids            with --repeatable, let the program see its real pids\n"
+
+struct guest_options {
+    struct settings settings; /* the collector adds the launch, the socket and the token */
+    bool writes_perf_data;    /* so perf may want to name its samples later */
+    bool quiet;
+    bool model_given;
+    const char *cpu_choice;     /* the value of --cpu, or NULL */
+    struct cpu_description cpu; /* set by guest_options_finish; cpu_label() names it */
+};
+
+/* The sim model, with a call graph. */
+void guest_options_init(struct guest_options *guest);
+
+/* Takes the current option if it is a shared one. */
+bool guest_option(struct options *options, struct guest_options *guest);
+
+/* Completes the settings once the options are read and the verb has made its own changes. */
+void guest_options_finish(struct guest_options *guest);
+
+/* Notes the CPU and the options in a profile. */
+void guest_options_note(const struct guest_options *guest, struct profile *profile);

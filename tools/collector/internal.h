@@ -1,0 +1,69 @@
+/* What the parts of the collector share: start.c starts the guest, collector.c is the loop, and
+ * records.c follows each record to its end. */
+#pragma once
+
+#include "reports/base/array.h"
+#include "tools/collector/guest.h"
+#include "tools/collector/rendezvous.h"
+#include "tools/host/monotonic.h"
+
+#define SHORTEST_SWEEP_PAUSE (2 * MILLISECOND)
+#define LONGEST_SWEEP_PAUSE (256 * MILLISECOND)
+#define GRACE (20 * MILLISECOND) /* for processes that are ending together with the first */
+
+struct tracked_record {
+    struct record_file file;
+    uint32_t printed_notices; /* a bit for each */
+};
+_Static_assert(RECORD_MAX_NOTICES <= 32, "each notice has a bit");
+
+struct attached_observer {
+    struct collector_observer calls;
+    uint64_t next_tick;
+};
+
+struct watch {
+    int fd;
+    void (*ready)(void *context, int fd);
+    void *context;
+};
+
+struct collector {
+    enum collector_role role;
+    bool quiet, is_prepared;
+    bool runtime_has_started;
+    int status; /* not 0 if the command could not be started */
+    struct command command;
+    struct supply supply;
+    struct guest guest;
+    struct rendezvous *rendezvous;
+    struct pmu *pmu;
+
+    ARRAY(struct attached_observer) observers;
+    ARRAY(struct watch) watches;
+    ARRAY(struct pollfd) polled;
+    ARRAY(struct tracked_record *) records;
+    ARRAY(char *) notices;
+    uint64_t last_sweep, sweep_pause;
+};
+
+#define NOTIFY(collector, function, ...)                                            \
+    for (size_t each = 0; each < (collector)->observers.count; each++) {            \
+        struct collector_observer calls = (collector)->observers.items[each].calls; \
+        if (calls.function)                                                         \
+            calls.function(calls.context, ##__VA_ARGS__);                           \
+    }
+
+/* Returns 0, or prints why not and returns the exit status. Only the collector's process returns.
+ */
+int start_guest(struct collector *collector);
+
+/* Takes the new records and requests that the rendezvous has passed on. */
+void collector_take_arrivals(struct collector *collector);
+
+/* Takes over the file. */
+void records_add(struct collector *collector, struct record_file file);
+/* Ends the records that no process uses, and prints the new notices of the others. */
+void records_sweep(struct collector *collector);
+/* At the end of the run, when no more can be added. */
+void records_end_all(struct collector *collector);

@@ -1,0 +1,103 @@
+/* Records are sparse memfds. The runtime and the decoder are opened once, so that a run keeps its
+ * own build even if simprof is upgraded meanwhile. */
+#include "tools/collector/run_files.h"
+
+#include "tools/base/installation.h"
+#include "tools/base/message.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(struct settings) <= RECORD_SETTINGS_SIZE, "the settings fit the record");
+
+/* Sets errno and returns -1 on failure. */
+static int open_installed(char path[PATH_MAX], const char *relative) {
+    snprintf(path, PATH_MAX, "%s", relative);
+    return installation_path(path, relative) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+int supply_open(struct supply *supply) {
+    struct settings *settings = &supply->settings;
+    uint64_t unique;
+    if (getrandom(settings->token, sizeof settings->token, 0) < 0 ||
+        getrandom(&unique, sizeof unique, 0) < 0)
+        return message_error("cannot get random bytes: %s", strerror(errno));
+    snprintf(settings->socket_name, sizeof settings->socket_name,
+             RENDEZVOUS_NAME_PREFIX "%016" PRIx64 "%s", unique,
+             settings->regions.stand_in ? RENDEZVOUS_STAND_IN_SUFFIX : "");
+
+    char path[PATH_MAX];
+    supply->runtime_fd = open_installed(path, SIMPROF_LIBEXEC "/runtime");
+    if (supply->runtime_fd < 0)
+        return message_error("cannot open the runtime %s: %s", path, strerror(errno));
+    supply->decoder_fd = open_installed(path, SIMPROF_LIBEXEC "/decoder.so");
+    if (supply->decoder_fd < 0)
+        return message_error("cannot open the instruction decoder %s: %s", path, strerror(errno));
+    return 0;
+}
+
+void supply_close(struct supply *supply) {
+    if (supply->runtime_fd >= 0)
+        close(supply->runtime_fd);
+    if (supply->decoder_fd >= 0)
+        close(supply->decoder_fd);
+    supply->runtime_fd = supply->decoder_fd = -1;
+    family_file_close(&supply->family);
+}
+
+int supply_reopen(int fd, int flags) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int copy = open(path, flags | O_CLOEXEC);
+    return copy < 0 ? -errno : copy;
+}
+
+static int create_file(const struct settings *settings, struct record_file *file) {
+    char name[sizeof COLLECTOR_RECORD_PREFIX + RENDEZVOUS_NAME_SIZE];
+    snprintf(name, sizeof name, COLLECTOR_RECORD_PREFIX "%s", settings->socket_name);
+    int fd = memfd_create(name, MFD_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    if (ftruncate(fd, RECORD_FILE_SIZE) == 0)
+        return record_file_open(file, fd);
+    int error = -errno;
+    close(fd);
+    return error;
+}
+
+int supply_record(struct supply *supply, uint32_t origin_id, bool from_exec,
+                  struct record_file *file) {
+    int error = create_file(&supply->settings, file);
+    if (error)
+        return error;
+    int fd = supply_reopen(file->fd, O_RDWR);
+    if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0) {
+        error = -errno;
+        close(fd);
+        fd = error;
+    }
+    if (fd < 0) {
+        record_file_close(file);
+        return fd;
+    }
+    file->record->header = (struct record_header){
+        .magic = RECORD_MAGIC,
+        .model = supply->settings.model,
+        .id = ++supply->last_id,
+        .origin_id = origin_id,
+        .from_exec = from_exec,
+    };
+    *supply_settings(file) = supply->settings;
+    return fd;
+}
+
+bool supply_record_in_use(const struct record_file *file) {
+    return flock(file->fd, LOCK_EX | LOCK_NB) != 0;
+}

@@ -1,0 +1,33 @@
+/* Makes what a runtime starts from: a record, the runtime's own file and the decoder library.
+ *
+ * A process gets its record as an open file of its own that holds a lock. The kernel drops that
+ * lock with the last descriptor or mapping, so it shows exactly when the record can change no more,
+ * whether its process exited, was killed, exec'd or never came to be. */
+#pragma once
+
+#include "tools/collector/collector.h"
+#include "tools/collector/run_state_file.h"
+
+struct supply {
+    struct settings settings; /* for every record */
+    int runtime_fd, decoder_fd;
+    struct family_file family; /* in a repeatable run */
+    uint32_t last_id;
+};
+
+/* Names the run and opens its files. Returns 0, or prints why not and returns STATUS_FAILED. */
+int supply_open(struct supply *supply);
+void supply_close(struct supply *supply);
+
+/* Returns the descriptor for the process, or a negative errno. */
+int supply_record(struct supply *supply, uint32_t origin_id, bool from_exec,
+                  struct record_file *file);
+
+bool supply_record_in_use(const struct record_file *file);
+
+/* Opens the same file again, with a position of its own. Returns it, or a negative errno. */
+int supply_reopen(int fd, int flags);
+
+static inline struct settings *supply_settings(const struct record_file *file) {
+    return (struct settings *)file->record->settings;
+}

@@ -1,0 +1,13 @@
+/* Makes the memory that the processes of a repeatable run share; see vm/repeatable/run_state.h. */
+#pragma once
+
+#include <stdbool.h>
+
+struct family_file {
+    int fd;
+    int claim; /* a socket whose name keeps other runs from giving out the same aliases */
+};
+
+/* Returns 0, or prints why not and returns STATUS_FAILED. */
+int family_file_open(struct family_file *file, bool real_pids);
+void family_file_close(struct family_file *file);

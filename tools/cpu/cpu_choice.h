@@ -1,0 +1,20 @@
+/* Turns the value of --cpu into the CPU that a run simulates. */
+#pragma once
+
+#include "tools/cpu/cpu_file.h"
+
+/* The choice is "host", the name of an installed CPU, or a path. Afterwards the identity is the one
+ * that programs will see, the host's included. A bad choice ends simprof with a message. */
+void cpu_choose(const char *choice, struct cpu_description *cpu);
+
+/* The nearest installed core, with the host's caches and identity. Ignores any calibration. */
+void cpu_of_host(struct cpu_description *cpu);
+
+/* Where this host's calibration is kept, allocated; or NULL if the user has no cache folder. */
+char *cpu_calibration_path(void);
+
+/* The name, and how far to trust it: for summaries and profiles. Allocated. */
+char *cpu_label(const struct cpu_description *cpu);
+
+/* Prints the installed CPUs. */
+void cpu_list(FILE *out);

@@ -1,0 +1,110 @@
+/* Reads /proc/TID/task/TID, which speaks of that thread alone, whichever process it is in. */
+#include "tools/host/usage.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { TEXT_SIZE = 8192 };
+
+static bool read_text(pid_t tid, const char *name, char text[TEXT_SIZE]) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", tid, tid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t size = read(fd, text, TEXT_SIZE - 1);
+    close(fd);
+    text[size > 0 ? size : 0] = 0;
+    return size > 0;
+}
+
+/* From a line of the form "field : number". */
+static long number_after(const char *text, const char *field) {
+    char start[64];
+    snprintf(start, sizeof start, "\n%s", field);
+    const char *line = strstr(text, start);
+    const char *colon = line ? strchr(line, ':') : NULL;
+    return colon ? strtol(colon + 1, NULL, 10) : -1;
+}
+
+static uint64_t read_faults_and_times(pid_t tid, struct quantities *usage) {
+    char text[TEXT_SIZE];
+    /* The thread's name comes first, in parentheses, and may hold anything. */
+    const char *fields = read_text(tid, "stat", text) ? strrchr(text, ')') : NULL;
+    unsigned long minor, major, user, system;
+    if (!fields || sscanf(fields, ") %*c %*d %*d %*d %*d %*d %*u %lu %*u %lu %*u %lu %lu", &minor,
+                          &major, &user, &system) != 4)
+        return 0;
+    uint64_t tick_ns = 1000000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    usage->of[QUANTITY_MINOR_FAULTS] = minor;
+    usage->of[QUANTITY_MAJOR_FAULTS] = major;
+    usage->of[QUANTITY_USER_TIME] = user * tick_ns;
+    usage->of[QUANTITY_SYSTEM_TIME] = system * tick_ns;
+    usage->of[QUANTITY_CPU_TIME] = (user + system) * tick_ns;
+    /* Finer, where the kernel keeps it. */
+    uint64_t exact = read_text(tid, "schedstat", text) ? strtoull(text, NULL, 10) : 0;
+    if (exact)
+        usage->of[QUANTITY_CPU_TIME] = exact;
+    return QUANTITY_BIT(QUANTITY_MINOR_FAULTS) | QUANTITY_BIT(QUANTITY_MAJOR_FAULTS) |
+           QUANTITY_BIT(QUANTITY_USER_TIME) | QUANTITY_BIT(QUANTITY_SYSTEM_TIME) |
+           QUANTITY_BIT(QUANTITY_CPU_TIME);
+}
+
+uint64_t usage_read(pid_t tid, uint64_t wanted, struct quantities *usage) {
+    const uint64_t switches = QUANTITY_BIT(QUANTITY_CONTEXT_SWITCHES);
+    const uint64_t migrations = QUANTITY_BIT(QUANTITY_MIGRATIONS);
+    uint64_t known = 0;
+    char text[TEXT_SIZE];
+    if (wanted & ~(QUANTITIES_SIMULATED | switches | migrations | QUANTITY_BIT(QUANTITY_ELAPSED)))
+        known |= read_faults_and_times(tid, usage);
+    if (wanted & switches && read_text(tid, "status", text)) {
+        long sum = number_after(text, "voluntary_ctxt_switches") +
+                   number_after(text, "nonvoluntary_ctxt_switches");
+        usage->of[QUANTITY_CONTEXT_SWITCHES] = (uint64_t)sum;
+        known |= sum >= 0 ? switches : 0;
+    }
+    if (wanted & migrations && read_text(tid, "sched", text)) {
+        long count = number_after(text, "se.nr_migrations");
+        usage->of[QUANTITY_MIGRATIONS] = (uint64_t)count;
+        known |= count >= 0 ? migrations : 0;
+    }
+    return known;
+}
+
+void usage_name(pid_t tid, char name[THREAD_NAME_SIZE]) {
+    char text[TEXT_SIZE];
+    if (read_text(tid, "comm", text))
+        snprintf(name, THREAD_NAME_SIZE, "%.*s", (int)strlen(text) - 1, text);
+}
+
+long usage_status(pid_t tid, const char *field) {
+    char text[TEXT_SIZE];
+    return read_text(tid, "status", text) ? number_after(text, field) : -1;
+}
+
+/* The letter that ps shows, or 0 if the thread is gone. */
+static char read_state(pid_t tid) {
+    char text[TEXT_SIZE];
+    const char *fields = read_text(tid, "stat", text) ? strrchr(text, ')') : NULL;
+    return fields && fields[1] ? fields[2] : '\0';
+}
+
+bool usage_is_alive(pid_t tid) {
+    char state = read_state(tid);
+    return state && state != 'Z' && state != 'X';
+}
+
+bool usage_is_stopped(pid_t tid) {
+    char state = read_state(tid);
+    return state == 'T' || state == 't';
+}
+
+uint64_t usage_missing(void) {
+    static int has_migrations = -1;
+    if (has_migrations < 0)
+        has_migrations = access("/proc/self/sched", R_OK) == 0;
+    return has_migrations ? 0 : QUANTITY_BIT(QUANTITY_MIGRATIONS);
+}

@@ -1,0 +1,83 @@
+/* The last-level cache: fully associative, as a hashed one nearly is, and kept by page.
+ *
+ * A model with sets would be as large as the host's own L2, and miss it on every use. Here a page
+ * takes 32 bytes, which give each of its lines a life from 0 to 7. A line arrives with 7 and loses
+ * one each epoch, which is a sixth of the capacity in arrivals. A hit in its last epoch renews it.
+ *
+ * Runs in the runtime's slow paths. Threads share it unlocked: a race can only lose a line. */
+#pragma once
+
+#include "isa/models/outer_levels.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { LAST_BUCKET_BITS = 16, LONGEST_LIFE = 7 };
+
+/* Threads report their arrivals in batches, so that they seldom write to one place. */
+enum { ARRIVAL_BATCH = 16 };
+
+struct last_page {
+    uint32_t tag, epoch;
+    uint64_t lives[3]; /* word n has bit n of every line's life, as of that epoch */
+};
+
+struct last_cache {
+    uint32_t epoch, epoch_length;
+    _Alignas(64) uint32_t arrivals;
+    _Alignas(64) struct last_page buckets[1 << LAST_BUCKET_BITS][2];
+};
+
+static inline void last_cache_init(struct last_cache *cache, uint32_t size) {
+    cache->epoch = LONGEST_LIFE;
+    cache->epoch_length = size / 64 / (LONGEST_LIFE - 1) + 1;
+}
+
+static inline struct last_page *last_cache_bucket(struct last_cache *cache, uint64_t line) {
+    uint64_t page = line >> PAGE_LINE_BITS;
+    uint64_t offset = (page >> LAST_BUCKET_BITS) * UINT64_C(0x9e3779b97f4a7c15) >> 40;
+    return cache->buckets[(page + offset) % (1U << LAST_BUCKET_BITS)];
+}
+
+/* Subtracts from all 64 lives at once, stopping at zero. */
+static inline void last_page_age(struct last_page *page, uint32_t epochs) {
+    uint64_t borrow = 0, lives[3];
+    epochs = epochs < LONGEST_LIFE ? epochs : LONGEST_LIFE;
+#pragma GCC unroll 3
+    for (unsigned bit = 0; bit < 3; bit++) {
+        uint64_t life = page->lives[bit], taken = -(uint64_t)(epochs >> bit & 1);
+        lives[bit] = life ^ taken ^ borrow;
+        borrow = (~life & (taken | borrow)) | (taken & borrow);
+    }
+    page->lives[0] = lives[0] & ~borrow;
+    page->lives[1] = lives[1] & ~borrow;
+    page->lives[2] = lives[2] & ~borrow;
+}
+
+/* Uses a line, loading it if need be. Returns whether it was there. The batch is the thread's. */
+static inline bool last_cache_touch(struct last_cache *cache, uint64_t line, uint32_t *batch) {
+    struct last_page *page = last_cache_bucket(cache, line);
+    uint32_t tag = (uint32_t)(line >> (PAGE_LINE_BITS + LAST_BUCKET_BITS)) + 1,
+             epoch = cache->epoch;
+    page += (page[1].tag == tag) | ((page[0].tag != tag) & (page[1].epoch < page[0].epoch));
+    if (page->tag != tag || page->epoch != epoch) {
+        last_page_age(page, (epoch - page->epoch) | -(uint32_t)(page->tag != tag));
+        page->tag = tag;
+        page->epoch = epoch;
+    }
+
+    uint64_t bit = UINT64_C(1) << line % 64;
+    uint64_t arriving = bit & ~(page->lives[1] | page->lives[2]);
+    bool hit = !(arriving & ~page->lives[0]);
+    page->lives[0] |= arriving;
+    page->lives[1] |= arriving;
+    page->lives[2] |= arriving;
+    if ((*batch += arriving != 0) == ARRIVAL_BATCH) {
+        *batch = 0;
+        if ((cache->arrivals += ARRIVAL_BATCH) >= cache->epoch_length) {
+            cache->arrivals = 0;
+            cache->epoch = epoch + 1;
+        }
+    }
+    return hit;
+}

@@ -1,0 +1,80 @@
+/* Sets a thread's models up from a CPU's description. Runs in the runtime, as a thread starts. */
+#include "tools/model/machine.h"
+
+enum { RESOLVE_TIME = CPU_CYCLES(10) }; /* that a mispredict typically adds to its penalty */
+
+/* Keeps the capacity as nearly as the inline check's limits allow. */
+static void shape_l1(struct l1_cache *cache, struct cache_shape shape) {
+    struct outer_shape nearest = outer_shape_of(shape, (uint32_t)__builtin_ctz(L1_MAX_SETS));
+    cache->set_mask = nearest.set_mask;
+    cache->way_count = nearest.oldest_shift / 4 + 1;
+    cache->first_old_shift = 4 * ((cache->way_count + 1) / 2);
+    cache->oldest_shift = nearest.oldest_shift;
+    for (uint32_t set = 0; set <= cache->set_mask; set++)
+        cache->orders[set] = FIRST_ORDER;
+    /* Not zero, which is the line that a null pointer asks for. */
+    __builtin_memset(cache->tags, 0xff, (cache->set_mask + 1) * sizeof *cache->tags);
+}
+
+static uint32_t table_mask(uint32_t entries, unsigned max_bits) {
+    unsigned bits = 0;
+    while (bits < max_bits && 2U << bits <= entries)
+        bits++;
+    return (1U << bits) - 1;
+}
+
+static uint32_t miss_events(enum access_kind kind, enum source source, unsigned flags) {
+    static const uint8_t events[ACCESS_KINDS][SOURCE_COUNT] = {
+        [ACCESS_READ] = {EVENT_DTLB_READ_MISSES, EVENT_D1MR, EVENT_L2_READ_MISSES, EVENT_DLMR},
+        [ACCESS_WRITE] = {EVENT_DTLB_WRITE_MISSES, EVENT_D1MW, EVENT_L2_WRITE_MISSES, EVENT_DLMW},
+        [ACCESS_FETCH] = {EVENT_ITLB_MISSES, EVENT_I1MR, EVENT_L2_FETCH_MISSES, EVENT_ILMR},
+    };
+    uint32_t mask = flags & OUTCOME_PAGE_WALK ? 1U << events[kind][0] : 0;
+    for (unsigned level = SOURCE_L2; level <= source; level++)
+        mask |= 1U << events[kind][level];
+    return mask;
+}
+
+/* A first guess at a miss's cost, which timing windows improve. Little hides a fetch, other work
+ * hides part of a read, and the store queue most of a write. */
+static uint16_t miss_ticks(const struct cpu_model *cpu, enum access_kind kind, enum source source,
+                           unsigned flags) {
+    source = flags & OUTCOME_TAKEN ? SOURCE_MEMORY : source;
+    uint32_t wait = cpu->latency[source] + (flags & OUTCOME_PAGE_WALK ? cpu->page_walk_latency : 0);
+    uint32_t time = kind == ACCESS_FETCH  ? wait + CPU_CYCLES(6)
+                    : kind == ACCESS_READ ? wait * 3 / 5
+                                          : wait / cpu->parallel_misses;
+    if (flags & OUTCOME_PREFETCHED)
+        time = kind == ACCESS_FETCH ? wait / 5
+                                    : cpu->line_time[source] * 3 / 4 +
+                                          (flags & OUTCOME_PAGE_WALK ? cpu->page_walk_time : 0);
+    time /= CPU_TICK;
+    return time < UINT16_MAX ? (uint16_t)time : UINT16_MAX;
+}
+
+void machine_shared_init(struct machine_shared *shared, const struct cpu_model *cpu) {
+    last_cache_init(&shared->l3, cpu->l3.size);
+}
+
+void machine_init(struct machine *machine, struct filters *filters, struct machine_shared *shared,
+                  const struct cpu_model *cpu) {
+    machine->filters = filters;
+    machine->shared = shared;
+    machine->cpu = cpu;
+    shape_l1(&filters->data, cpu->l1_data);
+    struct outer_shape code = outer_shape_of(cpu->l1_code, (uint32_t)__builtin_ctz(L1_MAX_SETS));
+    filters->code.set_mask = code.set_mask;
+    filters->code.way_count = code.oldest_shift / 4 + 1;
+    filters->outer.l2_shape = outer_shape_of(cpu->l2, L2_MAX_SET_BITS);
+    filters->outer.first_tlb_entries = cpu->data_tlb_entries;
+    filters->outer.second_tlb_entries = cpu->second_tlb_entries;
+    directions_init(&filters->directions, table_mask(cpu->branch_entries, DIRECTION_MAX_BITS));
+    machine->target_mask = table_mask(cpu->target_entries, TARGET_MAX_BITS);
+    machine->mispredict_ticks = (uint16_t)((cpu->mispredict_penalty + RESOLVE_TIME) / CPU_TICK);
+    for (unsigned kind = 0; kind < ACCESS_KINDS; kind++)
+        for (unsigned source = SOURCE_L2; source < SOURCE_COUNT; source++)
+            for (unsigned flags = 0; flags < OUTCOME_FLAG_COMBINATIONS; flags++)
+                machine->misses[kind][source][flags] = (struct outcome){
+                    miss_events(kind, source, flags), miss_ticks(cpu, kind, source, flags),
+                    (uint8_t)source, (uint8_t)flags};
+}

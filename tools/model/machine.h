@@ -1,0 +1,86 @@
+/* The always-on models of one thread: caches, TLBs, prefetchers and branch predictors.
+ *
+ * These complete the models of isa/models/filters.h. Each changes nothing more and returns an empty
+ * outcome where the inline check would have passed, so calling it always or only on a failed check
+ * gives the same counts. All state must be zero-filled before its init, which touches one page. */
+#pragma once
+
+#include "isa/models/filters.h"
+#include "reports/events.h"
+#include "tools/model/cache_shapes.h"
+#include "tools/model/last_cache.h"
+#include "tools/model/neighbours.h"
+
+enum outcome_flag {
+    OUTCOME_PREFETCHED = MISS_PREFETCHED,
+    OUTCOME_TLB_MISS = MISS_TLB_MISS,
+    OUTCOME_PAGE_WALK = MISS_PAGE_WALK,
+    OUTCOME_TAKEN = 1 << 3, /* it counts as a hit in L3, but neighbours had pushed it out */
+    OUTCOME_FLAG_COMBINATIONS = 1 << 4,
+};
+
+/* All zero when nothing happened. Misses are demand misses as callgrind counts them:
+ * prefetching shortens the wait but never removes a miss. */
+struct outcome {
+    uint32_t events; /* 1u << EVENT_x for each event */
+    uint16_t ticks;  /* a typical cost, charged where the timing model does not run */
+    uint8_t source;  /* enum source */
+    uint8_t flags;   /* enum outcome_flag */
+};
+
+/* The level that the core waits for. */
+static inline enum source outcome_supplier(struct outcome outcome) {
+    return outcome.flags & OUTCOME_TAKEN ? SOURCE_MEMORY : outcome.source;
+}
+
+enum { LAST_TARGET_BITS = 11, TARGET_MAX_BITS = 12 };
+
+enum access_kind { ACCESS_READ, ACCESS_WRITE, ACCESS_FETCH, ACCESS_KINDS };
+
+struct machine_shared {
+    struct last_cache l3;
+};
+
+struct target_entry {
+    uint16_t verdict;
+    uint16_t tag_and_confidence;
+};
+
+struct machine {
+    struct filters *filters;
+    struct machine_shared *shared;
+    const struct cpu_model *cpu;
+    uint32_t l3_batch;
+    uint32_t target_mask;
+    uint16_t mispredict_ticks;
+    struct outcome misses[ACCESS_KINDS][SOURCE_COUNT][OUTCOME_FLAG_COMBINATIONS];
+
+    struct neighbours neighbours; /* does nothing unless it has had its own init */
+    struct target_entry last_targets[1 << LAST_TARGET_BITS];
+    struct target_entry targets[TAGGED_TABLES][1 << TARGET_MAX_BITS];
+};
+
+void machine_shared_init(struct machine_shared *shared, const struct cpu_model *cpu);
+
+/* Also shapes the models in the filters. All three arguments must outlive the machine. */
+void machine_init(struct machine *machine, struct filters *filters, struct machine_shared *shared,
+                  const struct cpu_model *cpu);
+
+struct outcome machine_fetch(struct machine *machine, uint64_t line);
+
+/* The site tells instructions apart. However many lines, each level counts one miss at most. */
+struct outcome machine_access(struct machine *machine, uint64_t first_line, uint64_t last_line,
+                              bool is_write, uint32_t site);
+
+/* These read the history as it was before the branch, and leave it to the caller to extend it. */
+struct outcome machine_conditional(struct machine *machine, uint64_t branch, bool taken);
+struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64_t target);
+
+/* Finishes a miss that the outer levels have seen. */
+struct outcome machine_supply(struct machine *machine, enum access_kind kind, uint64_t line,
+                              uint32_t miss);
+
+/* A conditional branch that had only ever gone one way went the other. */
+static inline struct outcome machine_surprise(const struct machine *machine) {
+    return (struct outcome){.events = 1U << EVENT_BCM, .ticks = machine->mispredict_ticks};
+}

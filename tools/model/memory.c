@@ -1,0 +1,71 @@
+/* Takes an access or a fetch through the caches. Runs in the runtime on every first-level miss, so
+ * it avoids branches that the host cannot predict. */
+#include "tools/model/machine.h"
+
+enum {
+    PREFETCH_REACH = 8, /* the longest step within a page that the host prefetches along */
+    PREFETCH_AHEAD = 4, /* strides by which the host's own prefetches lead */
+};
+
+/* The source and flags are given apart, so that a caller that is inlined need not load them. */
+ALWAYS_INLINE struct outcome outcome_of(const struct machine *machine, enum access_kind kind,
+                                        enum source source, unsigned flags) {
+    const struct outcome *known = &machine->misses[kind][source][flags];
+    return (struct outcome){known->events, known->ticks, (uint8_t)source, (uint8_t)flags};
+}
+
+struct outcome machine_supply(struct machine *machine, enum access_kind kind, uint64_t line,
+                              uint32_t miss) {
+    unsigned flags = miss & (MISS_PREFETCHED | MISS_TLB_MISS | MISS_PAGE_WALK);
+    if (!(miss & MISS_BEYOND_L2))
+        return outcome_of(machine, kind, SOURCE_L2, flags);
+    int32_t step = (int32_t)(line % (1 << PAGE_LINE_BITS) - (miss >> MISS_PLACE_SHIFT));
+    if ((uint32_t)step + PREFETCH_REACH <= 2 * PREFETCH_REACH)
+        __builtin_prefetch((const void *)((line + PREFETCH_AHEAD * step) << LINE_SHIFT));
+    bool hit = last_cache_touch(&machine->shared->l3, line, &machine->l3_batch);
+    flags |= neighbours_took(&machine->neighbours, line, hit) * OUTCOME_TAKEN;
+    return outcome_of(machine, kind, SOURCE_MEMORY - hit, flags);
+}
+
+struct outcome machine_fetch(struct machine *machine, uint64_t line) {
+    struct filters *filters = machine->filters;
+    if (code_is_present(&filters->code, line))
+        return (struct outcome){0};
+    code_load(&filters->code, line);
+    return machine_supply(machine, ACCESS_FETCH, line, outer_miss_code(&filters->outer, line));
+}
+
+static struct outcome search(struct machine *machine, uint64_t line, bool is_write, uint32_t site) {
+    struct filters *filters = machine->filters;
+    /* The host is likely to miss on it too, and may as well do so meanwhile. */
+    __builtin_prefetch((const void *)(line << LINE_SHIFT));
+    if (l1_search(&filters->data, (uint32_t)line))
+        return (struct outcome){0};
+    __builtin_prefetch(last_cache_bucket(&machine->shared->l3, line));
+    return machine_supply(machine, is_write, line, outer_miss_data(&filters->outer, line, site));
+}
+
+static struct outcome access_lines(struct machine *machine, uint64_t first_line, uint64_t last_line,
+                                   bool is_write, uint32_t site) {
+    struct outcome worst = {0};
+    for (uint64_t line = first_line; line <= last_line; line++) {
+        if (l1_is_filtered(&machine->filters->data, line))
+            continue;
+        struct outcome outcome = search(machine, line, is_write, site);
+        uint32_t events = worst.events | outcome.events;
+        if (outcome.source > worst.source ||
+            (outcome.source == worst.source && outcome.ticks > worst.ticks))
+            worst = outcome;
+        worst.events = events;
+    }
+    return worst;
+}
+
+struct outcome machine_access(struct machine *machine, uint64_t first_line, uint64_t last_line,
+                              bool is_write, uint32_t site) {
+    if (first_line != last_line)
+        return access_lines(machine, first_line, last_line, is_write, site);
+    if (l1_is_filtered(&machine->filters->data, first_line))
+        return (struct outcome){0};
+    return search(machine, first_line, is_write, site);
+}

@@ -1,0 +1,64 @@
+/* What other tenants do to a shared L3: they push out any line that goes unused for long enough.
+ *
+ * This costs time but is not counted as a miss, so counts do not depend on the clock. One line in
+ * 64 has its last use noted. Those lines tell what share of the hits in L3 would have come too
+ * late, and that share of all hits is charged as if from memory.
+ *
+ * Runs in the runtime's slow paths. State must be zero-filled before its init. */
+#pragma once
+
+#include "tools/model/cpu_model.h"
+
+#include <stdbool.h>
+
+enum {
+    USE_BITS = 12,
+    UNNOTED_LINE_BITS = 6,
+    USE_TIME_SHIFT = 21, /* from the clock to a noted time, which is in 131,072 cycles */
+    WHOLE_SHARE = 1 << 16,
+    SHARE_INERTIA = 16,
+};
+
+struct neighbours {
+    const uint64_t *clock; /* in ticks */
+    uint32_t lifetime;     /* in noted time; 0 if nobody else uses the cache */
+    int32_t lost_share;
+    uint32_t remainder;
+    struct line_use {
+        uint16_t tag, time;
+    } uses[1 << USE_BITS];
+};
+
+static inline void neighbours_init(struct neighbours *neighbours, const struct cpu_model *cpu,
+                                   const uint64_t *clock) {
+    uint64_t lifetime = (uint64_t)cpu->l3_lifetime * cpu->megahertz * TICKS_PER_CYCLE;
+    neighbours->clock = clock;
+    neighbours->lifetime = (uint32_t)(lifetime >> USE_TIME_SHIFT) + (lifetime != 0);
+}
+
+/* No line is lost in half the lifetime, and all are in one and a half. */
+static inline int32_t neighbours_share_lost(uint32_t age, uint32_t lifetime) {
+    int64_t share = (int64_t)age * WHOLE_SHARE / lifetime - WHOLE_SHARE / 2;
+    return share < 0 ? 0 : share > WHOLE_SHARE ? WHOLE_SHARE : (int32_t)share;
+}
+
+/* Takes each use of L3. Returns whether it was a hit that would have come too late. */
+static inline bool neighbours_took(struct neighbours *neighbours, uint64_t line, bool hit) {
+    if (!neighbours->lifetime)
+        return false;
+    uint64_t hash = line * UINT64_C(0x9e3779b97f4a7c15);
+    if (__builtin_expect(!(hash >> (64 - UNNOTED_LINE_BITS)), 0)) {
+        struct line_use *use = &neighbours->uses[hash >> (64 - UNNOTED_LINE_BITS - USE_BITS)];
+        struct line_use now = {(uint16_t)(hash >> 30),
+                               (uint16_t)(*neighbours->clock >> USE_TIME_SHIFT)};
+        if (hit && use->tag == now.tag) {
+            int32_t lost =
+                neighbours_share_lost((uint16_t)(now.time - use->time), neighbours->lifetime);
+            neighbours->lost_share += (lost - neighbours->lost_share) / SHARE_INERTIA;
+        }
+        *use = now;
+    }
+    uint32_t sum = neighbours->remainder + ((uint32_t)neighbours->lost_share & -(uint32_t)hit);
+    neighbours->remainder = sum % WHOLE_SHARE;
+    return sum >= WHOLE_SHARE;
+}

@@ -1,0 +1,143 @@
+/* The hosted end of tools/protocol/pmu.h. */
+#include "tools/pmu/client.h"
+
+#include "tools/collector/collector.h"
+#include "tools/collector/local_socket.h"
+#include "tools/host/process_maps.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *pmu_client_socket_in(const char *mapping_name) {
+    static const char PREFIX[] = "/memfd:" COLLECTOR_RECORD_PREFIX;
+    return strncmp(mapping_name, PREFIX, strlen(PREFIX)) ? NULL : mapping_name + strlen(PREFIX);
+}
+
+bool pmu_client_find(pid_t tid, char socket_name[RENDEZVOUS_NAME_SIZE]) {
+    struct process_maps maps = process_maps_open(tid);
+    const char *name = NULL;
+    while (!name && process_maps_next(&maps))
+        name = pmu_client_socket_in(maps.name);
+    bool found = name != NULL;
+    if (found)
+        snprintf(socket_name, RENDEZVOUS_NAME_SIZE, "%.*s", (int)strcspn(name, " "), name);
+    process_maps_close(&maps);
+    return found;
+}
+
+int pmu_client_connect(const char *socket_name) {
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -errno;
+    int error = 0;
+    if (local_socket_connect(fd, socket_name) != 0)
+        error = -ESRCH;
+    else if (local_socket_peer(fd).uid != geteuid())
+        error = -EACCES;
+    if (error)
+        close(fd);
+    return error ? error : fd;
+}
+
+static int64_t exchange(int fd, struct pmu_request *request, struct pmu_reply *reply,
+                        int *attachment) {
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){reply, sizeof *reply},
+                             .msg_iovlen = 1,
+                             .msg_control = attachment ? &control : NULL,
+                             .msg_controllen = attachment ? sizeof control : 0};
+    request->header.kind = RENDEZVOUS_PMU;
+    if (send(fd, request, sizeof *request, MSG_NOSIGNAL) != sizeof *request ||
+        TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC)) != sizeof *reply)
+        return -ESRCH;
+    if (attachment && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(attachment, CMSG_DATA(&control.header), sizeof *attachment);
+    return reply->result;
+}
+
+int pmu_client_open(struct pmu_handle *handle, const char *socket_name,
+                    struct pmu_request *request) {
+    struct stat status;
+    struct pmu_reply reply;
+    int fd = pmu_client_connect(socket_name);
+    if (fd < 0)
+        return fd;
+    int64_t result = fstat(fd, &status) ? -errno : 0;
+    if (result == 0) {
+        request->operation = PMU_OPEN;
+        request->counter = status.st_ino;
+        result = exchange(fd, request, &reply, NULL);
+    }
+    if (result != 0) {
+        close(fd);
+        return result > 0 ? -ESRCH : (int)result; /* a referral: it is not in that run */
+    }
+    *handle = (struct pmu_handle){.fd = fd, .inode = request->counter};
+    snprintf(handle->socket_name, sizeof handle->socket_name, "%s", socket_name);
+    return 0;
+}
+
+static int64_t call(const struct pmu_handle *handle, struct pmu_request *request,
+                    struct pmu_reply *reply, int *attachment) {
+    int fd = pmu_client_connect(handle->socket_name);
+    if (fd < 0)
+        return fd;
+    request->counter = handle->inode;
+    int64_t result = exchange(fd, request, reply, attachment);
+    close(fd);
+    return result;
+}
+
+int64_t pmu_client_call(const struct pmu_handle *handle, struct pmu_request *request,
+                        struct pmu_reply *reply) {
+    return call(handle, request, reply, NULL);
+}
+
+pid_t pmu_client_collector(const char *socket_name) {
+    int fd = pmu_client_connect(socket_name);
+    if (fd < 0)
+        return fd;
+    pid_t pid = local_socket_peer(fd).pid;
+    close(fd);
+    return pid;
+}
+
+int64_t pmu_client_list(const char *socket_name, pid_t least, struct pmu_reply *reply) {
+    struct pmu_handle none = {.fd = -1};
+    snprintf(none.socket_name, sizeof none.socket_name, "%s", socket_name);
+    return call(&none, &(struct pmu_request){.operation = PMU_LIST, .argument = least}, reply,
+                NULL);
+}
+
+int pmu_client_map(const struct pmu_handle *handle, size_t size,
+                   struct perf_event_mmap_page **page) {
+    struct pmu_request request = {.operation = PMU_MAP, .command = true, .argument = size};
+    struct pmu_reply reply;
+    int fd = -1;
+    int64_t result = call(handle, &request, &reply, &fd);
+    if (result < 0)
+        return (int)result;
+    *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    result = *page == MAP_FAILED ? -errno : 0;
+    close(fd);
+    return (int)result;
+}
+
+bool pmu_client_has_ended(const struct pmu_handle *handle, struct pmu_reply *last) {
+    ssize_t size;
+    do
+        size = recv(handle->fd, last, sizeof *last, MSG_DONTWAIT);
+    while (size == 1);
+    if (size != sizeof *last)
+        last->result = -ESRCH;
+    return size >= 0 || errno != EAGAIN;
+}

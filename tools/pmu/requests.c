@@ -1,0 +1,315 @@
+/* Answers perf_event_open and the calls on its descriptors, with the kernel's rules and errnos. */
+#include "tools/pmu/internal.h"
+
+#include "tools/collector/local_socket.h"
+#include "tools/pmu/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { ALL_READ_FORMATS = (1 << 5) - 1 };
+
+static struct virtual_counter *counter_with_inode(const struct pmu *pmu, uint64_t inode) {
+    for (size_t i = pmu->counters.count; i-- > 0;)
+        if (pmu->counters.items[i]->inode == inode && inode)
+            return pmu->counters.items[i];
+    return NULL;
+}
+
+static void close_counter(struct virtual_counter *counter) {
+    struct pmu *pmu = counter->pmu;
+    bool sampled = counter->attr.sample_period != 0;
+    counting_destroy(counter);
+    if (sampled)
+        samples_order(pmu, NULL);
+}
+
+static void descriptor_ready(void *context, int fd) {
+    char ignored;
+    ssize_t size = recv(fd, &ignored, sizeof ignored, MSG_DONTWAIT);
+    if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
+        close_counter(context);
+}
+
+/* A client that has closed a member expects it gone, though the event loop may not have seen it. */
+static void drop_closed_siblings(struct virtual_counter *counter) {
+    struct pmu *pmu = counter->pmu;
+    for (size_t i = pmu->counters.count; i-- > 0;) {
+        struct virtual_counter *sibling = pmu->counters.items[i];
+        if (sibling != counter && sibling->leader == counter->leader &&
+            poll(&(struct pollfd){.fd = sibling->fd}, 1, 0) > 0)
+            close_counter(sibling);
+    }
+}
+
+/* Opening */
+
+bool pmu_can_sample(const struct named_event *event) {
+    const uint64_t unplaced = QUANTITY_BIT(EVENT_SYSCALLS);
+    return event->kind == NAMED_SIMULATED && !(event->parts & unplaced);
+}
+
+int requests_check(const struct pmu *pmu, const struct named_event *event,
+                   const struct perf_event_attr *attr) {
+    const uint64_t both_weights = PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT;
+    if (attr->__reserved_1 || attr->__reserved_2 || attr->__reserved_3 ||
+        attr->read_format & ~(uint64_t)ALL_READ_FORMATS || attr->sample_type >= PERF_SAMPLE_MAX ||
+        (attr->sample_type & both_weights) == both_weights || attr->sample_period >> 63 ||
+        (attr->inherit_thread && !attr->inherit) || (attr->remove_on_exec && attr->enable_on_exec))
+        return -EINVAL;
+    if (!event || event->kind == NAMED_UNSUPPORTED ||
+        quantities_model(named_event_needs(event)) > pmu->guest.settings.model)
+        return -ENOENT;
+    if (attr->sample_period && (!pmu_can_sample(event) || attr->sigtrap || attr->write_backward ||
+                                attr->sample_type & ~(uint64_t)PERF_SAMPLE_ENCODED))
+        return -EOPNOTSUPP;
+    if (attr->use_clockid && attr->clockid != CLOCK_MONOTONIC &&
+        attr->clockid != CLOCK_MONOTONIC_RAW && attr->sample_period)
+        return -EINVAL;
+    return 0;
+}
+
+static const struct named_event *requested_event(const struct pmu *pmu,
+                                                 const struct pmu_request *request) {
+    const struct perf_event_attr *attr = &request->attr;
+    if (*request->event_name)
+        return named_event_find(request->event_name);
+    if (attr->type == PERF_TYPE_RAW)
+        return pmu_raw_event(&pmu->guest, attr->config);
+    /* On a hybrid CPU the upper half of a generic code picks a kind of core. */
+    return named_event_by_code(
+        attr->type, attr->type == PERF_TYPE_SOFTWARE ? attr->config : (uint32_t)attr->config);
+}
+
+/* Returns a referral or an error, or 0 if the request is the virtual PMU's to answer. */
+static int refer(const struct named_event *event, const struct pmu_request *request) {
+    const struct perf_event_attr *attr = &request->attr;
+    bool is_hardware = *request->event_name || attr->type == PERF_TYPE_HARDWARE ||
+                       attr->type == PERF_TYPE_HW_CACHE || attr->type == PERF_TYPE_RAW;
+    bool can_stand_in = event && event->kind == NAMED_REAL && !attr->sample_period;
+    if (request->target < 0 || request->other_is_real || (!is_hardware && !can_stand_in))
+        return request->other ? -EINVAL : PMU_ASK_KERNEL;
+    /* A group cannot be split between the kernel and here, and a leader's members are not known
+     * yet. So a software event that may share a group with hardware stays, and is read in /proc. */
+    if (!is_hardware && !request->other && !(attr->read_format & PERF_FORMAT_GROUP) &&
+        !request->kernel_refused)
+        return PMU_TRY_KERNEL_FIRST;
+    return 0;
+}
+
+static int check_place(const struct pmu *pmu, const struct pmu_request *request,
+                       const struct virtual_counter *leader, const struct task *task) {
+    if (request->cpu < -1 || request->cpu >= sysconf(_SC_NPROCESSORS_CONF))
+        return -EINVAL;
+    if (request->other &&
+        (!leader || leader->leader != leader || leader->cpu != request->cpu ||
+         leader->target != request->target || request->attr.pinned || request->attr.exclusive ||
+         leader->attr.inherit != request->attr.inherit))
+        return -EINVAL;
+    size_t siblings = 0, samplers = 0;
+    EACH_COUNTER (counter, pmu) {
+        siblings += counter->leader == leader;
+        samplers += counter->attr.sample_period && counting_member(counter, task) &&
+                    (counter->cpu < 0 || (uint32_t)counter->cpu == task->cpu);
+    }
+    if (siblings >= PMU_MAX_GROUP)
+        return -EINVAL;
+    return request->attr.sample_period && samplers >= RECORD_SAMPLERS_PER_THREAD ? -ENOSPC : 0;
+}
+
+static int open_counter(struct pmu *pmu, const struct pmu_request *request, int connection,
+                        struct pmu_reply *reply) {
+    const struct named_event *event = requested_event(pmu, request);
+    int result = refer(event, request);
+    if (result)
+        return result;
+    struct task *target = pmu_task(pmu, request->target);
+    if (!target && request->other)
+        return -EINVAL;
+    if (!target && request->header.origin_id &&
+        pmu_client_find(request->target, reply->socket_name))
+        return PMU_ASK_OTHER_RUN;
+    if (!target)
+        return PMU_ASK_KERNEL;
+    if (request->cpu >= 0)
+        task_place(target);
+    struct virtual_counter *leader = counter_with_inode(pmu, request->other);
+    if (leader)
+        drop_closed_siblings(leader);
+    if ((result = requests_check(pmu, event, &request->attr)) ||
+        (result = check_place(pmu, request, leader, target)))
+        return result;
+
+    struct virtual_counter *counter = counting_create(pmu, event, &request->attr, request->cpu);
+    counter->target = request->target;
+    counter->fd = connection;
+    counter->is_outside = !request->header.origin_id;
+    counter->inode = request->counter;
+    counter->id = request->id ? request->id : counter->id;
+    counter->leader = leader ? leader : counter;
+    ARRAY_EACH (struct task *, task, &pmu->tasks.live) {
+        if (*task == target || (request->whole_process && (*task)->pid == target->pid))
+            counting_join(counter, *task);
+    }
+    collector_watch(pmu->collector, connection, descriptor_ready, counter);
+    if (counter->attr.sample_period)
+        samples_order(pmu, NULL);
+    return 0;
+}
+
+/* Calls on a descriptor */
+
+static int redirect(struct virtual_counter *counter, uint64_t inode) {
+    struct virtual_counter *other = counter_with_inode(counter->pmu, inode);
+    if (counter->ring.page)
+        return -EINVAL;
+    if (inode &&
+        (!other || other == counter || !other->output->ring.page || other->cpu != counter->cpu ||
+         (other->cpu < 0 && other->target != counter->target)))
+        return -EINVAL;
+    counter->output = inode ? other->output : counter;
+    return 0;
+}
+
+static void switch_or_reset(struct virtual_counter *counter, const struct pmu_request *request) {
+    counting_settle(counter->leader);
+    EACH_COUNTER (other, counter->pmu) {
+        if (request->argument & PERF_IOC_FLAG_GROUP ? other->leader != counter->leader
+                                                    : other != counter)
+            continue;
+        if (request->command == PERF_EVENT_IOC_RESET)
+            other->value = 0;
+        else
+            counting_enable(other, request->command == PERF_EVENT_IOC_ENABLE);
+    }
+}
+
+static int control(struct virtual_counter *counter, const struct pmu_request *request,
+                   struct pmu_reply *reply) {
+    switch (request->command) {
+    case PERF_EVENT_IOC_ENABLE:
+    case PERF_EVENT_IOC_DISABLE:
+    case PERF_EVENT_IOC_RESET:
+        switch_or_reset(counter, request);
+        return 0;
+    case PERF_EVENT_IOC_REFRESH:
+        if (counter->attr.inherit || !counter->attr.sample_period)
+            return -EINVAL;
+        counter->samples_left += (uint32_t)request->argument;
+        counting_settle(counter->leader);
+        counting_enable(counter, true);
+        return 0;
+    case PERF_EVENT_IOC_PERIOD:
+        if (!counter->attr.sample_period || !request->argument || request->argument >> 63)
+            return -EINVAL;
+        counter->attr.sample_period = request->argument;
+        return 0;
+    case PERF_EVENT_IOC_ID:
+        reply->words[0] = counter->id;
+        return 0;
+    case PERF_EVENT_IOC_SET_OUTPUT:
+        return request->other_is_real ? -EINVAL : redirect(counter, request->other);
+    case PERF_EVENT_IOC_PAUSE_OUTPUT:
+        if (!counter->output->ring.page)
+            return -EINVAL;
+        counter->output->paused = request->argument != 0;
+        return 0;
+    case PERF_EVENT_IOC_SET_FILTER:
+    case PERF_EVENT_IOC_SET_BPF:
+        return -EINVAL;
+    case PERF_EVENT_IOC_MODIFY_ATTRIBUTES:
+        return -EOPNOTSUPP;
+    default:
+        return -ENOTTY;
+    }
+}
+
+static int map_ring(struct virtual_counter *counter, const struct pmu_request *request) {
+    struct ring *ring = &counter->output->ring;
+    /* The kernel has no ring for a counter that follows new threads onto any CPU. */
+    if (counter->attr.inherit && counter->cpu < 0 && !counter->is_outside)
+        return -EINVAL;
+    if (ring->page && ring->size == request->argument)
+        return 0;
+    /* Nothing tells of an munmap, so another size must mean that the first mapping is gone. */
+    struct ring fresh;
+    int error = ring_create(&fresh, request->argument, request->command);
+    if (!error) {
+        ring_destroy(ring);
+        *ring = fresh;
+    }
+    return error;
+}
+
+static int64_t use_counter(struct virtual_counter *counter, const struct pmu_request *request,
+                           struct pmu_reply *reply, int *attachment) {
+    drop_closed_siblings(counter);
+    if (counter->pmu->timer_fd >= 0)
+        samples_drain(counter->pmu, NULL);
+    int64_t result;
+    if (request->operation == PMU_READ) {
+        size_t size = counting_read(counter, reply->words) * sizeof *reply->words;
+        result = size <= request->argument ? (int64_t)size : -ENOSPC;
+    } else if (request->operation == PMU_CONTROL) {
+        result = control(counter, request, reply);
+        samples_order(counter->pmu, NULL);
+    } else {
+        result = map_ring(counter, request);
+        *attachment = result == 0 ? counter->output->ring.fd : -1;
+    }
+    if (counter->ring.page) {
+        counter->ring.page->offset = (int64_t)counter->value;
+        counter->ring.page->time_enabled = counter->ring.page->time_running = counter->time_ns;
+    }
+    return result;
+}
+
+static int64_t list_processes(const struct pmu *pmu, uint64_t least_pid, struct pmu_reply *reply) {
+    int64_t count = 0;
+    for (uint64_t next; count < PMU_MAX_READ_WORDS; least_pid = next + 1) {
+        next = UINT64_MAX;
+        ARRAY_EACH (const struct record_file *, file, &pmu->records) {
+            uint64_t pid = (uint64_t)(*file)->record->header.pid;
+            if (pid && pid >= least_pid && pid < next)
+                next = pid;
+        }
+        if (next == UINT64_MAX)
+            break;
+        reply->words[count++] = next;
+    }
+    return count;
+}
+
+bool requests_serve(struct pmu *pmu, const struct collector_request *packet) {
+    struct pmu_request request;
+    if (packet->header.kind != RENDEZVOUS_PMU || packet->size != sizeof request)
+        return false;
+    memcpy(&request, packet->bytes, sizeof request);
+    request.event_name[sizeof request.event_name - 1] = 0;
+    if (!packet->has_token)
+        request.header.origin_id = 0;
+
+    struct pmu_reply reply = {0};
+    int attachment = -1;
+    if (request.operation == PMU_OPEN) {
+        if (packet->has_token)
+            pmu_note_descriptors(pmu);
+        reply.result = open_counter(pmu, &request, packet->connection, &reply);
+    } else if (request.operation <= PMU_MAP) {
+        struct virtual_counter *counter = counter_with_inode(pmu, request.counter);
+        reply.result = counter ? use_counter(counter, &request, &reply, &attachment) : -EBADF;
+    } else if (request.operation == PMU_LIST) {
+        reply.result = list_processes(pmu, request.argument, &reply);
+    } else if (packet->has_token) {
+        pmu_hear(pmu, &request, packet->pid);
+    }
+    local_socket_reply(packet->connection, &reply, sizeof reply, &attachment, attachment >= 0);
+    if (request.operation != PMU_OPEN || reply.result != 0)
+        close(packet->connection);
+    return true;
+}

@@ -1,0 +1,74 @@
+/* What the collector tells the runtime, and how the runtime reaches the collector. */
+#pragma once
+
+#include "tools/model/cpu_model.h"
+#include "vm/launch.h"
+
+#include <stdint.h>
+
+#define RENDEZVOUS_NAME_PREFIX "simprof-"
+#define RENDEZVOUS_STAND_IN_SUFFIX "-valgrind"
+
+enum { RENDEZVOUS_NAME_SIZE = 64, RENDEZVOUS_TOKEN_SIZE = 16 };
+
+enum stand_in { STAND_IN_NONE, STAND_IN_CALLGRIND, STAND_IN_CACHEGRIND };
+
+/* See regions/regions.h. */
+struct region_settings {
+    uint8_t are_served; /* or the program's requests are ignored */
+    uint8_t has_triggers;
+    uint8_t starts_paused, starts_stopped; /* collection, and instrumentation */
+    uint8_t times_calls;
+    uint8_t stand_in; /* enum stand_in */
+};
+
+enum { VALGRIND_I1, VALGRIND_D1, VALGRIND_LL, VALGRIND_CACHES };
+
+struct valgrind_cache {
+    uint32_t size, ways, line_size;
+};
+
+/* The collector writes this into record.settings of every record that it hands out. */
+struct settings {
+    struct launch launch; /* filled in by whoever execs the runtime; the record is the handoff */
+
+    char socket_name[RENDEZVOUS_NAME_SIZE]; /* abstract: without the leading zero byte */
+    uint8_t token[RENDEZVOUS_TOKEN_SIZE];   /* shows that a request comes from this run */
+
+    uint32_t model;            /* enum model */
+    uint32_t separate_threads; /* give each thread a bank of its own */
+    uint32_t call_graph;       /* 0 when only totals are wanted */
+    uint32_t only_totals;      /* see record_header */
+    uint32_t python;           /* show Python's frames in the call graph */
+    uint32_t real_pmu;         /* leave perf_event_open to the kernel */
+    uint32_t fixed_layout;     /* see vm/repeatable/fixed_addresses.h */
+    uint32_t repeatable;       /* see vm/repeatable/repeatable.h; it needs the fixed layout */
+    uint32_t real_pids;        /* even so; see vm/repeatable/pid_aliases.h */
+    uint32_t is_valgrind;      /* see valgrind/engine.h */
+    struct valgrind_cache valgrind_caches[VALGRIND_CACHES];
+    struct region_settings regions;
+    struct cpu_model cpu;
+
+    /* For testing the translator. */
+    uint32_t reference_engine; /* run every block through the plain C models */
+    uint32_t no_windows;       /* the engines place timing windows differently */
+    uint32_t code_cache_size;  /* in bytes; 0 for the default */
+    uint32_t stresses_layout;  /* treat all code as hot, and lay it out again and again */
+    uint32_t timer_signal_us;  /* interrupt the guest this often with a signal it never sees */
+};
+
+/* A runtime that forks or execs connects (SOCK_SEQPACKET), sends one request, receives one byte
+ * with descriptors attached, and disconnects. Any failure means that it goes on unrecorded. */
+enum rendezvous_kind {
+    RENDEZVOUS_FORK,   /* reply: a new record */
+    RENDEZVOUS_EXEC,   /* reply: a new record, the runtime (opened anew), the decoder library */
+    RENDEZVOUS_PMU,    /* see pmu_protocol.h */
+    RENDEZVOUS_REGION, /* see regions/protocol.h */
+    RENDEZVOUS_FAMILY, /* reply: the file of vm/repeatable/run_state.h */
+};
+
+struct rendezvous_request {
+    uint8_t token[RENDEZVOUS_TOKEN_SIZE];
+    uint32_t kind;
+    uint32_t origin_id;
+};

@@ -1,0 +1,165 @@
+/* Requests come from the guest, which can write anything, so each field is checked. */
+#include "tools/regions/server.h"
+
+#include "reports/symbols/symbols.h"
+#include "reports/record/tally.h"
+#include "tools/base/message.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+const char *region_server_name(struct region_server *server, const struct record_file *file,
+                               struct tally_place function) {
+    static char python_name[REGION_TEXT_SIZE];
+    if (is_python_address(function.address)) {
+        struct record_text name = record_checked_text(
+            file->record->python_functions[python_function_at(function.address)].name);
+        snprintf(python_name, sizeof python_name, "%.*s", (int)name.size,
+                 record_text(file->record, name));
+        return python_name;
+    }
+    uint64_t bias;
+    struct symbols *symbols = builder_symbols(server->builder, file, function.module, &bias);
+    return symbols_locate(symbols, function.address - bias).function;
+}
+
+void region_server_zero(struct region_server *server, const struct record_file *file) {
+    builder_zero(server->builder, file);
+    if (server->zeroed)
+        server->zeroed(server->context, file);
+}
+
+static unsigned match(struct region_server *server, const char *name) {
+    unsigned triggers = patterns_match(&server->patterns, name);
+    server->matched |= triggers;
+    return triggers;
+}
+
+static void match_module(struct region_server *server, const struct record_file *file,
+                         const struct region_request *request, struct region_reply *reply) {
+    if (!request->module || request->module >= RECORD_MAX_MODULES)
+        return;
+    const struct record_module *module = &file->record->modules[request->module];
+    uint64_t bias, start = request->address > module->start ? request->address : module->start;
+    struct symbols *symbols = builder_symbols(server->builder, file, request->module, &bias);
+    for (uint64_t address = start - bias, end = module->end - bias;
+         address < end && reply->value < REGION_MAX_MATCHES;) {
+        struct symbol symbol = symbols_function(symbols, address);
+        /* A stub is no call of its own. */
+        bool is_entry =
+            symbol.name && symbol.entry == address && !symbols_name_is_stub(symbol.name);
+        unsigned triggers = is_entry ? match(server, symbol.name) : 0;
+        if (triggers)
+            reply->matches[reply->value++] = (struct region_match){address + bias, triggers};
+        address = symbol.end > address ? symbol.end : end;
+    }
+}
+
+static const char *subject_of(struct region_server *server, const struct record_file *file,
+                              const struct region_request *request) {
+    return request->address
+               ? region_server_name(server, file,
+                                    (struct tally_place){request->module, request->address})
+               : request->text;
+}
+
+static void dump(struct region_server *server, const struct record_file *file,
+                 const struct region_request *request) {
+    const char *option = trigger_option(request->trigger);
+    char *trigger =
+        option ? memory_format("--%s=%s", option, subject_of(server, file, request))
+               : memory_format("Client Request%s%s", *request->text ? ": " : "", request->text);
+    free(server->dump(server->context, file, trigger));
+    free(trigger);
+}
+
+static void answer_runtime(struct region_server *server, const struct region_request *request,
+                           int connection) {
+    const struct record_file *file;
+    for (size_t i = 0; (file = collector_record(server->collector, i)); i++)
+        if (file->record->header.id == request->header.origin_id)
+            break;
+    if (!file)
+        return;
+    struct region_reply reply = {0};
+    if (request->operation == REGION_MATCH_MODULE)
+        match_module(server, file, request, &reply);
+    else if (request->operation == REGION_MATCH_NAME)
+        reply.value = match(server, subject_of(server, file, request));
+    else if (request->operation == REGION_DUMP)
+        dump(server, file, request);
+    else if (request->operation == REGION_ZERO)
+        region_server_zero(server, file);
+    else if (request->operation == REGION_EXIT && server->exiting)
+        server->exiting(server->context, file);
+    else if (request->operation == REGION_MAY_FOLLOW)
+        reply.value =
+            !server->may_follow ||
+            server->may_follow(server->context, request->trigger ? file : NULL, request->text);
+    send(connection, &reply, sizeof reply, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* A process that has made an exec may still have its old record, so the newest one counts. */
+static bool is_current(const struct collector *collector, size_t index) {
+    const struct record_header *header = &collector_record(collector, index)->record->header;
+    for (const struct record_file *later; (later = collector_record(collector, ++index));)
+        if (later->record->header.pid == header->pid)
+            return false;
+    return header->state == RECORD_RUNNING;
+}
+
+/* simprof's own pid stands for all the processes of its run. */
+static void answer_control(struct region_server *server, const struct region_request *request,
+                           int connection) {
+    char *text = NULL;
+    size_t size = 0, served = 0;
+    FILE *out = memory_open_stream(&text, &size);
+    bool failed = false;
+    fputc(0, out);
+    const struct record_file *file;
+    for (size_t i = 0; (file = collector_record(server->collector, i)); i++) {
+        if (is_current(server->collector, i) &&
+            (request->address == (uint64_t)getpid() ||
+             request->address == (uint64_t)file->record->header.pid)) {
+            failed |= !control_serve(server, file, request, out);
+            served++;
+        }
+    }
+    if (!served)
+        fputs("it is not being profiled\n", out);
+    fclose(out);
+    text[0] = (char)(failed || !served);
+    send(connection, text, size < CONTROL_MAX_REPLY ? size : CONTROL_MAX_REPLY,
+         MSG_DONTWAIT | MSG_NOSIGNAL);
+    free(text);
+}
+
+static bool take_request(void *context, const struct collector_request *packet) {
+    struct region_request request;
+    _Static_assert(sizeof request <= COLLECTOR_MAX_REQUEST, "a request fits a packet");
+    if (packet->header.kind != RENDEZVOUS_REGION || packet->size != sizeof request)
+        return false;
+    memcpy(&request, packet->bytes, sizeof request);
+    request.text[sizeof request.text - 1] = 0;
+    if (request.operation >= CONTROL_STATUS)
+        answer_control(context, &request, packet->connection);
+    else if (packet->has_token)
+        answer_runtime(context, &request, packet->connection);
+    close(packet->connection);
+    return true;
+}
+
+void region_server_attach(struct region_server *server, struct collector *collector) {
+    server->collector = collector;
+    collector_observe(collector,
+                      &(struct collector_observer){.context = server, .request = take_request});
+}
+
+void region_server_warn(const struct region_server *server) {
+    ARRAY_EACH (const struct pattern, pattern, &server->patterns.all) {
+        if (!(server->matched & pattern->trigger))
+            message("no function or region matched --%s=%s", trigger_option(pattern->trigger),
+                    pattern->glob);
+    }
+}

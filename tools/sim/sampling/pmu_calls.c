@@ -1,0 +1,316 @@
+/* The runtime keeps no list of counters. A descriptor is one if it is connected to a collector's
+ * socket, and that is asked only once something in the run has opened a counter.
+ *
+ * Runs outside the code cache, without the vm's lock. */
+#include "tools/sim/sampling/pmu_calls.h"
+
+#include "tools/sim/rendezvous.h"
+#include "vm/linux/address_space.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+struct counter {
+    uint64_t inode;
+    char socket_name[RENDEZVOUS_NAME_SIZE];
+};
+
+static uint64_t inode_of(int fd) {
+    struct stat status = {0};
+    SYSCALL(fstat, fd, &status);
+    return status.st_ino;
+}
+
+static bool is_counter(int fd, struct counter *counter) {
+    struct sockaddr_un peer = {0};
+    socklen_t size = sizeof peer - 1;
+    if (SYSCALL(getpeername, fd, &peer, &size) || peer.sun_family != AF_UNIX || peer.sun_path[0] ||
+        !after_prefix(peer.sun_path + 1, RENDEZVOUS_NAME_PREFIX) ||
+        strlen(peer.sun_path + 1) != strlen(sim.settings->socket_name))
+        return false;
+    if (counter) {
+        counter->inode = inode_of(fd);
+        format(counter->socket_name, sizeof counter->socket_name, "%s", peer.sun_path + 1);
+    }
+    return true;
+}
+
+static long exchange(int connection, struct pmu_request *request, struct pmu_reply *reply,
+                     int *attachment) {
+    request->header = rendezvous_header(RENDEZVOUS_PMU);
+    long attached = rendezvous_exchange(connection, request, sizeof *request, reply, sizeof *reply,
+                                        attachment, attachment != NULL);
+    return attached < 0                                ? -ENODEV
+           : attachment && !attached && !reply->result ? -EMFILE
+                                                       : reply->result;
+}
+
+static long ask(const char *socket_name, struct pmu_request *request, struct pmu_reply *reply,
+                int *attachment) {
+    int connection = rendezvous_connect(socket_name);
+    if (connection < 0)
+        return connection;
+    long result = exchange(connection, request, reply, attachment);
+    SYSCALL(close, connection);
+    return result;
+}
+
+static long ask_counter(const struct counter *counter, struct pmu_request *request,
+                        struct pmu_reply *reply, int *attachment) {
+    request->counter = counter->inode;
+    long result = ask(counter->socket_name, request, reply, attachment);
+    return result == -ECONNREFUSED ? -ENODEV : result;
+}
+
+/* Threads */
+
+void pmu_note_creator(struct sim_thread *child) {
+    child->sampling.creator_serial =
+        __atomic_load_n(&sim.record->sampling.watch_serial, __ATOMIC_RELAXED);
+    child->sampling.creator = child->sampling.creator_serial ? (int32_t)SYSCALL(gettid, 0) : 0;
+}
+
+long pmu_tell(const struct sim_thread *self, enum pmu_operation operation) {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); /* pairs with the collector's, as it starts to watch */
+    if (!__atomic_load_n(&sim.record->sampling.watch_serial, __ATOMIC_RELAXED))
+        return 0;
+    struct pmu_request request = {.operation = operation,
+                                  .thread = (uint32_t)(self->entry - sim.record->threads),
+                                  .creator = self->sampling.creator,
+                                  .watch_serial = self->sampling.creator_serial};
+    struct pmu_reply reply;
+    return ask(sim.settings->socket_name, &request, &reply, NULL);
+}
+
+/* perf_event_open */
+
+/* Attributes of any other shape are left to the kernel, for it to accept or to name the error. */
+static bool read_attributes(struct perf_event_attr *attr, uint64_t address) {
+    uint32_t size;
+    if (!vm_read(&size, address + offsetof(struct perf_event_attr, size), sizeof size))
+        return false;
+    size = size ? size : PERF_ATTR_SIZE_VER0;
+    if (size < PERF_ATTR_SIZE_VER0 || size > ISA_PAGE_SIZE)
+        return false;
+    uint8_t bytes[ISA_PAGE_SIZE];
+    if (!vm_read(bytes, address, size))
+        return false;
+    for (size_t i = sizeof *attr; i < size; i++)
+        if (bytes[i])
+            return false;
+    memcpy(attr, bytes, lesser(size, sizeof *attr));
+    return true;
+}
+
+static void name_other(struct pmu_request *request, int fd) {
+    struct counter other = {0};
+    request->other_is_real = fd != -1 && !is_counter(fd, &other);
+    request->other = other.inode;
+}
+
+/* The connection becomes the descriptor. Returns a referral, or 0 with the outcome in *result. */
+static long try_open(const char *socket_name, struct pmu_request *request, struct pmu_reply *reply,
+                     uint64_t flags, long *result) {
+    int fd = rendezvous_connect(socket_name);
+    if (fd < 0) {
+        *result = fd;
+        return fd == -EMFILE ? 0 : PMU_ASK_KERNEL;
+    }
+    request->counter = inode_of(fd);
+    long answer = exchange(fd, request, reply, NULL);
+    if (answer)
+        SYSCALL(close, fd);
+    else if (!(flags & PERF_FLAG_FD_CLOEXEC))
+        SYSCALL(fcntl, fd, F_SETFD, 0);
+    *result = answer ? answer : fd;
+    return answer == -ENODEV ? PMU_ASK_KERNEL : answer > 0 ? answer : 0;
+}
+
+static bool open_counter(struct sim_thread *self, const struct isa_call *call, long *result) {
+    const uint64_t *a = call->arguments;
+    struct pmu_request request = {.operation = PMU_OPEN,
+                                  .target = (int32_t)a[1] ? (int32_t)a[1] : self->vm->tid,
+                                  .cpu = (int32_t)a[2]};
+    if (sim.settings->real_pmu || a[4] & ~(PERF_FLAG_FD_CLOEXEC | PERF_FLAG_FD_NO_GROUP) ||
+        !read_attributes(&request.attr, a[0]))
+        return false;
+    name_other(&request, a[4] & PERF_FLAG_FD_NO_GROUP ? -1 : (int)a[3]);
+
+    struct pmu_reply reply;
+    long referral = try_open(sim.settings->socket_name, &request, &reply, a[4], result);
+    if (referral == PMU_TRY_KERNEL_FIRST) {
+        long refusal = *result = SYSCALL(perf_event_open, a[0], a[1], a[2], a[3], a[4]);
+        if (refusal != -EPERM && refusal != -EACCES && refusal != -ENOSYS)
+            return true;
+        request.kernel_refused = true;
+        referral = try_open(sim.settings->socket_name, &request, &reply, a[4], result);
+    }
+    if (referral == PMU_ASK_OTHER_RUN) {
+        char socket_name[RENDEZVOUS_NAME_SIZE];
+        format(socket_name, sizeof socket_name, "%s", reply.socket_name);
+        referral = try_open(socket_name, &request, &reply, a[4], result);
+    }
+    return !referral;
+}
+
+/* Calls on a counter */
+
+static long read_counter(const struct counter *counter, const uint64_t *a) {
+    struct pmu_request request = {.operation = PMU_READ, .argument = a[2]};
+    struct pmu_reply reply;
+    long size = ask_counter(counter, &request, &reply, NULL);
+    return size > 0 && !vm_write(a[1], reply.words, lesser(size, sizeof reply.words)) ? -EFAULT
+                                                                                      : size;
+}
+
+static long control_counter(const struct counter *counter, const uint64_t *a) {
+    struct pmu_request request = {
+        .operation = PMU_CONTROL, .command = (uint32_t)a[1], .argument = a[2]};
+    struct pmu_reply reply;
+    if (request.command == PERF_EVENT_IOC_PERIOD &&
+        !vm_read(&request.argument, a[2], sizeof(uint64_t)))
+        return -EFAULT;
+    if (request.command == PERF_EVENT_IOC_SET_OUTPUT)
+        name_other(&request, (int)a[2]);
+    long result = ask_counter(counter, &request, &reply, NULL);
+    if (!result && request.command == PERF_EVENT_IOC_ID &&
+        !vm_write(a[2], reply.words, sizeof(uint64_t)))
+        return -EFAULT;
+    return result;
+}
+
+static long map_counter(struct sim_thread *self, const struct counter *counter,
+                        const struct isa_call *call) {
+    const uint64_t *a = call->arguments;
+    if ((a[3] & MAP_TYPE) == MAP_PRIVATE || a[5])
+        return -EINVAL;
+    struct pmu_request request = {
+        .operation = PMU_MAP, .command = a[2] & PROT_WRITE, .argument = a[1]};
+    struct pmu_reply reply;
+    int fd;
+    long result = ask_counter(counter, &request, &reply, &fd);
+    if (result)
+        return result;
+    struct isa_call of_ring = *call;
+    of_ring.arguments[4] = fd;
+    result = memory_mmap(self->vm, &of_ring);
+    SYSCALL(close, fd);
+    return result;
+}
+
+/* Waiting. The kernel reports a wake-up once, but a socket stays readable until it is read. */
+
+static int epolled[256]; /* counters that have been added to an epoll, plus one */
+
+/* Returns false at the end of input. */
+static bool take_wake_ups(int fd) {
+    char byte;
+    long size;
+    do
+        size = SYSCALL(recvfrom, fd, &byte, 1, MSG_DONTWAIT, 0, 0);
+    while (size > 0);
+    return size < 0;
+}
+
+static void after_poll(uint64_t address, uint64_t count) {
+    struct pollfd polled;
+    for (; count && vm_read(&polled, address, sizeof polled); count--, address += sizeof polled) {
+        if (polled.revents & (POLLIN | POLLRDNORM) && is_counter(polled.fd, NULL) &&
+            !take_wake_ups(polled.fd)) {
+            polled.revents = POLLHUP;
+            vm_write(address, &polled, sizeof polled);
+        }
+    }
+}
+
+static void after_select(uint64_t address, int count) {
+    uint64_t word;
+    for (int first = 0; first < count && vm_read(&word, address + first / 8, sizeof word);
+         first += 64)
+        for (; word; word &= word - 1)
+            if (is_counter(first + __builtin_ctzll(word), NULL))
+                take_wake_ups(first + __builtin_ctzll(word));
+}
+
+/* epoll does not say which descriptors were ready, so it is told to report each arrival once. */
+static long add_to_epoll(const uint64_t *a) {
+    static unsigned next;
+    struct epoll_event event;
+    if (!vm_read(&event, a[3], sizeof event))
+        return -EFAULT;
+    event.events |= EPOLLET;
+    bool is_known = false;
+    for (size_t i = 0; i < LENGTH_OF(epolled); i++)
+        is_known |= epolled[i] == (int)a[2] + 1;
+    if (!is_known)
+        epolled[__atomic_fetch_add(&next, 1, __ATOMIC_RELAXED) % LENGTH_OF(epolled)] =
+            (int)a[2] + 1;
+    return SYSCALL(epoll_ctl, a[0], a[1], a[2], &event);
+}
+
+/* Keeps those sockets from filling up. The last wake-up stays, in case it is yet to be reported. */
+static void after_epoll(void) {
+    for (size_t i = 0; i < LENGTH_OF(epolled) && epolled[i]; i++) {
+        int fd = epolled[i] - 1, waiting = 0;
+        char byte;
+        if (SYSCALL(ioctl, fd, FIONREAD, &waiting) == 0 && waiting > 1 && is_counter(fd, NULL))
+            while (--waiting)
+                SYSCALL(recvfrom, fd, &byte, 1, MSG_DONTWAIT, 0, 0);
+    }
+}
+
+void pmu_after_syscall(const struct isa_call *call, long result) {
+    const uint64_t *a = call->arguments;
+    if (result <= 0 || !sim.record->sampling.has_descriptors)
+        return;
+    switch (call->number) {
+#ifdef SYS_poll
+    case SYS_poll:
+#endif
+    case SYS_ppoll:
+        after_poll(a[0], (uint32_t)a[1]);
+        break;
+#ifdef SYS_select
+    case SYS_select:
+#endif
+    case SYS_pselect6:
+        after_select(a[1], a[1] ? (int)a[0] : 0);
+        break;
+#ifdef SYS_epoll_wait
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+        after_epoll();
+    }
+}
+
+bool pmu_syscall(struct sim_thread *self, const struct isa_call *call, long *result) {
+    const uint64_t *a = call->arguments;
+    long number = call->number;
+    struct counter counter;
+    if (number == SYS_perf_event_open)
+        return open_counter(self, call, result);
+    if (!sim.record->sampling.has_descriptors)
+        return false;
+    if (number == SYS_read && is_counter((int)a[0], &counter))
+        *result = read_counter(&counter, a);
+    else if (number == SYS_write && is_counter((int)a[0], NULL))
+        *result = -EINVAL;
+    else if (number == SYS_ioctl && _IOC_TYPE(a[1]) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE) &&
+             is_counter((int)a[0], &counter))
+        *result = control_counter(&counter, a);
+    else if (number == SYS_mmap && !(a[3] & MAP_ANONYMOUS) && is_counter((int)a[4], &counter))
+        *result = map_counter(self, &counter, call);
+    else if (number == SYS_epoll_ctl && (int)a[1] != EPOLL_CTL_DEL && is_counter((int)a[2], NULL))
+        *result = add_to_epoll(a);
+    else
+        return false;
+    return true;
+}

@@ -1,0 +1,90 @@
+/* Holds each hot function's share of the simulated cycles to its share of real samples. */
+#include "tools/validate/validation.h"
+
+#include "reports/base/text.h"
+
+enum {
+    NANOSECONDS_PER_SAMPLE = 250000,
+    CYCLES_PER_SAMPLE = 750019, /* a prime, so that no loop keeps step with it */
+    FEWEST_SAMPLES = 100,
+    ENOUGH_SAMPLES = 4000,
+    HOTTEST = 5,
+    SMALLEST_PERCENT = 2,
+    TOLERANCE_POINTS = 15,
+};
+
+/* Returns 0, or the negative errno with which the event failed to open. */
+static int sample_runs(struct validation *validation, struct counter_event event, uint64_t period,
+                       size_t most_runs, size_t *runs) {
+    for (*runs = 0; *runs < most_runs && validation->seen.samples.total < ENOUGH_SAMPLES; ++*runs) {
+        struct native_run run;
+        validation_expect_run(validation, native_start(&run, &validation->command));
+        int error = sampler_watch(&run, event, period, &validation->seen);
+        if (error) {
+            native_cancel(&run);
+            return error;
+        }
+        validation_expect_run(validation, native_finish(&run));
+    }
+    return 0;
+}
+
+static void add_hottest(const struct place_counts *by_function, struct place_counts *chosen) {
+    for (size_t i = 0; i < by_function->all.count && i < HOTTEST; i++)
+        if (100 * by_function->all.items[i].count >= SMALLEST_PERCENT * by_function->total)
+            place_counts_add(chosen, by_function->all.items[i].place, 1);
+}
+
+static void add_rows(struct validation *validation, struct row row) {
+    struct place_counts simulated = {0};
+    struct place_counts sampled = {0};
+    struct place_counts chosen = {0};
+    functions_group(&validation->functions, &validation->simulation.cycles, &simulated);
+    functions_group(&validation->functions, &validation->seen.samples, &sampled);
+    add_hottest(&simulated, &chosen);
+    if (row.source)
+        add_hottest(&sampled, &chosen);
+    ARRAY_EACH (struct place_count, function, &chosen.all) {
+        row.subject = validation_function_name(validation, function->place);
+        row.value =
+            100.0 * (double)place_counts_get(&simulated, function->place) / (double)simulated.total;
+        if (row.source)
+            row.reference = estimate_share((double)place_counts_get(&sampled, function->place),
+                                           (double)sampled.total);
+        findings_add(validation->table, row);
+        if (!row.source)
+            break;
+    }
+    place_counts_free(&simulated);
+    place_counts_free(&sampled);
+    place_counts_free(&chosen);
+}
+
+void check_shares(struct validation *validation) {
+    const struct counter_event cycles = {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES};
+    const struct counter_event cpu_clock = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK};
+    struct row row = {
+        .event = "share", .is_share = true, .tolerance = TOLERANCE_POINTS, .source = "pmu-samples"};
+    size_t runs = validation->options->runs;
+    validation_progress(validation, "sampling native runs");
+    if (!validation->simulation.cycles.total) {
+        sample_runs(validation, SAMPLER_NO_SAMPLES, 1, 1, &row.runs);
+        return;
+    }
+    int error = sample_runs(validation, cycles, CYCLES_PER_SAMPLE, runs, &row.runs);
+    if (error || !validation->seen.samples.total) {
+        row.source = "cpu-clock";
+        error = sample_runs(validation, cpu_clock, NANOSECONDS_PER_SAMPLE, runs, &row.runs);
+    }
+    uint64_t samples = validation->seen.samples.total;
+    row.note =
+        findings_text(validation->table, "of %s samples in user mode", text_count(samples).text);
+    if (validation->seen.lost)
+        row.note = findings_text(validation->table, "%s; %s more were lost", row.note,
+                                 text_count(validation->seen.lost).text);
+    if (error || samples < FEWEST_SAMPLES) {
+        row.source = NULL;
+        row.note = error ? validation_explain(validation, error) : "too short to sample";
+    }
+    add_rows(validation, row);
+}

@@ -1,0 +1,238 @@
+/* Judges the rows of a validation and prints them, for people or as JSON; see findings.h. */
+#include "tools/validate/findings.h"
+
+#include "reports/base/text.h"
+#include "reports/base/text_terminal.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+
+enum { NAME_COLUMNS = 34, VERDICT_COUNT = VERDICT_INCONCLUSIVE + 1 };
+
+const char *findings_text(struct findings *table, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = memory_format_list(format, arguments);
+    va_end(arguments);
+    ARRAY_PUSH(&table->texts, text);
+    return text;
+}
+
+static char *name_of(const struct row *row) {
+    return row->subject ? memory_format("%s:%s", row->event, row->subject)
+                        : memory_copy_string(row->event);
+}
+
+/* What 100% is. */
+static double scale_of(const struct row *row) {
+    return row->is_share ? 100 : row->reference.value;
+}
+
+struct row findings_judge(const struct findings *table, struct row row) {
+    char *name = name_of(&row);
+    const char *const from_general_to_particular[] = {row.event, name};
+    for (size_t i = 0; i < 2; i++) {
+        ARRAY_EACH (struct tolerance, tolerance, &table->tolerances) {
+            if (strcmp(tolerance->name, from_general_to_particular[i]) == 0)
+                row.tolerance = tolerance->percent;
+        }
+    }
+    free(name);
+    row.verdict = VERDICT_UNCHECKED;
+    if (row.source && !row.is_too_weak)
+        row.verdict = verdict_of(row.value, row.reference, scale_of(&row) * row.tolerance / 100);
+    return row;
+}
+
+void findings_add(struct findings *table, struct row row) {
+    ARRAY_PUSH(&table->events, findings_judge(table, row));
+}
+
+static void count_verdicts(const struct findings *table, size_t counts[VERDICT_COUNT]) {
+    ARRAY_EACH (struct row, row, &table->events) {
+        counts[row->verdict]++;
+    }
+    ARRAY_EACH (struct row, row, &table->counters) {
+        counts[row->verdict]++;
+    }
+}
+
+int findings_status(const struct findings *table) {
+    size_t counts[VERDICT_COUNT] = {0};
+    count_verdicts(table, counts);
+    if (counts[VERDICT_DISAGREE])
+        return 1;
+    return counts[VERDICT_AGREE] ? 0 : 2;
+}
+
+/* NAN stands for a figure that does not exist, here and below. */
+static double in_percent(const struct row *row, double amount) {
+    if (!row->source || (scale_of(row) == 0 && amount != 0))
+        return NAN;
+    return amount == 0 ? 0 : 100 * amount / scale_of(row);
+}
+
+static double error_of(const struct row *row) {
+    return in_percent(row, row->value - row->reference.value);
+}
+
+static double noise_of(const struct row *row) {
+    return row->runs > 1 || row->reference.noise > 0 ? in_percent(row, row->reference.noise) : NAN;
+}
+
+static struct text_number value_text(const struct row *row, double value) {
+    struct text_number number = text_count((uint64_t)llround(value));
+    if (row->is_share)
+        snprintf(number.text, sizeof number.text, "%.1f%%", value);
+    return number;
+}
+
+static struct text_number percent_text(const struct row *row, double percent, bool with_sign) {
+    struct text_number number = {"-"};
+    if (percent == 0)
+        strcpy(number.text, "0");
+    else if (!isnan(percent))
+        snprintf(number.text, sizeof number.text, with_sign ? "%+.*f%s" : "%.*f%s",
+                 fabs(percent) < 1 && !row->is_share ? 2 : 1, percent, row->is_share ? "pp" : "%");
+    return number;
+}
+
+/* A difference too small for two decimals is shown as a count. */
+static struct text_number error_text(const struct row *row) {
+    struct text_number number = percent_text(row, error_of(row), true);
+    if (!row->is_share && error_of(row) != 0 && fabs(error_of(row)) < 0.01)
+        snprintf(number.text, sizeof number.text, "%+.0f", row->value - row->reference.value);
+    return number;
+}
+
+typedef ARRAY(const char *) footnotes;
+
+static size_t footnote_number(footnotes *notes, const char *note) {
+    for (size_t i = 0; i < notes->count; i++)
+        if (strcmp(notes->items[i], note) == 0)
+            return i + 1;
+    ARRAY_PUSH(notes, note);
+    return notes->count;
+}
+
+static void print_row(const struct row *row, size_t name_width, footnotes *notes, FILE *out) {
+    static const enum terminal_style styles[] = {TERMINAL_DIM, TERMINAL_GREEN, TERMINAL_RED,
+                                                 TERMINAL_YELLOW};
+    char *whole_name = name_of(row);
+    char *name = text_fit_name(whole_name, name_width);
+    fprintf(out, "%s%*s %14s %14s%c %8s %7s %7s  %-12s %s%s%s", name,
+            (int)(name_width - text_width(name)), "", value_text(row, row->value).text,
+            row->source ? value_text(row, row->reference.value).text : "-",
+            row->is_scaled ? '~' : ' ', error_text(row).text,
+            percent_text(row, noise_of(row), false).text,
+            percent_text(row, row->verdict ? row->tolerance : NAN, false).text,
+            row->source ? row->source : "-", terminal_style(out, styles[row->verdict]),
+            verdict_name(row->verdict), terminal_style(out, TERMINAL_PLAIN));
+    if (row->note)
+        fprintf(out, " [%zu]", footnote_number(notes, row->note));
+    fputc('\n', out);
+    free(whole_name);
+    free(name);
+}
+
+static void print_rows(const rows *all, const char *value_heading, footnotes *notes, FILE *out) {
+    size_t name_width = 0;
+    ARRAY_EACH (struct row, row, all) {
+        char *name = name_of(row);
+        name_width = text_width(name) > name_width ? text_width(name) : name_width;
+        free(name);
+    }
+    name_width = name_width < NAME_COLUMNS ? name_width : NAME_COLUMNS;
+    if (!all->count)
+        return;
+    fprintf(out, "%s%-*s %14s %14s  %8s %7s %7s  %-12s %s%s\n", terminal_style(out, TERMINAL_BOLD),
+            (int)name_width, "event", value_heading, "reference", "error", "noise", "bound",
+            "source", "verdict", terminal_style(out, TERMINAL_PLAIN));
+    ARRAY_EACH (struct row, row, all) {
+        print_row(row, name_width, notes, out);
+    }
+    fputc('\n', out);
+}
+
+void findings_print(const struct findings *table, FILE *out) {
+    footnotes notes = {0};
+    print_rows(&table->events, "simulated", &notes, out);
+    print_rows(&table->counters, "real counter", &notes, out);
+    for (size_t i = 0; i < notes.count; i++) {
+        fprintf(out, "[%zu] ", i + 1);
+        text_write_terminal(out, notes.items[i]);
+        fputc('\n', out);
+    }
+    ARRAY_EACH (const char *, remark, &table->remarks) {
+        text_write_terminal(out, *remark);
+        fputc('\n', out);
+    }
+    size_t counts[VERDICT_COUNT] = {0};
+    count_verdicts(table, counts);
+    fprintf(out, "%s%zu agree, %zu disagree, %zu inconclusive, %zu unchecked\n",
+            notes.count || table->remarks.count ? "\n" : "", counts[VERDICT_AGREE],
+            counts[VERDICT_DISAGREE], counts[VERDICT_INCONCLUSIVE], counts[VERDICT_UNCHECKED]);
+    ARRAY_FREE(&notes);
+}
+
+static void json_number(FILE *out, const char *key, double number, bool is_count) {
+    fprintf(out, ", \"%s\": ", key);
+    if (isnan(number))
+        fputs("null", out);
+    else
+        fprintf(out, is_count ? "%.0f" : "%.6g", number);
+}
+
+void findings_json_member(FILE *out, const char *key, const char *text) {
+    fprintf(out, ", \"%s\": ", key);
+    if (text)
+        text_write_json(out, text);
+    else
+        fputs("null", out);
+}
+
+static void json_rows(const rows *all, const char *key, const char *value_key, FILE *out) {
+    fprintf(out, "  \"%s\": [", key);
+    ARRAY_EACH (struct row, row, all) {
+        char *name = name_of(row);
+        fputs(row == all->items ? "\n    {\"name\": " : ",\n    {\"name\": ", out);
+        text_write_json(out, name);
+        free(name);
+        json_number(out, value_key, row->value, !row->is_share);
+        json_number(out, "reference", row->source ? row->reference.value : NAN, !row->is_share);
+        findings_json_member(out, "source", row->source);
+        json_number(out, "error", error_of(row), false);
+        json_number(out, "noise", noise_of(row), false);
+        json_number(out, "tolerance", row->tolerance, false);
+        json_number(out, "runs", (double)row->runs, true);
+        fprintf(out, ", \"scaled\": %s", row->is_scaled ? "true" : "false");
+        findings_json_member(out, "verdict", verdict_name(row->verdict));
+        findings_json_member(out, "note", row->note);
+        fputc('}', out);
+    }
+    fputs("],\n", out);
+}
+
+void findings_print_json(const struct findings *table, FILE *out) {
+    json_rows(&table->events, "events", "simulated", out);
+    if (table->counters.count)
+        json_rows(&table->counters, "counter_checks", "measured", out);
+    fputs("  \"remarks\": [", out);
+    ARRAY_EACH (const char *, remark, &table->remarks) {
+        fputs(remark == table->remarks.items ? "" : ", ", out);
+        text_write_json(out, *remark);
+    }
+    fputs("]", out);
+}
+
+void findings_free(struct findings *table) {
+    ARRAY_EACH (char *, text, &table->texts) {
+        free(*text);
+    }
+    ARRAY_FREE(&table->texts);
+    ARRAY_FREE(&table->events);
+    ARRAY_FREE(&table->counters);
+    ARRAY_FREE(&table->remarks);
+    ARRAY_FREE(&table->tolerances);
+}

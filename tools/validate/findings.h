@@ -1,0 +1,60 @@
+/* The table that `simprof validate` fills: one row for each value held against a reference. */
+#pragma once
+
+#include "reports/base/array.h"
+#include "tools/host/verdict.h"
+
+#include <stdio.h>
+
+struct row {
+    const char *event;   /* "instructions", "calls", "share" */
+    const char *subject; /* the function or kernel, or NULL */
+    bool is_share;       /* values are percentages, and so errors are percentage points */
+    double value;
+    double tolerance; /* in percent; the default until the row is added */
+
+    const char *source; /* of the reference, or NULL if there is none */
+    struct estimate reference;
+    size_t runs;
+    bool is_scaled;
+
+    bool is_too_weak; /* the reference is shown, but decides nothing */
+
+    const char *note;
+    enum verdict verdict; /* set when the row is added */
+};
+
+/* The name is an event, or EVENT:SUBJECT. */
+struct tolerance {
+    const char *name;
+    double percent;
+};
+
+typedef ARRAY(struct row) rows;
+
+struct findings {
+    rows events;   /* simulated values against references */
+    rows counters; /* real counters against known answers */
+    ARRAY(const char *) remarks;
+    ARRAY(struct tolerance) tolerances;
+    ARRAY(char *) texts;
+};
+
+/* Text that lasts as long as the table. */
+__attribute__((format(printf, 2, 3))) const char *findings_text(struct findings *table,
+                                                                const char *format, ...);
+
+/* Gives a row the user's tolerance, if there is one, and its verdict. */
+struct row findings_judge(const struct findings *table, struct row row);
+/* Judges a row and appends it to the events. */
+void findings_add(struct findings *table, struct row row);
+
+/* 1 if anything disagrees; else 0 if something agrees, and 2 if nothing does. */
+int findings_status(const struct findings *table);
+
+void findings_print(const struct findings *table, FILE *out);
+/* The members of a JSON object, without its braces. */
+void findings_print_json(const struct findings *table, FILE *out);
+/* A comma, a key, and a string or null. */
+void findings_json_member(FILE *out, const char *key, const char *text);
+void findings_free(struct findings *table);

@@ -1,0 +1,26 @@
+/* One simulated run, boiled down to what native runs can be compared with. */
+#pragma once
+
+#include "reports/named_event.h"
+#include "tools/collector/guest_options.h"
+#include "tools/host/native.h"
+#include "tools/host/stepper.h"
+
+struct simulation {
+    int status; /* as wait gives it */
+    struct quantities totals;
+    struct step_counts in_vdso;
+    struct place_counts executions, cycles, calls;
+    /* Branches and PLT stubs. A stub is charged to the branch that led to it, so the executions of
+     * neither can be compared one by one. */
+    struct place_counts uncertain;
+};
+
+/* Ends simprof if the command can't be run, or if the user interrupts it. */
+void simulation_run(struct simulation *simulation, const struct guest_options *guest,
+                    const struct native_command *command, struct string_pool *files);
+void simulation_free(struct simulation *simulation);
+
+uint64_t simulation_total(const struct simulation *simulation, enum event event);
+/* What single-stepping should count. */
+struct step_counts simulation_steps(const struct simulation *simulation);

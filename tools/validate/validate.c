@@ -1,0 +1,161 @@
+/* `simprof validate`: holds the simulation against the real machine. The checks are in validate/.
+ */
+#include "isa/host/step.h"
+#include "reports/base/text.h"
+#include "tools/base/message.h"
+#include "tools/validate/validation.h"
+#include "tools/base/verb.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+enum { DEFAULT_RUNS = 5, DEFAULT_STEP_LIMIT = 500000, DEFAULT_CALL_LIMIT = 300000 };
+
+static const char HELP[] =
+    "usage: simprof validate [OPTIONS] [--] COMMAND...\n"
+    "       simprof validate [OPTIONS]\n"
+    "\n"
+    "Runs a command natively and simulated, and prints each event beside the best reference that\n"
+    "this host has: real counters, single-stepping, breakpoints, user time or samples. The "
+    "command\n"
+    "runs many times, with the same input; its output is shown once, on stderr. Without a "
+    "command,\n"
+    "examines the host's counters and tests them and the simulator on kernels with known answers.\n"
+    "The status is 1 if anything disagrees; otherwise 0 if something agrees, and 2 if nothing "
+    "does.\n"
+    "\n"
+    "Options:\n"
+    "  -r, --repeat=N         native runs for each reference (default 5)\n"
+    "  --tolerance=EVENT=PCT  the difference that still agrees; EVENT may also be calls, share,\n"
+    "                         or one row, such as calls:main\n"
+    "  --step-limit=N         single-step up to this many instructions (default 500000)\n"
+    "  --call-limit=N         count up to this many calls with breakpoints (default 300000)\n"
+    "  --json                 print the table as JSON\n" GUEST_COMMON_HELP "\n"
+    "Examples:\n"
+    "  simprof validate\n"
+    "  simprof validate /bin/true\n"
+    "  simprof validate --tolerance cycles=15 --json gzip -c < big.txt\n";
+
+static const char *checked_event(const char *name) {
+    static const char *const others[] = {"calls", "share", "page-faults"};
+    const struct named_event *named = named_event_find(name);
+    for (size_t i = 0; i < LENGTH_OF(others); i++)
+        if (strcmp(name, others[i]) == 0)
+            return others[i];
+    for (const struct tolerance *event = PMU_EVENTS; named && event->name; event++)
+        if (named_event_find(event->name)->parts == named->parts)
+            return event->name;
+    if (named)
+        message_fatal("--tolerance: validate does not check %s", name);
+    message_fatal("--tolerance: there is no event '%s'; did you mean %s?", name,
+                  named_event_nearest(name));
+}
+
+/* A function's name may hold any sign, so the last '=' and the first ':' count. */
+static void add_tolerance(struct findings *table, const char *text) {
+    const char *equals = strrchr(text, '=');
+    char *end = NULL;
+    double percent = equals ? strtod(equals + 1, &end) : NAN;
+    if (!equals || equals == text || end == equals + 1 || (*end && strcmp(end, "%") != 0) ||
+        !isfinite(percent) || percent < 0)
+        message_fatal("--tolerance takes EVENT=PERCENT, such as cycles=15, not '%s'", text);
+    int event_size = (int)strcspn(text, ":=");
+    const char *event = checked_event(findings_text(table, "%.*s", event_size, text));
+    const char *name =
+        findings_text(table, "%s%.*s", event, (int)(equals - text) - event_size, text + event_size);
+    ARRAY_PUSH(&table->tolerances, (struct tolerance){name, percent});
+}
+
+static void remark_on_differences(struct findings *table, const struct guest_options *guest) {
+    bool saw_real_machine = false;
+    ARRAY_EACH (struct row, row, &table->events)
+        saw_real_machine |= row->source && strcmp(row->source, "single-step") != 0;
+    const char *view = "no rseq";
+    if (guest->settings.cpu.identity.answer_count)
+        view = findings_text(table, "%s and sees the CPU %s", view, guest->settings.cpu.name);
+    else
+        for (unsigned i = 0; step_hidden_feature(i); i++)
+            view = findings_text(table, "%s, no %s", view, step_hidden_feature(i));
+    if (saw_real_machine)
+        ARRAY_PUSH(&table->remarks, findings_text(table,
+                                                  "Under simprof the program has %s; of the "
+                                                  "references, only single-step imposes that.",
+                                                  view));
+    if (!native_layout_is_fixed())
+        ARRAY_PUSH(&table->remarks,
+                   "personality() is denied, so native runs have random addresses.");
+}
+
+static void check_command(const struct validation_options *options, struct findings *table,
+                          char *const *command) {
+    struct validation validation;
+    validation_start(&validation, options, table, command);
+    check_counters(&validation, check_steps(&validation));
+    check_shares(&validation);
+    check_calls(&validation);
+    validation_end(&validation);
+    remark_on_differences(table, &options->guest);
+}
+
+static void print_json(const struct findings *table, char *const *command) {
+    fputs("{\n  \"command\": [", stdout);
+    for (char *const *word = command; *word; word++) {
+        fputs(word == command ? "" : ", ", stdout);
+        text_write_json(stdout, *word);
+    }
+    fputs("],\n", stdout);
+    if (!command[0])
+        inventory_print_json();
+    findings_print_json(table, stdout);
+    printf(",\n  \"status\": %d\n}\n", findings_status(table));
+}
+
+static int validate_main(int argc, char **argv) {
+    struct validation_options chosen = {
+        .runs = DEFAULT_RUNS, .step_limit = DEFAULT_STEP_LIMIT, .call_limit = DEFAULT_CALL_LIMIT};
+    struct findings table = {0};
+    bool as_json = false;
+    guest_options_init(&chosen.guest);
+    chosen.guest.settings.python = false;
+    struct options options = options_start("validate", argc, argv);
+    while (options_next(&options)) {
+        if (option_value(&options, 'r', "repeat"))
+            chosen.runs = option_number(&options, 1, MAX_RUNS);
+        else if (option_value(&options, 0, "tolerance"))
+            add_tolerance(&table, options.value);
+        else if (option_value(&options, 0, "step-limit"))
+            chosen.step_limit = option_number(&options, 0, INT64_MAX);
+        else if (option_value(&options, 0, "call-limit"))
+            chosen.call_limit = option_number(&options, 0, INT64_MAX);
+        else if (option_flag(&options, 0, "json"))
+            as_json = true;
+        else if (!guest_option(&options, &chosen.guest))
+            option_unknown(&options);
+    }
+    if (chosen.guest.settings.repeatable)
+        return message_error(
+            "--repeatable cannot be validated: native runs have real clocks and random numbers");
+    chosen.guest.settings.fixed_layout = true;
+    guest_options_finish(&chosen.guest);
+
+    if (options.rest[0]) {
+        check_command(&chosen, &table, options.rest);
+    } else {
+        if (!as_json)
+            inventory_print();
+        check_host(&chosen, &table);
+    }
+    if (as_json)
+        print_json(&table, options.rest);
+    else
+        findings_print(&table, stdout);
+    int status = findings_status(&table);
+    findings_free(&table);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return message_error("cannot write the table: %s", strerror(errno));
+    return status;
+}
+
+VERB(validate, .summary = "hold the simulation against the real machine", .help = HELP,
+     .main = validate_main);

@@ -1,0 +1,63 @@
+/* One command's validation: its simulated run, and the checks that hold that to native runs. */
+#pragma once
+
+#include "tools/validate/findings.h"
+#include "tools/validate/functions.h"
+#include "tools/validate/simulation.h"
+#include "tools/host/diagnosis.h"
+#include "tools/host/real_event.h"
+
+struct validation_options {
+    struct guest_options guest;
+    size_t runs;
+    uint64_t step_limit, call_limit;
+};
+
+struct validation {
+    const struct validation_options *options;
+    struct findings *table;
+    struct host_facts facts;
+    struct streams streams;
+    struct native_command command;
+    struct string_pool files;
+    struct functions functions;
+    struct simulation simulation;
+    struct simulation second; /* see validation_second_simulation */
+    struct observations seen;
+};
+
+/* The events that are checked against a PMU, with their default tolerances. The last has no name.
+ */
+extern const struct tolerance PMU_EVENTS[];
+
+/* Runs the command natively, with its output shown, and then simulated. */
+void validation_start(struct validation *validation, const struct validation_options *options,
+                      struct findings *table, char *const *command);
+void validation_end(struct validation *validation);
+
+/* Each adds rows to the table. check_steps returns NULL, or why it added none. */
+const char *check_steps(struct validation *validation);
+void check_counters(struct validation *validation, const char *why_not_stepped);
+/* The second relies on the first to have seen where code is mapped. */
+void check_shares(struct validation *validation);
+void check_calls(struct validation *validation);
+
+/* `simprof validate` without a command. The inventory goes to stdout, in JSON as one member. */
+void inventory_print(void);
+void inventory_print_json(void);
+void check_host(const struct validation_options *options, struct findings *table);
+
+/* The rest are for the checks. */
+
+/* Shows what is going on, if stderr is a terminal; NULL clears the line. */
+void validation_progress(const struct validation *validation, const char *text);
+/* Ends simprof unless `error` is 0. */
+void validation_expect_run(const struct validation *validation, int error);
+/* Another simulated run, made when first asked for, to see whether the program repeats itself. */
+const struct simulation *validation_second_simulation(struct validation *validation);
+bool validation_simulates(const struct validation *validation, const struct named_event *named);
+const char *validation_function_name(struct validation *validation, struct place place);
+/* Why a counter has no readings, as a note. */
+const char *validation_explain(struct validation *validation, int error);
+/* Gives a row its reference in cycles, from user time and the clock. */
+void validation_time_cycles(struct validation *validation, struct row *row);

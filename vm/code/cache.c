@@ -1,0 +1,282 @@
+#include "vm/code/cache.h"
+
+#include "vm/load/code_ranges.h"
+#include "vm/linux/signals.h"
+#include "vm/tool.h"
+
+#include <sys/mman.h>
+
+enum {
+    DEFAULT_SIZE = 1 << 28, /* of the hot code; the cold code and the heap each get as much */
+    SMALLEST_SIZE = 4 * ISA_CODE_RESERVE,
+    HEAP_RESERVE = VM_TOOL_DATA_LIMIT + 4096,
+    SMALLEST_BLOCK = sizeof(struct vm_block),
+    HUGE_PAGE = 1 << 21,
+    /* A small process stays within these, and is spared zeroing huge pages. */
+    SMALL_CODE = 1 << 20,
+    SMALL_HEAP = 2 << 20,
+    ADDRESS_BITS = 19,
+    PAGE_BITS = 14,
+    MOST_REPLACED = 1 << 16,
+};
+
+struct code_cache cache;
+
+static struct lock lock;
+static struct vm_thread *holder_to_unblock;
+static size_t area_size, heap_used;
+static uint8_t *hot_start, *cold_start;
+static struct isa_code after_routines;
+
+/* Blocks are named by their heap offsets. */
+static uint32_t by_address[1 << ADDRESS_BITS], by_page[1 << PAGE_BITS];
+static uint32_t *in_code_order, block_count, replaced_count;
+
+/* Above the name of its first block, a bucket of by_address has a bit for some of the addresses in
+ * it. So a search for new code seldom looks at any block. */
+enum { HINT_BITS = 7, NAME_BITS = 32 - HINT_BITS, NAME_UNIT = 8 };
+_Static_assert(DEFAULT_SIZE / NAME_UNIT <= 1 << NAME_BITS, "names fit");
+
+static uint32_t hint_of(uint64_t address) {
+    return 1U << (NAME_BITS + address % HINT_BITS);
+}
+
+static uint32_t first_in(uint32_t bucket) {
+    return bucket % (1U << NAME_BITS) * NAME_UNIT;
+}
+
+static struct vm_block *block_named(uint32_t offset) {
+    return (struct vm_block *)(cache.heap + offset);
+}
+
+static uint32_t *address_bucket(uint64_t address) {
+    return &by_address[vm_address_slot(address, ADDRESS_BITS)];
+}
+
+static uint32_t *page_bucket(uint64_t address) {
+    return &by_page[address / ISA_PAGE_SIZE % LENGTH_OF(by_page)];
+}
+
+static uint8_t *start_area(uint8_t *reserved, size_t small) {
+    uint8_t *huge =
+        (uint8_t *)(((uintptr_t)reserved + small + HUGE_PAGE - 1) & -(uintptr_t)HUGE_PAGE);
+    SYSCALL(madvise, huge, area_size - lesser(area_size, small), MADV_HUGEPAGE);
+    return huge - small;
+}
+
+bool cache_init(uint32_t size) {
+    area_size =
+        page_ceiling(size ? greater(lesser(size, DEFAULT_SIZE), SMALLEST_SIZE) : DEFAULT_SIZE);
+    size_t stride = area_size + HUGE_PAGE,
+           index_size = area_size / SMALLEST_BLOCK * sizeof *in_code_order;
+    /* In one piece, as generated code reaches the heap by short displacements. */
+    uint8_t *code = system_reserve(3 * stride + index_size, PROT_READ | PROT_WRITE);
+    uint8_t *data = code + 2 * stride;
+    if (!code || SYSCALL(mprotect, code, 2 * stride, PROT_READ | PROT_WRITE | PROT_EXEC))
+        return false;
+    vm_protect_range(code, 3 * stride + index_size);
+    cache.code.hot = hot_start = start_area(code, SMALL_CODE);
+    cache.code.cold = cold_start = start_area(code + stride, SMALL_CODE);
+    cache.heap = (char *)start_area(data, SMALL_HEAP);
+    in_code_order = (uint32_t *)(data + stride);
+    heap_used = 64; /* offset 0 ends a chain, and small numbers are isa_run's own exits */
+    isa_emit_routines(&cache.code);
+    after_routines = cache.code;
+    return true;
+}
+
+/* A child that only shares our memory, as after vfork, can then die with it of SIGKILL alone. */
+void vm_lock(struct vm_thread *thread) {
+    if (!thread->owns_process)
+        signals_block(thread, &thread->mask_outside_lock);
+    if (!lock_try(&lock)) {
+        uint32_t was_outside = thread->outside;
+        __atomic_store_n(&thread->outside, 1, __ATOMIC_RELEASE);
+        bool is_whole = lock_take(&lock);
+        thread->outside = was_outside;
+        if (!is_whole) {
+            cache_flush(thread);
+            isa_forget_instructions();
+            regions_mend();
+        }
+    }
+    regions_may_change = thread->outside;
+    holder_to_unblock = thread->owns_process ? NULL : thread;
+}
+
+void vm_unlock(void) {
+    struct vm_thread *thread = holder_to_unblock;
+    lock_release(&lock);
+    if (thread)
+        signals_set_mask(thread->mask_outside_lock);
+}
+
+void cache_step_outside(struct vm_thread *thread) {
+    __atomic_store_n(&thread->outside, 1, __ATOMIC_RELEASE);
+}
+
+/* The dispatcher looks at cache.flushing next, and the flusher sets that before it looks here. */
+void cache_step_inside(struct vm_thread *thread) {
+    __atomic_store_n(&thread->outside, 0, __ATOMIC_SEQ_CST);
+}
+
+static uint32_t first_candidate(uint64_t address) {
+    uint32_t bucket = __atomic_load_n(address_bucket(address), __ATOMIC_ACQUIRE);
+    return bucket & hint_of(address) ? first_in(bucket) : 0;
+}
+
+struct vm_block *cache_find(uint64_t address, unsigned variant) {
+    for (uint32_t name = first_candidate(address); name;) {
+        struct vm_block *block = block_named(name);
+        if (block->address == address && block->variant == variant)
+            return block;
+        name = block->hash_next;
+    }
+    return NULL;
+}
+
+struct vm_block *cache_find_any(uint64_t address) {
+    uint32_t name = first_candidate(address);
+    while (name && block_named(name)->address != address)
+        name = block_named(name)->hash_next;
+    return name ? block_named(name) : NULL;
+}
+
+void cache_expect(uint64_t address) {
+    __builtin_prefetch(address_bucket(address));
+}
+
+bool cache_holds(const uint8_t *pc) {
+    return pc >= after_routines.hot && pc < hot_start + area_size;
+}
+
+struct vm_block *cache_block_at(const uint8_t *pc) {
+    uint32_t low = 0, high = __atomic_load_n(&block_count, __ATOMIC_ACQUIRE);
+    while (high - low > 1) {
+        uint32_t middle = (low + high) / 2;
+        *(block_named(in_code_order[middle])->code.entry <= pc ? &low : &high) = middle;
+    }
+    return block_named(in_code_order[low]);
+}
+
+void cache_flush(struct vm_thread *thread) {
+    __atomic_store_n(&cache.flushing, 1, __ATOMIC_SEQ_CST);
+    for (struct vm_thread *other = vm_threads; other; other = other->next) {
+        while (other != thread && other->in_use &&
+               !__atomic_load_n(&other->outside, __ATOMIC_SEQ_CST) && !thread_has_vanished(other)) {
+            *isa_guard(&other->cpu) = UINT64_MAX;
+            SYSCALL(sched_yield, 0);
+        }
+    }
+    for (uint32_t i = 0; i < block_count; i++) {
+        uint64_t address = block_named(in_code_order[i])->address;
+        *address_bucket(address) = *page_bucket(address) = 0;
+    }
+    if (isa_decoder_full())
+        isa_forget_instructions();
+    cache.code = after_routines;
+    heap_used = 64;
+    block_count = replaced_count = 0;
+    cache.is_laying_out = false;
+    cache.generation++;
+    __atomic_store_n(&cache.flushing, 0, __ATOMIC_RELEASE);
+}
+
+void vm_flush_code(struct vm_thread *thread) {
+    vm_lock(thread);
+    cache_flush(thread);
+    vm_unlock();
+}
+
+static bool code_is_full(void) {
+    return cache.code.hot + ISA_CODE_RESERVE > hot_start + area_size ||
+           cache.code.cold + ISA_CODE_RESERVE > cold_start + area_size;
+}
+
+/* As a JIT leaves it. Translating the rest again then costs less than the dead blocks did. */
+static bool is_mostly_dead(void) {
+    return replaced_count > MOST_REPLACED && replaced_count > block_count / 2;
+}
+
+bool cache_has_room(void) {
+    return !code_is_full() && heap_used + HEAP_RESERVE <= area_size && !isa_decoder_full();
+}
+
+void cache_make_room(struct vm_thread *thread) {
+    if (!cache_has_room() || is_mostly_dead())
+        cache_flush(thread);
+}
+
+uint32_t cache_block_count(void) {
+    return block_count;
+}
+
+struct vm_block *cache_block(uint32_t index) {
+    return block_named(in_code_order[index]);
+}
+
+void *vm_allocate(size_t size) {
+    void *memory = cache.heap + heap_used;
+    heap_used += (size + 7) & -(size_t)8;
+    return memory;
+}
+
+void *cache_try_allocate(size_t size) {
+    return heap_used + size + HEAP_RESERVE > area_size ? NULL : vm_allocate(size);
+}
+
+static void remove_from_chains(const struct vm_block *block, struct vm_block *first) {
+    uint32_t name = cache_exit_number(block, 0), *link = &first->hash_next;
+    while (*link != name)
+        link = &block_named(*link)->hash_next;
+    *link = block->hash_next;
+    for (link = page_bucket(block->address); *link != name;)
+        link = &block_named(*link)->page_next;
+    *link = block->page_next;
+}
+
+void cache_add(struct vm_block *block) {
+    struct vm_block *old = cache_find(block->address, block->variant);
+    uint32_t name = cache_exit_number(block, 0);
+    in_code_order[block_count] = name;
+    __atomic_store_n(&block_count, block_count + 1, __ATOMIC_RELEASE);
+    block->page_next = *page_bucket(block->address);
+    *page_bucket(block->address) = name;
+    uint32_t *bucket = address_bucket(block->address);
+    block->hash_next = first_in(*bucket);
+    __atomic_store_n(bucket,
+                     *bucket >> NAME_BITS << NAME_BITS | hint_of(block->address) | name / NAME_UNIT,
+                     __ATOMIC_RELEASE);
+    if (old) {
+        remove_from_chains(old, block);
+        replaced_count++;
+    }
+}
+
+void cache_divert(struct vm_block *block) {
+    if (block->diverted)
+        return;
+    if (!block->stale_stub)
+        block->stale_stub = isa_emit_exit(&cache.code, cache_exit_number(block, EXIT_STALE));
+    block->diverted = true;
+    isa_divert_entry(block->code.entry, block->stale_stub, block->entry_bytes);
+}
+
+void cache_divert_range(uint64_t start, uint64_t end) {
+    uint64_t first_page = page_floor(start - lesser(start, ISA_MAX_BYTES));
+    uint64_t pages =
+        lesser((end - first_page + ISA_PAGE_SIZE - 1) / ISA_PAGE_SIZE, LENGTH_OF(by_page));
+    for (uint64_t page = 0; page < pages; page++) {
+        for (uint32_t name = *page_bucket(first_page + page * ISA_PAGE_SIZE); name;) {
+            struct vm_block *block = block_named(name);
+            name = block->page_next;
+            if (block->address >= end || block->address + block->size <= start)
+                continue;
+            if (code_is_full() || block->code.is_fixed) {
+                cache_flush(vm_current_thread());
+                return;
+            }
+            cache_divert(block);
+        }
+    }
+}

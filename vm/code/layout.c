@@ -1,0 +1,240 @@
+/* Each hot block starts a trace, which goes on along the likelier way out until it meets one that
+ * has been placed. Whatever is not on a trace is linked when it is next taken, as usual. Other
+ * threads keep to the old code until the new is whole. */
+#include "vm/code/layout.h"
+
+#include "vm/code/cache.h"
+#include "vm/code/indirect.h"
+#include "vm/code/link.h"
+#include "vm/tool.h"
+#include "vm/code/translate.h"
+
+#include <sys/mman.h>
+
+enum {
+    HOT = 4096,       /* executions that pay for a translation */
+    VERY_HOT = 16,    /* times that; such blocks are placed first */
+    FIRST_WAIT = 512, /* polls in hot code that has not been laid out; each costs about a block */
+    FINAL_PATIENCE = 16, /* times that, for code that counts nothing and is never moved again */
+    LAYOUT_NUMBERS = 15,
+};
+
+struct placed {
+    struct vm_block *old, *block;
+    struct landing *landing; /* if it ends in a call that has been linked */
+    uint64_t callee;
+    struct placed *next;
+};
+
+struct layout {
+    struct vm_thread *thread;
+    unsigned variant, number;
+    uint64_t coldest; /* that is placed at all */
+    struct placed *first, **end;
+    uint32_t count;
+};
+
+bool layout_is_stressed;
+static uint64_t polls_heard, polls_to_wait;
+static uint32_t layout_count;
+
+static uint64_t coldest_heat(void) {
+    return layout_is_stressed ? 1 : HOT;
+}
+
+static uint64_t wait_in_polls(bool is_final) {
+    return greater(polls_to_wait,
+                   layout_is_stressed ? 4 : FIRST_WAIT * (is_final ? FINAL_PATIENCE : 1));
+}
+
+static struct vm_block *current(const struct layout *layout, uint64_t address) {
+    struct vm_block *block = cache_find(address, layout->variant);
+    return block && !block->diverted ? block : NULL;
+}
+
+static uint64_t heat_at(const struct layout *layout, uint64_t address) {
+    const struct vm_block *block = current(layout, address);
+    return block ? tool_block_heat(layout->thread, block) : 0;
+}
+
+static bool is_due(const struct layout *layout, const struct vm_block *block, uint64_t heat) {
+    return block && block->layout != layout->number && !block->code.is_fixed &&
+           tool_block_heat(layout->thread, block) >= heat;
+}
+
+/* The block must be emitted next. Returns NULL if it cannot be translated. */
+static struct placed *place(struct layout *layout, struct vm_block *old, enum isa_flags incoming) {
+    struct vm_block *block =
+        cache_has_room() ? translate_again(layout->thread, old, incoming, layout->number) : NULL;
+    if (!block)
+        return NULL;
+    struct placed *placed = vm_allocate(sizeof *placed);
+    *placed = (struct placed){.old = old, .block = block};
+    *layout->end = placed;
+    layout->end = &placed->next;
+    layout->count++;
+    return placed;
+}
+
+/* A successor may have other predecessors, so the colder one says more. */
+static unsigned likelier_exit(const struct layout *layout, const struct vm_block *block) {
+    if (block->ending != ISA_END_BRANCH || block->linked != 3)
+        return block->linked >> 1;
+    uint64_t heat = tool_block_heat(layout->thread, block), taken = heat_at(layout, block->target),
+             not_taken = heat_at(layout, block->address + block->size);
+    if (lesser(taken, not_taken) >= heat)
+        return block->target <= block->address;
+    return taken < not_taken ? 2 * taken > heat : 2 * not_taken < heat;
+}
+
+static uint64_t likeliest_target(const struct layout *layout, const struct vm_block *block) {
+    uint64_t targets[LONGEST_CHAIN], best = 0;
+    for (unsigned i = indirect_chained_targets(block, targets); i--;)
+        best = !best || heat_at(layout, targets[i]) >= heat_at(layout, best) ? targets[i] : best;
+    return best;
+}
+
+/* The trace goes on after the return. The call is aimed at the function's new place later. */
+static struct placed *follow_call(struct layout *layout, struct placed *from, unsigned exit,
+                                  const struct vm_transfer *transfer, struct vm_block *callee) {
+    from->landing = link_block(from->block, exit, transfer, callee);
+    from->callee = callee->address;
+    struct vm_block *after = current(layout, transfer->next);
+    if (!is_due(layout, after, layout->coldest) || after->prologue)
+        return NULL;
+    struct placed *next = place(layout, after, ISA_FLAGS_SAVED);
+    if (next)
+        link_landing(from->landing, next->block);
+    return next;
+}
+
+/* Links an exit as the old block's was. Returns the next block of the trace, if there is one. */
+static struct placed *follow_exit(struct layout *layout, struct placed *from, unsigned exit,
+                                  uint64_t indirect_target) {
+    struct vm_transfer transfer;
+    vm_describe_transfer(&transfer, from->block, exit, indirect_target);
+    struct vm_block *to = current(layout, transfer.target);
+    if (!to || !(from->old->linked & ~from->block->linked & 1U << exit) ||
+        !vm_can_be_linked(from->block, &transfer) || !link_is_allowed(&transfer, to) ||
+        !cache_has_room())
+        return NULL;
+    if (vm_is_call(&transfer))
+        return to->prologue ? follow_call(layout, from, exit, &transfer, to) : NULL;
+    if (!is_due(layout, to, layout->coldest)) {
+        link_block(from->block, exit, &transfer, to);
+        return NULL;
+    }
+    if (to->prologue || vm_may_be_tail_call(&transfer, to))
+        return NULL; /* it will start a trace, after its prologue */
+    struct placed *next = place(layout, to, from->block->code.exit_flags);
+    if (next)
+        link_block(from->block, exit, &transfer, next->block);
+    return next;
+}
+
+static bool is_unchanged(const struct placed *placed) {
+    return placed->block->id == placed->old->id && placed->block->target == placed->old->target;
+}
+
+static void follow_trace(struct layout *layout, struct placed *from) {
+    while (from && is_unchanged(from) && !indirect_copy_table(from->block, from->old))
+        from = follow_exit(layout, from, likelier_exit(layout, from->old),
+                           likeliest_target(layout, from->old));
+}
+
+/* So that the edge of a branch's other way falls into its target. */
+static void follow_side_exits(struct layout *layout, struct placed *first, uint64_t heat) {
+    for (struct placed *from = first; from; from = from->next) {
+        const struct vm_block *block = from->block;
+        for (unsigned exit = 0; exit < 2 && block->ending == ISA_END_BRANCH; exit++)
+            if (!(block->linked & 1U << exit) && is_unchanged(from) &&
+                is_due(layout, current(layout, exit ? block->target : block->address + block->size),
+                       heat))
+                follow_trace(layout, follow_exit(layout, from, exit, 0));
+    }
+}
+
+static void start_trace(struct layout *layout, struct vm_block *old, uint64_t heat) {
+    struct placed *first = place(layout, old, old->code.entry_flags);
+    if (!first)
+        return;
+    if (old->prologue)
+        link_prologue(first->block, old->function);
+    else
+        translate_finish(first->block);
+    follow_trace(layout, first);
+    follow_side_exits(layout, first, heat);
+}
+
+static void send_on(const struct vm_block *old, const struct vm_block *block) {
+    const uint8_t *code = cache.code.hot;
+    struct isa_edge edge = isa_begin_edge(&cache.code, old->code.entry_flags, &block->code);
+    isa_emit_arrival(&edge);
+    if (code == cache.code.hot)
+        code = block->code.entry;
+    else
+        isa_emit_jump(&cache.code, block->code.entry);
+    isa_patch_jump(old->code.entry, code);
+}
+
+/* Returns false if that took more room than there was. */
+static bool switch_over(const struct layout *layout) {
+    for (const struct placed *placed = layout->first; placed; placed = placed->next) {
+        const struct vm_block *callee = placed->landing ? current(layout, placed->callee) : NULL;
+        if (callee && callee->prologue)
+            isa_aim_call(placed->landing->call, callee->prologue);
+    }
+    for (const struct placed *placed = layout->first; placed; placed = placed->next) {
+        if (!cache_has_room())
+            return false;
+        const struct vm_block *original = placed->old->original;
+        send_on(placed->old, placed->block);
+        if (original && !original->diverted)
+            send_on(original, placed->block);
+    }
+    return true;
+}
+
+static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited) {
+    struct layout layout = {.thread = thread,
+                            .variant = variant,
+                            .number = layout_count++ % LAYOUT_NUMBERS + 1,
+                            .coldest = coldest_heat()};
+    layout.end = &layout.first;
+    uint32_t count = 0, all = cache_block_count();
+    struct vm_block **hot = system_reserve(all * sizeof(void *), PROT_READ | PROT_WRITE);
+    if (!hot)
+        return;
+    for (uint32_t i = 0; i < all; i++) {
+        struct vm_block *block = cache_block(i);
+        if (block->variant == variant && is_due(&layout, block, layout.coldest))
+            hot[count++] = block;
+    }
+
+    __atomic_store_n(&cache.is_laying_out, true, __ATOMIC_SEQ_CST);
+    for (uint64_t heat = layout.coldest * VERY_HOT; heat >= layout.coldest; heat /= VERY_HOT) {
+        follow_side_exits(&layout, layout.first, heat);
+        for (uint32_t i = 0; i < count; i++)
+            if (is_due(&layout, hot[i], heat) && hot[i] == current(&layout, hot[i]->address))
+                start_trace(&layout, hot[i], heat);
+    }
+    if (!switch_over(&layout))
+        cache_flush(thread); /* or a replaced block would miss a change to its source */
+    __atomic_store_n(&cache.is_laying_out, false, __ATOMIC_RELEASE);
+    system_release(hot, all * sizeof(void *));
+    polls_to_wait = greater(3 * waited, layout.count);
+}
+
+struct vm_block *layout_hear_poll(struct vm_thread *thread, struct vm_block *block) {
+    bool is_final = !block->counts;
+    if (block->traced || (block->layout && !layout_is_stressed) ||
+        tool_block_heat(thread, block) < coldest_heat() || ++polls_heard < wait_in_polls(is_final))
+        return block;
+    unsigned variant = block->variant;
+    vm_lock(thread);
+    if (polls_heard >= wait_in_polls(is_final) && cache_block_count())
+        lay_out(thread, variant, wait_in_polls(is_final));
+    polls_heard = 0;
+    vm_unlock();
+    return NULL;
+}

@@ -1,0 +1,240 @@
+#include "vm/code/link.h"
+
+#include "vm/code/cache.h"
+#include "vm/code/indirect.h"
+#include "vm/tool.h"
+#include "vm/code/translate.h"
+
+void link_undo_branch(struct vm_thread *thread, uint64_t address) {
+    vm_lock(thread);
+    for (unsigned variant = 0; variant < VM_VARIANTS; variant++) {
+        struct vm_block *block = cache_find(address, variant);
+        if (!block || block->traced || block->ending != ISA_END_BRANCH)
+            continue;
+        for (unsigned exit = 0; exit < 2; exit++)
+            if (block->code.exits[exit].at)
+                isa_patch_jump(block->code.exits[exit].at, block->code.exits[exit].stub);
+        block->layout = 0; /* its edges will be out of line */
+    }
+    vm_unlock();
+}
+
+static void emit_fetch(struct isa_edge *edge, const struct vm_edge_plan *plan,
+                       const struct vm_block *to) {
+    if (plan->fetches)
+        isa_emit_fetch(edge, to->address >> LINE_SHIFT, plan->fetch_site);
+}
+
+/* Ends an edge with the block itself if that is still to be emitted, and otherwise with a jump. */
+static void emit_arrival(struct isa_edge *edge, struct vm_block *to) {
+    isa_emit_arrival(edge);
+    if (to->code.entry)
+        isa_emit_jump(edge->code, to->code.entry);
+    else
+        translate_finish(to);
+}
+
+static void emit_prologue(struct vm_block *to, const struct vm_edge_plan *plan) {
+    struct isa_edge edge = isa_begin_edge(
+        &cache.code, to->code.entry_flags ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD, &to->code);
+    uint32_t poll_exit = cache_exit_number(to, EXIT_POLL);
+    to->function = plan->function;
+    to->prologue = cache.code.hot;
+    isa_emit_prologue(&edge, plan->frames, plan->function);
+    if (plan->floor)
+        isa_emit_depth_check(&edge, plan->floor, poll_exit);
+    to->past_prologue = cache.code.hot;
+    if (!to->polls || !to->counts) /* such a block may lose its poll when it is laid out */
+        isa_emit_poll(&edge, poll_exit);
+    if (plan->meter.entry_site)
+        isa_emit_enter_hook(&edge, plan->meter.always_enters, plan->meter.entry_site);
+    emit_fetch(&edge, plan, to);
+    emit_arrival(&edge, to);
+}
+
+void link_prologue(struct vm_block *to, uint32_t function) {
+    struct vm_edge_plan plan;
+    tool_plan_edge(&(struct vm_transfer){.target = to->address}, to, &plan);
+    plan.function = function;
+    emit_prologue(to, &plan);
+}
+
+static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer *transfer,
+                                 const struct vm_edge_plan *plan, struct vm_block *to) {
+    struct landing *landing = vm_allocate(sizeof *landing);
+    *landing = (struct landing){.address = transfer->next, .variant = to->variant};
+    landing->jump = isa_emit_call(edge, plan->frames, plan->arc, to->prologue, transfer->next,
+                                  cache_exit_number(landing, EXIT_LANDING), &landing->call);
+    if (!to->prologue)
+        emit_prologue(to, plan);
+    return landing;
+}
+
+/* Every cycle has a call, a return or a step back, and calls always poll. Where there are packed
+ * totals, so do returns, and polling once a page keeps a straight run from overflowing them. Where
+ * not, a step back in the order of translation will do, and a trace has fewer of those. */
+static bool edge_must_poll(const struct vm_block *from, const struct vm_block *to) {
+    if (from->polls || to->polls)
+        return false;
+    if (!from->counts)
+        return to->code.entry && to->code.entry <= from->code.entry;
+    return to->address <= from->address || page_floor(to->address) != page_floor(from->address);
+}
+
+/* The end of an edge that is no call. Returns where it begins: at the block itself, if it has been
+ * emitted before and nothing need be done since `start`. */
+static const uint8_t *emit_step(struct isa_edge *edge, const uint8_t *start, uint64_t after_branch,
+                                const struct vm_edge_plan *plan, struct vm_block *to) {
+    if (plan->meter.starts)
+        isa_emit_meter_start(edge, plan->meter.words);
+    if (plan->meter.entry_site && plan->frames == ISA_FRAMES_NONE) /* it knows no tail calls */
+        isa_emit_enter_hook(edge, true, plan->meter.entry_site);
+    if (to->address >> LINE_SHIFT != (after_branch - 1) >> LINE_SHIFT)
+        emit_fetch(edge, plan, to);
+    if (cache.code.hot == start && to->code.entry && !(edge->wanted & ~edge->flags))
+        return to->code.entry;
+    emit_arrival(edge, to);
+    return start;
+}
+
+/* Whether the last bytes emitted can be taken back. */
+static bool is_unseen(void) {
+    return cache.is_laying_out || thread_is_alone();
+}
+
+struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
+                           struct vm_block *to) {
+    struct vm_edge_plan plan;
+    tool_plan_edge(transfer, to, &plan);
+    bool is_tail_call = isa_frames_have_costs(plan.frames) && vm_may_be_tail_call(transfer, to);
+    if (is_tail_call && !to->prologue)
+        emit_prologue(to, &plan);
+
+    /* Only a jump that is never patched again can be dropped. */
+    bool is_indirect = isa_is_indirect(from->ending);
+    bool keeps_jump = is_indirect || (from->ending == ISA_END_BRANCH && from->watches_accesses &&
+                                      plan.prediction == ISA_PREDICT_NOTHING);
+    bool has_code = !to->code.entry || is_indirect || vm_is_call(transfer) ||
+                    from->watches_accesses || edge_must_poll(from, to);
+    bool falls_through = has_code && !from->site && is_unseen() &&
+                         isa_fall_through(&cache.code, &from->code, exit, keeps_jump);
+
+    struct isa_edge edge = isa_begin_edge(&cache.code, from->code.exit_flags, &to->code);
+    const uint8_t *check = is_indirect && indirect_wants_check(from) ? cache.code.hot : NULL;
+    uint8_t *otherwise =
+        check ? isa_emit_target_check(&edge, to->address, from->code.exits[0].stub) : NULL;
+    const uint8_t *start = cache.code.hot, *code = start;
+    if (is_indirect)
+        isa_emit_flags_again(&edge, &from->code);
+    isa_emit_branch(&edge, plan.prediction, transfer->branch, transfer->target,
+                    plan.extends_history, plan.branch_site);
+    if (plan.meter.stops)
+        isa_emit_meter_stop(&edge, plan.meter.words);
+    if (plan.arc == ISA_OWNERS_ARC)
+        isa_emit_owners_arc(&edge, plan.function);
+    struct landing *landing = NULL;
+    if (vm_is_call(transfer)) {
+        landing = emit_call(&edge, transfer, &plan, to);
+    } else if (is_tail_call) {
+        isa_emit_tail_call(&edge, plan.frames, plan.arc, plan.function, to->prologue,
+                           to->past_prologue);
+    } else {
+        if (edge_must_poll(from, to))
+            isa_emit_poll(&edge, cache_exit_number(to, EXIT_POLL));
+        code = emit_step(&edge, start, transfer->end, &plan, to);
+        if (code != start && (check || falls_through))
+            isa_emit_jump(&cache.code, code);
+    }
+
+    from->linked |= 1U << exit;
+    if (is_indirect)
+        indirect_add_edge(from, to->address, code, check, otherwise);
+    else if (!falls_through)
+        isa_patch_jump(from->code.exits[exit].at, code);
+    return landing;
+}
+
+/* For a return to its landing, and for the entry of a block that has been replaced. */
+static const uint8_t *emit_plain_edge(uint32_t from, enum isa_flags flags, struct vm_block *to) {
+    struct vm_edge_plan plan;
+    tool_plan_edge(&(struct vm_transfer){.from = from, .target = to->address}, to, &plan);
+    struct isa_edge edge = isa_begin_edge(&cache.code, flags, &to->code);
+    return emit_step(&edge, cache.code.hot, 0, &plan, to);
+}
+
+void link_landing(struct landing *landing, struct vm_block *to) {
+    if (!cache.is_laying_out || !isa_drop_jump(&cache.code, &landing->jump)) {
+        isa_patch_jump(landing->jump.at, emit_plain_edge(0, ISA_FLAGS_SAVED, to));
+        return;
+    }
+    const uint8_t *start = cache.code.hot, *code = emit_plain_edge(0, ISA_FLAGS_SAVED, to);
+    if (code != start)
+        isa_emit_jump(&cache.code, code);
+}
+
+/* Most callers still enter at the original, so code that is rewritten over and over must not leave
+ * them a chain of all its versions to go through. */
+static void redirect(struct vm_block *old, struct vm_block *to) {
+    isa_patch_jump(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));
+    if (old->original && old->original->checked && to->checked)
+        isa_patch_jump(old->original->code.entry, to->code.entry);
+}
+
+static struct vm_block *finished(struct vm_block *block) {
+    if (block && !block->code.entry)
+        translate_finish(block);
+    return block;
+}
+
+struct vm_block *link_find(struct vm_thread *thread, uint64_t address, unsigned variant) {
+    struct vm_block *block = cache_find(address, variant);
+    if (block && !block->diverted && !__atomic_load_n(&cache.is_laying_out, __ATOMIC_ACQUIRE))
+        return block;
+    vm_lock(thread);
+    cache_make_room(thread);
+    block = finished(translate_begin(thread, address, variant, ISA_FLAGS_BOTH));
+    vm_unlock();
+    return block;
+}
+
+bool link_is_allowed(const struct vm_transfer *transfer, const struct vm_block *to) {
+    return !(to->binds_lazily && isa_is_indirect(transfer->ending)) &&
+           !(to->is_watched && (vm_is_call(transfer) || vm_may_be_tail_call(transfer, to)));
+}
+
+static struct vm_block *link_locked(struct vm_thread *thread, uint32_t exit,
+                                    const struct vm_transfer *transfer, unsigned variant) {
+    enum exit_kind kind = exit & EXIT_KIND_MASK;
+    struct landing *landing = cache_exit_owner(exit);
+    struct vm_block *from = cache_exit_owner(exit);
+    if (kind == EXIT_STALE && !from->diverted) { /* by its own check */
+        from->changed = true;
+        cache_divert(from);
+    }
+    enum isa_flags flags = kind == EXIT_LANDING ? ISA_FLAGS_SAVED
+                           : kind == EXIT_STALE ? from->code.entry_flags
+                                                : from->code.exit_flags;
+    struct vm_block *to = translate_begin(thread, transfer->target, variant,
+                                          vm_is_call(transfer) ? ISA_FLAGS_SAVED : flags);
+    if (!to || thread->generation != cache.generation)
+        return to;
+    if (kind == EXIT_LANDING)
+        link_landing(landing, to);
+    else if (kind == EXIT_STALE && to != from && !to->traced)
+        redirect(from, to);
+    else if (kind != EXIT_STALE && link_is_allowed(transfer, to))
+        link_block(from, kind, transfer, to);
+    return to;
+}
+
+struct vm_block *link_exit(struct vm_thread *thread, uint32_t exit,
+                           const struct vm_transfer *transfer, unsigned variant) {
+    vm_lock(thread);
+    cache_make_room(thread);
+    struct vm_block *to =
+        finished(thread->generation == cache.generation
+                     ? link_locked(thread, exit, transfer, variant)
+                     : translate_begin(thread, transfer->target, variant, ISA_FLAGS_BOTH));
+    vm_unlock();
+    return to;
+}

@@ -1,0 +1,198 @@
+#include "vm/code/translate.h"
+
+#include "vm/code/cache.h"
+#include "vm/load/code_ranges.h"
+#include "vm/tool.h"
+
+enum { USUAL_BYTES = 48, NEAR_LOOP = 512 };
+
+/* Of the block in hand. */
+static struct isa_block decoded;
+static struct isa_block_plan plan;
+
+static bool is_code(const struct region *region) {
+    return region && region->executable;
+}
+
+static void describe_fetch_fault(struct vm_thread *thread, uint64_t address) {
+    int code = regions_discover(address);
+    if (code)
+        isa_describe_fault(&thread->fault, SIGSEGV, code, address);
+    else /* executable, but beyond the end of its file */
+        isa_describe_fault(&thread->fault, SIGBUS, BUS_ADRERR, address);
+}
+
+static enum isa_decoded decode_up_to(uint64_t address, size_t size, size_t *available) {
+    *available = isa_copy(decoded.bytes, (void *)address, size);
+    return isa_decode(&decoded, address, *available);
+}
+
+/* Decodes the block, and copies out the region that it starts in. */
+static bool decode(struct vm_thread *thread, uint64_t address, struct region *region) {
+    int code = is_code(regions_find(address)) ? 0 : regions_discover(address);
+    if (code) {
+        isa_describe_fault(&thread->fault, SIGSEGV, code, address);
+        return false;
+    }
+    *region = *regions_find(address);
+    size_t available;
+    enum isa_decoded status =
+        decode_up_to(address, lesser(USUAL_BYTES, region->end - address), &available);
+    if (status == ISA_DECODED && decoded.ending == ISA_END_NEXT && available == USUAL_BYTES)
+        status = decode_up_to(address, lesser(ISA_MAX_BYTES, region->end - address), &available);
+    if (status == ISA_TRUNCATED && address + available == region->end &&
+        (is_code(regions_find(region->end)) || !regions_discover(region->end))) {
+        /* An instruction that spans two regions is a block of its own, and always checked. */
+        region->writable = true;
+        for (size_t size = available; status == ISA_TRUNCATED && size == available;)
+            status = decode_up_to(address, ++size, &available);
+    }
+    if (status == ISA_INVALID)
+        isa_describe_fault(&thread->fault, SIGILL, ILL_ILLOPN, address);
+    else if (status == ISA_TRUNCATED)
+        describe_fetch_fault(thread, address + available);
+    return status == ISA_DECODED;
+}
+
+/* A branch to a PLT stub takes the stub into its block, and so calls the real function. */
+static void absorb_stub(const struct region *region) {
+    uint64_t target = decoded.target;
+    if ((decoded.ending != ISA_END_CALL && decoded.ending != ISA_END_JUMP) ||
+        region_is_checked(region) || target < region->start || target >= region->end ||
+        !module_in_stubs(region->module, target))
+        return;
+    memset(decoded.stub_bytes, 0, sizeof decoded.stub_bytes);
+    isa_copy(decoded.stub_bytes, (void *)target,
+             lesser(sizeof decoded.stub_bytes, region->end - target));
+    isa_absorb_stub(&decoded);
+}
+
+static bool overwrites_flags(const struct region *region, uint64_t address) {
+    enum { LOOK_AHEAD = 48 };
+    uint8_t bytes[LOOK_AHEAD + 16];
+    return address >= region->start && address < region->end &&
+           isa_overwrites_flags(
+               bytes, isa_copy(bytes, (void *)address, lesser(LOOK_AHEAD, region->end - address)),
+               cache.precise);
+}
+
+/* Nothing is assumed of a successor that cannot be read now and trusted to stay: hand-written code
+ * passes flags even through returns, though not through a PLT, where binding would lose them. It is
+ * worth a look only if they would have to be kept. */
+static bool flags_live_at_end(const struct region *region) {
+    enum isa_ending ending = decoded.ending;
+    if (decoded.stub_count)
+        return false;
+    if (ending > ISA_END_CALL || region_is_checked(region) || !isa_passes_flags_on(&decoded))
+        return true;
+    return (ending != ISA_END_NEXT && !overwrites_flags(region, decoded.target)) ||
+           ((ending == ISA_END_NEXT || ending == ISA_END_BRANCH) &&
+            !overwrites_flags(region, decoded.next));
+}
+
+/* Loops poll in the block that closes them, so that their edges need no code. For the rest, see
+ * edge_must_poll. */
+static bool block_must_poll(const struct vm_block *block) {
+    if ((decoded.ending != ISA_END_JUMP && decoded.ending != ISA_END_BRANCH) ||
+        decoded.address - decoded.target >= NEAR_LOOP)
+        return decoded.ending == ISA_END_INDIRECT_JUMP;
+    if (block->counts || !block->layout || decoded.target == decoded.address)
+        return true;
+    const struct vm_block *head = cache_find(decoded.target, block->variant);
+    return head && head->layout == block->layout;
+}
+
+static void describe_function(struct vm_block *block, struct module *module) {
+    block->module = module->id;
+    if (!module_in_stubs(module, block->address))
+        block->function_size = module_function_size(module, block->address);
+    else if (isa_is_stub(decoded.bytes))
+        block->function_size = block->size;
+    else
+        block->binds_lazily = true;
+}
+
+/* Code that was only made unexecutable for a while, as a JIT does to add more, is used again. Its
+ * own check will say if it has changed. */
+static bool revive(struct vm_block *block) {
+    const struct region *region = regions_find(block->address);
+    if (!block->checked || block->changed || !is_code(region) ||
+        block->address + block->size > region->end ||
+        block->module != (region->module ? region->module->id : 0))
+        return false;
+    isa_restore_entry(block->code.entry, block->entry_bytes);
+    block->diverted = false;
+    return true;
+}
+
+static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsigned variant,
+                              enum isa_flags incoming, struct vm_block *old, unsigned layout) {
+    struct region region;
+    if (!decode(thread, address, &region))
+        return NULL;
+    cache_expect(decoded.next);
+    if (decoded.target) {
+        cache_expect(decoded.target);
+        __builtin_prefetch((const void *)decoded.target);
+    }
+    if (variant & VM_STEPPED)
+        isa_decode(&decoded, address, decoded.instructions[0].traits->length);
+    absorb_stub(&region);
+    isa_analyse(&decoded, cache.precise, variant & VM_STEPPED || flags_live_at_end(&region));
+
+    struct vm_block *block = vm_allocate(sizeof *block + decoded.count * sizeof *block->marks);
+    const struct isa_instruction *last = &decoded.instructions[decoded.count - 1];
+    *block = (struct vm_block){
+        .address = address,
+        .variant = variant,
+        .ending = decoded.ending,
+        .count = decoded.count,
+        .stub_count = decoded.stub_count,
+        .checked = region_is_checked(&region),
+        .switches_stack = decoded.switches_stack,
+        .last_offset = last[-(int)decoded.stub_count].address - address,
+        .size = decoded.size,
+        .target = decoded.target,
+        .last = last->traits,
+        .original = old && old->original ? old->original : old,
+        .layout = layout,
+    };
+    if (region.module)
+        describe_function(block, region.module);
+
+    const struct vm_block *alike = cache_find_any(address);
+    block->id = alike ? alike->id : 0;
+    tool_plan_block(block, !alike && !cache.generation, &decoded, &plan);
+    block->traced = plan.traced;
+    block->watches_accesses = plan.traced || plan.simulates;
+    plan.checked = block->checked;
+    block->counts = plan.counts;
+    /* Edges to a block that polls rely on that, and lead on to whatever replaces it. */
+    block->polls = plan.polls =
+        !plan.traced && (block_must_poll(block) || (old && old->polls && (plan.counts || !layout)));
+    plan.is_hot = layout;
+    plan.exits[0] = cache_exit_number(block, EXIT_NEXT);
+    plan.exits[1] = cache_exit_number(block, EXIT_TARGET);
+    plan.poll_exit = cache_exit_number(block, EXIT_POLL);
+    plan.stale_exit = cache_exit_number(block, EXIT_STALE);
+    isa_plan_entry(&decoded, &plan, incoming, &block->code);
+    return block;
+}
+
+struct vm_block *translate_begin(struct vm_thread *thread, uint64_t address, unsigned variant,
+                                 enum isa_flags incoming) {
+    struct vm_block *block = cache_find(address, variant);
+    if (block && (!block->diverted || revive(block)))
+        return block;
+    return begin(thread, address, variant, incoming, block, 0);
+}
+
+struct vm_block *translate_again(struct vm_thread *thread, struct vm_block *old,
+                                 enum isa_flags incoming, unsigned layout) {
+    return begin(thread, old->address, old->variant, incoming, old, layout);
+}
+
+void translate_finish(struct vm_block *block) {
+    isa_emit_block(&cache.code, &decoded, &plan, &block->code, block->marks);
+    cache_add(block);
+}

@@ -1,0 +1,207 @@
+/* A call that touches code holds the vm's lock while the kernel works, so that no thread
+ * translates from a mapping that is half gone. */
+#include "vm/linux/address_space.h"
+
+#include "vm/code/cache.h"
+#include "vm/repeatable/fixed_addresses.h"
+#include "vm/linux/limits.h"
+#include "vm/load/code_ranges.h"
+#include "vm/tool.h"
+
+#include <sys/mman.h>
+
+static struct { uint64_t start, end; } protected_ranges[16];
+static unsigned protected_count;
+static uint64_t break_start, break_end;
+
+void vm_protect_range(const void *start, size_t size) {
+    if (protected_count == LENGTH_OF(protected_ranges))
+        vm_fail("too many ranges of its own");
+    protected_ranges[protected_count].start = (uintptr_t)start;
+    protected_ranges[protected_count++].end = (uintptr_t)start + size;
+}
+
+static bool is_ours(uint64_t start, uint64_t end) {
+    for (unsigned i = 0; i < protected_count; i++)
+        if (start < protected_ranges[i].end && end > protected_ranges[i].start)
+            return true;
+    return thread_memory_overlaps(start, end);
+}
+
+static bool must_lock(const struct vm_thread *thread) {
+    return fixed_layout_is_on || limits_apply(thread);
+}
+
+static long make_call(struct vm_thread *thread, const struct isa_call *call) {
+    extern const char __ehdr_start[], _end[];
+    if (!limits_apply(thread))
+        return fixed_layout_call(call);
+    uint64_t own[LAUNCH_LIMITS] = {[LAUNCH_ADDRESS_SPACE] = module_mapped_bytes(),
+                                   [LAUNCH_DATA] = system_writable_bytes +
+                                                   ((uintptr_t)_end - (uintptr_t)__ehdr_start)};
+    for (unsigned i = 0; i < protected_count; i++)
+        own[LAUNCH_ADDRESS_SPACE] += protected_ranges[i].end - protected_ranges[i].start;
+    thread_add_memory(own);
+    limits_impose(thread, own);
+    long result = fixed_layout_call(call);
+    limits_lift();
+    if (result == -ENOMEM)
+        limits_explain_failure();
+    return result;
+}
+
+/* Code has to be read to be translated. */
+static uint64_t readable_if_executable(uint64_t protection) {
+    return protection & PROT_EXEC ? protection | PROT_READ : protection;
+}
+
+void memory_note_mapping(uint64_t start, uint64_t size, int protection, int flags, int fd,
+                         uint64_t offset) {
+    uint64_t end = page_ceiling(start + size);
+    regions_remove(start, end);
+    if (protection & PROT_EXEC)
+        regions_add(
+            (struct region){.start = start,
+                            .end = end,
+                            .module = fd < 0 ? NULL : module_for_mapping(fd, start, end, offset),
+                            .executable = true,
+                            .writable = protection & PROT_WRITE,
+                            .shared = (flags & MAP_TYPE) != MAP_PRIVATE});
+}
+
+/* Takes the lock and keeps it if the call concerns code, or if all must. Returns false
+ * if the range is ours. */
+static bool begin_change(struct vm_thread *thread, uint64_t start, uint64_t size,
+                         bool *concerns_code) {
+    vm_lock(thread);
+    bool allowed = !size || !is_ours(start, start + size);
+    *concerns_code =
+        allowed && (*concerns_code || must_lock(thread) || regions_overlap(start, start + size));
+    if (!*concerns_code)
+        vm_unlock();
+    return allowed;
+}
+
+long memory_mmap(struct vm_thread *thread, struct isa_call *call) {
+    uint64_t *a = call->arguments;
+    int flags = (int)a[3];
+    a[2] = readable_if_executable(a[2]);
+    bool concerns_code = a[2] & PROT_EXEC || must_lock(thread);
+    if (!concerns_code && !(flags & MAP_FIXED))
+        return make_call(thread, call);
+    if (!begin_change(thread, a[0], flags & MAP_FIXED ? a[1] : 0, &concerns_code))
+        return -ENOMEM;
+    long start = make_call(thread, call);
+    if (!concerns_code)
+        return start;
+    if (!failed(start))
+        memory_note_mapping(start, a[1], (int)a[2], flags, flags & MAP_ANONYMOUS ? -1 : (int)a[4],
+                            a[5]);
+    vm_unlock();
+    return start;
+}
+
+long memory_munmap(struct vm_thread *thread, struct isa_call *call) {
+    uint64_t start = call->arguments[0], size = call->arguments[1];
+    bool concerns_code = false;
+    if (!begin_change(thread, start, size, &concerns_code))
+        return -EINVAL;
+    long result = make_call(thread, call);
+    if (!concerns_code)
+        return result;
+    if (!result)
+        regions_remove(start, page_ceiling(start + size));
+    vm_unlock();
+    return result;
+}
+
+long memory_mprotect(struct vm_thread *thread, struct isa_call *call) {
+    uint64_t *a = call->arguments;
+    a[2] = readable_if_executable(a[2]);
+    bool concerns_code = a[2] & PROT_EXEC;
+    if (!begin_change(thread, a[0], a[1], &concerns_code))
+        return -ENOMEM;
+    long result = make_call(thread, call);
+    if (!concerns_code)
+        return result;
+    if (!result)
+        regions_protect(a[0], page_ceiling(a[0] + a[1]), (int)a[2]);
+    vm_unlock();
+    return result;
+}
+
+long memory_mremap(struct vm_thread *thread, struct isa_call *call) {
+    uint64_t *a = call->arguments;
+    bool concerns_code = a[3] & MREMAP_FIXED;
+    if (!begin_change(thread, a[0], a[1], &concerns_code))
+        return -EFAULT;
+    if (!concerns_code)
+        return make_call(thread, call);
+    long start =
+        a[3] & MREMAP_FIXED && is_ours(a[4], a[4] + a[2]) ? -ENOMEM : make_call(thread, call);
+    if (!failed(start)) {
+        const struct region *found = regions_find(a[0]);
+        struct region old = found ? *found : (struct region){0};
+        uint64_t end = page_ceiling(start + a[2]);
+        regions_remove(a[0], page_ceiling(a[0] + a[1]));
+        regions_remove(start, end);
+        if (old.executable) {
+            regions_add((struct region){.start = start, .end = end, .shared = old.shared});
+            regions_protect(start, end, PROT_EXEC | (old.writable ? PROT_WRITE : 0));
+        }
+    }
+    vm_unlock();
+    return start;
+}
+
+/* Dropping a private page of a file undoes what the guest once wrote to it. */
+long memory_madvise(struct vm_thread *thread, struct isa_call *call) {
+    enum { DONTNEED_LOCKED = 24 };
+    const uint64_t *a = call->arguments;
+    long result = isa_guest_call(call);
+    if (regions_were_patched && (a[2] == MADV_DONTNEED || a[2] == DONTNEED_LOCKED)) {
+        vm_lock(thread);
+        if (regions_overlap(a[0], a[0] + a[1]))
+            cache_divert_range(a[0], page_ceiling(a[0] + a[1]));
+        vm_unlock();
+    }
+    return result;
+}
+
+long memory_shmdt(struct vm_thread *thread, struct isa_call *call) {
+    vm_lock(thread);
+    long result = fixed_layout_call(call);
+    const struct region *region = result ? NULL : regions_find(call->arguments[0]);
+    if (region)
+        regions_remove(region->start, region->end);
+    vm_unlock();
+    return result;
+}
+
+void memory_set_break(uint64_t start) {
+    break_start = break_end = start;
+}
+
+/* The real break follows the runtime's image, so the guest's is made of ordinary mappings. */
+long memory_brk(struct vm_thread *thread, uint64_t wanted) {
+    vm_lock(thread);
+    uint64_t old_top = page_ceiling(break_end), new_top = page_ceiling(wanted);
+    bool granted = wanted >= break_start && wanted < ISA_ADDRESS_LIMIT;
+    if (granted && new_top > old_top) {
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+        long start = make_call(thread, &(struct isa_call){SYS_mmap,
+                                                          {old_top, new_top - old_top,
+                                                           PROT_READ | PROT_WRITE, flags, -1, 0}});
+        granted = (uint64_t)start == old_top;
+        if (!granted && !failed(start)) /* a kernel that does not know the flag */
+            SYSCALL(munmap, start, new_top - old_top);
+    } else if (granted && new_top < old_top) {
+        SYSCALL(munmap, new_top, old_top - new_top);
+        regions_remove(new_top, old_top);
+    }
+    if (granted)
+        break_end = wanted;
+    long result = (long)break_end;
+    vm_unlock();
+    return result;
+}

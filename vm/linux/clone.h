@@ -1,0 +1,9 @@
+/* New threads and processes, and their end. */
+#pragma once
+
+#include "vm/linux/thread.h"
+
+/* For clone, clone3, fork and vfork. */
+long clone_task(struct vm_thread *thread, const struct isa_call *call);
+/* For exit and exit_group. Returns only if a signal came first. */
+long clone_exit(struct vm_thread *thread, const struct isa_call *call);

@@ -1,0 +1,67 @@
+/* The stand-in thread runs on the caller's stack and with its struct vm_thread, while the caller
+ * waits as for vfork. */
+#include "vm/linux/descriptors.h"
+
+#include "vm/linux/signals.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sys/resource.h>
+
+enum { MOST_NEEDED = 8, STAND_IN_STACK_SIZE = 1 << 17 };
+
+struct errand {
+    struct descriptor_need need;
+    long (*function)(void *);
+    void *argument;
+    uint64_t mask;
+    long result;
+};
+
+static bool are_free(unsigned count) {
+    long taken[MOST_NEEDED];
+    unsigned got = 0;
+    while (got < count && (taken[got] = SYSCALL(eventfd2, 0, O_CLOEXEC)) >= 0)
+        got++;
+    for (unsigned i = 0; i < got; i++)
+        SYSCALL(close, taken[i]);
+    return got == count || taken[got] != -EMFILE;
+}
+
+static void run_errand(void *argument) {
+    struct errand *errand = argument;
+    struct rlimit limit = {0};
+    SYSCALL(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+    unsigned closed = 0;
+    for (int fd = 0; closed < errand->need.count && (rlim_t)fd < limit.rlim_cur; fd++)
+        if (!errand->need.for_exec ||
+            (fd != errand->need.kept && SYSCALL(fcntl, fd, F_GETFD) == FD_CLOEXEC))
+            closed += !SYSCALL(close, fd);
+    signals_set_mask(errand->mask); /* an exec hands it on */
+    errand->result = errand->function(errand->argument);
+    uint64_t unused;
+    signals_block(vm_current_thread(), &unused);
+    SYSCALL(exit, 0);
+}
+
+static __attribute__((noinline)) long send_stand_in(struct vm_thread *thread,
+                                                    struct errand *errand) {
+    _Alignas(16) char stack[STAND_IN_STACK_SIZE];
+    uint64_t flags =
+        CLONE_VM | CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS | CLONE_SYSVSEM;
+    if (!signals_block(thread, &errand->mask))
+        return ISA_NOT_STARTED;
+    long started =
+        isa_clone(&(struct isa_call){SYS_clone, {flags, (uintptr_t)stack + sizeof stack}},
+                  run_errand, errand);
+    if (!thread->cpu.interrupted)
+        signals_set_mask(errand->mask);
+    return started < 0 ? errand->function(errand->argument) : errand->result;
+}
+
+long descriptors_provide(struct vm_thread *thread, struct descriptor_need need,
+                         long (*function)(void *), void *argument) {
+    return are_free(need.count)
+               ? function(argument)
+               : send_stand_in(thread, &(struct errand){need, function, argument, 0, 0});
+}

@@ -1,0 +1,40 @@
+/* The guest's signals.
+ *
+ * Its mask is the real one, and the kernel does the queueing. The host's handler only notes one
+ * signal, blocks the rest and raises the thread's guard; the dispatcher then builds the guest's
+ * frame. Signals without a handler are left to the kernel, as the record outlives the process. */
+#pragma once
+
+#include "vm/linux/thread.h"
+
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+
+/* Takes over the actions that exec left, in the first thread. */
+void signals_init(struct vm_thread *thread, uint64_t also_ignored);
+/* Has tool_process_exiting called before the usual signals end the process, as it is for faults. */
+void signals_watch_deaths(void);
+/* Those that the guest ignores but the runtime handles. */
+uint64_t signals_ignored_in_secret(const struct vm_thread *thread);
+/* Has the kernel ignore those too, so that a native exec inherits that; or undoes it. */
+void signals_ignore_for_real(const struct vm_thread *thread, bool for_real);
+/* Gives a new process, or one that shares only memory, actions of its own. */
+void signals_unshare(struct vm_thread *thread, const struct signal_table *from,
+                     bool clear_handlers);
+
+/* Blocks every signal. Returns false, with nothing to undo, if one already waits for delivery. */
+bool signals_block(struct vm_thread *thread, uint64_t *old_mask);
+void signals_set_mask(uint64_t mask);
+
+/* Whether the waiting signal should come a few single steps later. One that met a system call may
+ * not: is_running says that the thread has come straight from an ordinary block. */
+bool signals_put_off(struct vm_thread *thread, bool is_running);
+void signals_deliver_pending(struct vm_thread *thread);
+/* Takes it from thread->fault: caught in generated code, or described by the translator. */
+void signals_deliver_fault(struct vm_thread *thread);
+
+long signals_action(struct vm_thread *thread, const struct isa_call *call);
+long signals_alternate_stack(struct vm_thread *thread, const struct isa_call *call);
+/* Returns false if a signal came first. */
+bool signals_return(struct vm_thread *thread);
+/* After a call that waits under the mask at this guest address, and that a signal ended. */
+void signals_note_waiting_mask(struct vm_thread *thread, uint64_t address);

@@ -1,0 +1,53 @@
+#include "vm/load/elf_symbols.h"
+
+static bool fits(const struct elf_view *view, uint64_t offset, uint64_t size, size_t alignment) {
+    return offset <= view->size && size <= view->size - offset && offset % alignment == 0;
+}
+
+struct elf_symbols elf_symbols_of(const struct elf_view *view) {
+    const Elf64_Ehdr *header = view->header;
+    struct elf_symbols found = {0};
+    if (!fits(view, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), _Alignof(Elf64_Shdr)))
+        return found;
+    const Elf64_Shdr *sections = (const Elf64_Shdr *)(view->bytes + header->e_shoff);
+    for (const Elf64_Shdr *table = sections; table < sections + header->e_shnum; table++) {
+        if ((table->sh_type != SHT_SYMTAB && (table->sh_type != SHT_DYNSYM || found.count)) ||
+            table->sh_link >= header->e_shnum)
+            continue;
+        const Elf64_Shdr *names = &sections[table->sh_link];
+        if (fits(view, table->sh_offset, table->sh_size, _Alignof(Elf64_Sym)) && names->sh_size &&
+            fits(view, names->sh_offset, names->sh_size, 1) &&
+            !view->bytes[names->sh_offset + names->sh_size - 1])
+            found = (struct elf_symbols){(const Elf64_Sym *)(view->bytes + table->sh_offset),
+                                         table->sh_size / sizeof(Elf64_Sym),
+                                         (const char *)view->bytes + names->sh_offset,
+                                         names->sh_size, table->sh_type == SHT_SYMTAB};
+    }
+    return found;
+}
+
+/* An entry is its length, its parent, a start and a size, the length of any extra data, and then
+ * rules. A function's rules begin by moving past its first instruction. */
+bool elf_is_cold_part(const struct elf_view *view, uint64_t address) {
+    enum { EXTRA_DATA = 16, ADVANCE = 0x40, LAST_LONG_ADVANCE = 4 };
+    uint32_t low = 0, high = view->unwind_count;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (view->unwind_base + view->unwind_table[2 * middle] <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low)
+        return false;
+    /* The index and the entries share a segment. */
+    uint64_t offset = elf_find_segment(view, PT_GNU_EH_FRAME)->p_offset +
+                      (uint64_t)(int64_t)view->unwind_table[2 * low - 1];
+    if (!fits(view, offset, EXTRA_DATA + 1, sizeof(uint32_t)))
+        return false;
+    const uint8_t *entry = view->bytes + offset;
+    uint64_t rules = EXTRA_DATA + 1 + entry[EXTRA_DATA];
+    return rules < *(const uint32_t *)entry + sizeof(uint32_t) &&
+           fits(view, offset + rules, 1, 1) && entry[rules] > LAST_LONG_ADVANCE &&
+           (entry[rules] & 0xc0) != ADVANCE;
+}

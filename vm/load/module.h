@@ -1,0 +1,34 @@
+/* The ELF files that the guest has mapped as code. Everything here needs the vm's lock. */
+#pragma once
+
+#include "vm/load/elf_view.h"
+
+struct module {
+    uint32_t id; /* the tool's */
+    uint32_t region_count;
+    uint64_t bias;
+    struct elf_view view; /* over a mapping of our own, which the guest cannot disturb */
+    bool is_file, is_indexed;
+    uint64_t last_start, last_end; /* the function last asked about */
+};
+
+/* Maps a whole file for reading. Returns why it is no use, with *error set for LAUNCH_ERRNO. */
+enum launch_failure module_view_file(struct elf_view *view, int fd, int *error);
+void module_close_view(struct elf_view *view);
+
+/* Returns NULL unless the mapping is an executable segment of an ELF file. */
+struct module *module_for_mapping(int fd, uint64_t start, uint64_t end, uint64_t file_offset);
+/* Sets *end to the end of the image. */
+struct module *module_for_vdso(uint64_t start, uint64_t *end);
+/* Frees a module that no region refers to any more. */
+void module_drop(struct module *module);
+/* The first module's, which lasts as long as the process, and so needs no lock. */
+const struct elf_view *module_program_view(void);
+/* The module whose code belongs in this range of memory, if that holds the very same bytes. */
+struct module *module_with_code(uint64_t start, uint64_t end);
+/* The address space that their views take. */
+uint64_t module_mapped_bytes(void);
+
+bool module_in_stubs(struct module *module, uint64_t address);
+/* The distance to the next function if one starts at the address, and otherwise 0. */
+uint32_t module_function_size(struct module *module, uint64_t address);

@@ -1,0 +1,27 @@
+/* An address space that is the same in every run, whether or not the kernel randomises it.
+ *
+ * It is the layout that Linux gives without randomisation, moved down by half the address space.
+ * The runtime's own mappings stay above it, and the low bits of every pointer are those of a native
+ * run under `setarch -R`. Functions return a negative errno on failure, and need the vm's lock. */
+#pragma once
+
+#include "vm/base/system.h"
+
+#include <elf.h>
+
+#define FIXED_LAYOUT_SHIFT (page_ceiling(ISA_ADDRESS_LIMIT / 2))
+
+/* Set once, before the guest is loaded. */
+extern bool fixed_layout_is_on;
+
+long fixed_layout_start(void);
+
+/* Makes a system call. The mappings that the kernel would place, it places. */
+long fixed_layout_call(const struct isa_call *call);
+
+/* Brings the vDSO along, and returns its address, which is the old one if it can't be moved. */
+uint64_t fixed_layout_move_vdso(uint64_t address);
+
+/* Builds a new initial stack, as exec would have, and returns its address. */
+long fixed_layout_build_stack(char *const *arguments, char *const *environment,
+                              const Elf64_auxv_t *auxiliary, const char *program_name);

@@ -1,0 +1,324 @@
+/* See pid_aliases.h. Runs outside generated code, without the vm's lock. */
+#include "vm/repeatable/pid_aliases.h"
+
+#include "vm/linux/clone_call.h"
+#include "vm/tool.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/ioprio.h>
+#include <linux/perf_event.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/msg.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+static struct family *family;
+
+bool pid_aliases_are_on(void) {
+    return family;
+}
+
+static uint32_t magnitude(int32_t id) {
+    return id < 0 ? -(uint32_t)id : (uint32_t)id;
+}
+
+int32_t pid_to_alias(int32_t pid) {
+    if (!family || magnitude(pid) >= FAMILY_PID_LIMIT)
+        return pid;
+    uint32_t number = __atomic_load_n(&family->number_of_pid[magnitude(pid)], __ATOMIC_ACQUIRE);
+    return number ? (int32_t)(family->alias_base + number) * (pid < 0 ? -1 : 1) : pid;
+}
+
+int32_t pid_from_alias(int32_t alias) {
+    uint32_t number = family ? magnitude(alias) - family->alias_base : 0;
+    int32_t pid = number && number < FAMILY_ALIASES ? family->pid_of_number[number] : 0;
+    return pid ? pid * (alias < 0 ? -1 : 1) : alias;
+}
+
+/* Gives a process an alias unless it has one, or is init. The kernel may reuse a pid, and then its
+ * alias is reused with it. */
+static int32_t introduce(long pid) {
+    if (pid > 1 && pid_to_alias((int32_t)pid) == pid && family->alias_count < FAMILY_ALIASES) {
+        uint32_t number = __atomic_add_fetch(&family->alias_count, 1, __ATOMIC_RELAXED);
+        if (number < FAMILY_ALIASES) {
+            family->pid_of_number[number] = (int32_t)pid;
+            __sync_bool_compare_and_swap(&family->number_of_pid[pid], 0, number);
+        }
+    }
+    return pid_to_alias((int32_t)pid);
+}
+
+void pid_aliases_start(struct family *shared) {
+    if (!shared->alias_base)
+        return;
+    family = shared;
+    if (!family->alias_count) /* simprof itself */
+        introduce(SYSCALL(getppid, 0));
+    introduce(SYSCALL(getpid, 0));
+}
+
+enum { FIRST = 1, SECOND = 2 };
+
+static unsigned pid_arguments(const struct isa_call *call) {
+    const uint64_t *a = call->arguments;
+    switch (call->number) {
+    case SYS_kill:
+    case SYS_tkill:
+    case SYS_rt_sigqueueinfo:
+    case SYS_wait4:
+    case SYS_getpgid:
+    case SYS_getsid:
+    case SYS_prlimit64:
+    case SYS_pidfd_open:
+    case SYS_get_robust_list:
+    case SYS_process_vm_readv:
+    case SYS_process_vm_writev:
+    case SYS_migrate_pages:
+    case SYS_move_pages:
+    case SYS_sched_setparam:
+    case SYS_sched_getparam:
+    case SYS_sched_setscheduler:
+    case SYS_sched_getscheduler:
+    case SYS_sched_setaffinity:
+    case SYS_sched_getaffinity:
+    case SYS_sched_setattr:
+    case SYS_sched_getattr:
+    case SYS_sched_rr_get_interval:
+        return FIRST;
+    case SYS_tgkill:
+    case SYS_rt_tgsigqueueinfo:
+    case SYS_setpgid:
+    case SYS_kcmp:
+        return FIRST | SECOND;
+    case SYS_ptrace:
+        return SECOND;
+    case SYS_perf_event_open:
+        return a[4] & PERF_FLAG_PID_CGROUP ? 0 : SECOND;
+    case SYS_waitid:
+        return (int)a[0] == P_PID || (int)a[0] == P_PGID ? SECOND : 0;
+    case SYS_getpriority:
+    case SYS_setpriority:
+        return (int)a[0] == PRIO_USER ? 0 : SECOND;
+    case SYS_ioprio_get:
+    case SYS_ioprio_set:
+        return (int)a[0] == IOPRIO_WHO_USER ? 0 : SECOND;
+    case SYS_prctl:
+        return (int)a[0] == PR_SET_PTRACER ? SECOND : 0;
+    default:
+        return 0;
+    }
+}
+
+static void translate_argument(uint64_t *argument) {
+    int32_t pid = pid_from_alias((int32_t)*argument);
+    *argument = pid == (int32_t)*argument ? *argument : (uint64_t)pid;
+}
+
+/* The id of a process's CPU clock holds the complement of its pid, above three bits. */
+static void translate_clock(uint64_t *argument) {
+    int32_t clock = (int32_t)*argument;
+    if (clock < 0)
+        *argument = (int32_t)(~(uint32_t)pid_from_alias(~(clock >> 3)) << 3 | (clock & 7));
+}
+
+void pid_aliases_in_arguments(struct isa_call *call) {
+    if (!family)
+        return;
+    uint64_t *a = call->arguments;
+    unsigned which = pid_arguments(call);
+    if (which & FIRST)
+        translate_argument(&a[0]);
+    if (which & SECOND)
+        translate_argument(&a[1]);
+    if (call->number == SYS_fcntl && (int)a[1] == F_SETOWN)
+        translate_argument(&a[2]);
+    if (call->number == SYS_clock_gettime || call->number == SYS_clock_getres ||
+        call->number == SYS_clock_nanosleep || call->number == SYS_timer_create)
+        translate_clock(&a[0]);
+}
+
+/* The guest's structure may be read-only, so the kernel gets a copy. */
+static void pass_copy(uint64_t *argument, void *copy, size_t size, size_t pid_offset) {
+    int32_t *pid = (int32_t *)((char *)copy + pid_offset);
+    if (*argument && vm_read(copy, *argument, size) && pid_from_alias(*pid) != *pid) {
+        *pid = pid_from_alias(*pid);
+        *argument = (uintptr_t)copy;
+    }
+}
+
+enum { CONTROL_SIZE = 2048 };
+
+struct copies {
+    union {
+        int32_t pid;
+        struct f_owner_ex owner;
+        struct sigevent event;
+        struct __user_cap_header_struct capabilities;
+        struct msghdr message;
+    };
+    _Alignas(struct cmsghdr) char control[CONTROL_SIZE];
+};
+
+/* Returns whether the message has credentials, which are then translated in the copies. */
+static bool translate_credentials(uint64_t message, struct copies *copies,
+                                  int32_t (*translate)(int32_t)) {
+    struct msghdr *header = &copies->message;
+    if (!vm_read(header, message, sizeof *header) || header->msg_controllen > CONTROL_SIZE ||
+        !vm_read(copies->control, (uintptr_t)header->msg_control, header->msg_controllen))
+        return false;
+    bool found = false;
+    for (size_t at = 0; at + CMSG_LEN(sizeof(pid_t)) <= header->msg_controllen;) {
+        struct cmsghdr *part = (struct cmsghdr *)(copies->control + at);
+        if (part->cmsg_len < sizeof *part || part->cmsg_len > CONTROL_SIZE)
+            break;
+        if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_CREDENTIALS) {
+            struct ucred *credentials = (struct ucred *)CMSG_DATA(part);
+            credentials->pid = translate(credentials->pid);
+            found = true;
+        }
+        at += CMSG_ALIGN(part->cmsg_len);
+    }
+    return found;
+}
+
+static void translate_inputs(struct isa_call *call, struct copies *copies) {
+    uint64_t *a = call->arguments;
+    uint32_t request = (uint32_t)a[1];
+    switch (call->number) {
+    case SYS_ioctl:
+        if (request == TIOCSPGRP || request == FIOSETOWN || request == SIOCSPGRP)
+            pass_copy(&a[2], copies, sizeof copies->pid, 0);
+        break;
+    case SYS_fcntl:
+        if (request == F_SETOWN_EX)
+            pass_copy(&a[2], copies, sizeof copies->owner, offsetof(struct f_owner_ex, pid));
+        break;
+    case SYS_timer_create:
+        pass_copy(&a[1], copies, sizeof copies->event, offsetof(struct sigevent, _sigev_un._tid));
+        break;
+    case SYS_capget:
+    case SYS_capset:
+        pass_copy(&a[0], copies, sizeof copies->capabilities,
+                  offsetof(struct __user_cap_header_struct, pid));
+        break;
+    case SYS_sendmsg:
+        if (translate_credentials(a[1], copies, pid_from_alias)) {
+            copies->message.msg_control = copies->control;
+            a[1] = (uintptr_t)&copies->message;
+        }
+        break;
+    }
+}
+
+static void show_alias(uint64_t address) {
+    int32_t pid;
+    if (vm_read(&pid, address, sizeof pid) && pid_to_alias(pid) != pid)
+        vm_write(address, &(int32_t){pid_to_alias(pid)}, sizeof pid);
+}
+
+void pid_aliases_in_signal(siginfo_t *info) {
+    int code = info->si_code;
+    if ((info->si_signo == SIGCHLD && code > 0) || code == SI_USER || code == SI_TKILL ||
+        code == SI_QUEUE || code == SI_MESGQ)
+        info->si_pid = pid_to_alias(info->si_pid);
+}
+
+static void show_aliases_in_signal(uint64_t address) {
+    siginfo_t info;
+    if (!address || !vm_read(&info, address, sizeof info))
+        return;
+    pid_aliases_in_signal(&info);
+    vm_write(address, &info, sizeof info);
+}
+
+static void translate_outputs(const struct isa_call *call, struct copies *copies) {
+    const uint64_t *a = call->arguments;
+    uint32_t request = (uint32_t)a[1];
+    switch (call->number) {
+    case SYS_waitid:
+        show_aliases_in_signal(a[2]);
+        break;
+    case SYS_rt_sigtimedwait:
+        show_aliases_in_signal(a[1]);
+        break;
+    case SYS_ioctl:
+        if (request == TIOCGPGRP || request == TIOCGSID || request == FIOGETOWN ||
+            request == SIOCGPGRP)
+            show_alias(a[2]);
+        break;
+    case SYS_fcntl:
+        if (request == F_GETOWN_EX)
+            show_alias(a[2] + offsetof(struct f_owner_ex, pid));
+        if (request == F_GETLK || request == F_OFD_GETLK)
+            show_alias(a[2] + offsetof(struct flock, l_pid));
+        break;
+    case SYS_getsockopt:
+        if (request == SOL_SOCKET && (int)a[2] == SO_PEERCRED)
+            show_alias(a[3] + offsetof(struct ucred, pid));
+        break;
+    case SYS_recvmsg:
+        if (translate_credentials(a[1], copies, pid_to_alias))
+            vm_write((uintptr_t)copies->message.msg_control, copies->control,
+                     copies->message.msg_controllen);
+        break;
+    case SYS_shmctl:
+        if (request == IPC_STAT || request == SHM_STAT) {
+            show_alias(a[2] + offsetof(struct shmid_ds, shm_cpid));
+            show_alias(a[2] + offsetof(struct shmid_ds, shm_lpid));
+        }
+        break;
+    case SYS_msgctl:
+        if (request == IPC_STAT || request == MSG_STAT) {
+            show_alias(a[2] + offsetof(struct msqid_ds, msg_lspid));
+            show_alias(a[2] + offsetof(struct msqid_ds, msg_lrpid));
+        }
+        break;
+    }
+}
+
+static bool returns_pid(const struct isa_call *call) {
+    switch (call->number) {
+#ifdef SYS_getpgrp
+    case SYS_getpgrp:
+#endif
+    case SYS_getpid:
+    case SYS_gettid:
+    case SYS_getppid:
+    case SYS_getpgid:
+    case SYS_getsid:
+    case SYS_setsid:
+    case SYS_wait4:
+        return true;
+    case SYS_fcntl:
+        return (int)call->arguments[1] == F_GETOWN;
+    case SYS_semctl:
+        return (int)call->arguments[2] == GETPID;
+    default:
+        return false;
+    }
+}
+
+long pid_aliases_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
+    if (!family)
+        return turns_call(thread, call, handler);
+    if (!thread->owns_process) /* after vfork it runs before its parent learns its pid */
+        introduce(SYSCALL(getpid, 0));
+    bool makes_process = call_is_clone(call) && !(call_clone_flags(call) & CLONE_THREAD);
+    struct copies copies;
+    translate_inputs(call, &copies);
+    long result = turns_call(thread, call, handler);
+    if (failed(result))
+        return result;
+    if (makes_process) {
+        int32_t alias = introduce(result ? result : SYSCALL(getpid, 0));
+        return result ? alias : 0;
+    }
+    translate_outputs(call, &copies);
+    return returns_pid(call) ? pid_to_alias((int32_t)result) : result;
+}

@@ -1,0 +1,179 @@
+/* Seeded randomness, and the rest of what would tell one run from another; see repeatable.h. Runs
+ * outside generated code, without the vm's lock.
+ *
+ * The kernel still carries out each call for random bytes, so errors and short reads are its own.
+ * Then the bytes are replaced. */
+#include "vm/repeatable/repeatable.h"
+
+#include "vm/linux/clone_call.h"
+#include "vm/repeatable/pid_aliases.h"
+#include "vm/repeatable/proc_aliases.h"
+#include "vm/repeatable/simulated_time.h"
+#include "vm/tool.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+/* The device numbers of /dev/random and /dev/urandom. */
+enum { RANDOM_DEVICE = 0x108, URANDOM_DEVICE = 0x109 };
+
+/* Enough for any signal frame that the runtime builds. */
+enum { SIGNAL_STACK_MINIMUM = 4096 };
+
+enum { EXEC_STEP_NS = 100000000 };
+
+bool repeatable_is_on;
+
+static const struct isa_identity *cpu;
+static uint64_t random_state, clone_count;
+static long random_owner; /* the process whose stream this is */
+
+/* SplitMix64's output function. */
+static uint64_t mix(uint64_t value) {
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+/* Siblings must not draw the same numbers, or they would pick the same temporary names. */
+static uint64_t seed_for_offspring(void) {
+    return mix(random_state + mix(clone_count + 1));
+}
+
+static void notice_fork(void) {
+    long pid = SYSCALL(getpid, 0);
+    if (pid != random_owner)
+        random_state = seed_for_offspring();
+    random_owner = pid;
+}
+
+static uint64_t next_word(void) {
+    return mix(__atomic_add_fetch(&random_state, GOLDEN_RATIO, __ATOMIC_RELAXED));
+}
+
+static uint64_t random_word(void) {
+    notice_fork();
+    return next_word();
+}
+
+/* The memory is known to be writable. */
+static void fill(uint64_t address, uint64_t size) {
+    notice_fork();
+    for (uint64_t done = 0; done < size; done += sizeof(uint64_t)) {
+        uint64_t word = next_word();
+        isa_copy((void *)(address + done), &word, lesser(sizeof word, size - done));
+    }
+}
+
+static void fill_vector(uint64_t vector, uint64_t size) {
+    struct iovec part;
+    for (; size && vm_read(&part, vector, sizeof part); vector += sizeof part) {
+        fill((uintptr_t)part.iov_base, lesser(part.iov_len, size));
+        size -= lesser(part.iov_len, size);
+    }
+}
+
+static bool is_random_device(uint64_t fd) {
+    struct stat status = {0};
+    return SYSCALL(fstat, fd, &status) == 0 && S_ISCHR(status.st_mode) &&
+           (status.st_rdev == RANDOM_DEVICE || status.st_rdev == URANDOM_DEVICE);
+}
+
+static void join_family(void) {
+    int fd = tool_open_family();
+    long start = SYSCALL(mmap, 0, sizeof(struct family), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    SYSCALL(close, fd);
+    if (failed(start)) {
+        tool_notice("counts may vary despite --repeatable: a program could not reach simprof");
+        return;
+    }
+    struct family *family = (struct family *)start;
+    SYSCALL(madvise, family, sizeof *family, MADV_DONTDUMP);
+    vm_protect_range(family, sizeof *family);
+    turns_start(family);
+    pid_aliases_start(family);
+}
+
+void repeatable_start(const struct launch *launch, const struct vm_options *options) {
+    cpu = options->identity;
+    repeatable_is_on = true;
+    random_state = launch->random_seed;
+    random_owner = SYSCALL(getpid, 0);
+    simulated_time_start(launch->elapsed_ns, options->megahertz);
+    isa_replace_sources((struct isa_sources){simulated_time_stamp, random_word});
+    join_family();
+}
+
+const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel) {
+    static const uint8_t types[] = {AT_MINSIGSTKSZ, AT_HWCAP,  AT_PAGESZ, AT_CLKTCK,   AT_PHDR,
+                                    AT_PHENT,       AT_PHNUM,  AT_BASE,   AT_FLAGS,    AT_ENTRY,
+                                    AT_UID,         AT_EUID,   AT_GID,    AT_EGID,     AT_SECURE,
+                                    AT_RANDOM,      AT_HWCAP2, AT_EXECFN, AT_PLATFORM, AT_NULL};
+    static Elf64_auxv_t vector[LENGTH_OF(types)];
+    for (size_t i = 0; i < LENGTH_OF(types); i++) {
+        const Elf64_auxv_t *entry = from_kernel;
+        while (entry->a_type != types[i] && entry->a_type != AT_NULL)
+            entry++;
+        vector[i] = (Elf64_auxv_t){types[i], entry->a_un};
+        if (types[i] == AT_MINSIGSTKSZ)
+            vector[i].a_un.a_val = SIGNAL_STACK_MINIMUM;
+        if ((types[i] == AT_HWCAP || types[i] == AT_HWCAP2) && cpu->answer_count)
+            vector[i].a_un.a_val = types[i] == AT_HWCAP ? cpu->capabilities : 0;
+        if (types[i] == AT_RANDOM)
+            fill(entry->a_un.a_val, 2 * sizeof(uint64_t));
+    }
+    return vector;
+}
+
+long repeatable_call(const struct isa_call *call) {
+    static const uint32_t first_cpu;
+    const uint64_t *a = call->arguments;
+    if (!repeatable_is_on)
+        return isa_guest_call(call);
+    long result = simulated_time_call(vm_current_thread(), call);
+    if (result < 0)
+        return result;
+    switch (call->number) {
+    case SYS_getrandom:
+        fill(a[0], result);
+        break;
+    case SYS_read:
+    case SYS_pread64:
+        if (is_random_device(a[0]))
+            fill(a[1], result);
+        break;
+    case SYS_readv:
+    case SYS_preadv:
+    case SYS_preadv2:
+        if (is_random_device(a[0]))
+            fill_vector(a[1], result);
+        break;
+    case SYS_getcpu:
+        for (int i = 0; i < 2; i++)
+            if (a[i])
+                vm_write(a[i], &first_cpu, sizeof first_cpu);
+        break;
+    }
+    return result;
+}
+
+long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
+    if (!repeatable_is_on)
+        return handler(thread, call);
+    if (call_is_clone(call)) {
+        notice_fork();
+        __atomic_add_fetch(&clone_count, 1, __ATOMIC_RELAXED);
+    }
+    return proc_aliases_call(thread, call, handler);
+}
+
+void repeatable_before_exec(struct vm_thread *thread, struct launch *launch) {
+    if (!repeatable_is_on)
+        return;
+    launch->random_seed = seed_for_offspring();
+    /* Rounding keeps small changes in a script from the program that it starts. */
+    launch->elapsed_ns = (simulated_time_elapsed(thread) / EXEC_STEP_NS + 1) * EXEC_STEP_NS;
+}

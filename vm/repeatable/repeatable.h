@@ -1,0 +1,25 @@
+/* --repeatable: gives the guest the same random numbers and the same time in every run. Its
+ * addresses are fixed_layout.h's business, and its CPU is pinned by the settings. */
+#pragma once
+
+#include "vm/tool.h"
+#include "vm/repeatable/turns.h"
+
+#include <elf.h>
+
+/* Set once, before the guest is loaded. */
+extern bool repeatable_is_on;
+
+void repeatable_start(const struct launch *launch, const struct vm_options *options);
+/* Returns an auxiliary vector that does not depend on the kernel. It names no vDSO, so that clocks
+ * and getrandom come to the runtime as system calls. */
+const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel);
+
+/* These three may also be called when the option is off. */
+
+/* Goes round every call that the vm carries out: pids have aliases, and processes take turns. */
+long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call, call_handler *handler);
+/* Stands in for isa_guest_call. */
+long repeatable_call(const struct isa_call *call);
+/* Lets time and the random numbers go on in the next program. */
+void repeatable_before_exec(struct vm_thread *thread, struct launch *launch);

@@ -1,0 +1,320 @@
+/* See turns.h. Runs outside generated code, without the vm's lock.
+ *
+ * The kernel marks a sleeper as running within the call that wakes it. So /proc tells whether a
+ * call has woken anyone, whatever the call was and whatever they were waiting for. */
+#include "vm/repeatable/turns.h"
+
+#include "vm/linux/clone_call.h"
+#include "vm/repeatable/local_calls.h"
+#include "vm/linux/signals.h"
+#include "vm/tool.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
+#define REPLACE(place, old, value) __sync_bool_compare_and_swap(&(place), old, value)
+
+enum seat_state { RUNNING, IN_CALL, IN_VFORK, EXITING, READY };
+enum { UNBORN = -1 }; /* in place of a pid */
+enum { PATIENCE_NS = 2000000000, WATCH_NS = 20000000, NAP_NS = 50000, YIELDS_BEFORE_NAPS = 20 };
+/* A loop that polls with calls which wake nobody must let the others run too. */
+enum { LONE_CALLS_IN_A_TURN = 64 };
+enum { USUAL_DESCRIPTORS = 64 };
+
+struct place {
+    uint32_t seat; /* 0 for none */
+    int32_t pid;
+};
+
+static struct family *family;
+static uint32_t seat_for_child; /* while a clone is under way */
+static unsigned lone_calls;
+
+static void give_notice(const char *reason) {
+    char text[160];
+    format(text, sizeof text, "counts may vary despite --repeatable: %s", reason);
+    tool_notice(text);
+}
+
+static struct place find_place(void) {
+    struct place place = {1, (int32_t)SYSCALL(getpid, 0)};
+    for (; place.seat <= FAMILY_SEATS; place.seat++)
+        if (LOAD(family->seats[place.seat].pid) == place.pid)
+            return place;
+    place.seat = seat_for_child;
+    seat_for_child = 0;
+    if (place.seat) /* its parent may have just done the same */
+        REPLACE(family->seats[place.seat].pid, UNBORN, place.pid);
+    return place;
+}
+
+static bool is_seated(struct place place) {
+    return place.seat && LOAD(family->seats[place.seat].pid) == place.pid;
+}
+
+static uint32_t take_seat(int32_t pid) {
+    for (uint32_t seat = 1; seat <= FAMILY_SEATS; seat++)
+        if (REPLACE(family->seats[seat].pid, 0, pid))
+            return seat;
+    give_notice("too many processes ran at once");
+    return 0;
+}
+
+static void ring(uint32_t seat) {
+    __atomic_add_fetch(&family->seats[seat].bell, 1, __ATOMIC_SEQ_CST);
+    SYSCALL(futex, &family->seats[seat].bell, FUTEX_WAKE, 1);
+}
+
+/* Returns 0 if nobody is ready. */
+static uint32_t next_in_circle(void) {
+    uint32_t last = LOAD(family->last_holder);
+    for (uint32_t step = 0; step < FAMILY_SEATS; step++) {
+        uint32_t seat = (last + step) % FAMILY_SEATS + 1;
+        if (LOAD(family->seats[seat].state) == READY && LOAD(family->seats[seat].pid))
+            return seat;
+    }
+    return 0;
+}
+
+/* Whoever wakes first then decides whose turn it is. */
+static void give_up_turn(uint32_t seat, enum seat_state state) {
+    STORE(family->seats[seat].state, state);
+    uint32_t next = REPLACE(family->holder, seat, 0) ? next_in_circle() : 0;
+    if (next)
+        ring(next);
+}
+
+static void vacate(struct place place) {
+    if (!is_seated(place))
+        return;
+    give_up_turn(place.seat, RUNNING);
+    REPLACE(family->seats[place.seat].pid, place.pid, 0);
+}
+
+static bool pass_turn(uint32_t from, uint32_t to) {
+    __atomic_add_fetch(&family->turn_count, 1, __ATOMIC_SEQ_CST);
+    return REPLACE(family->holder, from, to);
+}
+
+enum { AWAKE = 'R', ASLEEP = 'S', UNINTERRUPTIBLE = 'D', STOPPED = 'T', TRACED = 't' };
+enum { DEAD = 'Z', UNKNOWN = '?' };
+
+/* The state's letter follows the program's name, which may itself hold brackets. */
+static int kernel_state(int32_t pid) {
+    char text[64];
+    if (pid == UNBORN)
+        return UNKNOWN;
+    format(text, sizeof text, "/proc/%d/stat", pid);
+    long fd = SYSCALL(openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+    long size = fd < 0 ? 0 : SYSCALL(read, fd, text, sizeof text);
+    if (fd >= 0)
+        SYSCALL(close, fd);
+    for (long at = size - 3; at > 0; at--)
+        if (text[at] == ')')
+            return text[at + 2] == 'X' ? DEAD : text[at + 2];
+    return SYSCALL(kill, pid, 0) == -ESRCH ? DEAD : UNKNOWN;
+}
+
+/* A process shows as dead just before its parent is signalled. Both happen under a lock of the
+ * kernel's that waitid takes too. */
+static void bury(struct place place) {
+    siginfo_t unused;
+    SYSCALL(waitid, P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT, NULL);
+    vacate(place);
+}
+
+static bool is_at_rest(struct place other) {
+    struct seat *seat = &family->seats[other.seat];
+    int state = kernel_state(other.pid);
+    if (state == DEAD)
+        bury(other);
+    if (state == STOPPED || state == TRACED) /* it says that it is ready again when it goes on */
+        REPLACE(seat->state, READY, IN_CALL);
+    if (state == UNINTERRUPTIBLE)
+        return LOAD(seat->state) == IN_VFORK;
+    return state != DEAD && state != AWAKE && (state != ASLEEP || LOAD(seat->state) != EXITING);
+}
+
+static void nap(long nanoseconds) {
+    SYSCALL(nanosleep, &(struct timespec){.tv_nsec = nanoseconds}, NULL);
+}
+
+static void evict(struct place place) {
+    give_notice("a process kept the others waiting for two seconds");
+    vacate(place);
+}
+
+/* Waits until all the others are at rest. One may wake another that has been looked at already, so
+ * a whole round must find nothing new. */
+static void await_rest(struct place self) {
+    for (unsigned others = 1, calm_rounds = 0; calm_rounds < lesser(others, 2);) {
+        others = 0;
+        calm_rounds++;
+        for (uint32_t seat = 1; seat <= FAMILY_SEATS; seat++) {
+            struct place other = {seat, LOAD(family->seats[seat].pid)};
+            if (seat == self.seat || !other.pid)
+                continue;
+            others++;
+            for (unsigned looks = 0; !is_at_rest(other); looks++) {
+                if (LOAD(family->holder) != self.seat) /* it was stopped, and passed over */
+                    return;
+                calm_rounds = 0;
+                if (looks == PATIENCE_NS / NAP_NS)
+                    evict(other);
+                if (!is_seated(other))
+                    break;
+                if (looks < YIELDS_BEFORE_NAPS)
+                    SYSCALL(sched_yield, 0);
+                else
+                    nap(NAP_NS);
+            }
+        }
+    }
+}
+
+static uint64_t cpu_time_of(int32_t pid) {
+    enum { SCHEDULED_TIME = 2 };
+    struct timespec time = {0};
+    SYSCALL(clock_gettime, (int)(~(uint32_t)pid << 3 | SCHEDULED_TIME), &time);
+    return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
+}
+
+struct watch {
+    bool has_begun;
+    uint32_t turn;
+    uint64_t cpu_time_at_start, time_asleep;
+};
+
+/* The time in which the holder waits for a CPU does not count, so that load changes nothing. */
+static void watch_holder(struct watch *watch, uint32_t seat) {
+    struct place holder = {seat, LOAD(family->seats[seat].pid)};
+    uint32_t turn = LOAD(family->turn_count);
+    if (!holder.pid) {
+        REPLACE(family->holder, seat, 0);
+        return;
+    }
+    uint64_t cpu_time = cpu_time_of(holder.pid);
+    if (!watch->has_begun || watch->turn != turn)
+        *watch = (struct watch){true, turn, cpu_time, 0};
+    int state = kernel_state(holder.pid);
+    watch->time_asleep += state == AWAKE ? 0 : WATCH_NS;
+    if (state == DEAD)
+        bury(holder);
+    else if (state == STOPPED)
+        give_up_turn(seat, IN_CALL);
+    else if (cpu_time + watch->time_asleep > watch->cpu_time_at_start + PATIENCE_NS)
+        evict(holder);
+}
+
+static void await_turn(struct place self) {
+    struct seat *seat = &family->seats[self.seat];
+    struct watch watch = {0};
+    while (is_seated(self)) {
+        uint32_t bell = LOAD(seat->bell);
+        STORE(seat->state, READY);
+        uint32_t holder = LOAD(family->holder);
+        if (holder == self.seat) {
+            STORE(seat->state, RUNNING);
+            STORE(family->last_holder, self.seat);
+            break;
+        }
+        if (!holder && REPLACE(family->holder, 0, self.seat)) {
+            await_rest(self);
+            uint32_t next = next_in_circle();
+            if (pass_turn(self.seat, next) && next != self.seat)
+                ring(next);
+        } else if (holder && SYSCALL(futex, &seat->bell, FUTEX_WAIT, bell,
+                                     &(struct timespec){.tv_nsec = WATCH_NS}) == -ETIMEDOUT) {
+            if (holder == LOAD(family->holder))
+                watch_holder(&watch, holder);
+        }
+    }
+    lone_calls = 0;
+}
+
+void turns_start(struct family *shared) {
+    family = shared;
+    struct place self = find_place();
+    self.seat = self.seat ? self.seat : take_seat(self.pid);
+    if (self.seat)
+        give_up_turn(self.seat, IN_CALL);
+    await_turn(self);
+}
+
+void turns_leave(void) {
+    if (family)
+        vacate(find_place());
+}
+
+/* The child has the first turn, since after vfork its parent cannot take one. */
+static long clone_in_turn(struct vm_thread *thread, struct isa_call *call, call_handler *handler,
+                          struct place self) {
+    uint64_t flags = call_clone_flags(call);
+    if (flags & (CLONE_THREAD | CLONE_FILES) || (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM) {
+        give_notice("the program starts threads");
+        vacate(self);
+        return handler(thread, call);
+    }
+    uint32_t child = seat_for_child = take_seat(UNBORN);
+    if (!child)
+        return handler(thread, call);
+    STORE(family->seats[self.seat].state, flags & CLONE_VFORK ? IN_VFORK : IN_CALL);
+    STORE(family->last_holder, child);
+    pass_turn(self.seat, child);
+    long result = handler(thread, call);
+    if (!result) {
+        find_place();
+        return 0;
+    }
+    seat_for_child = 0;
+    if (result < 0)
+        vacate((struct place){child, UNBORN});
+    else
+        REPLACE(family->seats[child].pid, UNBORN, (int32_t)result);
+    await_turn(self);
+    return result;
+}
+
+/* The kernel would close them in a burst, of which a poll in another process sees any part. */
+static void hang_up_one_by_one(struct place self) {
+    for (int fd = 0; fd < USUAL_DESCRIPTORS; fd++) {
+        struct stat status = {0};
+        SYSCALL(fstat, fd, &status);
+        if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) {
+            SYSCALL(close, fd);
+            await_rest(self);
+        }
+    }
+}
+
+static long exit_in_turn(struct vm_thread *thread, struct isa_call *call, call_handler *handler,
+                         struct place self) {
+    uint64_t mask;
+    if (!signals_block(thread, &mask))
+        return ISA_NOT_STARTED;
+    hang_up_one_by_one(self);
+    give_up_turn(self.seat, EXITING);
+    return handler(thread, call);
+}
+
+long turns_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
+    if (!family)
+        return handler(thread, call);
+    struct place self = find_place();
+    /* The runtime sleeps during an exec, but is not at rest. turns_start gives up that turn. */
+    if (!self.seat || call->number == SYS_execve || call->number == SYS_execveat ||
+        (call_is_lone(call) && ++lone_calls < LONE_CALLS_IN_A_TURN))
+        return handler(thread, call);
+    if (call_is_clone(call))
+        return clone_in_turn(thread, call, handler, self);
+    if (call->number == SYS_exit || call->number == SYS_exit_group)
+        return exit_in_turn(thread, call, handler, self);
+    give_up_turn(self.seat, IN_CALL);
+    long result = handler(thread, call);
+    await_turn(self);
+    return result;
+}
