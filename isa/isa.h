@@ -5,8 +5,8 @@
  * fetch) and patches the jump, so that code is only ever generated for paths that ran. */
 #pragma once
 
-#include "isa/models/filters.h"
 #include "isa/identity.h"
+#include "isa/models/filters.h"
 
 #include <signal.h>
 #include <stdbool.h>

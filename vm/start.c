@@ -1,18 +1,18 @@
 /* The runtime's entry: picks up its launch, loads the guest and hands it the kernel's stack. */
 #include "vm/code/cache.h"
 #include "vm/code/dispatch.h"
-#include "vm/linux/exec.h"
-#include "vm/load/file_names.h"
-#include "vm/repeatable/fixed_addresses.h"
-#include "vm/linux/proc_self.h"
 #include "vm/code/layout.h"
-#include "vm/linux/limits.h"
-#include "vm/load/loader.h"
-#include "vm/linux/address_space.h"
-#include "vm/load/code_ranges.h"
-#include "vm/repeatable/repeatable.h"
-#include "vm/linux/signals.h"
 #include "vm/code/stress.h"
+#include "vm/linux/address_space.h"
+#include "vm/linux/exec.h"
+#include "vm/linux/limits.h"
+#include "vm/linux/proc_self.h"
+#include "vm/linux/signals.h"
+#include "vm/load/code_ranges.h"
+#include "vm/load/file_names.h"
+#include "vm/load/loader.h"
+#include "vm/repeatable/fixed_addresses.h"
+#include "vm/repeatable/repeatable.h"
 #include "vm/tool.h"
 
 #include <fcntl.h>
@@ -126,9 +126,9 @@ static uint64_t load_interpreter(const char *path, uint64_t *base) {
 static void make_stack_executable(void) {
     enum { USUAL_SIZE = 8 << 20, PROTECTION = PROT_READ | PROT_WRITE | PROT_EXEC };
     uint64_t end = page_floor((uintptr_t)stack.start) + ISA_PAGE_SIZE;
-    /* regions_discover would find it too, but needs /proc and a free descriptor. */
+    /* code_ranges_discover would find it too, but needs /proc and a free descriptor. */
     if (!SYSCALL(mprotect, end - ISA_PAGE_SIZE, ISA_PAGE_SIZE, PROTECTION | PROT_GROWSDOWN))
-        regions_protect(end - USUAL_SIZE, end, PROTECTION);
+        code_ranges_protect(end - USUAL_SIZE, end, PROTECTION);
 }
 
 /* Returns the address of the first instruction. */
@@ -139,9 +139,10 @@ static uint64_t load_program(int fd) {
     /* Our own address is random exactly when the kernel would have made the guest's so. */
     uint64_t random_offset =
         page_floor(ISA_ADDRESS_LIMIT - (uintptr_t)__ehdr_start) % (UINT64_C(1) << 40);
-    uint64_t base = ISA_PROGRAM_BASE + (fixed_layout_is_on ? -FIXED_LAYOUT_SHIFT : random_offset);
+    uint64_t base =
+        ISA_PROGRAM_BASE + (fixed_addresses_are_on ? -FIXED_ADDRESSES_SHIFT : random_offset);
     require(loader_map(&image, &view, fd, base, true), "map the program");
-    memory_set_break(image.end);
+    address_space_set_break(image.end);
     *auxiliary_value(AT_PHDR) = image.segments;
     *auxiliary_value(AT_PHNUM) = view.header->e_phnum;
     *auxiliary_value(AT_ENTRY) = image.entry;
@@ -157,29 +158,29 @@ static uint64_t load_program(int fd) {
 }
 
 static void add_vdso(void) {
-    struct region region = {.start = *auxiliary_value(AT_SYSINFO_EHDR), .executable = true};
-    if (!region.start)
+    struct code_range range = {.start = *auxiliary_value(AT_SYSINFO_EHDR), .executable = true};
+    if (!range.start)
         return;
-    if (fixed_layout_is_on)
-        *auxiliary_value(AT_SYSINFO_EHDR) = region.start = fixed_layout_move_vdso(region.start);
-    region.module = module_for_vdso(region.start, &region.end);
-    regions_add(region);
+    if (fixed_addresses_are_on)
+        *auxiliary_value(AT_SYSINFO_EHDR) = range.start = fixed_addresses_move_vdso(range.start);
+    range.module = module_for_vdso(range.start, &range.end);
+    code_ranges_add(range);
 }
 
 /* Moves the vectors down, to make room for the program's name above them. */
 static void set_program_name(void) {
     size_t size = strlen(launch->path) + 1;
     SYSCALL(prctl, PR_SET_NAME, base_name(launch->path));
-    if (fixed_layout_is_on) /* its stack has the name already */
+    if (fixed_addresses_are_on) /* its stack has the name already */
         return;
     read_stack(memmove((char *)stack.start - ((size + 15) & -(size_t)16), stack.start, stack.size));
     *auxiliary_value(AT_EXECFN) =
         (uintptr_t)memcpy((char *)stack.start + stack.size, launch->path, size);
 }
 
-static void fix_layout(void) {
-    require(fixed_layout_start(), "fix the address layout");
-    long start = fixed_layout_build_stack(
+static void fix_addresses(void) {
+    require(fixed_addresses_start(), "fix the address layout");
+    long start = fixed_addresses_build_stack(
         stack.arguments, stack.environment,
         repeatable_is_on ? repeatable_auxiliary(stack.auxiliary) : stack.auxiliary, launch->path);
     require(start, "put the stack at a fixed address");
@@ -201,12 +202,12 @@ static void start_guest(void *argument) {
     char path[LAUNCH_PATH_SIZE];
     file_names_note_open(fd, (uintptr_t)launch->path);
     file_names_inside(fd, path);
-    if (options.fixed_layout)
-        fix_layout();
+    if (options.fixed_addresses)
+        fix_addresses();
     uint64_t entry = load_program(fd);
     add_vdso();
     set_program_name();
-    identity_init(fd, path, stack.auxiliary);
+    proc_self_init(fd, path, stack.auxiliary);
     SYSCALL(close, fd);
 
     isa_thread_start(&thread->cpu, entry, (uintptr_t)stack.start);

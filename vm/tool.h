@@ -4,15 +4,15 @@
 #pragma once
 
 #include "vm/code/block.h"
-#include "vm/load/elf_view.h"
 #include "vm/launch.h"
 #include "vm/linux/thread.h"
+#include "vm/load/elf_view.h"
 
 struct vm_options {
     uint32_t code_cache_size; /* 0 for the default */
     uint32_t timer_signal_us;
     const struct isa_identity *identity;
-    bool fixed_layout, repeatable;
+    bool fixed_addresses, repeatable;
     uint32_t megahertz;
     bool watches_deaths;  /* see signals_watch_deaths */
     bool stresses_layout; /* see layout.h */
@@ -54,8 +54,8 @@ enum { TOOL_FORK_DESCRIPTORS = 2, TOOL_EXEC_DESCRIPTORS = 4 };
 bool tool_before_fork(struct vm_thread *thread);
 void tool_after_fork(struct vm_thread *thread, bool is_child);
 
-/* A descriptor of the run's struct family, or -1. */
-int tool_open_family(void);
+/* A descriptor of the run's struct run_state, or -1. */
+int tool_open_run_state(void);
 
 /* If not, the program runs natively. */
 bool tool_follows_exec(const char *path);

@@ -41,7 +41,7 @@ enum x86_register {
  * half the bytes of going through gs, and some cores forward a store to a load much sooner. */
 enum x86_convention { X86_THROUGH_GS, X86_THROUGH_R8 };
 
-/* layout.h has these offsets for the assembly files. */
+/* offsets.h has these offsets for the assembly files. */
 struct isa_anchor {
     uint64_t parked_sp; /* the guest's, while rsp is ours; first, so that a pop reloads it */
     struct isa_thread *self;

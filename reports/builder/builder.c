@@ -1,10 +1,10 @@
 /* Collects the tallies of records into parts, and has them named at the end; see builder.h. */
 #include "reports/builder/builder.h"
 
+#include "reports/base/heap.h"
 #include "reports/builder/costless_calls.h"
 #include "reports/builder/naming.h"
 #include "reports/builder/python.h"
-#include "reports/base/heap.h"
 #include "reports/record/mark.h"
 
 #include <string.h>

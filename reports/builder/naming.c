@@ -2,8 +2,8 @@
  * one function, and the rows are then made in order of function, so that they need no sorting. */
 #include "reports/builder/naming.h"
 
-#include "reports/builder/python.h"
 #include "reports/base/sort.h"
+#include "reports/builder/python.h"
 
 #include <string.h>
 

@@ -1,4 +1,5 @@
-/* Gives the made-up addresses of Python lines (reports/record/record_python.h) their place in a profile.
+/* Gives the made-up addresses of Python lines (reports/record/record_python.h) their place in a
+ * profile.
  */
 #pragma once
 

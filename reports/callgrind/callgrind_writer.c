@@ -4,9 +4,9 @@
  * its site where there is one, and other positions around it are absolute. */
 #include "reports/callgrind/callgrind_writer.h"
 
-#include "reports/callgrind/callgrind_numbers.h"
 #include "reports/base/text.h"
 #include "reports/base/write_queue.h"
+#include "reports/callgrind/callgrind_numbers.h"
 
 #include <string.h>
 

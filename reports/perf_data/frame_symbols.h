@@ -2,8 +2,8 @@
 #pragma once
 
 #include "reports/base/map.h"
-#include "reports/perf_data/perf_data.h"
 #include "reports/base/string_pool.h"
+#include "reports/perf_data/perf_data.h"
 #include "reports/symbols/symbols.h"
 
 /* A zeroed one is ready for use. Names live until it is freed. */

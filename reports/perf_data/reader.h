@@ -2,9 +2,9 @@
 #pragma once
 
 #include "reports/base/map.h"
+#include "reports/base/string_pool.h"
 #include "reports/perf_data/perf_data.h"
 #include "reports/perf_data/perf_format.h"
-#include "reports/base/string_pool.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Replays the records, keeping each process's mappings up to date between its samples. */
-#include "reports/perf_data/reader.h"
 #include "reports/perf_data/perf_python.h"
+#include "reports/perf_data/reader.h"
 
 #include <sys/param.h>
 

@@ -2,8 +2,8 @@
 #include "reports/perf_data/sample_reader.h"
 
 #include "reports/analysis/metric.h"
-#include "reports/perf_data/frame_symbols.h"
 #include "reports/base/text.h"
+#include "reports/perf_data/frame_symbols.h"
 
 #include <string.h>
 

@@ -3,9 +3,9 @@
 #include "reports/symbols/symbols.h"
 
 #include "reports/base/sort.h"
+#include "reports/base/text.h"
 #include "reports/symbols/line_table.h"
 #include "reports/symbols/symbol_table.h"
-#include "reports/base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 /* The loader makes real mappings in this process, and stand-ins for the vm check where they lie. */
 #include "tests/fuzz/elf_files.h"
 
-#include "vm/load/elf_symbols.h"
-#include "vm/repeatable/fixed_addresses.h"
-#include "vm/load/loader.h"
 #include "vm/linux/address_space.h"
+#include "vm/load/elf_symbols.h"
+#include "vm/load/loader.h"
+#include "vm/repeatable/fixed_addresses.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,13 +74,13 @@ bool exercise_elf_view(const uint8_t *bytes, size_t size) {
 static struct loaded_image image;
 static uint64_t lowest; /* of the file's own addresses */
 
-long fixed_layout_call(const struct isa_call *call) {
+long fixed_addresses_call(const struct isa_call *call) {
     const uint64_t *a = call->arguments;
     return isa_syscall(SYSCALL_ARGUMENTS(call->number, a[0], a[1], a[2], a[3], a[4], a[5], 0));
 }
 
-void memory_note_mapping(uint64_t start, uint64_t size, int protection, int flags, int fd,
-                         uint64_t offset) {
+void address_space_note_mapping(uint64_t start, uint64_t size, int protection, int flags, int fd,
+                                uint64_t offset) {
     (void)protection, (void)flags, (void)fd, (void)offset;
     EXPECT(start >= image.bias + lowest && start < image.end && size <= image.end - start);
 }

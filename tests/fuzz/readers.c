@@ -2,9 +2,9 @@
 #include "tests/fuzz/readers.h"
 
 #include "reports/analysis/merge.h"
-#include "reports/callgrind/callgrind_writer.h"
 #include "reports/base/output_file.h"
 #include "reports/callgrind/callgrind_reader.h"
+#include "reports/callgrind/callgrind_writer.h"
 #include "reports/perf_data/sample_reader.h"
 #include "reports/views/diff_view.h"
 #include "reports/views/html_page.h"

@@ -98,11 +98,11 @@ def test_the_interpreter_is_folded_and_costs_add_up(python, nesting):
 
 
 @every_python
-def test_layout_matches_the_headers(python):
+def test_offsets_match_the_headers(python):
     headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout
     if not Path(headers.strip(), "Python.h").exists():
         pytest.skip(f"the headers of {python} are not installed")
-    run(need("gcc"), f"-I{ROOT}", f"-I{headers.strip()}", ROOT / "tests/python/layout_check.c")
+    run(need("gcc"), f"-I{ROOT}", f"-I{headers.strip()}", ROOT / "tests/python/offsets_check.c")
     result = run("./a.out", check=False)
     assert (result.stdout, result.returncode) == ("", 0)
 

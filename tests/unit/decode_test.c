@@ -1,8 +1,8 @@
 /* Holds the translator's decoder to Capstone, over the C library's code and over random bytes. */
 #include "tests/unit/unit.h"
 
-#include "isa/x86_64/emit/readdress.h"
 #include "isa/x86_64/decode/shape.h"
+#include "isa/x86_64/emit/readdress.h"
 
 #include <capstone/capstone.h>
 #include <link.h>

@@ -2,9 +2,9 @@
  * inclusive costs are exact from outermost arcs, and sound bounds from arcs as callgrind has them.
  */
 #include "reports/analysis/hot_spots.h"
-#include "reports/callgrind/callgrind_writer.h"
-#include "reports/callgrind/callgrind_reader.h"
 #include "reports/base/text.h"
+#include "reports/callgrind/callgrind_reader.h"
+#include "reports/callgrind/callgrind_writer.h"
 #include "tests/unit/unit.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Symbols and lines against libdw and the dynamic linker, and on damaged files. */
 #include "reports/base/array.h"
-#include "reports/symbols/symbols.h"
-#include "reports/symbols/elf_file.h"
 #include "reports/base/text.h"
+#include "reports/symbols/elf_file.h"
+#include "reports/symbols/symbols.h"
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>

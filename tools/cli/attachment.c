@@ -2,9 +2,9 @@
 #include "tools/cli/attachment.h"
 
 #include "tools/base/message.h"
-#include "tools/pmu/client.h"
-#include "tools/host/usage.h"
 #include "tools/host/monotonic.h"
+#include "tools/host/usage.h"
+#include "tools/pmu/client.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,10 +1,10 @@
 /* simprof calibrate: measures this host and saves the result as a CPU file. */
 #include "reports/base/memory.h"
 #include "reports/base/output_file.h"
-#include "tools/cpu/cpu_choice.h"
 #include "tools/base/message.h"
 #include "tools/base/options.h"
 #include "tools/base/verb.h"
+#include "tools/cpu/cpu_choice.h"
 #include "tools/host/calibration/calibration.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* simprof control: talks to a run in progress. */
 #include "tools/base/message.h"
 #include "tools/base/options.h"
-#include "tools/regions/client.h"
 #include "tools/base/verb.h"
+#include "tools/regions/client.h"
 
 #include <stdio.h>
 

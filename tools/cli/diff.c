@@ -1,8 +1,8 @@
 /* simprof diff: what changed between two profiles, and a gate for continuous integration. */
 #include "reports/views/diff_view.h"
 #include "tools/base/message.h"
-#include "tools/cli/profile_input.h"
 #include "tools/base/verb.h"
+#include "tools/cli/profile_input.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -2,11 +2,11 @@
 #include "reports/base/text.h"
 #include "tools/base/message.h"
 #include "tools/base/options.h"
-#include "tools/pmu/pmu.h"
-#include "tools/cli/stat/metric.h"
 #include "tools/base/verb.h"
+#include "tools/cli/stat/metric.h"
 #include "tools/host/counter.h"
 #include "tools/host/diagnosis.h"
+#include "tools/pmu/pmu.h"
 
 #include <fnmatch.h>
 #include <linux/perf_event.h>

@@ -2,9 +2,9 @@
 #include "reports/base/text.h"
 #include "tools/base/installation.h"
 #include "tools/base/message.h"
+#include "tools/base/verb.h"
 #include "tools/cli/own_stack.h"
 #include "tools/valgrind/stand_in.h"
-#include "tools/base/verb.h"
 
 #include <errno.h>
 #include <fcntl.h>

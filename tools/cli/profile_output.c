@@ -3,8 +3,8 @@
  * NAME.1, or NAME.PID.dump1 where processes are kept apart. */
 #include "tools/cli/profile_output.h"
 
-#include "reports/callgrind/callgrind_writer.h"
 #include "reports/base/output_file.h"
+#include "reports/callgrind/callgrind_writer.h"
 #include "tools/base/message.h"
 
 #include <stdio.h>

@@ -1,14 +1,14 @@
 /* simprof report: the hot spots of one or more profiles, their merge, and pictures of them. */
 #include "reports/analysis/merge.h"
-#include "reports/callgrind/callgrind_writer.h"
 #include "reports/base/output_file.h"
 #include "reports/callgrind/callgrind_reader.h"
+#include "reports/callgrind/callgrind_writer.h"
 #include "reports/views/report_view.h"
-#include "tools/cli/annotate/blocks.h"
 #include "tools/base/message.h"
+#include "tools/base/verb.h"
+#include "tools/cli/annotate/blocks.h"
 #include "tools/cli/pictures.h"
 #include "tools/cli/profile_input.h"
-#include "tools/base/verb.h"
 
 #include <string.h>
 

@@ -27,7 +27,7 @@ static bool overcommit_is_strict(void) {
     return is_strict;
 }
 
-const struct launch_limit *room_make(bool quiet) {
+const struct launch_limit *address_limits_lift(bool quiet) {
     static struct launch_limit inherited[LAUNCH_LIMITS];
     static bool is_made;
     if (is_made)
@@ -49,7 +49,7 @@ const struct launch_limit *room_make(bool quiet) {
     return inherited;
 }
 
-uint32_t room_code_cache_size(void) {
+uint32_t address_limits_code_cache_size(void) {
     enum { SMALL = 32 << 20 };
     return is_tight(LAUNCH_ADDRESS_SPACE) || is_tight(LAUNCH_DATA) || overcommit_is_strict() ? SMALL
                                                                                              : 0;

@@ -8,7 +8,7 @@
 
 /* Lifts the soft limits for good, and warns of what cannot be lifted. Returns the limits that
  * simprof inherited, to which the runtime holds the guest. */
-const struct launch_limit *room_make(bool quiet);
+const struct launch_limit *address_limits_lift(bool quiet);
 
 /* The code cache's size if the user names none. 0 leaves it to the runtime. */
-uint32_t room_code_cache_size(void);
+uint32_t address_limits_code_cache_size(void);

@@ -3,10 +3,10 @@
  * of a fork or exec, and ever more rarely while there is none. */
 #include "tools/collector/internal.h"
 
-#include "tools/collector/address_limits.h"
 #include "tools/base/message.h"
-#include "tools/pmu/pmu.h"
+#include "tools/collector/address_limits.h"
 #include "tools/host/monotonic.h"
+#include "tools/pmu/pmu.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -24,11 +24,11 @@ struct collector *collector_create(const struct guest_options *guest, enum colle
     struct collector *collector = memory_allocate(1, sizeof *collector);
     collector->role = role;
     collector->quiet = guest->quiet;
-    collector->supply.settings = guest->settings;
+    collector->files.settings = guest->settings;
     if (!guest->settings.code_cache_size)
-        collector->supply.settings.code_cache_size = room_code_cache_size();
-    collector->supply.runtime_fd = collector->supply.decoder_fd = -1;
-    collector->supply.family = (struct family_file){-1, -1};
+        collector->files.settings.code_cache_size = address_limits_code_cache_size();
+    collector->files.runtime_fd = collector->files.decoder_fd = -1;
+    collector->files.run_state = (struct run_state_file){-1, -1};
     collector->sweep_pause = LONGEST_SWEEP_PAUSE;
     collector->pmu = pmu_create(collector, guest);
     return collector;
@@ -221,7 +221,7 @@ int collector_run(struct collector *collector, char *const *command,
     *outcome = (struct collector_outcome){0};
     int status = command_resolve(&collector->command, command);
     if (status == 0)
-        status = supply_open(&collector->supply);
+        status = run_files_open(&collector->files);
     if (status != 0)
         return status;
     fflush(NULL);
@@ -234,7 +234,7 @@ int collector_run(struct collector *collector, char *const *command,
     start_serving(collector);
     serve_run(collector, start);
     end_run(collector);
-    witness_reap(&collector->guest.witness);
+    group_monitor_reap(&collector->guest.group_monitor);
     *outcome = collector->guest.outcome;
     /* That is how the kernel ends an exec that fails after the old program has gone. */
     if (!collector->runtime_has_started && WIFSIGNALED(outcome->wait_status) &&
@@ -247,7 +247,7 @@ void collector_destroy(struct collector *collector) {
     pmu_destroy(collector->pmu);
     if (collector->rendezvous)
         rendezvous_destroy(collector->rendezvous);
-    supply_close(&collector->supply);
+    run_files_close(&collector->files);
     if (collector->is_prepared)
         guest_release(&collector->guest);
     ARRAY_EACH (char *, notice, &collector->notices) {

@@ -1,4 +1,4 @@
-/* The witness keeps every signal blocked, and looks among its pending ones when it is asked.
+/* The group monitor keeps every signal blocked, and looks among its pending ones when it is asked.
  * The kernel signals a group's newest members first, so it never hears later than simprof. */
 #include "tools/collector/group_monitor.h"
 
@@ -34,7 +34,7 @@ static bool take_pending(struct question question) {
 
 /* A kill by name or by command line that is meant for simprof must not look like a group's. */
 static void take_own_name(void) {
-    static const char NAME[] = "signal-witness";
+    static const char NAME[] = "signal-group_monitor";
     prctl(PR_SET_NAME, NAME);
     char *start = program_invocation_name, *end = start, chunk[4096];
     int fd = open("/proc/self/cmdline", O_RDONLY);
@@ -46,7 +46,7 @@ static void take_own_name(void) {
     snprintf(start, (size_t)(end - start), "%s", NAME);
 }
 
-static _Noreturn void be_witness(int socket, pid_t guest, pid_t collector, int listener) {
+static _Noreturn void be_group_monitor(int socket, pid_t guest, pid_t collector, int listener) {
     descriptors_close_all_but(socket, listener);
     take_own_name();
     for (bool watching = false;;) {
@@ -67,56 +67,57 @@ static _Noreturn void be_witness(int socket, pid_t guest, pid_t collector, int l
     }
 }
 
-void witness_start(struct witness *witness, pid_t guest, int listener) {
-    *witness = (struct witness){.socket = -1};
+void group_monitor_start(struct group_monitor *group_monitor, pid_t guest, int listener) {
+    *group_monitor = (struct group_monitor){.socket = -1};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;
     pid_t collector = getpid(), pid = fork();
     if (pid == 0)
-        be_witness(ends[1], guest, collector, listener);
+        be_group_monitor(ends[1], guest, collector, listener);
     close(ends[1]);
     if (pid > 0)
-        *witness = (struct witness){pid, ends[0]};
+        *group_monitor = (struct group_monitor){pid, ends[0]};
     else
         close(ends[0]);
 }
 
-static bool tell(const struct witness *witness, struct question question) {
-    return witness->socket >= 0 &&
-           send(witness->socket, &question, sizeof question, MSG_NOSIGNAL) == sizeof question;
+static bool tell(const struct group_monitor *group_monitor, struct question question) {
+    return group_monitor->socket >= 0 &&
+           send(group_monitor->socket, &question, sizeof question, MSG_NOSIGNAL) == sizeof question;
 }
 
-bool witness_saw(struct witness *witness, int number, pid_t sender) {
-    if (!tell(witness, (struct question){number, sender}))
+bool group_monitor_saw(struct group_monitor *group_monitor, int number, pid_t sender) {
+    if (!tell(group_monitor, (struct question){number, sender}))
         return false;
     for (int tries = 0; tries < PATIENT_TRIES; tries++) {
         bool answer;
-        if (poll(&(struct pollfd){witness->socket, POLLIN, 0}, 1, PATIENCE_MS) > 0)
-            return recv(witness->socket, &answer, sizeof answer, 0) == sizeof answer && answer;
+        if (poll(&(struct pollfd){group_monitor->socket, POLLIN, 0}, 1, PATIENCE_MS) > 0)
+            return recv(group_monitor->socket, &answer, sizeof answer, 0) == sizeof answer &&
+                   answer;
         /* The group was stopped, and only simprof was continued. */
-        if (usage_is_stopped(witness->pid))
-            kill(witness->pid, SIGCONT);
+        if (usage_is_stopped(group_monitor->pid))
+            kill(group_monitor->pid, SIGCONT);
     }
-    witness_dismiss(witness);
+    group_monitor_dismiss(group_monitor);
     return false;
 }
 
-void witness_watch_guest(struct witness *witness, bool on) {
-    tell(witness, (struct question){.number = on ? START_WATCHING : STOP_WATCHING});
+void group_monitor_watch_guest(struct group_monitor *group_monitor, bool on) {
+    tell(group_monitor, (struct question){.number = on ? START_WATCHING : STOP_WATCHING});
 }
 
-void witness_dismiss(struct witness *witness) {
-    if (witness->pid > 0)
-        kill(witness->pid, SIGKILL);
-    if (witness->socket >= 0)
-        close(witness->socket);
-    witness->socket = -1;
+void group_monitor_dismiss(struct group_monitor *group_monitor) {
+    if (group_monitor->pid > 0)
+        kill(group_monitor->pid, SIGKILL);
+    if (group_monitor->socket >= 0)
+        close(group_monitor->socket);
+    group_monitor->socket = -1;
 }
 
-void witness_reap(struct witness *witness) {
-    witness_dismiss(witness);
-    if (witness->pid > 0)
-        waitpid(witness->pid, NULL, 0);
-    witness->pid = 0;
+void group_monitor_reap(struct group_monitor *group_monitor) {
+    group_monitor_dismiss(group_monitor);
+    if (group_monitor->pid > 0)
+        waitpid(group_monitor->pid, NULL, 0);
+    group_monitor->pid = 0;
 }

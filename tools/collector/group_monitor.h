@@ -1,28 +1,29 @@
-/* The witness is an idle process in simprof's process group.
+/* The group monitor is an idle process in simprof's process group.
  *
  * A signal sent to the whole group has reached the guest already, and one sent to simprof alone
- * must be passed on. The two look the same to simprof, but the witness gets only the first kind. It
- * also wakes a stopped simprof when someone continues just the guest. It ends when simprof does. */
+ * must be passed on. The two look the same to simprof, but the group monitor gets only the first
+ * kind. It also wakes a stopped simprof when someone continues just the guest. It ends when simprof
+ * does. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct witness {
+struct group_monitor {
     pid_t pid; /* 0 if there is none */
     int socket;
 };
 
 /* Call with every signal blocked. If no process can be made, the other calls do nothing. */
-void witness_start(struct witness *witness, pid_t guest, int listener);
+void group_monitor_start(struct group_monitor *group_monitor, pid_t guest, int listener);
 
-/* Whether the witness got this signal too. */
-bool witness_saw(struct witness *witness, int number, pid_t sender);
+/* Whether the group monitor got this signal too. */
+bool group_monitor_saw(struct group_monitor *group_monitor, int number, pid_t sender);
 
-/* While on, the witness sends SIGCONT to simprof whenever it finds the guest not stopped, or
+/* While on, the group monitor sends SIGCONT to simprof whenever it finds the guest not stopped, or
  * another process of the run waiting at the listener. */
-void witness_watch_guest(struct witness *witness, bool on);
+void group_monitor_watch_guest(struct group_monitor *group_monitor, bool on);
 
-/* Tells it to go; witness_reap then waits for that. */
-void witness_dismiss(struct witness *witness);
-void witness_reap(struct witness *witness);
+/* Tells it to go; group_monitor_reap then waits for that. */
+void group_monitor_dismiss(struct group_monitor *group_monitor);
+void group_monitor_reap(struct group_monitor *group_monitor);

@@ -2,8 +2,8 @@
  * signalfd, which also serves PID 1, for which the kernel would drop an unhandled signal. */
 #include "tools/collector/guest.h"
 
-#include "tools/collector/address_limits.h"
 #include "tools/base/message.h"
+#include "tools/collector/address_limits.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,14 +27,14 @@ static void raise_soft_limit(int resource, struct rlimit *old) {
 }
 
 void guest_prepare(struct guest *guest, bool quiet) {
-    *guest = (struct guest){.witness.socket = -1};
+    *guest = (struct guest){.group_monitor.socket = -1};
     sigset_t all;
     sigfillset(&all);
     set_mask(&all, &guest->mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &guest->on_child);
     raise_soft_limit(RLIMIT_FSIZE, &guest->file_size);
     raise_soft_limit(RLIMIT_NOFILE, &guest->open_files);
-    guest->memory_limits = room_make(quiet);
+    guest->memory_limits = address_limits_lift(quiet);
     guest->signal_fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     if (guest->signal_fd < 0)
         message_fatal("cannot watch for signals: %s", strerror(errno));
@@ -55,23 +55,23 @@ void guest_release(struct guest *guest) {
     restore_inheritance(guest);
 }
 
-void guest_exec(struct guest *guest, const struct command *command, const struct supply *supply,
+void guest_exec(struct guest *guest, const struct command *command, const struct run_files *files,
                 const struct record_file *file, int record_fd) {
-    struct launch *launch = &supply_settings(file)->launch;
-    launch->decoder_fd = supply->decoder_fd;
+    struct launch *launch = &run_files_settings(file)->launch;
+    launch->decoder_fd = files->decoder_fd;
     launch->program_fd = -1;
     memcpy(launch->limits, guest->memory_limits, sizeof launch->limits);
     memcpy(launch->path, command->path, sizeof launch->path);
-    int passed[] = {supply->runtime_fd, supply->decoder_fd, record_fd};
+    int passed[] = {files->runtime_fd, files->decoder_fd, record_fd};
     for (size_t i = 0; i < sizeof passed / sizeof *passed; i++)
         fcntl(passed[i], F_SETFD, 0);
-    lseek(supply->runtime_fd, record_fd, SEEK_SET);
+    lseek(files->runtime_fd, record_fd, SEEK_SET);
 
     restore_inheritance(guest);
-    syscall(SYS_execveat, supply->runtime_fd, "", command->arguments, environ, AT_EMPTY_PATH);
+    syscall(SYS_execveat, files->runtime_fd, "", command->arguments, environ, AT_EMPTY_PATH);
     if (errno == ENOENT) { /* see launch.h */
         char path[48];
-        snprintf(path, sizeof path, LAUNCH_OTHER_FOLDER "%d", supply->runtime_fd);
+        snprintf(path, sizeof path, LAUNCH_OTHER_FOLDER "%d", files->runtime_fd);
         execve(path, command->arguments, environ);
     }
     launch->error = errno;
@@ -82,7 +82,7 @@ void guest_exec(struct guest *guest, const struct command *command, const struct
 
 void guest_adopt(struct guest *guest, pid_t pid, int listener) {
     guest->outcome.pid = pid;
-    witness_start(&guest->witness, pid, listener);
+    group_monitor_start(&guest->group_monitor, pid, listener);
 }
 
 /* PID 1 inherits every orphan, and must reap those too. */
@@ -92,8 +92,8 @@ static void reap(struct guest *guest) {
     struct rusage usage;
     for (pid_t pid; (pid = wait4(whom, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage)) > 0;) {
         bool ended = WIFEXITED(status) || WIFSIGNALED(status);
-        if (pid == guest->witness.pid && ended)
-            guest->witness.pid = 0;
+        if (pid == guest->group_monitor.pid && ended)
+            guest->group_monitor.pid = 0;
         if (pid != guest->outcome.pid)
             continue;
         guest->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
@@ -102,7 +102,7 @@ static void reap(struct guest *guest) {
             guest->has_ended = true;
             guest->outcome.wait_status = status;
             guest->outcome.usage = usage;
-            witness_dismiss(&guest->witness);
+            group_monitor_dismiss(&guest->group_monitor);
             return;
         }
     }
@@ -118,8 +118,8 @@ static bool is_stop(int number) {
     return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
 }
 
-/* A stop and a SIGCONT each discard the other while it is pending, for the witness too. So its "no"
- * means nothing if the opposite has come since, and the signal is out of date anyway. */
+/* A stop and a SIGCONT each discard the other while it is pending, for the group monitor too. So
+ * its "no" means nothing if the opposite has come since, and the signal is out of date anyway. */
 static bool is_cancelled(int number) {
     sigset_t pending;
     sigpending(&pending);
@@ -137,7 +137,7 @@ static bool was_group_continued_again(struct guest *guest) {
     sigemptyset(&only);
     sigaddset(&only, SIGCONT);
     for (siginfo_t newer; sigtimedwait(&only, &newer, &(struct timespec){0}) > 0;)
-        to_group |= witness_saw(&guest->witness, SIGCONT, newer.si_pid);
+        to_group |= group_monitor_saw(&guest->group_monitor, SIGCONT, newer.si_pid);
     return to_group;
 }
 
@@ -146,13 +146,14 @@ static void forward(struct guest *guest, const struct signalfd_siginfo *info) {
     pid_t sender = (pid_t)info->ssi_pid, pid = guest->outcome.pid;
     /* These concern simprof itself, as does the SIGPIPE from one of its own writes. */
     if ((number == SIGCHLD && info->ssi_code > 0) || sender == getpid() ||
-        (sender != 0 && sender == guest->witness.pid))
+        (sender != 0 && sender == guest->group_monitor.pid))
         return;
     if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT)
         guest->outcome.interrupted = true;
     if (guest->has_ended)
         return;
-    bool to_group = witness_saw(&guest->witness, number, sender) || is_from_terminal(info);
+    bool to_group =
+        group_monitor_saw(&guest->group_monitor, number, sender) || is_from_terminal(info);
     if (number == SIGCONT)
         to_group |= was_group_continued_again(guest);
     if (is_cancelled(number))
@@ -190,9 +191,9 @@ static void suffer(int number) {
 }
 
 void guest_follow_stop(struct guest *guest) {
-    witness_watch_guest(&guest->witness, true);
+    group_monitor_watch_guest(&guest->group_monitor, true);
     suffer(guest->stop_signal);
-    witness_watch_guest(&guest->witness, false);
+    group_monitor_watch_guest(&guest->group_monitor, false);
 }
 
 void collector_exit(const struct collector_outcome *outcome) {

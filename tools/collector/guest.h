@@ -5,8 +5,8 @@
 #pragma once
 
 #include "tools/collector/command.h"
-#include "tools/collector/run_files.h"
 #include "tools/collector/group_monitor.h"
+#include "tools/collector/run_files.h"
 
 #include <signal.h>
 
@@ -16,7 +16,7 @@ struct guest {
     int stop_signal;    /* while it is stopped */
     uint64_t follow_at; /* when simprof is to stop too; 0 for at once */
     int signal_fd;      /* readable when guest_handle_signals has work */
-    struct witness witness;
+    struct group_monitor group_monitor;
 
     /* What simprof inherited and has changed. */
     sigset_t mask;
@@ -31,7 +31,7 @@ void guest_release(struct guest *guest);
 
 /* Replaces this process with the runtime. A failure goes into the record's launch. */
 _Noreturn void guest_exec(struct guest *guest, const struct command *command,
-                          const struct supply *supply, const struct record_file *file,
+                          const struct run_files *files, const struct record_file *file,
                           int record_fd);
 
 /* Starts to stand in for a child. The listener is the run's socket. */

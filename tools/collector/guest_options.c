@@ -2,11 +2,11 @@
 #include "tools/collector/guest_options.h"
 
 #include "isa/host/identity.h"
+#include "reports/base/memory.h"
 #include "reports/builder/builder.h"
 #include "reports/events.h"
-#include "reports/base/memory.h"
-#include "tools/cpu/cpu_choice.h"
 #include "tools/base/message.h"
+#include "tools/cpu/cpu_choice.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -49,7 +49,7 @@ bool guest_option(struct options *options, struct guest_options *guest) {
             exit(finish_standard_output());
         }
     } else if (option_flag(options, 0, "repeatable")) {
-        guest->settings.repeatable = guest->settings.fixed_layout = true;
+        guest->settings.repeatable = guest->settings.fixed_addresses = true;
     } else if (option_flag(options, 0, "real-pids")) {
         guest->settings.real_pids = true;
     } else if (option_value(options, 0, "python")) {

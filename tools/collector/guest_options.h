@@ -2,8 +2,8 @@
 #pragma once
 
 #include "reports/profile.h"
-#include "tools/cpu/cpu_file.h"
 #include "tools/base/options.h"
+#include "tools/cpu/cpu_file.h"
 #include "tools/protocol/settings.h"
 
 /* For the "Options:" section of such a verb's help. */

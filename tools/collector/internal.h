@@ -34,7 +34,7 @@ struct collector {
     bool runtime_has_started;
     int status; /* not 0 if the command could not be started */
     struct command command;
-    struct supply supply;
+    struct run_files files;
     struct guest guest;
     struct rendezvous *rendezvous;
     struct pmu *pmu;

@@ -31,11 +31,11 @@ void records_add(struct collector *collector, struct record_file file) {
 static bool has_run(const struct record_file *file) {
     uint32_t state = file->record->header.state;
     return (state == RECORD_RUNNING || state == RECORD_FINISHED) &&
-           supply_settings(file)->launch.failure == LAUNCH_OK;
+           run_files_settings(file)->launch.failure == LAUNCH_OK;
 }
 
 static void report_failed_launch(struct collector *collector, const struct record_file *file) {
-    const struct launch *launch = &supply_settings(file)->launch;
+    const struct launch *launch = &run_files_settings(file)->launch;
     if (file->record->header.origin_id == 0) {
         NOTIFY(collector, yield_terminal);
         collector->status = command_explain(&collector->command, launch);
@@ -50,7 +50,7 @@ static void end_record(struct collector *collector, size_t index) {
     memmove(slot, slot + 1, (--collector->records.count - index) * sizeof *slot);
     print_notices(collector, tracked);
     collector->runtime_has_started |= tracked->file.record->header.module_count > 0;
-    if (supply_settings(&tracked->file)->launch.failure != LAUNCH_OK)
+    if (run_files_settings(&tracked->file)->launch.failure != LAUNCH_OK)
         report_failed_launch(collector, &tracked->file);
     NOTIFY(collector, record_ended, &tracked->file, has_run(&tracked->file));
     record_file_close(&tracked->file);
@@ -59,7 +59,7 @@ static void end_record(struct collector *collector, size_t index) {
 
 void records_sweep(struct collector *collector) {
     for (size_t i = 0; i < collector->records.count;) {
-        if (supply_record_in_use(&collector->records.items[i]->file)) {
+        if (run_files_record_in_use(&collector->records.items[i]->file)) {
             print_notices(collector, collector->records.items[i++]);
             continue;
         }

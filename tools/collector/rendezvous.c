@@ -21,7 +21,7 @@ enum { LAST_CALL_MS = 200 }; /* how long an ending thread waits for clients that
 enum { POLL_STOP, POLL_LISTENER, POLL_FIRST_CLIENT };
 
 struct rendezvous {
-    struct supply *supply;
+    struct run_files *files;
     void (*prepare)(void *context, const struct record_file *file);
     void *context;
     int listener, stop_fd, signal_fd;
@@ -57,19 +57,19 @@ static void pass_on(struct rendezvous *rendezvous, struct arrival arrival) {
 }
 
 static void hand_out(struct rendezvous *rendezvous, const struct collector_request *request) {
-    struct supply *supply = rendezvous->supply;
+    struct run_files *files = rendezvous->files;
     bool is_exec = request->header.kind == RENDEZVOUS_EXEC;
     struct arrival arrival = {0};
     int fds[LOCAL_SOCKET_MAX_FDS];
     size_t count = 0;
-    fds[count++] = supply_record(supply, request->header.origin_id, is_exec, &arrival.file);
+    fds[count++] = run_files_record(files, request->header.origin_id, is_exec, &arrival.file);
     if (fds[0] < 0)
         arrival.file.record = NULL;
     else
         rendezvous->prepare(rendezvous->context, &arrival.file);
     if (is_exec) {
-        fds[count++] = supply_reopen(supply->runtime_fd, O_RDONLY);
-        fds[count++] = supply_reopen(supply->decoder_fd, O_RDONLY);
+        fds[count++] = run_files_reopen(files->runtime_fd, O_RDONLY);
+        fds[count++] = run_files_reopen(files->decoder_fd, O_RDONLY);
     }
     for (size_t i = 0; i < count; i++)
         if (fds[i] < 0)
@@ -100,13 +100,13 @@ static bool serve(struct rendezvous *rendezvous, int connection) {
         struct ucred peer = local_socket_peer(connection);
         request.size = (size_t)size;
         request.pid = peer.pid;
-        request.has_token = same_token(request.header.token, rendezvous->supply->settings.token);
+        request.has_token = same_token(request.header.token, rendezvous->files->settings.token);
         if (request.header.kind == RENDEZVOUS_FORK || request.header.kind == RENDEZVOUS_EXEC) {
             if (request.has_token)
                 hand_out(rendezvous, &request);
-        } else if (request.header.kind == RENDEZVOUS_FAMILY) {
+        } else if (request.header.kind == RENDEZVOUS_RUN_STATE) {
             if (request.has_token)
-                local_socket_reply(connection, "", 1, &rendezvous->supply->family.fd, 1);
+                local_socket_reply(connection, "", 1, &rendezvous->files->run_state.fd, 1);
         } else if (request.has_token || peer.uid == geteuid()) {
             struct collector_request *copy = memory_allocate(1, sizeof *copy);
             *copy = request;
@@ -172,11 +172,11 @@ static void *serve_socket(void *argument) {
     return NULL;
 }
 
-struct rendezvous *rendezvous_open(struct supply *supply,
+struct rendezvous *rendezvous_open(struct run_files *files,
                                    void (*prepare)(void *context, const struct record_file *file),
                                    void *context) {
     struct rendezvous *rendezvous = memory_allocate(1, sizeof *rendezvous);
-    rendezvous->supply = supply;
+    rendezvous->files = files;
     rendezvous->prepare = prepare;
     rendezvous->context = context;
     rendezvous->polled_count = POLL_FIRST_CLIENT;
@@ -188,7 +188,7 @@ struct rendezvous *rendezvous_open(struct supply *supply,
     rendezvous->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
     if (rendezvous->stop_fd >= 0 && rendezvous->signal_fd >= 0 && rendezvous->listener >= 0 &&
-        local_socket_bind(rendezvous->listener, supply->settings.socket_name) == 0 &&
+        local_socket_bind(rendezvous->listener, files->settings.socket_name) == 0 &&
         listen(rendezvous->listener, SOMAXCONN) == 0)
         return rendezvous;
     int error = errno;
@@ -242,7 +242,7 @@ void rendezvous_stop(struct rendezvous *rendezvous) {
     while (rendezvous->polled_count > POLL_FIRST_CLIENT)
         close(rendezvous->polled[--rendezvous->polled_count].fd);
     if (rendezvous->listener >= 0) {
-        shutdown(rendezvous->listener, SHUT_RDWR); /* the witness has it open too */
+        shutdown(rendezvous->listener, SHUT_RDWR); /* the group monitor has it open too */
         close(rendezvous->listener);
     }
     rendezvous->listener = -1;

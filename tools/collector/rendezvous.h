@@ -16,11 +16,11 @@ struct arrival {
 struct rendezvous;
 
 /* Starts listening. Sets errno and returns NULL on failure. */
-struct rendezvous *rendezvous_open(struct supply *supply,
+struct rendezvous *rendezvous_open(struct run_files *files,
                                    void (*prepare)(void *context, const struct record_file *file),
                                    void *context);
 
-/* Starts the thread, which owns the supply from here on. Returns 0 or a negative errno. */
+/* Starts the thread, which owns the files from here on. Returns 0 or a negative errno. */
 int rendezvous_start(struct rendezvous *rendezvous);
 
 /* Ends the thread between requests, until it is started again. New clients wait meanwhile. */

@@ -23,8 +23,8 @@ static int open_installed(char path[PATH_MAX], const char *relative) {
     return installation_path(path, relative) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
-int supply_open(struct supply *supply) {
-    struct settings *settings = &supply->settings;
+int run_files_open(struct run_files *files) {
+    struct settings *settings = &files->settings;
     uint64_t unique;
     if (getrandom(settings->token, sizeof settings->token, 0) < 0 ||
         getrandom(&unique, sizeof unique, 0) < 0)
@@ -34,25 +34,25 @@ int supply_open(struct supply *supply) {
              settings->regions.stand_in ? RENDEZVOUS_STAND_IN_SUFFIX : "");
 
     char path[PATH_MAX];
-    supply->runtime_fd = open_installed(path, SIMPROF_LIBEXEC "/runtime");
-    if (supply->runtime_fd < 0)
+    files->runtime_fd = open_installed(path, SIMPROF_LIBEXEC "/runtime");
+    if (files->runtime_fd < 0)
         return message_error("cannot open the runtime %s: %s", path, strerror(errno));
-    supply->decoder_fd = open_installed(path, SIMPROF_LIBEXEC "/decoder.so");
-    if (supply->decoder_fd < 0)
+    files->decoder_fd = open_installed(path, SIMPROF_LIBEXEC "/decoder.so");
+    if (files->decoder_fd < 0)
         return message_error("cannot open the instruction decoder %s: %s", path, strerror(errno));
     return 0;
 }
 
-void supply_close(struct supply *supply) {
-    if (supply->runtime_fd >= 0)
-        close(supply->runtime_fd);
-    if (supply->decoder_fd >= 0)
-        close(supply->decoder_fd);
-    supply->runtime_fd = supply->decoder_fd = -1;
-    family_file_close(&supply->family);
+void run_files_close(struct run_files *files) {
+    if (files->runtime_fd >= 0)
+        close(files->runtime_fd);
+    if (files->decoder_fd >= 0)
+        close(files->decoder_fd);
+    files->runtime_fd = files->decoder_fd = -1;
+    run_state_file_close(&files->run_state);
 }
 
-int supply_reopen(int fd, int flags) {
+int run_files_reopen(int fd, int flags) {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     int copy = open(path, flags | O_CLOEXEC);
@@ -72,12 +72,12 @@ static int create_file(const struct settings *settings, struct record_file *file
     return error;
 }
 
-int supply_record(struct supply *supply, uint32_t origin_id, bool from_exec,
-                  struct record_file *file) {
-    int error = create_file(&supply->settings, file);
+int run_files_record(struct run_files *files, uint32_t origin_id, bool from_exec,
+                     struct record_file *file) {
+    int error = create_file(&files->settings, file);
     if (error)
         return error;
-    int fd = supply_reopen(file->fd, O_RDWR);
+    int fd = run_files_reopen(file->fd, O_RDWR);
     if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0) {
         error = -errno;
         close(fd);
@@ -89,15 +89,15 @@ int supply_record(struct supply *supply, uint32_t origin_id, bool from_exec,
     }
     file->record->header = (struct record_header){
         .magic = RECORD_MAGIC,
-        .model = supply->settings.model,
-        .id = ++supply->last_id,
+        .model = files->settings.model,
+        .id = ++files->last_id,
         .origin_id = origin_id,
         .from_exec = from_exec,
     };
-    *supply_settings(file) = supply->settings;
+    *run_files_settings(file) = files->settings;
     return fd;
 }
 
-bool supply_record_in_use(const struct record_file *file) {
+bool run_files_record_in_use(const struct record_file *file) {
     return flock(file->fd, LOCK_EX | LOCK_NB) != 0;
 }

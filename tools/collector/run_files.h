@@ -8,26 +8,26 @@
 #include "tools/collector/collector.h"
 #include "tools/collector/run_state_file.h"
 
-struct supply {
+struct run_files {
     struct settings settings; /* for every record */
     int runtime_fd, decoder_fd;
-    struct family_file family; /* in a repeatable run */
+    struct run_state_file run_state; /* in a repeatable run */
     uint32_t last_id;
 };
 
 /* Names the run and opens its files. Returns 0, or prints why not and returns STATUS_FAILED. */
-int supply_open(struct supply *supply);
-void supply_close(struct supply *supply);
+int run_files_open(struct run_files *files);
+void run_files_close(struct run_files *files);
 
 /* Returns the descriptor for the process, or a negative errno. */
-int supply_record(struct supply *supply, uint32_t origin_id, bool from_exec,
-                  struct record_file *file);
+int run_files_record(struct run_files *files, uint32_t origin_id, bool from_exec,
+                     struct record_file *file);
 
-bool supply_record_in_use(const struct record_file *file);
+bool run_files_record_in_use(const struct record_file *file);
 
 /* Opens the same file again, with a position of its own. Returns it, or a negative errno. */
-int supply_reopen(int fd, int flags);
+int run_files_reopen(int fd, int flags);
 
-static inline struct settings *supply_settings(const struct record_file *file) {
+static inline struct settings *run_files_settings(const struct record_file *file) {
     return (struct settings *)file->record->settings;
 }

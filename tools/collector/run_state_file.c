@@ -3,8 +3,8 @@
  * real pids, and ranges differ only in their high bits. */
 #include "tools/collector/run_state_file.h"
 
-#include "tools/collector/local_socket.h"
 #include "tools/base/message.h"
+#include "tools/collector/local_socket.h"
 #include "vm/repeatable/run_state.h"
 
 #include <errno.h>
@@ -19,8 +19,8 @@ enum { FIRST_OF_EIGHT_DIGITS = 10000000 };
 
 /* Returns 0 if none is free. */
 static uint32_t claim_aliases(int claim) {
-    for (uint32_t base = FAMILY_PID_LIMIT; base + FAMILY_ALIASES <= FIRST_OF_EIGHT_DIGITS;
-         base += FAMILY_ALIASES) {
+    for (uint32_t base = RUN_STATE_PID_LIMIT; base + RUN_STATE_ALIASES <= FIRST_OF_EIGHT_DIGITS;
+         base += RUN_STATE_ALIASES) {
         char name[32];
         snprintf(name, sizeof name, "simprof.pids.%u", base);
         if (local_socket_bind(claim, name) == 0)
@@ -29,22 +29,22 @@ static uint32_t claim_aliases(int claim) {
     return 0;
 }
 
-int family_file_open(struct family_file *file, bool real_pids) {
-    file->fd = memfd_create("simprof.family", MFD_CLOEXEC);
+int run_state_file_open(struct run_state_file *file, bool real_pids) {
+    file->fd = memfd_create("simprof.run_state", MFD_CLOEXEC);
     file->claim = real_pids ? -1 : socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     uint32_t base = file->claim < 0 ? 0 : claim_aliases(file->claim);
-    if (file->fd < 0 || ftruncate(file->fd, sizeof(struct family)) != 0 ||
-        pwrite(file->fd, &base, sizeof base, offsetof(struct family, alias_base)) < 0)
+    if (file->fd < 0 || ftruncate(file->fd, sizeof(struct run_state)) != 0 ||
+        pwrite(file->fd, &base, sizeof base, offsetof(struct run_state, alias_base)) < 0)
         return message_error("cannot make shared memory for --repeatable: %s", strerror(errno));
     if (!base && !real_pids)
         message("other repeatable runs have taken all the fixed pids; this one shows real ones");
     return 0;
 }
 
-void family_file_close(struct family_file *file) {
+void run_state_file_close(struct run_state_file *file) {
     if (file->fd >= 0)
         close(file->fd);
     if (file->claim >= 0)
         close(file->claim);
-    *file = (struct family_file){-1, -1};
+    *file = (struct run_state_file){-1, -1};
 }

@@ -3,11 +3,11 @@
 
 #include <stdbool.h>
 
-struct family_file {
+struct run_state_file {
     int fd;
     int claim; /* a socket whose name keeps other runs from giving out the same aliases */
 };
 
 /* Returns 0, or prints why not and returns STATUS_FAILED. */
-int family_file_open(struct family_file *file, bool real_pids);
-void family_file_close(struct family_file *file);
+int run_state_file_open(struct run_state_file *file, bool real_pids);
+void run_state_file_close(struct run_state_file *file);

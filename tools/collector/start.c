@@ -1,8 +1,8 @@
 /* Opens the run's socket, makes the first record, and parts the guest from the collector. */
 #include "tools/collector/internal.h"
 
-#include "tools/collector/descriptors.h"
 #include "tools/base/message.h"
+#include "tools/collector/descriptors.h"
 
 #include <errno.h>
 #include <string.h>
@@ -45,14 +45,15 @@ static int explain_no_record(int error) {
 }
 
 int start_guest(struct collector *collector) {
-    const struct settings *settings = &collector->supply.settings;
-    if (settings->repeatable && family_file_open(&collector->supply.family, settings->real_pids))
+    const struct settings *settings = &collector->files.settings;
+    if (settings->repeatable &&
+        run_state_file_open(&collector->files.run_state, settings->real_pids))
         return STATUS_FAILED;
-    collector->rendezvous = rendezvous_open(&collector->supply, prepare_record, collector);
+    collector->rendezvous = rendezvous_open(&collector->files, prepare_record, collector);
     if (!collector->rendezvous)
         return message_error("cannot open a socket for the run: %s", strerror(errno));
     struct record_file file;
-    int record_fd = supply_record(&collector->supply, 0, false, &file);
+    int record_fd = run_files_record(&collector->files, 0, false, &file);
     if (record_fd < 0)
         return explain_no_record(-record_fd);
     prepare_record(collector, &file);
@@ -60,7 +61,7 @@ int start_guest(struct collector *collector) {
     pid_t pid = split(collector->role);
     if (pid == 0) {
         NOTIFY(collector, before_exec);
-        guest_exec(&collector->guest, &collector->command, &collector->supply, &file, record_fd);
+        guest_exec(&collector->guest, &collector->command, &collector->files, &file, record_fd);
     }
     int error = errno;
     close(record_fd);

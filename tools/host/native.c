@@ -11,13 +11,13 @@
 
 #define PERSONALITY_QUERY 0xffffffffUL
 
-static int fix_layout(void) {
+static int fix_addresses(void) {
     int before = personality(PERSONALITY_QUERY);
     return before < 0 ? before : personality((unsigned long)before | ADDR_NO_RANDOMIZE);
 }
 
-bool native_layout_is_fixed(void) {
-    int before = fix_layout();
+bool native_addresses_are_fixed(void) {
+    int before = fix_addresses();
     return before >= 0 && personality((unsigned long)before) >= 0;
 }
 
@@ -26,7 +26,7 @@ static _Noreturn void become_command(const struct native_command *command, const
                                      int gate) {
     char go;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    fix_layout();
+    fix_addresses();
     streams_redirect(fds);
     if (read(gate, &go, 1) == 1) {
         execvp(command->path, command->arguments);

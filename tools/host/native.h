@@ -32,4 +32,4 @@ void native_cancel(struct native_run *run);
 /* All of the above, for a run that nothing watches. */
 int native_run_plainly(struct native_run *run, const struct native_command *command);
 
-bool native_layout_is_fixed(void);
+bool native_addresses_are_fixed(void);

@@ -1,5 +1,5 @@
-/* The branch predictors behind the inline filters. Targets are predicted as isa/models/directions.h does
- * directions, by tables of ever longer paths, as in Seznec's ITTAGE.
+/* The branch predictors behind the inline filters. Targets are predicted as isa/models/directions.h
+ * does directions, by tables of ever longer paths, as in Seznec's ITTAGE.
  *
  * Runs in the runtime whenever a filter entry does not hold the verdict. */
 #include "tools/model/machine.h"

@@ -1,4 +1,5 @@
-/* Names the Python functions in samples, in the two ways that reports/perf_data/perf_python.h describes. */
+/* Names the Python functions in samples, in the two ways that reports/perf_data/perf_python.h
+ * describes. */
 #pragma once
 
 #include "reports/perf_data/perf_data.h"

@@ -4,9 +4,9 @@
  * ahead of the first sample that needs it. So a client that comes late misses nothing. */
 #include "tools/pmu/internal.h"
 
+#include "tools/host/monotonic.h"
 #include "tools/pmu/data_mapping.h"
 #include "tools/pmu/python_names.h"
-#include "tools/host/monotonic.h"
 
 #include <string.h>
 #include <sys/param.h>

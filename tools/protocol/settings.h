@@ -41,7 +41,7 @@ struct settings {
     uint32_t only_totals;      /* see record_header */
     uint32_t python;           /* show Python's frames in the call graph */
     uint32_t real_pmu;         /* leave perf_event_open to the kernel */
-    uint32_t fixed_layout;     /* see vm/repeatable/fixed_addresses.h */
+    uint32_t fixed_addresses;  /* see vm/repeatable/fixed_addresses.h */
     uint32_t repeatable;       /* see vm/repeatable/repeatable.h; it needs the fixed layout */
     uint32_t real_pids;        /* even so; see vm/repeatable/pid_aliases.h */
     uint32_t is_valgrind;      /* see valgrind/engine.h */
@@ -60,11 +60,11 @@ struct settings {
 /* A runtime that forks or execs connects (SOCK_SEQPACKET), sends one request, receives one byte
  * with descriptors attached, and disconnects. Any failure means that it goes on unrecorded. */
 enum rendezvous_kind {
-    RENDEZVOUS_FORK,   /* reply: a new record */
-    RENDEZVOUS_EXEC,   /* reply: a new record, the runtime (opened anew), the decoder library */
-    RENDEZVOUS_PMU,    /* see pmu_protocol.h */
-    RENDEZVOUS_REGION, /* see regions/protocol.h */
-    RENDEZVOUS_FAMILY, /* reply: the file of vm/repeatable/run_state.h */
+    RENDEZVOUS_FORK,      /* reply: a new record */
+    RENDEZVOUS_EXEC,      /* reply: a new record, the runtime (opened anew), the decoder library */
+    RENDEZVOUS_PMU,       /* see pmu_protocol.h */
+    RENDEZVOUS_REGION,    /* see regions/protocol.h */
+    RENDEZVOUS_RUN_STATE, /* reply: the file of vm/repeatable/run_state.h */
 };
 
 struct rendezvous_request {

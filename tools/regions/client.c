@@ -1,12 +1,12 @@
 /* A process shows its run in /proc/PID/maps, where its record is named after the run's socket. */
 #include "tools/regions/client.h"
 
-#include "reports/record/record.h"
 #include "reports/base/text.h"
-#include "tools/collector/collector.h"
+#include "reports/record/record.h"
 #include "tools/base/message.h"
-#include "tools/pmu/client.h"
+#include "tools/collector/collector.h"
 #include "tools/host/process_maps.h"
+#include "tools/pmu/client.h"
 
 #include <dirent.h>
 #include <errno.h>

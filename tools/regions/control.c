@@ -1,7 +1,7 @@
 /* Does for one process what simprof control asks. The process is not stopped meanwhile. */
+#include "reports/base/text.h"
 #include "reports/record/live_bank.h"
 #include "reports/record/tally.h"
-#include "reports/base/text.h"
 #include "tools/regions/server.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Requests come from the guest, which can write anything, so each field is checked. */
 #include "tools/regions/server.h"
 
-#include "reports/symbols/symbols.h"
 #include "reports/record/tally.h"
+#include "reports/symbols/symbols.h"
 #include "tools/base/message.h"
 
 #include <string.h>

@@ -2,10 +2,10 @@
 #include "tools/sim/blocks.h"
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/mapping.h"
-#include "tools/sim/sampling/pmu_calls.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/rendezvous.h"
+#include "tools/sim/sampling/pmu_calls.h"
 #include "tools/sim/sampling/sample_ring.h"
 #include "tools/sim/threads.h"
 #include "tools/sim/totals.h"
@@ -69,7 +69,7 @@ struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
     *options = (struct vm_options){settings->code_cache_size,
                                    settings->timer_signal_us,
                                    &settings->cpu.identity,
-                                   settings->fixed_layout,
+                                   settings->fixed_addresses,
                                    settings->repeatable,
                                    settings->cpu.megahertz,
                                    settings->regions.stand_in != STAND_IN_NONE,
@@ -253,9 +253,9 @@ void tool_after_fork(struct vm_thread *thread, bool is_child) {
     start_running();
 }
 
-int tool_open_family(void) {
+int tool_open_run_state(void) {
     int fd;
-    return rendezvous_ask(RENDEZVOUS_FAMILY, &fd, 1) ? fd : -1;
+    return rendezvous_ask(RENDEZVOUS_RUN_STATE, &fd, 1) ? fd : -1;
 }
 
 bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,

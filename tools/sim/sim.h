@@ -3,11 +3,11 @@
 
 #include "reports/record/record_bank.h"
 #include "tools/model/core.h"
+#include "tools/protocol/settings.h"
 #include "tools/sim/calls/parking.h"
 #include "tools/sim/python/state.h"
 #include "tools/sim/regions/state.h"
 #include "tools/sim/sampling/state.h"
-#include "tools/protocol/settings.h"
 #include "tools/sim/windows.h"
 #include "vm/tool.h"
 

@@ -3,9 +3,9 @@
 #include "tools/sim/threads.h"
 
 #include "tools/sim/calls/call_stack.h"
-#include "tools/sim/sampling/pmu_calls.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
+#include "tools/sim/sampling/pmu_calls.h"
 #include "tools/sim/sampling/sampling.h"
 #include "tools/sim/simulate.h"
 #include "tools/sim/totals.h"

@@ -2,9 +2,9 @@
  * place, because some harnesses hold them open. */
 #include "tools/valgrind/session.h"
 
+#include "reports/base/output_file.h"
 #include "reports/callgrind/cachegrind_writer.h"
 #include "reports/callgrind/callgrind_writer.h"
-#include "reports/base/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

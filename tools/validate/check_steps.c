@@ -4,8 +4,8 @@
  * wrong count from a program that does not repeat itself. */
 #include "tools/validate/validation.h"
 
-#include "reports/symbols/symbols.h"
 #include "reports/base/text.h"
+#include "reports/symbols/symbols.h"
 #include "tools/base/message.h"
 
 #include <math.h>

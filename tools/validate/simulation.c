@@ -1,8 +1,8 @@
 /* Runs the command under the simulator and sums its records by place; see simulation.h. */
 #include "tools/validate/simulation.h"
 
-#include "tools/collector/collector.h"
 #include "tools/base/message.h"
+#include "tools/collector/collector.h"
 #include "tools/collector/progress.h"
 
 #include <string.h>

@@ -3,8 +3,8 @@
 #include "isa/host/step.h"
 #include "reports/base/text.h"
 #include "tools/base/message.h"
-#include "tools/validate/validation.h"
 #include "tools/base/verb.h"
+#include "tools/validate/validation.h"
 
 #include <errno.h>
 #include <math.h>
@@ -82,7 +82,7 @@ static void remark_on_differences(struct findings *table, const struct guest_opt
                                                   "Under simprof the program has %s; of the "
                                                   "references, only single-step imposes that.",
                                                   view));
-    if (!native_layout_is_fixed())
+    if (!native_addresses_are_fixed())
         ARRAY_PUSH(&table->remarks,
                    "personality() is denied, so native runs have random addresses.");
 }
@@ -136,7 +136,7 @@ static int validate_main(int argc, char **argv) {
     if (chosen.guest.settings.repeatable)
         return message_error(
             "--repeatable cannot be validated: native runs have real clocks and random numbers");
-    chosen.guest.settings.fixed_layout = true;
+    chosen.guest.settings.fixed_addresses = true;
     guest_options_finish(&chosen.guest);
 
     if (options.rest[0]) {

@@ -1,11 +1,11 @@
 /* One command's validation: its simulated run, and the checks that hold that to native runs. */
 #pragma once
 
+#include "tools/host/diagnosis.h"
+#include "tools/host/real_event.h"
 #include "tools/validate/findings.h"
 #include "tools/validate/functions.h"
 #include "tools/validate/simulation.h"
-#include "tools/host/diagnosis.h"
-#include "tools/host/real_event.h"
 
 struct validation_options {
     struct guest_options guest;

@@ -1,7 +1,7 @@
 #include "vm/code/cache.h"
 
-#include "vm/load/code_ranges.h"
 #include "vm/linux/signals.h"
+#include "vm/load/code_ranges.h"
 #include "vm/tool.h"
 
 #include <sys/mman.h>
@@ -97,10 +97,10 @@ void vm_lock(struct vm_thread *thread) {
         if (!is_whole) {
             cache_flush(thread);
             isa_forget_instructions();
-            regions_mend();
+            code_ranges_mend();
         }
     }
-    regions_may_change = thread->outside;
+    code_ranges_may_change = thread->outside;
     holder_to_unblock = thread->owns_process ? NULL : thread;
 }
 

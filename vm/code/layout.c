@@ -6,8 +6,8 @@
 #include "vm/code/cache.h"
 #include "vm/code/indirect.h"
 #include "vm/code/link.h"
-#include "vm/tool.h"
 #include "vm/code/translate.h"
+#include "vm/tool.h"
 
 #include <sys/mman.h>
 
@@ -16,7 +16,7 @@ enum {
     VERY_HOT = 16,    /* times that; such blocks are placed first */
     FIRST_WAIT = 512, /* polls in hot code that has not been laid out; each costs about a block */
     FINAL_PATIENCE = 16, /* times that, for code that counts nothing and is never moved again */
-    LAYOUT_NUMBERS = 15,
+    OFFSET_NUMBERS = 15,
 };
 
 struct placed {
@@ -198,7 +198,7 @@ static bool switch_over(const struct layout *layout) {
 static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited) {
     struct layout layout = {.thread = thread,
                             .variant = variant,
-                            .number = layout_count++ % LAYOUT_NUMBERS + 1,
+                            .number = layout_count++ % OFFSET_NUMBERS + 1,
                             .coldest = coldest_heat()};
     layout.end = &layout.first;
     uint32_t count = 0, all = cache_block_count();

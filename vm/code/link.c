@@ -2,8 +2,8 @@
 
 #include "vm/code/cache.h"
 #include "vm/code/indirect.h"
-#include "vm/tool.h"
 #include "vm/code/translate.h"
+#include "vm/tool.h"
 
 void link_undo_branch(struct vm_thread *thread, uint64_t address) {
     vm_lock(thread);

@@ -10,12 +10,12 @@ enum { USUAL_BYTES = 48, NEAR_LOOP = 512 };
 static struct isa_block decoded;
 static struct isa_block_plan plan;
 
-static bool is_code(const struct region *region) {
-    return region && region->executable;
+static bool is_code(const struct code_range *range) {
+    return range && range->executable;
 }
 
 static void describe_fetch_fault(struct vm_thread *thread, uint64_t address) {
-    int code = regions_discover(address);
+    int code = code_ranges_discover(address);
     if (code)
         isa_describe_fault(&thread->fault, SIGSEGV, code, address);
     else /* executable, but beyond the end of its file */
@@ -27,23 +27,23 @@ static enum isa_decoded decode_up_to(uint64_t address, size_t size, size_t *avai
     return isa_decode(&decoded, address, *available);
 }
 
-/* Decodes the block, and copies out the region that it starts in. */
-static bool decode(struct vm_thread *thread, uint64_t address, struct region *region) {
-    int code = is_code(regions_find(address)) ? 0 : regions_discover(address);
+/* Decodes the block, and copies out the range that it starts in. */
+static bool decode(struct vm_thread *thread, uint64_t address, struct code_range *range) {
+    int code = is_code(code_ranges_find(address)) ? 0 : code_ranges_discover(address);
     if (code) {
         isa_describe_fault(&thread->fault, SIGSEGV, code, address);
         return false;
     }
-    *region = *regions_find(address);
+    *range = *code_ranges_find(address);
     size_t available;
     enum isa_decoded status =
-        decode_up_to(address, lesser(USUAL_BYTES, region->end - address), &available);
+        decode_up_to(address, lesser(USUAL_BYTES, range->end - address), &available);
     if (status == ISA_DECODED && decoded.ending == ISA_END_NEXT && available == USUAL_BYTES)
-        status = decode_up_to(address, lesser(ISA_MAX_BYTES, region->end - address), &available);
-    if (status == ISA_TRUNCATED && address + available == region->end &&
-        (is_code(regions_find(region->end)) || !regions_discover(region->end))) {
-        /* An instruction that spans two regions is a block of its own, and always checked. */
-        region->writable = true;
+        status = decode_up_to(address, lesser(ISA_MAX_BYTES, range->end - address), &available);
+    if (status == ISA_TRUNCATED && address + available == range->end &&
+        (is_code(code_ranges_find(range->end)) || !code_ranges_discover(range->end))) {
+        /* An instruction that spans two ranges is a block of its own, and always checked. */
+        range->writable = true;
         for (size_t size = available; status == ISA_TRUNCATED && size == available;)
             status = decode_up_to(address, ++size, &available);
     }
@@ -55,39 +55,39 @@ static bool decode(struct vm_thread *thread, uint64_t address, struct region *re
 }
 
 /* A branch to a PLT stub takes the stub into its block, and so calls the real function. */
-static void absorb_stub(const struct region *region) {
+static void absorb_stub(const struct code_range *range) {
     uint64_t target = decoded.target;
     if ((decoded.ending != ISA_END_CALL && decoded.ending != ISA_END_JUMP) ||
-        region_is_checked(region) || target < region->start || target >= region->end ||
-        !module_in_stubs(region->module, target))
+        code_range_is_checked(range) || target < range->start || target >= range->end ||
+        !module_in_stubs(range->module, target))
         return;
     memset(decoded.stub_bytes, 0, sizeof decoded.stub_bytes);
     isa_copy(decoded.stub_bytes, (void *)target,
-             lesser(sizeof decoded.stub_bytes, region->end - target));
+             lesser(sizeof decoded.stub_bytes, range->end - target));
     isa_absorb_stub(&decoded);
 }
 
-static bool overwrites_flags(const struct region *region, uint64_t address) {
+static bool overwrites_flags(const struct code_range *range, uint64_t address) {
     enum { LOOK_AHEAD = 48 };
     uint8_t bytes[LOOK_AHEAD + 16];
-    return address >= region->start && address < region->end &&
+    return address >= range->start && address < range->end &&
            isa_overwrites_flags(
-               bytes, isa_copy(bytes, (void *)address, lesser(LOOK_AHEAD, region->end - address)),
+               bytes, isa_copy(bytes, (void *)address, lesser(LOOK_AHEAD, range->end - address)),
                cache.precise);
 }
 
 /* Nothing is assumed of a successor that cannot be read now and trusted to stay: hand-written code
  * passes flags even through returns, though not through a PLT, where binding would lose them. It is
  * worth a look only if they would have to be kept. */
-static bool flags_live_at_end(const struct region *region) {
+static bool flags_live_at_end(const struct code_range *range) {
     enum isa_ending ending = decoded.ending;
     if (decoded.stub_count)
         return false;
-    if (ending > ISA_END_CALL || region_is_checked(region) || !isa_passes_flags_on(&decoded))
+    if (ending > ISA_END_CALL || code_range_is_checked(range) || !isa_passes_flags_on(&decoded))
         return true;
-    return (ending != ISA_END_NEXT && !overwrites_flags(region, decoded.target)) ||
+    return (ending != ISA_END_NEXT && !overwrites_flags(range, decoded.target)) ||
            ((ending == ISA_END_NEXT || ending == ISA_END_BRANCH) &&
-            !overwrites_flags(region, decoded.next));
+            !overwrites_flags(range, decoded.next));
 }
 
 /* Loops poll in the block that closes them, so that their edges need no code. For the rest, see
@@ -115,10 +115,10 @@ static void describe_function(struct vm_block *block, struct module *module) {
 /* Code that was only made unexecutable for a while, as a JIT does to add more, is used again. Its
  * own check will say if it has changed. */
 static bool revive(struct vm_block *block) {
-    const struct region *region = regions_find(block->address);
-    if (!block->checked || block->changed || !is_code(region) ||
-        block->address + block->size > region->end ||
-        block->module != (region->module ? region->module->id : 0))
+    const struct code_range *range = code_ranges_find(block->address);
+    if (!block->checked || block->changed || !is_code(range) ||
+        block->address + block->size > range->end ||
+        block->module != (range->module ? range->module->id : 0))
         return false;
     isa_restore_entry(block->code.entry, block->entry_bytes);
     block->diverted = false;
@@ -127,8 +127,8 @@ static bool revive(struct vm_block *block) {
 
 static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsigned variant,
                               enum isa_flags incoming, struct vm_block *old, unsigned layout) {
-    struct region region;
-    if (!decode(thread, address, &region))
+    struct code_range range;
+    if (!decode(thread, address, &range))
         return NULL;
     cache_expect(decoded.next);
     if (decoded.target) {
@@ -137,8 +137,8 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     }
     if (variant & VM_STEPPED)
         isa_decode(&decoded, address, decoded.instructions[0].traits->length);
-    absorb_stub(&region);
-    isa_analyse(&decoded, cache.precise, variant & VM_STEPPED || flags_live_at_end(&region));
+    absorb_stub(&range);
+    isa_analyse(&decoded, cache.precise, variant & VM_STEPPED || flags_live_at_end(&range));
 
     struct vm_block *block = vm_allocate(sizeof *block + decoded.count * sizeof *block->marks);
     const struct isa_instruction *last = &decoded.instructions[decoded.count - 1];
@@ -148,7 +148,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         .ending = decoded.ending,
         .count = decoded.count,
         .stub_count = decoded.stub_count,
-        .checked = region_is_checked(&region),
+        .checked = code_range_is_checked(&range),
         .switches_stack = decoded.switches_stack,
         .last_offset = last[-(int)decoded.stub_count].address - address,
         .size = decoded.size,
@@ -157,8 +157,8 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         .original = old && old->original ? old->original : old,
         .layout = layout,
     };
-    if (region.module)
-        describe_function(block, region.module);
+    if (range.module)
+        describe_function(block, range.module);
 
     const struct vm_block *alike = cache_find_any(address);
     block->id = alike ? alike->id : 0;

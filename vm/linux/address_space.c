@@ -3,9 +3,9 @@
 #include "vm/linux/address_space.h"
 
 #include "vm/code/cache.h"
-#include "vm/repeatable/fixed_addresses.h"
 #include "vm/linux/limits.h"
 #include "vm/load/code_ranges.h"
+#include "vm/repeatable/fixed_addresses.h"
 #include "vm/tool.h"
 
 #include <sys/mman.h>
@@ -29,13 +29,13 @@ static bool is_ours(uint64_t start, uint64_t end) {
 }
 
 static bool must_lock(const struct vm_thread *thread) {
-    return fixed_layout_is_on || limits_apply(thread);
+    return fixed_addresses_are_on || limits_apply(thread);
 }
 
 static long make_call(struct vm_thread *thread, const struct isa_call *call) {
     extern const char __ehdr_start[], _end[];
     if (!limits_apply(thread))
-        return fixed_layout_call(call);
+        return fixed_addresses_call(call);
     uint64_t own[LAUNCH_LIMITS] = {[LAUNCH_ADDRESS_SPACE] = module_mapped_bytes(),
                                    [LAUNCH_DATA] = system_writable_bytes +
                                                    ((uintptr_t)_end - (uintptr_t)__ehdr_start)};
@@ -43,7 +43,7 @@ static long make_call(struct vm_thread *thread, const struct isa_call *call) {
         own[LAUNCH_ADDRESS_SPACE] += protected_ranges[i].end - protected_ranges[i].start;
     thread_add_memory(own);
     limits_impose(thread, own);
-    long result = fixed_layout_call(call);
+    long result = fixed_addresses_call(call);
     limits_lift();
     if (result == -ENOMEM)
         limits_explain_failure();
@@ -55,18 +55,18 @@ static uint64_t readable_if_executable(uint64_t protection) {
     return protection & PROT_EXEC ? protection | PROT_READ : protection;
 }
 
-void memory_note_mapping(uint64_t start, uint64_t size, int protection, int flags, int fd,
-                         uint64_t offset) {
+void address_space_note_mapping(uint64_t start, uint64_t size, int protection, int flags, int fd,
+                                uint64_t offset) {
     uint64_t end = page_ceiling(start + size);
-    regions_remove(start, end);
+    code_ranges_remove(start, end);
     if (protection & PROT_EXEC)
-        regions_add(
-            (struct region){.start = start,
-                            .end = end,
-                            .module = fd < 0 ? NULL : module_for_mapping(fd, start, end, offset),
-                            .executable = true,
-                            .writable = protection & PROT_WRITE,
-                            .shared = (flags & MAP_TYPE) != MAP_PRIVATE});
+        code_ranges_add((struct code_range){
+            .start = start,
+            .end = end,
+            .module = fd < 0 ? NULL : module_for_mapping(fd, start, end, offset),
+            .executable = true,
+            .writable = protection & PROT_WRITE,
+            .shared = (flags & MAP_TYPE) != MAP_PRIVATE});
 }
 
 /* Takes the lock and keeps it if the call concerns code, or if all must. Returns false
@@ -75,14 +75,14 @@ static bool begin_change(struct vm_thread *thread, uint64_t start, uint64_t size
                          bool *concerns_code) {
     vm_lock(thread);
     bool allowed = !size || !is_ours(start, start + size);
-    *concerns_code =
-        allowed && (*concerns_code || must_lock(thread) || regions_overlap(start, start + size));
+    *concerns_code = allowed && (*concerns_code || must_lock(thread) ||
+                                 code_ranges_overlap(start, start + size));
     if (!*concerns_code)
         vm_unlock();
     return allowed;
 }
 
-long memory_mmap(struct vm_thread *thread, struct isa_call *call) {
+long address_space_mmap(struct vm_thread *thread, struct isa_call *call) {
     uint64_t *a = call->arguments;
     int flags = (int)a[3];
     a[2] = readable_if_executable(a[2]);
@@ -95,13 +95,13 @@ long memory_mmap(struct vm_thread *thread, struct isa_call *call) {
     if (!concerns_code)
         return start;
     if (!failed(start))
-        memory_note_mapping(start, a[1], (int)a[2], flags, flags & MAP_ANONYMOUS ? -1 : (int)a[4],
-                            a[5]);
+        address_space_note_mapping(start, a[1], (int)a[2], flags,
+                                   flags & MAP_ANONYMOUS ? -1 : (int)a[4], a[5]);
     vm_unlock();
     return start;
 }
 
-long memory_munmap(struct vm_thread *thread, struct isa_call *call) {
+long address_space_munmap(struct vm_thread *thread, struct isa_call *call) {
     uint64_t start = call->arguments[0], size = call->arguments[1];
     bool concerns_code = false;
     if (!begin_change(thread, start, size, &concerns_code))
@@ -110,12 +110,12 @@ long memory_munmap(struct vm_thread *thread, struct isa_call *call) {
     if (!concerns_code)
         return result;
     if (!result)
-        regions_remove(start, page_ceiling(start + size));
+        code_ranges_remove(start, page_ceiling(start + size));
     vm_unlock();
     return result;
 }
 
-long memory_mprotect(struct vm_thread *thread, struct isa_call *call) {
+long address_space_mprotect(struct vm_thread *thread, struct isa_call *call) {
     uint64_t *a = call->arguments;
     a[2] = readable_if_executable(a[2]);
     bool concerns_code = a[2] & PROT_EXEC;
@@ -125,12 +125,12 @@ long memory_mprotect(struct vm_thread *thread, struct isa_call *call) {
     if (!concerns_code)
         return result;
     if (!result)
-        regions_protect(a[0], page_ceiling(a[0] + a[1]), (int)a[2]);
+        code_ranges_protect(a[0], page_ceiling(a[0] + a[1]), (int)a[2]);
     vm_unlock();
     return result;
 }
 
-long memory_mremap(struct vm_thread *thread, struct isa_call *call) {
+long address_space_mremap(struct vm_thread *thread, struct isa_call *call) {
     uint64_t *a = call->arguments;
     bool concerns_code = a[3] & MREMAP_FIXED;
     if (!begin_change(thread, a[0], a[1], &concerns_code))
@@ -140,14 +140,14 @@ long memory_mremap(struct vm_thread *thread, struct isa_call *call) {
     long start =
         a[3] & MREMAP_FIXED && is_ours(a[4], a[4] + a[2]) ? -ENOMEM : make_call(thread, call);
     if (!failed(start)) {
-        const struct region *found = regions_find(a[0]);
-        struct region old = found ? *found : (struct region){0};
+        const struct code_range *found = code_ranges_find(a[0]);
+        struct code_range old = found ? *found : (struct code_range){0};
         uint64_t end = page_ceiling(start + a[2]);
-        regions_remove(a[0], page_ceiling(a[0] + a[1]));
-        regions_remove(start, end);
+        code_ranges_remove(a[0], page_ceiling(a[0] + a[1]));
+        code_ranges_remove(start, end);
         if (old.executable) {
-            regions_add((struct region){.start = start, .end = end, .shared = old.shared});
-            regions_protect(start, end, PROT_EXEC | (old.writable ? PROT_WRITE : 0));
+            code_ranges_add((struct code_range){.start = start, .end = end, .shared = old.shared});
+            code_ranges_protect(start, end, PROT_EXEC | (old.writable ? PROT_WRITE : 0));
         }
     }
     vm_unlock();
@@ -155,35 +155,35 @@ long memory_mremap(struct vm_thread *thread, struct isa_call *call) {
 }
 
 /* Dropping a private page of a file undoes what the guest once wrote to it. */
-long memory_madvise(struct vm_thread *thread, struct isa_call *call) {
+long address_space_madvise(struct vm_thread *thread, struct isa_call *call) {
     enum { DONTNEED_LOCKED = 24 };
     const uint64_t *a = call->arguments;
     long result = isa_guest_call(call);
-    if (regions_were_patched && (a[2] == MADV_DONTNEED || a[2] == DONTNEED_LOCKED)) {
+    if (code_ranges_were_patched && (a[2] == MADV_DONTNEED || a[2] == DONTNEED_LOCKED)) {
         vm_lock(thread);
-        if (regions_overlap(a[0], a[0] + a[1]))
+        if (code_ranges_overlap(a[0], a[0] + a[1]))
             cache_divert_range(a[0], page_ceiling(a[0] + a[1]));
         vm_unlock();
     }
     return result;
 }
 
-long memory_shmdt(struct vm_thread *thread, struct isa_call *call) {
+long address_space_shmdt(struct vm_thread *thread, struct isa_call *call) {
     vm_lock(thread);
-    long result = fixed_layout_call(call);
-    const struct region *region = result ? NULL : regions_find(call->arguments[0]);
-    if (region)
-        regions_remove(region->start, region->end);
+    long result = fixed_addresses_call(call);
+    const struct code_range *range = result ? NULL : code_ranges_find(call->arguments[0]);
+    if (range)
+        code_ranges_remove(range->start, range->end);
     vm_unlock();
     return result;
 }
 
-void memory_set_break(uint64_t start) {
+void address_space_set_break(uint64_t start) {
     break_start = break_end = start;
 }
 
 /* The real break follows the runtime's image, so the guest's is made of ordinary mappings. */
-long memory_brk(struct vm_thread *thread, uint64_t wanted) {
+long address_space_brk(struct vm_thread *thread, uint64_t wanted) {
     vm_lock(thread);
     uint64_t old_top = page_ceiling(break_end), new_top = page_ceiling(wanted);
     bool granted = wanted >= break_start && wanted < ISA_ADDRESS_LIMIT;
@@ -197,7 +197,7 @@ long memory_brk(struct vm_thread *thread, uint64_t wanted) {
             SYSCALL(munmap, start, new_top - old_top);
     } else if (granted && new_top < old_top) {
         SYSCALL(munmap, new_top, old_top - new_top);
-        regions_remove(new_top, old_top);
+        code_ranges_remove(new_top, old_top);
     }
     if (granted)
         break_end = wanted;

@@ -3,11 +3,11 @@
 #include "vm/linux/clone.h"
 
 #include "vm/code/cache.h"
-#include "vm/linux/descriptors.h"
 #include "vm/code/dispatch.h"
+#include "vm/code/stress.h"
+#include "vm/linux/descriptors.h"
 #include "vm/linux/limits.h"
 #include "vm/linux/signals.h"
-#include "vm/code/stress.h"
 #include "vm/tool.h"
 
 #include <linux/sched.h>

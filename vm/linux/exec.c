@@ -1,13 +1,13 @@
 #include "vm/linux/exec.h"
 
 #include "vm/linux/descriptors.h"
-#include "vm/load/file_names.h"
-#include "vm/linux/proc_self.h"
 #include "vm/linux/limits.h"
-#include "vm/repeatable/repeatable.h"
+#include "vm/linux/proc_self.h"
 #include "vm/linux/signal_catch.h"
-#include "vm/tool.h"
+#include "vm/load/file_names.h"
+#include "vm/repeatable/repeatable.h"
 #include "vm/repeatable/turns.h"
+#include "vm/tool.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -159,7 +159,7 @@ static long follow(void *argument) {
     else if ((result = exec_resolved(thread, &program, name, a[1], a[2])) != CANNOT_FOLLOW)
         return result;
     struct isa_call native = *call;
-    native.arguments[is_at] = (uintptr_t)identity_resolve(directory, path);
+    native.arguments[is_at] = (uintptr_t)proc_self_resolve(directory, path);
     return exec_natively(thread, &native, name,
                          thread->is_debugged ? "it runs under a debugger"
                                              : "it could not reach simprof");

@@ -1,8 +1,8 @@
 /* Follows an exec: the runtime execs itself, and is told out of band what to load. */
 #pragma once
 
-#include "vm/load/program.h"
 #include "vm/linux/thread.h"
+#include "vm/load/program.h"
 
 /* For execve and execveat. Returns only on failure, with everything as it was. */
 long exec_program(struct vm_thread *thread, struct isa_call *call);

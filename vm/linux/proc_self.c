@@ -1,10 +1,10 @@
 /* Paths are looked at once the kernel has accepted them, and so are known to be readable. */
 #include "vm/linux/proc_self.h"
 
+#include "vm/linux/signal_catch.h"
 #include "vm/load/file_names.h"
 #include "vm/load/module.h"
 #include "vm/repeatable/repeatable.h"
-#include "vm/linux/signal_catch.h"
 #include "vm/tool.h"
 
 #include <fcntl.h>
@@ -16,7 +16,7 @@ static struct stat program_status;
 static Elf64_auxv_t auxiliary[64];
 static size_t auxiliary_size;
 
-void identity_init(int fd, const char *program, const Elf64_auxv_t *auxiliary_vector) {
+void proc_self_init(int fd, const char *program, const Elf64_auxv_t *auxiliary_vector) {
     SYSCALL(fstat, fd, &program_status);
     format(program_path, sizeof program_path, "%s", program);
     size_t count = 0;
@@ -62,11 +62,11 @@ static long open_copy(const char *name, const void *bytes, size_t size, int flag
     return -ENOMEM;
 }
 
-const char *identity_resolve(int directory, const char *path) {
+const char *proc_self_resolve(int directory, const char *path) {
     return names_own(directory, path, "exe") ? program_path : path;
 }
 
-long identity_open_lost_program(const char *resolved, int flags) {
+long proc_self_open_lost_program(const char *resolved, int flags) {
     struct stat now = {0};
     const struct elf_view *view = module_program_view();
     if (resolved != program_path || !view->bytes ||
@@ -108,7 +108,7 @@ static long open_file(const struct isa_call *call, unsigned path_index, int flag
     SYSCALL(close, fd);
     if (!is_program)
         return open_copy("auxv", auxiliary, auxiliary_size, flags);
-    fd = identity_open_lost_program(program_path, flags);
+    fd = proc_self_open_lost_program(program_path, flags);
     return fd == -EEXIST ? repeat_with_program(call, path_index) : fd;
 }
 
@@ -120,7 +120,7 @@ static long get_status(const struct isa_call *call, unsigned path_index, uint64_
                : 0;
 }
 
-long identity_make_call(const struct isa_call *call) {
+long proc_self_make_call(const struct isa_call *call) {
     const uint64_t *a = call->arguments;
 #ifdef SYS_readlink
     if (call->number == SYS_readlink)

@@ -3,11 +3,11 @@
 
 #include "vm/base/system.h"
 
-void identity_init(int fd, const char *program, const Elf64_auxv_t *auxiliary_vector);
+void proc_self_init(int fd, const char *program, const Elf64_auxv_t *auxiliary_vector);
 /* The guest's program if the path is a spelling of /proc/self/exe, and otherwise the path. */
-const char *identity_resolve(int directory, const char *path);
+const char *proc_self_resolve(int directory, const char *path);
 /* If that gave the program's path, and its file has since been deleted or replaced, opens a copy
  * of it. Otherwise returns -EEXIST. */
-long identity_open_lost_program(const char *resolved, int flags);
+long proc_self_open_lost_program(const char *resolved, int flags);
 /* Makes a call of the guest's, and corrects the answer if it is about us. */
-long identity_make_call(const struct isa_call *call);
+long proc_self_make_call(const struct isa_call *call);

@@ -1,11 +1,11 @@
 /* Runs in the dispatcher, or in a system call of the guest's. */
 #include "vm/linux/signal_catch.h"
 
-#include "vm/code/cache.h"
 #include "vm/base/failure.h"
-#include "vm/repeatable/pid_aliases.h"
-#include "vm/load/code_ranges.h"
+#include "vm/code/cache.h"
 #include "vm/code/stress.h"
+#include "vm/load/code_ranges.h"
+#include "vm/repeatable/pid_aliases.h"
 #include "vm/tool.h"
 
 enum { DEFAULT_ACTION = 0, IGNORE = 1 };
@@ -194,8 +194,8 @@ static struct isa_action take_action(struct vm_thread *thread, int number) {
 }
 
 static struct vm_place place_of(uint64_t address) {
-    const struct region *region = regions_find(address);
-    return (struct vm_place){address, region && region->module ? region->module->id : 0};
+    const struct code_range *range = code_ranges_find(address);
+    return (struct vm_place){address, range && range->module ? range->module->id : 0};
 }
 
 /* With signals blocked. Updates *mask to the handler's. Returns false if the frame did not fit. */
@@ -285,7 +285,7 @@ void signals_deliver_pending(struct vm_thread *thread) {
 
 void signals_deliver_fault(struct vm_thread *thread) {
     uint64_t mask = 0, stand_in = isa_kernel_entry_stand_in(thread->cpu.pc);
-    if (stand_in && regions_kernel_executes(thread->cpu.pc)) {
+    if (stand_in && code_ranges_kernel_executes(thread->cpu.pc)) {
         thread->cpu.pc = stand_in;
         return;
     }

@@ -2,16 +2,16 @@
  * program's identity. Runs outside the code cache, without the vm's lock. */
 #include "vm/linux/syscalls.h"
 
+#include "vm/code/stress.h"
+#include "vm/linux/address_space.h"
 #include "vm/linux/clone.h"
 #include "vm/linux/exec.h"
-#include "vm/load/file_names.h"
-#include "vm/linux/proc_self.h"
 #include "vm/linux/limits.h"
-#include "vm/linux/address_space.h"
+#include "vm/linux/proc_self.h"
+#include "vm/linux/signals.h"
+#include "vm/load/file_names.h"
 #include "vm/repeatable/pid_aliases.h"
 #include "vm/repeatable/repeatable.h"
-#include "vm/linux/signals.h"
-#include "vm/code/stress.h"
 #include "vm/tool.h"
 
 #include <linux/io_uring.h>
@@ -44,7 +44,7 @@ static uint64_t waiting_mask_of(const struct isa_call *call) {
 }
 
 static long pass_on(struct vm_thread *thread, const struct isa_call *call) {
-    long result = identity_make_call(call);
+    long result = proc_self_make_call(call);
     if (result == -EINTR && thread->cpu.interrupted)
         signals_note_waiting_mask(thread, waiting_mask_of(call));
     return result;
@@ -78,20 +78,20 @@ static long trace(struct vm_thread *thread, const struct isa_call *call) {
 static long carry_out(struct vm_thread *thread, struct isa_call *call) {
     switch (call->number) {
     case SYS_mmap:
-        return memory_mmap(thread, call);
+        return address_space_mmap(thread, call);
     case SYS_munmap:
-        return memory_munmap(thread, call);
+        return address_space_munmap(thread, call);
     case SYS_mprotect:
     case SYS_pkey_mprotect:
-        return memory_mprotect(thread, call);
+        return address_space_mprotect(thread, call);
     case SYS_mremap:
-        return memory_mremap(thread, call);
+        return address_space_mremap(thread, call);
     case SYS_brk:
-        return memory_brk(thread, call->arguments[0]);
+        return address_space_brk(thread, call->arguments[0]);
     case SYS_madvise:
-        return memory_madvise(thread, call);
+        return address_space_madvise(thread, call);
     case SYS_shmdt:
-        return memory_shmdt(thread, call);
+        return address_space_shmdt(thread, call);
     case SYS_getrlimit:
     case SYS_setrlimit:
     case SYS_prlimit64:

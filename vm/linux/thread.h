@@ -5,9 +5,9 @@
  * so that generated code reaches all of it from one base. */
 #pragma once
 
-#include "vm/launch.h"
 #include "vm/base/lock.h"
 #include "vm/base/system.h"
+#include "vm/launch.h"
 
 enum { SIGNAL_LIMIT = 65, VM_TOOL_OFFSET = 0x3c0000, VM_BANK_SIZE = 1 << 30 };
 

@@ -2,8 +2,8 @@
  * A wrong name only costs symbols: the collector checks that it has found the same file. */
 #pragma once
 
-#include "vm/launch.h"
 #include "vm/base/system.h"
+#include "vm/launch.h"
 
 /* The guest's root as the collector sees it; empty if they are the same. */
 extern char file_names_root[LAUNCH_PATH_SIZE];

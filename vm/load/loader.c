@@ -1,7 +1,7 @@
 #include "vm/load/loader.h"
 
-#include "vm/repeatable/fixed_addresses.h"
 #include "vm/linux/address_space.h"
+#include "vm/repeatable/fixed_addresses.h"
 
 #include <sys/mman.h>
 
@@ -19,7 +19,7 @@ static long map_part(uint64_t start, uint64_t end, int protection, int fd, uint6
     if (failed(result))
         return result;
     if (is_guest)
-        memory_note_mapping(start, end - start, protection, flags, fd, offset);
+        address_space_note_mapping(start, end - start, protection, flags, fd, offset);
     return 0;
 }
 
@@ -43,7 +43,7 @@ static long reserve_span(const struct elf_view *view, uint64_t low, uint64_t siz
     if (view->header->e_type == ET_EXEC)
         return SYSCALL(mmap, low, size, PROT_NONE, flags | MAP_FIXED_NOREPLACE, -1, 0);
     uint64_t slack = alignment - ISA_PAGE_SIZE;
-    long start = fixed_layout_call(
+    long start = fixed_addresses_call(
         &(struct isa_call){SYS_mmap, {hint, size + slack, PROT_NONE, flags, -1, 0}});
     if (failed(start))
         return start;

@@ -5,7 +5,7 @@
 
 struct module {
     uint32_t id; /* the tool's */
-    uint32_t region_count;
+    uint32_t range_count;
     uint64_t bias;
     struct elf_view view; /* over a mapping of our own, which the guest cannot disturb */
     bool is_file, is_indexed;
@@ -20,7 +20,7 @@ void module_close_view(struct elf_view *view);
 struct module *module_for_mapping(int fd, uint64_t start, uint64_t end, uint64_t file_offset);
 /* Sets *end to the end of the image. */
 struct module *module_for_vdso(uint64_t start, uint64_t *end);
-/* Frees a module that no region refers to any more. */
+/* Frees a module that no range refers to any more. */
 void module_drop(struct module *module);
 /* The first module's, which lasts as long as the process, and so needs no lock. */
 const struct elf_view *module_program_view(void);

@@ -26,7 +26,7 @@ static long open_executable(struct program *program, int directory, const char *
                             struct stat *status) {
     char own_descriptor[48];
     long result =
-        flags & AT_SYMLINK_NOFOLLOW ? -EEXIST : identity_open_lost_program(path, O_CLOEXEC);
+        flags & AT_SYMLINK_NOFOLLOW ? -EEXIST : proc_self_open_lost_program(path, O_CLOEXEC);
     if (result != -EEXIST)
         return result;
     result = SYSCALL(newfstatat, directory, path, status, flags);
@@ -135,7 +135,7 @@ bool program_resolve(struct program *program, int directory, const char *path, i
     program->why_native = NULL;
     for (unsigned depth = 0;; depth++) {
         struct stat status = {0};
-        program->fd = (int)open_executable(program, directory, identity_resolve(directory, path),
+        program->fd = (int)open_executable(program, directory, proc_self_resolve(directory, path),
                                            flags, &status);
         if (program->fd < 0)
             return refuse(program, depth ? LAUNCH_NO_INTERPRETER : LAUNCH_ERRNO, program->fd, path);

@@ -21,7 +21,7 @@ enum {
 };
 
 #define LARGEST_STACK_ROOM (UINT64_C(1) << 40)
-#define STACK_TOP (FIXED_LAYOUT_SHIFT - ISA_PAGE_SIZE)
+#define STACK_TOP (FIXED_ADDRESSES_SHIFT - ISA_PAGE_SIZE)
 
 #ifdef MAP_32BIT
 #define NEEDS_LOW_ADDRESS MAP_32BIT
@@ -29,7 +29,7 @@ enum {
 #define NEEDS_LOW_ADDRESS 0
 #endif
 
-bool fixed_layout_is_on;
+bool fixed_addresses_are_on;
 
 struct range {
     uint64_t start, end;
@@ -39,17 +39,17 @@ static struct range area;
 static struct range *gaps; /* from the top down */
 static size_t gap_count;
 
-long fixed_layout_start(void) {
+long fixed_addresses_start(void) {
     struct rlimit limit = {0};
     SYSCALL(prlimit64, 0, RLIMIT_STACK, NULL, &limit);
     uint64_t room =
         greater(lesser(limit.rlim_cur, LARGEST_STACK_ROOM) + STACK_GUARD, SMALLEST_STACK_ROOM);
-    area = (struct range){FIXED_LAYOUT_SHIFT / 2, page_ceiling(STACK_TOP - room)};
+    area = (struct range){FIXED_ADDRESSES_SHIFT / 2, page_ceiling(STACK_TOP - room)};
     gaps = system_reserve(MAX_GAPS * sizeof *gaps, PROT_READ | PROT_WRITE);
     if (!gaps)
         return -ENOMEM;
     gaps[gap_count++] = area;
-    fixed_layout_is_on = true;
+    fixed_addresses_are_on = true;
     return 0;
 }
 
@@ -144,13 +144,13 @@ static long remap(const uint64_t a[6]) {
     return start;
 }
 
-long fixed_layout_call(const struct isa_call *call) {
+long fixed_addresses_call(const struct isa_call *call) {
     const uint64_t *a = call->arguments;
-    if (fixed_layout_is_on && call->number == SYS_mmap)
+    if (fixed_addresses_are_on && call->number == SYS_mmap)
         return map(a);
-    if (fixed_layout_is_on && call->number == SYS_munmap)
+    if (fixed_addresses_are_on && call->number == SYS_munmap)
         return unmap(a[0], a[1]);
-    if (fixed_layout_is_on && call->number == SYS_mremap)
+    if (fixed_addresses_are_on && call->number == SYS_mremap)
         return remap(a);
     return system_call(call);
 }
@@ -183,7 +183,7 @@ static bool move_part(struct range part, uint64_t from, uint64_t to) {
                            part.start + to));
 }
 
-uint64_t fixed_layout_move_vdso(uint64_t address) {
+uint64_t fixed_addresses_move_vdso(uint64_t address) {
     struct range parts[MAX_VDSO_PARTS];
     size_t count = find_vdso_parts(parts);
     long room = count > 1 ? reserve(parts[count - 1].end - parts[0].start) : -ENOENT;
@@ -218,8 +218,8 @@ static uint64_t *copy_strings(uint64_t *word, char **text, char *const *list) {
     return word;
 }
 
-long fixed_layout_build_stack(char *const *arguments, char *const *environment,
-                              const Elf64_auxv_t *auxiliary, const char *program_name) {
+long fixed_addresses_build_stack(char *const *arguments, char *const *environment,
+                                 const Elf64_auxv_t *auxiliary, const char *program_name) {
     size_t text_size = strlen(program_name) + 1, auxiliary_count = 0, platform_size = 0;
     size_t argument_count = count_strings(arguments, &text_size);
     size_t word_count = 3 + argument_count + count_strings(environment, &text_size);

@@ -9,19 +9,19 @@
 
 #include <elf.h>
 
-#define FIXED_LAYOUT_SHIFT (page_ceiling(ISA_ADDRESS_LIMIT / 2))
+#define FIXED_ADDRESSES_SHIFT (page_ceiling(ISA_ADDRESS_LIMIT / 2))
 
 /* Set once, before the guest is loaded. */
-extern bool fixed_layout_is_on;
+extern bool fixed_addresses_are_on;
 
-long fixed_layout_start(void);
+long fixed_addresses_start(void);
 
 /* Makes a system call. The mappings that the kernel would place, it places. */
-long fixed_layout_call(const struct isa_call *call);
+long fixed_addresses_call(const struct isa_call *call);
 
 /* Brings the vDSO along, and returns its address, which is the old one if it can't be moved. */
-uint64_t fixed_layout_move_vdso(uint64_t address);
+uint64_t fixed_addresses_move_vdso(uint64_t address);
 
 /* Builds a new initial stack, as exec would have, and returns its address. */
-long fixed_layout_build_stack(char *const *arguments, char *const *environment,
-                              const Elf64_auxv_t *auxiliary, const char *program_name);
+long fixed_addresses_build_stack(char *const *arguments, char *const *environment,
+                                 const Elf64_auxv_t *auxiliary, const char *program_name);

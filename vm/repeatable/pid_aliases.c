@@ -18,10 +18,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-static struct family *family;
+static struct run_state *run_state;
 
 bool pid_aliases_are_on(void) {
-    return family;
+    return run_state;
 }
 
 static uint32_t magnitude(int32_t id) {
@@ -29,36 +29,37 @@ static uint32_t magnitude(int32_t id) {
 }
 
 int32_t pid_to_alias(int32_t pid) {
-    if (!family || magnitude(pid) >= FAMILY_PID_LIMIT)
+    if (!run_state || magnitude(pid) >= RUN_STATE_PID_LIMIT)
         return pid;
-    uint32_t number = __atomic_load_n(&family->number_of_pid[magnitude(pid)], __ATOMIC_ACQUIRE);
-    return number ? (int32_t)(family->alias_base + number) * (pid < 0 ? -1 : 1) : pid;
+    uint32_t number = __atomic_load_n(&run_state->number_of_pid[magnitude(pid)], __ATOMIC_ACQUIRE);
+    return number ? (int32_t)(run_state->alias_base + number) * (pid < 0 ? -1 : 1) : pid;
 }
 
 int32_t pid_from_alias(int32_t alias) {
-    uint32_t number = family ? magnitude(alias) - family->alias_base : 0;
-    int32_t pid = number && number < FAMILY_ALIASES ? family->pid_of_number[number] : 0;
+    uint32_t number = run_state ? magnitude(alias) - run_state->alias_base : 0;
+    int32_t pid = number && number < RUN_STATE_ALIASES ? run_state->pid_of_number[number] : 0;
     return pid ? pid * (alias < 0 ? -1 : 1) : alias;
 }
 
 /* Gives a process an alias unless it has one, or is init. The kernel may reuse a pid, and then its
  * alias is reused with it. */
 static int32_t introduce(long pid) {
-    if (pid > 1 && pid_to_alias((int32_t)pid) == pid && family->alias_count < FAMILY_ALIASES) {
-        uint32_t number = __atomic_add_fetch(&family->alias_count, 1, __ATOMIC_RELAXED);
-        if (number < FAMILY_ALIASES) {
-            family->pid_of_number[number] = (int32_t)pid;
-            __sync_bool_compare_and_swap(&family->number_of_pid[pid], 0, number);
+    if (pid > 1 && pid_to_alias((int32_t)pid) == pid &&
+        run_state->alias_count < RUN_STATE_ALIASES) {
+        uint32_t number = __atomic_add_fetch(&run_state->alias_count, 1, __ATOMIC_RELAXED);
+        if (number < RUN_STATE_ALIASES) {
+            run_state->pid_of_number[number] = (int32_t)pid;
+            __sync_bool_compare_and_swap(&run_state->number_of_pid[pid], 0, number);
         }
     }
     return pid_to_alias((int32_t)pid);
 }
 
-void pid_aliases_start(struct family *shared) {
+void pid_aliases_start(struct run_state *shared) {
     if (!shared->alias_base)
         return;
-    family = shared;
-    if (!family->alias_count) /* simprof itself */
+    run_state = shared;
+    if (!run_state->alias_count) /* simprof itself */
         introduce(SYSCALL(getppid, 0));
     introduce(SYSCALL(getpid, 0));
 }
@@ -128,7 +129,7 @@ static void translate_clock(uint64_t *argument) {
 }
 
 void pid_aliases_in_arguments(struct isa_call *call) {
-    if (!family)
+    if (!run_state)
         return;
     uint64_t *a = call->arguments;
     unsigned which = pid_arguments(call);
@@ -305,7 +306,7 @@ static bool returns_pid(const struct isa_call *call) {
 }
 
 long pid_aliases_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
-    if (!family)
+    if (!run_state)
         return turns_call(thread, call, handler);
     if (!thread->owns_process) /* after vfork it runs before its parent learns its pid */
         introduce(SYSCALL(getpid, 0));

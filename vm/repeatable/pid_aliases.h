@@ -8,7 +8,7 @@
 
 #include "vm/repeatable/turns.h"
 
-void pid_aliases_start(struct family *shared);
+void pid_aliases_start(struct run_state *shared);
 bool pid_aliases_are_on(void);
 
 /* Each returns any other number as it is. A negative one stands for a process group. */

@@ -2,8 +2,8 @@
 #include "vm/repeatable/proc_aliases.h"
 
 #include "vm/linux/clone_call.h"
-#include "vm/repeatable/pid_aliases.h"
 #include "vm/linux/signal_catch.h"
+#include "vm/repeatable/pid_aliases.h"
 #include "vm/tool.h"
 
 #include <dirent.h>

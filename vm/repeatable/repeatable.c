@@ -82,19 +82,20 @@ static bool is_random_device(uint64_t fd) {
            (status.st_rdev == RANDOM_DEVICE || status.st_rdev == URANDOM_DEVICE);
 }
 
-static void join_family(void) {
-    int fd = tool_open_family();
-    long start = SYSCALL(mmap, 0, sizeof(struct family), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+static void map_run_state(void) {
+    int fd = tool_open_run_state();
+    long start =
+        SYSCALL(mmap, 0, sizeof(struct run_state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     SYSCALL(close, fd);
     if (failed(start)) {
         tool_notice("counts may vary despite --repeatable: a program could not reach simprof");
         return;
     }
-    struct family *family = (struct family *)start;
-    SYSCALL(madvise, family, sizeof *family, MADV_DONTDUMP);
-    vm_protect_range(family, sizeof *family);
-    turns_start(family);
-    pid_aliases_start(family);
+    struct run_state *run_state = (struct run_state *)start;
+    SYSCALL(madvise, run_state, sizeof *run_state, MADV_DONTDUMP);
+    vm_protect_range(run_state, sizeof *run_state);
+    turns_start(run_state);
+    pid_aliases_start(run_state);
 }
 
 void repeatable_start(const struct launch *launch, const struct vm_options *options) {
@@ -104,7 +105,7 @@ void repeatable_start(const struct launch *launch, const struct vm_options *opti
     random_owner = SYSCALL(getpid, 0);
     simulated_time_start(launch->elapsed_ns, options->megahertz);
     isa_replace_sources((struct isa_sources){simulated_time_stamp, random_word});
-    join_family();
+    map_run_state();
 }
 
 const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel) {

@@ -1,9 +1,9 @@
 /* --repeatable: gives the guest the same random numbers and the same time in every run. Its
- * addresses are fixed_layout.h's business, and its CPU is pinned by the settings. */
+ * addresses are fixed_addresses.h's business, and its CPU is pinned by the settings. */
 #pragma once
 
-#include "vm/tool.h"
 #include "vm/repeatable/turns.h"
+#include "vm/tool.h"
 
 #include <elf.h>
 

@@ -5,12 +5,12 @@
 #include <stdint.h>
 
 enum {
-    FAMILY_SEATS = 64,
-    FAMILY_ALIASES = 1 << 16,
-    FAMILY_PID_LIMIT = 1 << 22, /* the kernel's own pids are all below this */
+    RUN_STATE_SLOTS = 64,
+    RUN_STATE_ALIASES = 1 << 16,
+    RUN_STATE_PID_LIMIT = 1 << 22, /* the kernel's own pids are all below this */
 };
 
-struct family {
+struct run_state {
     /* See turns.h. Seats are numbered from 1. */
     uint32_t holder, last_holder;
     uint32_t turn_count;
@@ -18,11 +18,11 @@ struct family {
         int32_t pid; /* 0 if the seat is free */
         uint32_t state;
         uint32_t bell; /* a futex */
-    } seats[1 + FAMILY_SEATS];
+    } seats[1 + RUN_STATE_SLOTS];
 
     /* See pid_aliases.h. An alias is alias_base plus a number from 1. */
     uint32_t alias_base; /* 0 if the guest sees real pids */
     uint32_t alias_count;
-    int32_t pid_of_number[FAMILY_ALIASES];
-    uint16_t number_of_pid[FAMILY_PID_LIMIT];
+    int32_t pid_of_number[RUN_STATE_ALIASES];
+    uint16_t number_of_pid[RUN_STATE_PID_LIMIT];
 };

@@ -5,8 +5,8 @@
 #include "vm/repeatable/turns.h"
 
 #include "vm/linux/clone_call.h"
-#include "vm/repeatable/local_calls.h"
 #include "vm/linux/signals.h"
+#include "vm/repeatable/local_calls.h"
 #include "vm/tool.h"
 
 #include <fcntl.h>
@@ -30,9 +30,9 @@ struct place {
     int32_t pid;
 };
 
-static struct family *family;
+static struct run_state *run_state;
 static uint32_t seat_for_child; /* while a clone is under way */
-static unsigned lone_calls;
+static unsigned local_calls;
 
 static void give_notice(const char *reason) {
     char text[160];
@@ -42,39 +42,39 @@ static void give_notice(const char *reason) {
 
 static struct place find_place(void) {
     struct place place = {1, (int32_t)SYSCALL(getpid, 0)};
-    for (; place.seat <= FAMILY_SEATS; place.seat++)
-        if (LOAD(family->seats[place.seat].pid) == place.pid)
+    for (; place.seat <= RUN_STATE_SLOTS; place.seat++)
+        if (LOAD(run_state->seats[place.seat].pid) == place.pid)
             return place;
     place.seat = seat_for_child;
     seat_for_child = 0;
     if (place.seat) /* its parent may have just done the same */
-        REPLACE(family->seats[place.seat].pid, UNBORN, place.pid);
+        REPLACE(run_state->seats[place.seat].pid, UNBORN, place.pid);
     return place;
 }
 
 static bool is_seated(struct place place) {
-    return place.seat && LOAD(family->seats[place.seat].pid) == place.pid;
+    return place.seat && LOAD(run_state->seats[place.seat].pid) == place.pid;
 }
 
 static uint32_t take_seat(int32_t pid) {
-    for (uint32_t seat = 1; seat <= FAMILY_SEATS; seat++)
-        if (REPLACE(family->seats[seat].pid, 0, pid))
+    for (uint32_t seat = 1; seat <= RUN_STATE_SLOTS; seat++)
+        if (REPLACE(run_state->seats[seat].pid, 0, pid))
             return seat;
     give_notice("too many processes ran at once");
     return 0;
 }
 
 static void ring(uint32_t seat) {
-    __atomic_add_fetch(&family->seats[seat].bell, 1, __ATOMIC_SEQ_CST);
-    SYSCALL(futex, &family->seats[seat].bell, FUTEX_WAKE, 1);
+    __atomic_add_fetch(&run_state->seats[seat].bell, 1, __ATOMIC_SEQ_CST);
+    SYSCALL(futex, &run_state->seats[seat].bell, FUTEX_WAKE, 1);
 }
 
 /* Returns 0 if nobody is ready. */
 static uint32_t next_in_circle(void) {
-    uint32_t last = LOAD(family->last_holder);
-    for (uint32_t step = 0; step < FAMILY_SEATS; step++) {
-        uint32_t seat = (last + step) % FAMILY_SEATS + 1;
-        if (LOAD(family->seats[seat].state) == READY && LOAD(family->seats[seat].pid))
+    uint32_t last = LOAD(run_state->last_holder);
+    for (uint32_t step = 0; step < RUN_STATE_SLOTS; step++) {
+        uint32_t seat = (last + step) % RUN_STATE_SLOTS + 1;
+        if (LOAD(run_state->seats[seat].state) == READY && LOAD(run_state->seats[seat].pid))
             return seat;
     }
     return 0;
@@ -82,8 +82,8 @@ static uint32_t next_in_circle(void) {
 
 /* Whoever wakes first then decides whose turn it is. */
 static void give_up_turn(uint32_t seat, enum seat_state state) {
-    STORE(family->seats[seat].state, state);
-    uint32_t next = REPLACE(family->holder, seat, 0) ? next_in_circle() : 0;
+    STORE(run_state->seats[seat].state, state);
+    uint32_t next = REPLACE(run_state->holder, seat, 0) ? next_in_circle() : 0;
     if (next)
         ring(next);
 }
@@ -92,12 +92,12 @@ static void vacate(struct place place) {
     if (!is_seated(place))
         return;
     give_up_turn(place.seat, RUNNING);
-    REPLACE(family->seats[place.seat].pid, place.pid, 0);
+    REPLACE(run_state->seats[place.seat].pid, place.pid, 0);
 }
 
 static bool pass_turn(uint32_t from, uint32_t to) {
-    __atomic_add_fetch(&family->turn_count, 1, __ATOMIC_SEQ_CST);
-    return REPLACE(family->holder, from, to);
+    __atomic_add_fetch(&run_state->turn_count, 1, __ATOMIC_SEQ_CST);
+    return REPLACE(run_state->holder, from, to);
 }
 
 enum { AWAKE = 'R', ASLEEP = 'S', UNINTERRUPTIBLE = 'D', STOPPED = 'T', TRACED = 't' };
@@ -128,7 +128,7 @@ static void bury(struct place place) {
 }
 
 static bool is_at_rest(struct place other) {
-    struct seat *seat = &family->seats[other.seat];
+    struct seat *seat = &run_state->seats[other.seat];
     int state = kernel_state(other.pid);
     if (state == DEAD)
         bury(other);
@@ -154,13 +154,13 @@ static void await_rest(struct place self) {
     for (unsigned others = 1, calm_rounds = 0; calm_rounds < lesser(others, 2);) {
         others = 0;
         calm_rounds++;
-        for (uint32_t seat = 1; seat <= FAMILY_SEATS; seat++) {
-            struct place other = {seat, LOAD(family->seats[seat].pid)};
+        for (uint32_t seat = 1; seat <= RUN_STATE_SLOTS; seat++) {
+            struct place other = {seat, LOAD(run_state->seats[seat].pid)};
             if (seat == self.seat || !other.pid)
                 continue;
             others++;
             for (unsigned looks = 0; !is_at_rest(other); looks++) {
-                if (LOAD(family->holder) != self.seat) /* it was stopped, and passed over */
+                if (LOAD(run_state->holder) != self.seat) /* it was stopped, and passed over */
                     return;
                 calm_rounds = 0;
                 if (looks == PATIENCE_NS / NAP_NS)
@@ -191,10 +191,10 @@ struct watch {
 
 /* The time in which the holder waits for a CPU does not count, so that load changes nothing. */
 static void watch_holder(struct watch *watch, uint32_t seat) {
-    struct place holder = {seat, LOAD(family->seats[seat].pid)};
-    uint32_t turn = LOAD(family->turn_count);
+    struct place holder = {seat, LOAD(run_state->seats[seat].pid)};
+    uint32_t turn = LOAD(run_state->turn_count);
     if (!holder.pid) {
-        REPLACE(family->holder, seat, 0);
+        REPLACE(run_state->holder, seat, 0);
         return;
     }
     uint64_t cpu_time = cpu_time_of(holder.pid);
@@ -211,33 +211,33 @@ static void watch_holder(struct watch *watch, uint32_t seat) {
 }
 
 static void await_turn(struct place self) {
-    struct seat *seat = &family->seats[self.seat];
+    struct seat *seat = &run_state->seats[self.seat];
     struct watch watch = {0};
     while (is_seated(self)) {
         uint32_t bell = LOAD(seat->bell);
         STORE(seat->state, READY);
-        uint32_t holder = LOAD(family->holder);
+        uint32_t holder = LOAD(run_state->holder);
         if (holder == self.seat) {
             STORE(seat->state, RUNNING);
-            STORE(family->last_holder, self.seat);
+            STORE(run_state->last_holder, self.seat);
             break;
         }
-        if (!holder && REPLACE(family->holder, 0, self.seat)) {
+        if (!holder && REPLACE(run_state->holder, 0, self.seat)) {
             await_rest(self);
             uint32_t next = next_in_circle();
             if (pass_turn(self.seat, next) && next != self.seat)
                 ring(next);
         } else if (holder && SYSCALL(futex, &seat->bell, FUTEX_WAIT, bell,
                                      &(struct timespec){.tv_nsec = WATCH_NS}) == -ETIMEDOUT) {
-            if (holder == LOAD(family->holder))
+            if (holder == LOAD(run_state->holder))
                 watch_holder(&watch, holder);
         }
     }
-    lone_calls = 0;
+    local_calls = 0;
 }
 
-void turns_start(struct family *shared) {
-    family = shared;
+void turns_start(struct run_state *shared) {
+    run_state = shared;
     struct place self = find_place();
     self.seat = self.seat ? self.seat : take_seat(self.pid);
     if (self.seat)
@@ -246,7 +246,7 @@ void turns_start(struct family *shared) {
 }
 
 void turns_leave(void) {
-    if (family)
+    if (run_state)
         vacate(find_place());
 }
 
@@ -262,8 +262,8 @@ static long clone_in_turn(struct vm_thread *thread, struct isa_call *call, call_
     uint32_t child = seat_for_child = take_seat(UNBORN);
     if (!child)
         return handler(thread, call);
-    STORE(family->seats[self.seat].state, flags & CLONE_VFORK ? IN_VFORK : IN_CALL);
-    STORE(family->last_holder, child);
+    STORE(run_state->seats[self.seat].state, flags & CLONE_VFORK ? IN_VFORK : IN_CALL);
+    STORE(run_state->last_holder, child);
     pass_turn(self.seat, child);
     long result = handler(thread, call);
     if (!result) {
@@ -274,7 +274,7 @@ static long clone_in_turn(struct vm_thread *thread, struct isa_call *call, call_
     if (result < 0)
         vacate((struct place){child, UNBORN});
     else
-        REPLACE(family->seats[child].pid, UNBORN, (int32_t)result);
+        REPLACE(run_state->seats[child].pid, UNBORN, (int32_t)result);
     await_turn(self);
     return result;
 }
@@ -302,12 +302,12 @@ static long exit_in_turn(struct vm_thread *thread, struct isa_call *call, call_h
 }
 
 long turns_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
-    if (!family)
+    if (!run_state)
         return handler(thread, call);
     struct place self = find_place();
     /* The runtime sleeps during an exec, but is not at rest. turns_start gives up that turn. */
     if (!self.seat || call->number == SYS_execve || call->number == SYS_execveat ||
-        (call_is_lone(call) && ++lone_calls < LONE_CALLS_IN_A_TURN))
+        (call_is_lone(call) && ++local_calls < LONE_CALLS_IN_A_TURN))
         return handler(thread, call);
     if (call_is_clone(call))
         return clone_in_turn(thread, call, handler, self);

@@ -9,13 +9,13 @@
  * circle and runs freely until its next exec. */
 #pragma once
 
-#include "vm/repeatable/run_state.h"
 #include "vm/linux/thread.h"
+#include "vm/repeatable/run_state.h"
 
 typedef long call_handler(struct vm_thread *thread, struct isa_call *call);
 
 /* Before a program's first instruction. Returns when it is this process's turn. */
-void turns_start(struct family *shared);
+void turns_start(struct run_state *shared);
 /* Has the handler make the call, and returns when it is this process's turn again. */
 long turns_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler);
 /* Before an exec that the runtime does not follow. It may be called when the option is off. */

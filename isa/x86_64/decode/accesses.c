@@ -1,6 +1,6 @@
 /* Works out, after the fact, what a string or gather instruction touched. */
-#include "isa/x86_64/emit/offsets.h"
 #include "isa/x86_64/decode/shape.h"
+#include "isa/x86_64/emit/offsets.h"
 
 unsigned isa_string_accesses(const struct isa_thread *thread, const struct isa_traits *instruction,
                              struct isa_run_of_accesses runs[ISA_MAX_ACCESSES]) {

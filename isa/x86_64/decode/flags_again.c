@@ -1,7 +1,7 @@
 #include "isa/x86_64/decode/flags_again.h"
 
-#include "isa/x86_64/emit/assemble.h"
 #include "isa/x86_64/decode/shape.h"
+#include "isa/x86_64/emit/assemble.h"
 
 enum { SUB = 5, XOR = 6, TEST = 8 }; /* beside enum arithmetic */
 enum { TEST_OPCODE = 0x85, SHORT_CONSTANT_OPCODE = 0x83, CONSTANT_OPCODE = 0x81 };

@@ -1,9 +1,9 @@
 /* Translates a block: copies its instructions, with its counts before them and its exits after. */
-#include "isa/x86_64/kernel/clipped_state.h"
+#include "isa/x86_64/decode/flags_again.h"
 #include "isa/x86_64/emit/emit_access.h"
 #include "isa/x86_64/emit/emit_meter.h"
-#include "isa/x86_64/decode/flags_again.h"
 #include "isa/x86_64/emit/readdress.h"
+#include "isa/x86_64/kernel/clipped_state.h"
 
 enum { HEAT_PER_REPORT = 512 };
 

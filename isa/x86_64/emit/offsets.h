@@ -1,4 +1,4 @@
-/* Offsets and constants that the assembly files share with C. layout.c checks every one. */
+/* Offsets and constants that the assembly files share with C. offsets.c checks every one. */
 #pragma once
 
 /* struct isa_thread, which gs points to. */

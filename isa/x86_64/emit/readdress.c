@@ -1,7 +1,7 @@
 #include "isa/x86_64/emit/readdress.h"
 
-#include "isa/x86_64/emit/assemble.h"
 #include "isa/x86_64/decode/shape.h"
+#include "isa/x86_64/emit/assemble.h"
 
 enum { VEX2 = 0xc5, VEX3 = 0xc4, XOP = 0x8f, EVEX = 0x62 };
 enum { REX = 0x40, REX_B = 1, REX_X = 2, INVERTED_B = 0x20, INVERTED_X = 0x40 };

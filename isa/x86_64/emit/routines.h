@@ -1,8 +1,8 @@
 /* The routines of routines.S, as copied into the code cache, and the probes that call them. */
 #pragma once
 
-#include "isa/x86_64/emit/assemble.h"
 #include "isa/x86_64/decode/shape.h"
+#include "isa/x86_64/emit/assemble.h"
 
 struct routines {
     const uint8_t *exit, *resume_landing, *unmatched, *moved_bare;

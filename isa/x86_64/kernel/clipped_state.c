@@ -1,8 +1,8 @@
 #include "isa/x86_64/kernel/clipped_state.h"
 
 #include "isa/x86_64/emit/assemble.h"
-#include "isa/x86_64/kernel/host_features.h"
 #include "isa/x86_64/emit/readdress.h"
+#include "isa/x86_64/kernel/host_features.h"
 
 bool clipped_state_concerns(const ZydisDecodedInstruction *instruction) {
     switch (instruction->mnemonic) {

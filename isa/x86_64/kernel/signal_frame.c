@@ -1,10 +1,10 @@
 /* Signal contexts: editing the host's from its handler, and building the guest's as Linux does.
  *
  * The runtime never touches the vector registers, so the real ones are the guest's. */
-#include "isa/x86_64/kernel/guest_flags.h"
-#include "isa/x86_64/kernel/host_features.h"
 #include "isa/x86_64/emit/offsets.h"
 #include "isa/x86_64/emit/routines.h"
+#include "isa/x86_64/kernel/guest_flags.h"
+#include "isa/x86_64/kernel/host_features.h"
 
 #include <sys/syscall.h>
 #include <ucontext.h>

@@ -1,9 +1,9 @@
 /* A thread's registers outside generated code: start-up, system calls and emulated instructions. */
-#include "isa/x86_64/kernel/guest_flags.h"
-#include "isa/x86_64/kernel/host_features.h"
+#include "isa/x86_64/decode/shape.h"
 #include "isa/x86_64/emit/offsets.h"
 #include "isa/x86_64/emit/routines.h"
-#include "isa/x86_64/decode/shape.h"
+#include "isa/x86_64/kernel/guest_flags.h"
+#include "isa/x86_64/kernel/host_features.h"
 #include "isa/x86_64/kernel/sources.h"
 
 #include <asm/prctl.h>

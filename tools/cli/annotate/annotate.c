@@ -2,10 +2,10 @@
 #include "reports/analysis/names.h"
 #include "reports/base/spelling.h"
 #include "reports/base/text.h"
-#include "tools/cli/annotate/annotation.h"
 #include "tools/base/message.h"
-#include "tools/cli/profile_input.h"
 #include "tools/base/verb.h"
+#include "tools/cli/annotate/annotation.h"
+#include "tools/cli/profile_input.h"
 
 #include <string.h>
 

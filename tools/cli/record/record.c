@@ -1,13 +1,13 @@
 /* simprof record: samples events into a perf.data file, with the flags of `perf record`. */
 #include "reports/base/output_file.h"
 #include "reports/base/text.h"
-#include "tools/cli/attachment.h"
-#include "tools/cpu/cpu_choice.h"
 #include "tools/base/message.h"
-#include "tools/pmu/pmu.h"
-#include "tools/cli/record/recording.h"
 #include "tools/base/verb.h"
+#include "tools/cli/attachment.h"
+#include "tools/cli/record/recording.h"
+#include "tools/cpu/cpu_choice.h"
 #include "tools/host/monotonic.h"
+#include "tools/pmu/pmu.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Joins the virtual PMU, which makes the records, to the writer, which streams them. */
 #include "tools/cli/record/recording.h"
 
-#include "tools/pmu/pmu.h"
 #include "tools/host/monotonic.h"
+#include "tools/pmu/pmu.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 
 #include "reports/perf_data/perf_writer.h"
 #include "tools/cli/attachment.h"
-#include "tools/collector/collector.h"
 #include "tools/cli/event_list.h"
+#include "tools/collector/collector.h"
 
 struct recording_options {
     uint64_t period;    /* or 0 to go by the frequency */

@@ -1,9 +1,9 @@
 /* Samples processes of another run, through rings that its virtual PMU fills. */
 #include "tools/base/message.h"
-#include "tools/pmu/client.h"
-#include "tools/pmu/ring.h"
 #include "tools/cli/record/recording.h"
 #include "tools/host/monotonic.h"
+#include "tools/pmu/client.h"
+#include "tools/pmu/ring.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,14 +1,14 @@
 /* simprof run: profiles a command, writes the callgrind file and prints a summary. */
-#include "reports/builder/builder.h"
 #include "reports/base/helper.h"
+#include "reports/builder/builder.h"
 #include "reports/views/summary.h"
-#include "tools/collector/collector.h"
 #include "tools/base/message.h"
+#include "tools/base/verb.h"
 #include "tools/cli/profile_output.h"
-#include "tools/collector/progress.h"
 #include "tools/cli/run/run_pictures.h"
 #include "tools/cli/run/run_regions.h"
-#include "tools/base/verb.h"
+#include "tools/collector/collector.h"
+#include "tools/collector/progress.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
  * once, before the first sample that needs them; simprof/_samples.py is the reader. */
 #include "reports/base/text.h"
 #include "tools/base/message.h"
-#include "tools/cli/script/script.h"
 #include "tools/base/verb.h"
+#include "tools/cli/script/script.h"
 
 #include <inttypes.h>
 #include <stdio_ext.h>

@@ -4,9 +4,9 @@
 #include "tools/cli/stat/stat.h"
 
 #include "tools/base/message.h"
-#include "tools/pmu/client.h"
 #include "tools/host/counter.h"
 #include "tools/host/monotonic.h"
+#include "tools/pmu/client.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* `stat --compare`: the same events, counted in native runs of the same command. */
 #pragma once
 
-#include "tools/collector/collector.h"
 #include "tools/cli/event_list.h"
+#include "tools/collector/collector.h"
 #include "tools/host/streams.h"
 
 #include <stdio.h>

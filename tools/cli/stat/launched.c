@@ -3,8 +3,8 @@
 #include "tools/cli/stat/stat.h"
 
 #include "tools/base/message.h"
-#include "tools/pmu/pmu.h"
 #include "tools/host/monotonic.h"
+#include "tools/pmu/pmu.h"
 
 #include <signal.h>
 #include <string.h>

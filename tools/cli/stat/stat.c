@@ -2,9 +2,9 @@
 #include "tools/cli/stat/stat.h"
 
 #include "tools/base/message.h"
-#include "tools/pmu/pmu.h"
-#include "tools/cli/stat/output.h"
 #include "tools/base/verb.h"
+#include "tools/cli/stat/output.h"
+#include "tools/pmu/pmu.h"
 
 #include <langinfo.h>
 #include <locale.h>

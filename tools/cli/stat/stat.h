@@ -2,11 +2,11 @@
 #pragma once
 
 #include "tools/cli/attachment.h"
-#include "tools/collector/collector.h"
 #include "tools/cli/event_list.h"
-#include "tools/host/usage.h"
 #include "tools/cli/stat/compare.h"
 #include "tools/cli/stat/metric.h"
+#include "tools/collector/collector.h"
+#include "tools/host/usage.h"
 
 #include <stdio.h>
 

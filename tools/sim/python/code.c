@@ -35,9 +35,9 @@ static void read_string(struct text *text, uint64_t string) {
     if (!(guest_word(guest_word(string, OBJECT_TYPE), TYPE_FLAGS) & TYPE_IS_STRING))
         return;
     uint32_t state = guest_int(string, STRING_STATE), width = state >> STRING_KIND_SHIFT & 7;
-    uint64_t at = !(state & STRING_IS_COMPACT) ? guest_word(string, interpreter.layout.other_text)
-                  : state & STRING_IS_ASCII    ? string + interpreter.layout.ascii_text
-                                               : string + interpreter.layout.other_text;
+    uint64_t at = !(state & STRING_IS_COMPACT) ? guest_word(string, interpreter.offsets.other_text)
+                  : state & STRING_IS_ASCII    ? string + interpreter.offsets.ascii_text
+                                               : string + interpreter.offsets.other_text;
     for (uint64_t left = at ? guest_word(string, OBJECT_SIZE) : 0;
          left && text->size < LONGEST_TEXT; left--, at += width)
         append_character(text, width == 4   ? *(const uint32_t *)at
@@ -61,7 +61,7 @@ static uint32_t intern_function(const struct text *name, uint64_t code) {
     static uint32_t buckets[FUNCTION_BUCKETS], next[RECORD_MAX_PYTHON_FUNCTIONS];
     static struct text file;
     struct record_python_function *functions = sim.record->python_functions;
-    read_string(&file, guest_word(code, interpreter.layout.code_file));
+    read_string(&file, guest_word(code, interpreter.offsets.code_file));
     uint32_t *bucket = &buckets[hash_text(hash_text(0, name), &file) % FUNCTION_BUCKETS];
     for (uint32_t index = *bucket; index; index = next[index])
         if (is_same_text(functions[index].name, name) && is_same_text(functions[index].file, &file))
@@ -75,7 +75,7 @@ static uint32_t intern_function(const struct text *name, uint64_t code) {
     functions[index] = (struct record_python_function){
         process_add_text(name->bytes, name->size),
         is_same_text(last_file, &file) ? last_file : process_add_text(file.bytes, file.size),
-        guest_int(code, interpreter.layout.code_first_line)};
+        guest_int(code, interpreter.offsets.code_first_line)};
     publish(&sim.record->header.python_function_count, index + 1);
     next[index] = *bucket;
     return *bucket = index;
@@ -156,13 +156,13 @@ static bool qualifies(const struct text *qualified, const struct text *name) {
  * code that it names, unless an earlier function had the same one. */
 static void name_children(uint64_t parent) {
     static struct text name, qualified;
-    uint64_t constants = guest_word(parent, interpreter.layout.code_constants);
+    uint64_t constants = guest_word(parent, interpreter.offsets.code_constants);
     const uint64_t *items = (const uint64_t *)(constants + TUPLE_ITEMS);
     uint64_t count = guest_word(constants, OBJECT_SIZE);
     for (uint64_t child = 0; child < count; child++) {
         if (!is_code(items[child]) || *link_to(items[child]))
             continue;
-        read_string(&name, guest_word(items[child], interpreter.layout.code_name));
+        read_string(&name, guest_word(items[child], interpreter.offsets.code_name));
         for (uint64_t i = lesser(child + 2, count); i--;) {
             read_string(&qualified, items[i]);
             if (qualified.size == name.size && !memcmp(qualified.bytes, name.bytes, name.size))
@@ -179,23 +179,23 @@ static void name_children(uint64_t parent) {
 }
 
 static struct line_reader read_lines(uint64_t address) {
-    const struct python_layout *layout = &interpreter.layout;
-    uint64_t table = guest_word(address, layout->code_lines);
+    const struct python_offsets *offsets = &interpreter.offsets;
+    uint64_t table = guest_word(address, offsets->code_lines);
     const uint8_t *bytes = (const uint8_t *)(table + BYTES_DATA);
     return (struct line_reader){
-        .format = layout->line_format,
+        .format = offsets->line_format,
         .next = bytes,
         .end = bytes + guest_word(table, OBJECT_SIZE),
         .instruction_count =
-            layout->code_bytes
-                ? guest_word(guest_word(address, layout->code_bytes), OBJECT_SIZE) / 2
+            offsets->code_bytes
+                ? guest_word(guest_word(address, offsets->code_bytes), OBJECT_SIZE) / 2
                 : guest_word(address, OBJECT_SIZE),
-        .running_line = (int32_t)guest_int(address, layout->code_first_line)};
+        .running_line = (int32_t)guest_int(address, offsets->code_first_line)};
 }
 
 /* Instructions without a line go with those before. With no entry it only counts the runs. */
 static uint32_t make_runs(struct python_code *code, struct line_reader reader) {
-    unsigned shift = interpreter.layout.position_shift;
+    unsigned shift = interpreter.offsets.position_shift;
     uint32_t last = 0, line = (uint32_t)reader.running_line;
     if (code) {
         code->runs[0] = (struct line_run){0};
@@ -219,18 +219,19 @@ static uint32_t make_runs(struct python_code *code, struct line_reader reader) {
 
 static uint32_t function_of(uint64_t address) {
     static struct text name;
-    const struct python_layout *layout = &interpreter.layout;
-    if (!guest_int(address, layout->code_first_line))
+    const struct python_offsets *offsets = &interpreter.offsets;
+    if (!guest_int(address, offsets->code_first_line))
         return 0;
-    read_string(&name, guest_word(address, layout->code_qualified_name ? layout->code_qualified_name
-                                                                       : layout->code_name));
+    read_string(&name,
+                guest_word(address, offsets->code_qualified_name ? offsets->code_qualified_name
+                                                                 : offsets->code_name));
     return intern_function(&name, address);
 }
 
 static struct python_code *learn(uint64_t address) {
-    const struct python_layout *layout = &interpreter.layout;
+    const struct python_offsets *offsets = &interpreter.offsets;
     struct python_code *known = *link_to(address);
-    uint64_t line_table = guest_word(address, layout->code_lines);
+    uint64_t line_table = guest_word(address, offsets->code_lines);
     if (known && known->line_table == line_table)
         return known;
     uint32_t function = known && !known->line_table ? known->function : function_of(address);
@@ -245,14 +246,14 @@ static struct python_code *learn(uint64_t address) {
     code->line_table = line_table;
     code->function = function;
     code->bank_function = 0;
-    code->origin = layout->code_instructions ? (uint32_t)address + layout->code_instructions : 0;
+    code->origin = offsets->code_instructions ? (uint32_t)address + offsets->code_instructions : 0;
     code->instruction_count = reader.instruction_count;
-    code->is_resumable = guest_int(address, layout->code_flags) & CODE_RESUMABLE;
+    code->is_resumable = guest_int(address, offsets->code_flags) & CODE_RESUMABLE;
     code->lines = (uint32_t *)(code->runs + run_count);
     code->run_of = code->lines + run_count;
     make_runs(code, reader);
     insert(code, address);
-    if (!layout->code_qualified_name)
+    if (!offsets->code_qualified_name)
         name_children(address);
     return code;
 }

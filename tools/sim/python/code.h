@@ -40,12 +40,12 @@ static inline struct python_code *code_find(uint64_t address) {
     struct python_code *code = __atomic_load_n(code_bucket(address), __ATOMIC_ACQUIRE);
     while (code && code->address != address)
         code = code->next;
-    return code && code->line_table == guest_word(address, interpreter.layout.code_lines)
+    return code && code->line_table == guest_word(address, interpreter.offsets.code_lines)
                ? code
                : code_learn(address);
 }
 
 static inline struct line_run *code_run_at(struct python_code *code, uint32_t position) {
-    uint32_t instruction = (position - code->origin) >> interpreter.layout.position_shift;
+    uint32_t instruction = (position - code->origin) >> interpreter.offsets.position_shift;
     return &code->runs[instruction < code->instruction_count ? code->run_of[instruction] : 0];
 }

@@ -138,21 +138,21 @@ ALWAYS_INLINE void push(struct isa_thread *cpu, uint64_t guest_frame, struct pyt
 /* Returns NULL for a frame that Python's own profilers do not show: a shim, or the first moments of
  * a generator's, which only create the generator. */
 ALWAYS_INLINE struct python_code *shown_code(uint64_t guest_frame) {
-    const struct python_layout *layout = &interpreter.layout;
-    unsigned owner = layout->frame_owner ? *(const uint8_t *)(guest_frame + layout->frame_owner)
-                                         : OWNER_GENERATOR;
+    const struct python_offsets *offsets = &interpreter.offsets;
+    unsigned owner = offsets->frame_owner ? *(const uint8_t *)(guest_frame + offsets->frame_owner)
+                                          : OWNER_GENERATOR;
     if (owner == OWNER_C_STACK)
         return NULL;
-    struct python_code *code = code_find(guest_word(guest_frame, layout->frame_code));
+    struct python_code *code = code_find(guest_word(guest_frame, offsets->frame_code));
     return code && code->function && (!code->is_resumable || owner == OWNER_GENERATOR) ? code
                                                                                        : NULL;
 }
 
 ALWAYS_INLINE uint64_t running_frame(struct isa_thread *cpu) {
     uint64_t holder = python_of(cpu)->thread_state;
-    if (holder && interpreter.layout.thread_cframe)
-        holder = guest_word(holder, interpreter.layout.thread_cframe);
-    return holder ? guest_word(holder, interpreter.layout.current_frame) : 0;
+    if (holder && interpreter.offsets.thread_cframe)
+        holder = guest_word(holder, interpreter.offsets.thread_cframe);
+    return holder ? guest_word(holder, interpreter.offsets.current_frame) : 0;
 }
 
 static void pop_evaluated_frames(struct isa_thread *cpu) {
@@ -177,10 +177,10 @@ static bool unwind_to(struct isa_thread *cpu, uint64_t guest_frame) {
 
 /* Whether the frame is the first that its call of the evaluation function ran, or a shim below. */
 static bool is_outermost(uint64_t guest_frame) {
-    const struct python_layout *layout = &interpreter.layout;
+    const struct python_offsets *offsets = &interpreter.offsets;
     const uint8_t *bytes = (const uint8_t *)guest_frame;
-    return !layout->frame_owner || bytes[layout->frame_owner] == OWNER_C_STACK ||
-           (layout->frame_is_entry && bytes[layout->frame_is_entry]);
+    return !offsets->frame_owner || bytes[offsets->frame_owner] == OWNER_C_STACK ||
+           (offsets->frame_is_entry && bytes[offsets->frame_is_entry]);
 }
 
 /* As after instrumentation has come on. All the guest's frames then go on the stack together. */
@@ -196,13 +196,13 @@ static bool lacks_evaluation(struct isa_thread *cpu) {
  * whose calls were counted when they were made. */
 static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t running,
                                                uint32_t position) {
-    const struct python_layout *layout = &interpreter.layout;
+    const struct python_offsets *offsets = &interpreter.offsets;
     uint64_t missing[MOST_FRAMES_FOUND];
     bool is_first[MOST_FRAMES_FOUND], finds_all = lacks_evaluation(cpu);
     unsigned count = 0;
     bool is_known = false;
     for (uint64_t frame = running; frame && count < LENGTH_OF(missing);
-         frame = guest_word(frame, layout->frame_back)) {
+         frame = guest_word(frame, offsets->frame_back)) {
         struct python_code *code = shown_code(frame);
         is_known = code && unwind_to(cpu, frame);
         if (is_known && frame == running)
@@ -226,7 +226,7 @@ static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t 
         struct python_code *code = shown_code(frame);
         push(cpu, frame, code,
              code_run_at(code,
-                         frame == running ? position : guest_int(frame, layout->frame_position)));
+                         frame == running ? position : guest_int(frame, offsets->frame_position)));
         bank_of(cpu)->arcs[arc_index(bank_of(cpu)->top)].count -= !is_known;
         if (finds_all && is_first[count])
             bank_of(cpu)->top->marks |= FRAME_FIRST_EVALUATED;
@@ -256,7 +256,7 @@ static __attribute__((noinline)) void on_any_store(struct isa_thread *cpu, uint6
         if (position - cpu->meter.watch.low >= cpu->meter.watch.span)
             enter_run(cpu, activation, code_run_at(activation->code, position));
     } else if (!is_return &&
-               guest_word(base, interpreter.layout.frame_back) == top->return_address &&
+               guest_word(base, interpreter.offsets.frame_back) == top->return_address &&
                (code = shown_code(base))) {
         push(cpu, base, code, code_run_at(code, position));
     } else {
@@ -391,7 +391,7 @@ uint64_t python_replay_store(struct sim_thread *self, uint64_t watched, uint64_t
     struct isa_thread *cpu = &self->vm->cpu;
     const struct isa_watch *watch = &cpu->meter.watch;
     const uint64_t *noted = &cpu->addresses[__builtin_ctzll(watched) * ISA_MAX_ACCESSES];
-    uint64_t base = noted[0] - interpreter.layout.frame_position;
+    uint64_t base = noted[0] - interpreter.offsets.frame_position;
     if (base != watch->base || (uint32_t)noted[1] - watch->low >= watch->span)
         cpu->meter.hooks.store(cpu, base, (uint32_t)noted[1], first_increment, second_increment);
     return watched & (watched - 1);

@@ -177,7 +177,7 @@ static void fold_unnamed_glue(const uint64_t at[LANDMARK_COUNT]) {
     fold_function(word_at(at[AT_PyCFunction_Type], TYPE_CALL));
     fold_function(word_at(at[AT_PyWrapperDescr_Type], TYPE_CALL));
     fold_function(word_at(at[AT_PyFrame_Type], TYPE_DEALLOC));
-    if (interpreter.layout.minor >= 10)
+    if (interpreter.offsets.minor >= 10)
         fold_function(word_at(word_at(at[AT_PyGen_Type], TYPE_AS_ASYNC), ASYNC_SEND));
     /* These choose the function through which their object is called. */
     for (enum landmark maker = AT_PyCMethod_New; maker <= AT_PyMethod_New; maker++)
@@ -282,7 +282,7 @@ static bool read_debug_file(uint64_t at[LANDMARK_COUNT]) {
 }
 
 /* Says why there is none. */
-static const struct python_layout *find_layout(const uint64_t at[LANDMARK_COUNT]) {
+static const struct python_offsets *find_offsets(const uint64_t at[LANDMARK_COUNT]) {
     enum { RELEASE_CANDIDATE = 0xc };
     uint64_t version = word_at(at[AT_Py_Version], 0);
     unsigned major = version ? version >> 24 & 0xff : 3;
@@ -295,15 +295,16 @@ static const struct python_layout *find_layout(const uint64_t at[LANDMARK_COUNT]
                          : version && (version >> 4 & 15) < RELEASE_CANDIDATE
                              ? " before its release"
                              : "";
-    for (size_t i = 0; i < LENGTH_OF(python_layouts); i++)
-        if (major == 3 && minor == python_layouts[i].minor && !*oddity)
-            return &python_layouts[i];
+    for (size_t i = 0; i < LENGTH_OF(python_offset_table); i++)
+        if (major == 3 && minor == python_offset_table[i].minor && !*oddity)
+            return &python_offset_table[i];
     char name[64] = "before 3.9", text[200];
     if (minor)
         format(name, sizeof name, "%u.%u%s", major, minor, oddity);
     format(text, sizeof text,
            "Python %s is profiled as native code; simprof knows the frames of CPython 3.%u to 3.%u",
-           name, python_layouts[0].minor, python_layouts[LENGTH_OF(python_layouts) - 1].minor);
+           name, python_offset_table[0].minor,
+           python_offset_table[LENGTH_OF(python_offset_table) - 1].minor);
     tool_notice(text);
     return NULL;
 }
@@ -321,15 +322,15 @@ void tool_module_runs(uint32_t module, const struct elf_view *module_view, uint6
     bool has_all_names = symbols.is_full || read_debug_file(at);
     if (symbols.is_full || !has_all_names)
         read_symbols(&symbols, at);
-    const struct python_layout *layout = find_layout(at);
+    const struct python_offsets *offsets = find_offsets(at);
     interpreter.evaluate = at[AT__PyEval_EvalFrameDefault];
     interpreter.free_code = word_at(at[AT_PyCode_Type], TYPE_DEALLOC);
-    if (!layout || !interpreter.evaluate || !interpreter.free_code) {
+    if (!offsets || !interpreter.evaluate || !interpreter.free_code) {
         range_count = 0;
         memset(range_limit, 0, sizeof range_limit);
         return;
     }
-    interpreter.layout = *layout;
+    interpreter.offsets = *offsets;
     if (!has_all_names)
         fold_unnamed_glue(at);
     sim.record->header.python_function_count = 1;

@@ -1,4 +1,4 @@
-/* The CPython that this process runs: its layout, and which of its functions are folded. */
+/* The CPython that this process runs: its offsets, and which of its functions are folded. */
 #pragma once
 
 #include "tools/sim/python/offsets.h"
@@ -11,7 +11,7 @@ enum fold {
 };
 
 struct interpreter {
-    struct python_layout layout;
+    struct python_offsets offsets;
     uint32_t module;
     uint64_t evaluate, free_code; /* the entries of two functions */
 };

@@ -33,7 +33,7 @@ enum {
 };
 
 /* A field that a version lacks is left out. */
-struct python_layout {
+struct python_offsets {
     uint8_t minor;
     uint8_t thread_cframe; /* if there is one, it holds the current frame */
     uint8_t current_frame;
@@ -49,7 +49,7 @@ struct python_layout {
 };
 
 /* clang-format off */
-static const struct python_layout python_layouts[] = {
+static const struct python_offsets python_offset_table[] = {
     {.minor = 9, .current_frame = 24, .frame_back = 24, .frame_code = 32,
      .frame_position = 104, .position_size = 4, .position_shift = 1,
      .code_flags = 36, .code_first_line = 40, .code_constants = 56, .code_bytes = 48,

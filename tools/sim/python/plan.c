@@ -32,8 +32,8 @@ bool python_plan_block(const struct vm_block *block, const struct isa_block *dec
     plan->stops = decoded->ending == ISA_END_RETURN;
     if (fold == FOLD_EVALUATION) {
         plan->calls_leave = plan->stops;
-        plan->store_size = interpreter.layout.position_size;
-        plan->store_offset = interpreter.layout.frame_position;
+        plan->store_size = interpreter.offsets.position_size;
+        plan->store_offset = interpreter.offsets.frame_position;
     }
     return true;
 }

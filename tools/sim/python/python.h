@@ -2,8 +2,8 @@
  *
  * The evaluation loop stores its position in the frame at every instruction. Those stores are
  * watched inline, and only one that leaves the line or the frame calls C. Python frames then go on
- * the ordinary call stack, above the native call that evaluates them. reports/record/record_python.h says
- * how their costs are recorded.
+ * the ordinary call stack, above the native call that evaluates them.
+ * reports/record/record_python.h says how their costs are recorded.
  *
  * Call these only while sim.follows_python, unless noted. */
 #pragma once

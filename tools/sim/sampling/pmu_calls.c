@@ -199,7 +199,7 @@ static long map_counter(struct sim_thread *self, const struct counter *counter,
         return result;
     struct isa_call of_ring = *call;
     of_ring.arguments[4] = fd;
-    result = memory_mmap(self->vm, &of_ring);
+    result = address_space_mmap(self->vm, &of_ring);
     SYSCALL(close, fd);
     return result;
 }

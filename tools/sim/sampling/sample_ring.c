@@ -2,8 +2,8 @@
  * whole, so the ring is sound whenever the process dies. */
 #include "tools/sim/sampling/sample_ring.h"
 
-#include "tools/sim/sampling/pmu_calls.h"
 #include "tools/sim/python/python.h"
+#include "tools/sim/sampling/pmu_calls.h"
 
 #include <time.h>
 

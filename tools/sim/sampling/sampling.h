@@ -1,5 +1,5 @@
-/* Takes the samples that the collector has ordered (reports/record/record_sampling.h), each on the very
- * instruction that completes its period. */
+/* Takes the samples that the collector has ordered (reports/record/record_sampling.h), each on the
+ * very instruction that completes its period. */
 #pragma once
 
 #include "tools/sim/sim.h"

@@ -32,7 +32,7 @@ static uint32_t state_bits(const PyASCIIObject *string) {
     return bits;
 }
 
-static void check_objects(const struct python_layout *row) {
+static void check_objects(const struct python_offsets *row) {
     FIELD(OBJECT_TYPE, PyObject, ob_type);
     FIELD(OBJECT_SIZE, PyVarObject, ob_size);
     FIELD(OBJECT_SIZE, PyASCIIObject, length);
@@ -56,7 +56,7 @@ static void check_objects(const struct python_layout *row) {
 #endif
 }
 
-static void check_code(const struct python_layout *row) {
+static void check_code(const struct python_offsets *row) {
     CHECK(CODE_RESUMABLE, CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
     FIELD(row->code_flags, PyCodeObject, co_flags);
     FIELD(row->code_first_line, PyCodeObject, co_firstlineno);
@@ -76,7 +76,7 @@ static void check_code(const struct python_layout *row) {
 #endif
 }
 
-static void check_frames(const struct python_layout *row) {
+static void check_frames(const struct python_offsets *row) {
 #if PY_MINOR_VERSION <= 10
     FIELD(row->current_frame, PyThreadState, frame);
     FIELD(row->frame_back, frame, f_back);
@@ -107,12 +107,12 @@ static void check_frames(const struct python_layout *row) {
 }
 
 int main(void) {
-    for (size_t i = 0; i < sizeof python_layouts / sizeof *python_layouts; i++) {
-        if (python_layouts[i].minor != PY_MINOR_VERSION)
+    for (size_t i = 0; i < sizeof python_offset_table / sizeof *python_offset_table; i++) {
+        if (python_offset_table[i].minor != PY_MINOR_VERSION)
             continue;
-        check_objects(&python_layouts[i]);
-        check_code(&python_layouts[i]);
-        check_frames(&python_layouts[i]);
+        check_objects(&python_offset_table[i]);
+        check_code(&python_offset_table[i]);
+        check_frames(&python_offset_table[i]);
         return failures;
     }
     puts("the table has no row for this version");
