@@ -6,7 +6,6 @@
 #include "tools/base/message.h"
 #include "tools/collector/address_limits.h"
 #include "tools/host/monotonic.h"
-#include "tools/pmu/pmu.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -30,12 +29,7 @@ struct collector *collector_create(const struct guest_options *guest, enum colle
     collector->files.runtime_fd = collector->files.decoder_fd = -1;
     collector->files.run_state = (struct run_state_file){-1, -1};
     collector->sweep_pause = LONGEST_SWEEP_PAUSE;
-    collector->pmu = pmu_create(collector, guest);
     return collector;
-}
-
-struct pmu *collector_pmu(const struct collector *collector) {
-    return collector->pmu;
 }
 
 void collector_observe(struct collector *collector, const struct collector_observer *observer) {
@@ -244,7 +238,7 @@ int collector_run(struct collector *collector, char *const *command,
 }
 
 void collector_destroy(struct collector *collector) {
-    pmu_destroy(collector->pmu);
+    NOTIFY(collector, destroy);
     if (collector->rendezvous)
         rendezvous_destroy(collector->rendezvous);
     run_files_close(&collector->files);

@@ -68,6 +68,8 @@ struct collector_observer {
     bool (*request)(void *context, const struct collector_request *request);
     /* simprof is about to print a line, to stop with the guest, or to end the run. */
     void (*yield_terminal)(void *context);
+    /* The collector is being destroyed, so the observer should free what it owns. */
+    void (*destroy)(void *context);
 };
 
 struct collector_outcome {
@@ -99,9 +101,6 @@ void collector_destroy(struct collector *collector);
 _Noreturn void collector_exit(const struct collector_outcome *outcome);
 
 /* The rest are for observers. */
-
-/* The run's virtual PMU (tools/pmu/pmu.h). */
-struct pmu *collector_pmu(const struct collector *collector);
 
 /* The records that are added and have not ended, oldest first; NULL past the last. */
 const struct record_file *collector_record(const struct collector *collector, size_t index);

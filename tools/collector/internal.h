@@ -37,7 +37,6 @@ struct collector {
     struct run_files files;
     struct guest guest;
     struct rendezvous *rendezvous;
-    struct pmu *pmu;
 
     ARRAY(struct attached_observer) observers;
     ARRAY(struct watch) watches;

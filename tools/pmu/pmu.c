@@ -237,18 +237,8 @@ static bool serve(void *context, const struct collector_request *request) {
     return requests_serve(context, request);
 }
 
-struct pmu *pmu_create(struct collector *collector, const struct guest_options *guest) {
-    struct pmu *pmu = memory_allocate(1, sizeof *pmu);
-    *pmu = (struct pmu){.collector = collector, .guest = *guest, .timer_fd = -1};
-    collector_observe(collector, &(struct collector_observer){.context = pmu,
-                                                              .prepare_record = prepare_record,
-                                                              .record_added = record_added,
-                                                              .record_ended = record_ended,
-                                                              .request = serve});
-    return pmu;
-}
-
-void pmu_destroy(struct pmu *pmu) {
+static void destroy(void *context) {
+    struct pmu *pmu = context;
     while (pmu->counters.count)
         counting_destroy(ARRAY_LAST(&pmu->counters));
     if (pmu->timer_fd >= 0) {
@@ -261,6 +251,18 @@ void pmu_destroy(struct pmu *pmu) {
     map_free(&pmu->data_pages);
     tasks_free(&pmu->tasks);
     free(pmu);
+}
+
+struct pmu *pmu_attach(struct collector *collector, const struct guest_options *guest) {
+    struct pmu *pmu = memory_allocate(1, sizeof *pmu);
+    *pmu = (struct pmu){.collector = collector, .guest = *guest, .timer_fd = -1};
+    collector_observe(collector, &(struct collector_observer){.context = pmu,
+                                                              .prepare_record = prepare_record,
+                                                              .record_added = record_added,
+                                                              .record_ended = record_ended,
+                                                              .request = serve,
+                                                              .destroy = destroy});
+    return pmu;
 }
 
 struct tasks *pmu_follow_tasks(struct pmu *pmu, uint64_t quantities) {

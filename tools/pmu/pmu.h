@@ -10,9 +10,9 @@
 
 struct pmu;
 
-/* Every collector has one: see collector_pmu. */
-struct pmu *pmu_create(struct collector *collector, const struct guest_options *guest);
-void pmu_destroy(struct pmu *pmu);
+/* Gives a run its virtual PMU, which lasts as long as the collector. Call it before adding other
+ * observers, so that the PMU has brought its counters up to date when they are called. */
+struct pmu *pmu_attach(struct collector *collector, const struct guest_options *guest);
 
 /* Follows these quantities for every task. Call it before the run starts. */
 struct tasks *pmu_follow_tasks(struct pmu *pmu, uint64_t quantities);

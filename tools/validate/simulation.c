@@ -4,6 +4,7 @@
 #include "tools/base/message.h"
 #include "tools/collector/collector.h"
 #include "tools/collector/progress.h"
+#include "tools/pmu/pmu.h"
 
 #include <string.h>
 
@@ -110,6 +111,7 @@ void simulation_run(struct simulation *simulation, const struct guest_options *g
         message_fatal("cannot set up the command's input and output: %s", strerror(-error));
 
     struct collector *collector = collector_create(guest, COLLECTOR_PARENT);
+    pmu_attach(collector, guest);
     struct progress progress;
     struct collector_outcome outcome;
     collector_observe(collector, &(struct collector_observer){.context = &reading,

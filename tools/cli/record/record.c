@@ -241,7 +241,7 @@ static void check_duration(void *context) {
 
 static int record_command(struct record_job *job) {
     job->collector = collector_create(&job->guest, COLLECTOR_SILENT_PARENT);
-    int error = recording_observe(&job->recording, job->collector);
+    int error = recording_observe(&job->recording, pmu_attach(job->collector, &job->guest));
     if (error)
         return message_error("cannot sample these events: %s", strerror(-error));
     job->deadline_ns = monotonic_ns() + job->duration_ns;

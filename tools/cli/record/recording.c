@@ -106,12 +106,11 @@ static void take_record(void *context, const struct perf_bytes *record) {
     recording_add(context, record);
 }
 
-int recording_observe(struct recording *recording, struct collector *collector) {
+int recording_observe(struct recording *recording, struct pmu *pmu) {
     int error = 0;
     for (size_t i = 0; i < recording->events.count && !error; i++)
-        error =
-            pmu_sample(collector_pmu(collector), recording->sources.items[i],
-                       &recording->events.items[i].attr, perf_writer_id(i), take_record, recording);
+        error = pmu_sample(pmu, recording->sources.items[i], &recording->events.items[i].attr,
+                           perf_writer_id(i), take_record, recording);
     return error;
 }
 

@@ -5,6 +5,7 @@
 #include "tools/cli/attachment.h"
 #include "tools/cli/event_list.h"
 #include "tools/collector/collector.h"
+#include "tools/pmu/pmu.h"
 
 struct recording_options {
     uint64_t period;    /* or 0 to go by the frequency */
@@ -39,7 +40,7 @@ void recording_init(struct recording *recording, const struct event_list *events
                     const struct recording_options *options, const char *const *command_line);
 
 /* Samples all of a run that has yet to start. Returns 0 or a negative errno. */
-int recording_observe(struct recording *recording, struct collector *collector);
+int recording_observe(struct recording *recording, struct pmu *pmu);
 
 /* Samples the targets until the watch is over, or for a duration that is not 0. Ends simprof with a
  * message if one cannot be sampled. */

@@ -9,6 +9,7 @@
 #include "tools/cli/run/run_regions.h"
 #include "tools/collector/collector.h"
 #include "tools/collector/progress.h"
+#include "tools/pmu/pmu.h"
 
 #include <string.h>
 
@@ -142,11 +143,12 @@ static int run_main(int argc, char **argv) {
                                                    .separate_threads = run.output.by_thread,
                                                });
     struct collector *collector = collector_create(&run.guest, COLLECTOR_SILENT_PARENT);
+    struct pmu *pmu = pmu_attach(collector, &run.guest);
     collector_observe(collector, &(struct collector_observer){.context = &run,
                                                               .record_added = record_added,
                                                               .record_ended = record_ended});
     run_regions_start(&run.regions, collector, run.builder, &run.profile, &run.output);
-    if (run_pictures_start(&run.pictures, &run.guest, collector) != 0)
+    if (run_pictures_start(&run.pictures, &run.guest, pmu) != 0)
         return STATUS_FAILED;
     if (!run.guest.quiet)
         progress_attach(&run.progress, collector);

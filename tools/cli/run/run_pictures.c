@@ -26,7 +26,7 @@ static int open_samples(void *context) {
 }
 
 int run_pictures_start(struct run_pictures *run, const struct guest_options *guest,
-                       struct collector *collector) {
+                       struct pmu *pmu) {
     static const char *const command_line[] = {"simprof", "run", NULL};
     if (!pictures_are_wanted(&run->pictures))
         return run->rate ? message_error("--stack-rate needs --html or --folded") : 0;
@@ -39,7 +39,7 @@ int run_pictures_start(struct run_pictures *run, const struct guest_options *gue
     recording_init(&run->recording, &run->events, &options, command_line);
     run->recording.open = open_samples;
     run->recording.context = run;
-    int error = recording_observe(&run->recording, collector);
+    int error = recording_observe(&run->recording, pmu);
     return error ? message_error("cannot sample stacks: %s", strerror(-error)) : 0;
 }
 

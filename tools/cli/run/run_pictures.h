@@ -23,5 +23,5 @@ bool run_picture_option(struct options *options, struct run_pictures *run);
 
 /* Both return 0, or print what went wrong and return STATUS_FAILED. */
 int run_pictures_start(struct run_pictures *run, const struct guest_options *guest,
-                       struct collector *collector);
+                       struct pmu *pmu);
 int run_pictures_write(struct run_pictures *run, const struct profile *profile);

@@ -129,8 +129,9 @@ int stat_launch(struct stat_job *job, struct stat_reading *reading,
     uint64_t followed = job->per_thread ? launched.needs : launched.needs & ~QUANTITIES_SIMULATED;
 
     launched.collector = collector_create(&job->guest, COLLECTOR_PARENT);
+    struct pmu *pmu = pmu_attach(launched.collector, &job->guest);
     if (followed || job->per_thread)
-        launched.tasks = pmu_follow_tasks(collector_pmu(launched.collector), followed);
+        launched.tasks = pmu_follow_tasks(pmu, followed);
     collector_observe(launched.collector,
                       &(struct collector_observer){.context = &launched,
                                                    .record_ended = record_ended,
