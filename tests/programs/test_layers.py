@@ -1,12 +1,41 @@
 """Includes point one way, and only isa/ knows the architecture."""
 import re
+from pathlib import PurePath
 
 import pytest
 
 from harness import ROOT
 
-# What each folder may include besides itself.
-MAY_INCLUDE = {"isa": set(), "reports": set(), "vm": {"isa"}, "tools": {"vm", "isa", "reports"}}
+# What each folder may include besides itself. A name stands for that folder's own files, and
+# NAME/* for its subfolders as well. The order of the rows is an order of layers: a folder includes
+# only those above it. The parts of vm/ call each other freely, and so do those of tools/sim.
+MAY_INCLUDE = {
+    "isa/*": "",
+    "vm/*": "isa",
+    "reports/base": "",
+    "reports": "reports/base",
+    "reports/record": "reports reports/base",
+    "reports/symbols": "reports/base",
+    "reports/analysis": "reports reports/base",
+    "reports/builder": "reports reports/base reports/record reports/symbols",
+    "reports/callgrind": "reports reports/analysis reports/base",
+    "reports/perf_data": "reports reports/analysis reports/base reports/record reports/symbols",
+    "reports/views": "reports reports/analysis reports/base reports/builder",
+    "tools/model": "isa isa/models reports",
+    "tools/protocol": "tools/model vm",
+    "tools/sim/*": "isa reports reports/record tools/model tools/protocol vm/*",
+    "tools/base": "reports/base",
+    "tools/cpu": "isa/host reports/base tools/base tools/model",
+    "tools/host/*": "isa/host reports reports/base tools/model tools/protocol",
+    "tools/collector": "isa/host reports/* tools/base tools/cpu tools/host tools/protocol vm "
+                       "vm/repeatable",
+    "tools/pmu": "isa/host reports/* tools/base tools/collector tools/host tools/protocol",
+    "tools/regions": "reports/* tools/base tools/collector tools/host tools/protocol tools/pmu",
+    "tools/valgrind": "reports/* tools/base tools/collector tools/pmu tools/regions",
+    "tools/validate": "isa/host reports/* tools/base tools/collector tools/host tools/pmu",
+    "tools/cli/*": "isa/host reports/* tools/base tools/collector tools/cpu tools/host/* "
+                   "tools/pmu tools/protocol tools/regions tools/valgrind",
+}
 
 ARCHITECTURE = re.compile(r"""
     (?i: zydis | x86[-_]64 | aarch64 | \b(amd64|arm64|i[36]86)\b ) | __i386__ | CS_ARCH_X86
@@ -22,14 +51,32 @@ def sources(folder):
         yield path.relative_to(ROOT), re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
 
 
-@pytest.mark.parametrize("folder", MAY_INCLUDE)
-def test_includes_point_one_way(folder):
-    includes = [(name, header) for name, text in sources(folder)
-                for header in re.findall(r'#include "(.*)"', text)]
+def is_in(path, pattern):
+    folder = PurePath(path).parent
+    if pattern.endswith("/*"):
+        return folder.is_relative_to(pattern[:-2])
+    return folder == PurePath(pattern)
+
+
+@pytest.mark.parametrize("layer", MAY_INCLUDE)
+def test_includes_point_one_way(layer):
+    includes = [(name, header) for name, text in sources(layer.removesuffix("/*"))
+                if is_in(name, layer) for header in re.findall(r'#include "(.*)"', text)]
     assert includes
-    allowed = MAY_INCLUDE[folder] | {folder}
+    allowed = [layer, *MAY_INCLUDE[layer].split()]
     assert [f"{name}: {header}" for name, header in includes
-            if header.split("/")[0] not in allowed or ".." in header] == []
+            if ".." in header or not any(is_in(header, folder) for folder in allowed)] == []
+
+
+def test_every_source_is_in_a_layer():
+    assert [str(name) for top in ("isa", "vm", "tools", "reports") for name, _ in sources(top)
+            if not any(is_in(name, layer) for layer in MAY_INCLUDE)] == []
+
+
+def test_no_layer_includes_a_later_one():
+    layers = [layer.removesuffix("/*") for layer in MAY_INCLUDE]
+    assert [f"{layer}: {other}" for index, (layer, allowed) in enumerate(MAY_INCLUDE.items())
+            for other in allowed.split() if other.removesuffix("/*") in layers[index:]] == []
 
 
 @pytest.mark.parametrize("folder", ["vm", "tools", "reports"])
