@@ -5,6 +5,7 @@
  * fetch) and patches the jump, so that code is only ever generated for paths that ran. */
 #pragma once
 
+#include "isa/check.h"
 #include "isa/identity.h"
 #include "isa/models/filters.h"
 

@@ -43,3 +43,9 @@ void vm_fail(const char *reason) {
     for (;;)
         SYSCALL(exit_group, 125);
 }
+
+void runtime_check_failed(const char *condition, const char *function) {
+    char reason[224];
+    format(reason, sizeof reason, "the check \"%s\" failed in %s", condition, function);
+    vm_fail(reason);
+}
