@@ -1,5 +1,5 @@
-# Unit tests: each tests/unit/NAME_test.c becomes the target and program tests/NAME_test.
-# A test that needs more than the hosted code says so in tests/unit/NAME_test.cmake.
+# Unit tests: each NAME_test.c in unit/ or ARCHITECTURE/unit/ becomes the program tests/NAME_test.
+# What it needs besides the hosted code goes in NAME_test.cmake, or in unit.cmake for a whole folder.
 
 include(fuzz/fuzz.cmake)
 
@@ -10,7 +10,7 @@ if(NOT CMOCKA_LIBRARY)
 endif()
 
 add_custom_target(unit-tests)
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.c)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.c ${SIMPROF_ISA}/unit/*_test.c)
 foreach(source ${unit_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} EXCLUDE_FROM_ALL ${source})
@@ -18,5 +18,7 @@ foreach(source ${unit_sources})
   target_compile_definitions(${name} PRIVATE
     SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
   add_dependencies(unit-tests ${name})
-  include(${CMAKE_CURRENT_SOURCE_DIR}/unit/${name}.cmake OPTIONAL)
+  get_filename_component(folder ${source} DIRECTORY)
+  include(${folder}/unit.cmake OPTIONAL)
+  include(${folder}/${name}.cmake OPTIONAL)
 endforeach()

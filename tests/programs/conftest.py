@@ -2,12 +2,15 @@
 import hashlib
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
 from harness import BUILD, ROOT, SIMPROF, exclusive, need, run
+
+sys.path.append(str(ROOT / "tests" / "x86_64"))  # for random_program
 
 
 def pytest_configure():

@@ -18,6 +18,9 @@ PYTHON = "/usr/bin/python3"
 PACKAGE = BUILD / "share" / "simprof" / "python"
 MODELS = ["count", "sim", "detail"]
 OWN_PIDS = ["--pid", "--kill-child", "--mount-proc"]  # for in_namespaces
+# The self-checking programs by name, each with its path under tests/.
+GUESTS = {path.stem: str(path.relative_to(ROOT / "tests"))
+          for path in sorted(ROOT.glob("tests/**/guests/*")) if path.suffix in (".c", ".cpp", ".S")}
 HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
 
@@ -77,7 +80,7 @@ def executable(name, content):
 
 
 def known_count(source):
-    """The instructions that a program in tests/counts says it runs."""
+    """The instructions that a program in tests/x86_64/counts says it runs."""
     return int(re.match(r"# instructions: (\d+)", (ROOT / "tests" / source).read_text())[1])
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from emulated_machine import boot
-from harness import ROOT
+from harness import GUESTS
 from suites import STRESSORS, check_cpython, check_stressor
 
 pytestmark = pytest.mark.timeout(3600)
@@ -42,8 +42,8 @@ done
     ("core2duo", ["xsave", "avx2", "fsgsbase", "popcnt"]), ("SandyBridge", ["avx2", "fsgsbase"]),
     ("Haswell", [])], ids=["core2duo", "SandyBridge", "Haswell"])
 def test_guests_on_an_old_processor(build_guest, processor, absent):
-    guests = [build_guest(f"guests/{path.name}", "-O1", "-pthread", "-lm", "-ldl")
-              for path in sorted((ROOT / "tests/guests").glob("*.c*"))]
+    guests = [build_guest(source, "-O1", "-pthread", "-lm", "-ldl")
+              for source in GUESTS.values() if not source.endswith(".S")]
     output = boot(EVERY_GUEST, guests, processor)
     assert not set(absent) & set(re.search("flags: (.*)", output)[1].split())
     verdicts = re.findall(r"verdict: (\S+ \w+) (\d+) (\d+)", output)

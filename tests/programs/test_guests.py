@@ -1,9 +1,9 @@
-"""Runs the self-checking programs of tests/guests and the counted ones of tests/counts."""
+"""Runs the self-checking programs of the guests folders and the counted ones of x86_64/counts."""
 import functools
 
 import pytest
 
-from harness import MODELS, ROOT, known_count, run
+from harness import GUESTS, MODELS, ROOT, known_count, run
 
 LACKS_FEATURE = 77
 MODES = {
@@ -42,7 +42,7 @@ def build(build_guest):
 
 
 @pytest.mark.parametrize("mode", MODES | OTHER_MODES)
-@pytest.mark.parametrize("source", programs_in("guests"))
+@pytest.mark.parametrize("source", GUESTS.values())
 def test_guest_behaves_as_it_does_natively(build, profile, source, mode):
     program = build(source)
     native = run_natively(program)
@@ -57,7 +57,7 @@ def test_guest_behaves_as_it_does_natively(build, profile, source, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("source", programs_in("counts"))
+@pytest.mark.parametrize("source", programs_in("x86_64/counts"))
 def test_instruction_count_is_exact(build, profile, source, mode):
     program = build(source)
     assert run_natively(program).returncode == 0

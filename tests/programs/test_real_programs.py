@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, ROOT, SIMPROF, need, run
+from harness import GUESTS, PYTHON, ROOT, SIMPROF, need, run
 from suites import check_cpython, check_stressor
 from terminal import interactive_bash
 
@@ -63,7 +63,7 @@ def test_rust(as_natively):
 @pytest.mark.parametrize("guest", ["fork_threaded", "signal_storm", "spawn_errors"])
 def test_musl(as_natively, build_guest, guest, linking):
     from_glibc = "-DW_EXITCODE(status,signal)=((status) << 8 | (signal))"
-    as_natively(build_guest(f"guests/{guest}.c", linking, from_glibc, compiler="musl-gcc"))
+    as_natively(build_guest(GUESTS[guest], linking, from_glibc, compiler="musl-gcc"))
 
 
 @pytest.mark.parametrize("sanitizer, mistake, status, finding", [

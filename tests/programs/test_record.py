@@ -63,7 +63,7 @@ def test_samples_have_no_skid(build_guest, model, event, before, order):
 
 def test_a_fault_causes_no_skid(build_guest):
     """With a period of 1, the samples are the instructions that retire."""
-    program = build_guest("counts/fault_skipped.S", "-nostdlib", "-static")
+    program = build_guest("x86_64/counts/fault_skipped.S", "-nostdlib", "-static")
     record("-e", "instructions", "-c", 1, program)
     times_run = Counter(sample.stack[0][0] for sample in samples())
     assert sum(times_run.values()) == 1013 and set(times_run.values()) == {1, 100}

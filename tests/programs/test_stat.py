@@ -12,14 +12,14 @@ from perf_tools import MILLION, attached, counts, real_perf, server, simulated_s
 
 @pytest.fixture
 def recursion(build_guest):
-    return build_guest("counts/recursion.S", "-nostdlib", "-static")
+    return build_guest("x86_64/counts/recursion.S", "-nostdlib", "-static")
 
 
 def stat(*arguments, **options):
     return run(SIMPROF, "stat", *arguments, **options).stderr
 
 
-@pytest.mark.parametrize("source", sorted((ROOT / "tests/counts").glob("*.S")),
+@pytest.mark.parametrize("source", sorted((ROOT / "tests/x86_64/counts").glob("*.S")),
                          ids=lambda path: path.stem)
 def test_instructions_are_exact(build_guest, source):
     expected = known_count(source)

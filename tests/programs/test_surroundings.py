@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, need, run
+from harness import GUESTS, OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, need, run
 
 EXIT_7_IN_32_BITS = """
     .globl _start
@@ -248,12 +248,12 @@ def test_calls_nested_past_the_limit_are_reported(profile, build_guest):
 
 
 def test_code_moved_onto_a_copy_keeps_its_name(profile, build_guest):
-    profiled = profile("--model=count", build_guest("guests/text_replaced.c"))
+    profiled = profile("--model=count", build_guest("x86_64/guests/text_replaced.c"))
     assert profiled.calls_to("alone_in_page") == 5
 
 
 def test_names_and_counts_survive_children_killed_in_the_runtime(profile, build_guest):
-    profiled = profile(build_guest("guests/shared_memory_child_killed.c", "-fno-inline", "-O1"))
+    profiled = profile(build_guest(GUESTS["shared_memory_child_killed"], "-fno-inline", "-O1"))
     assert profiled.calls["main", "kill_child"] == 20
     assert profiled.calls["main", "on_signal"] == 1
 

@@ -3,7 +3,7 @@ import pytest
 
 from harness import BUILD, ROOT, run
 
-NAMES = sorted(path.stem for path in (ROOT / "tests" / "unit").glob("*_test.c"))
+NAMES = sorted(path.stem for path in (ROOT / "tests").glob("**/unit/*_test.c"))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -207,7 +207,7 @@ def test_callgrind_control_takes_several_options_in_any_place(folder, guest):
 
 
 def test_system_calls_and_atomics_are_totalled(valgrind, build_guest):
-    program = build_guest("programs/regions/oracle.S", "-nostdlib", "-static")
+    program = build_guest("x86_64/oracle.S", "-nostdlib", "-static")
     valgrind("--tool=callgrind", "--collect-bus=yes", "--collect-systime=usec",
              "--callgrind-out-file=out", program)
     totals = Profile("out").totals

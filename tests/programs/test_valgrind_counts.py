@@ -27,7 +27,7 @@ def both(simprof):
 
 @pytest.fixture
 def oracle(build_guest):
-    return build_guest("programs/regions/oracle.S", "-nostdlib", "-static")
+    return build_guest("x86_64/oracle.S", "-nostdlib", "-static")
 
 
 def by_function(profile):

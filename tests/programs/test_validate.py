@@ -73,7 +73,7 @@ def two_loops(build_guest):
 @pytest.fixture
 def counted(build_guest):
     """A program of 400,004 instructions."""
-    return build_guest("counts/adjacent_branches.S", "-nostdlib", "-static")
+    return build_guest("x86_64/counts/adjacent_branches.S", "-nostdlib", "-static")
 
 
 @pytest.fixture
@@ -86,8 +86,9 @@ def recorded_pmu(build_guest):
 
 @pytest.mark.parametrize("name", ["rep_store", "fault_skipped", "indirect_jumps"])
 def test_stepping_gives_the_known_count(stepping, build_guest, name):
-    known = known_count(f"counts/{name}.S")
-    validation = Validation(*ONLY_STEPS, build_guest(f"counts/{name}.S", "-nostdlib", "-static"))
+    known = known_count(f"x86_64/counts/{name}.S")
+    program = build_guest(f"x86_64/counts/{name}.S", "-nostdlib", "-static")
+    validation = Validation(*ONLY_STEPS, program)
     validation.assert_steps_match()
     assert validation.row("instructions", "single-step")["reference"] == known
 

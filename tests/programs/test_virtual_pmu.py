@@ -58,7 +58,7 @@ def test_who_answers(simprof, build_guest):
 
 
 def test_perf_stat(simprof, build_guest):
-    program = build_guest("counts/recursion.S", "-nostdlib", "-static")
+    program = build_guest("x86_64/counts/recursion.S", "-nostdlib", "-static")
     values = counts(simprof("run", "-q", real_perf(), "stat", "-x,", "-e",
                             "cycles,instructions,branch-misses,{task-clock,branches}",
                             program).stderr)

@@ -1,5 +1,5 @@
 /* With the trap flag set, SIGTRAP follows each instruction, and says where the next one is. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 enum { TRAP_FLAG = 0x100 };
 

@@ -1,6 +1,6 @@
 /* Code that is patched and then restored by madvise, and code that is swapped for a copy of
  * itself, as programs do to have it on huge pages. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 int alone_in_page(void);
 __asm__(".pushsection .text.page, \"ax\"; .balign 4096; .type alone_in_page, @function\n"

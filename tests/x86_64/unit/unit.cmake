@@ -1,3 +1,4 @@
+# Every unit test of this folder needs the decoder, which the hosted code lacks.
 target_sources(${name} PRIVATE
   ${PROJECT_SOURCE_DIR}/isa/x86_64/kernel/clipped_state.c
   ${PROJECT_SOURCE_DIR}/isa/x86_64/kernel/cpuid.c

@@ -1,5 +1,5 @@
 /* A loop must stay interruptible when one of its blocks is replaced by code of another shape. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 #include <setjmp.h>
 

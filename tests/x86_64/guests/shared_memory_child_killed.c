@@ -1,5 +1,5 @@
 /* Either of two processes that share memory can be killed at any moment, and the other goes on. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 #include <sched.h>
 

@@ -1,5 +1,5 @@
 /* A loop that is closed only by a return must stay interruptible once its callee has become hot. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 volatile int stopped;
 long rounds_left;

@@ -1,5 +1,5 @@
 /* Go stops a thread by signalling it until it is found at a safe point, wherever that is. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 extern const char safe_point[];
 static volatile int found, tries;

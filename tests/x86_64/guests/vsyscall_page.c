@@ -1,5 +1,5 @@
 /* Old static programs call fixed addresses for the time, where the kernel still allows it. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 #include <time.h>
 

@@ -1,5 +1,5 @@
 /* Faults of instructions that a translator does not simply copy, and a handler's view of them. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 #include <setjmp.h>
 

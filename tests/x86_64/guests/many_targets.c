@@ -1,5 +1,5 @@
 /* One indirect call with thousands of targets, close together, that are then all replaced. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 enum { TARGETS = 3000, SPACING = 6 };
 

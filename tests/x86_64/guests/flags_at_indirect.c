@@ -2,7 +2,7 @@
    registers that they came from are overwritten on the way. Each case is held to the same
    arithmetic without a branch, and goes to more targets than a translator would compare in a row.
  */
-#include "check.h"
+#include "tests/guests/check.h"
 
 enum { TARGETS = 12, ROUNDS = 1500, DEFINED_FLAGS = 0x8c5 };
 

@@ -1,6 +1,6 @@
 /* A JVM sets the alignment check flag in generated code, to tell a 486 from a 386. Only the
  * program's own misaligned accesses may fault then. */
-#include "check.h"
+#include "tests/guests/check.h"
 
 enum { ALIGNMENT_FLAG = 0x40000 };
 

@@ -1,8 +1,0 @@
-target_sources(${name} PRIVATE
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/kernel/clipped_state.c
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/kernel/cpuid.c
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/decode/decode.c
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/decode/flags_again.c
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/emit/readdress.c
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/decode/shape.c
-  ${PROJECT_SOURCE_DIR}/isa/x86_64/kernel/sources.c)
