@@ -5,6 +5,8 @@
  * out of that code are charged to an arc that depends on the owner. */
 #pragma once
 
+#include "isa/hash.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -49,7 +51,7 @@ struct isa_meter {
 
 /* An owner is any number but 0, with a hash of it below. */
 static inline uint64_t isa_owner(uint32_t number) {
-    return (uint64_t)number << 32 | (number * 0x9e3779b1U >> 20) * sizeof(struct isa_arc_slot);
+    return (uint64_t)number << 32 | (number * GOLDEN_RATIO_32 >> 20) * sizeof(struct isa_arc_slot);
 }
 
 static inline uint32_t isa_owner_number(uint64_t owner) {
@@ -58,7 +60,7 @@ static inline uint32_t isa_owner_number(uint64_t owner) {
 
 /* An arc's key is its owner exclusive-or this. Functions are multiples of 8. */
 static inline int32_t isa_function_key(uint32_t function) {
-    return (int32_t)(function / 8 * 0x9e3779b1U * (uint32_t)sizeof(struct isa_arc_slot));
+    return (int32_t)(function / 8 * GOLDEN_RATIO_32 * (uint32_t)sizeof(struct isa_arc_slot));
 }
 
 static inline struct isa_arc_slot *isa_arc_slot(struct isa_meter *meter, uint64_t key) {

@@ -6,6 +6,7 @@
  * while: otherwise they would learn from the exceptions alone and seem to predict them. */
 #pragma once
 
+#include "isa/hash.h"
 #include "isa/models/hints.h"
 
 #include <stdint.h>
@@ -18,8 +19,6 @@ enum { SHORT_PAUSE = 1, LONG_PAUSE = 26 };
 /* An entry is a tag, a bit that protects it from eviction, and a counter from 0 to 7. The counter
  * is stored with WEAKLY_TAKEN flipped, so that zero-filled entries are undecided. */
 enum { COUNTER_MAX = 7, WEAKLY_TAKEN = 4, SURE = 5, USEFUL = 8, DIRECTION_TAG = 0xfff0 };
-
-#define PATH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 struct directions {
     _Alignas(64) uint64_t paths[TAGGED_TABLES]; /* the bits of history that each table uses */
@@ -39,7 +38,7 @@ static inline void directions_init(struct directions *directions, uint32_t slot_
 }
 
 static inline uint64_t path_hash(uint64_t path, uint64_t key) {
-    return path * PATH_MULTIPLIER + key;
+    return path * GOLDEN_RATIO_64 + key;
 }
 
 static inline size_t path_slot(uint64_t hash, uint32_t mask) {

@@ -14,9 +14,9 @@ struct outer_set {
     _Alignas(64) union {
         uint8_t of_way[OUTER_MAX_WAYS]; /* the low byte of each tag */
         uint64_t words[2];
-    } prints;
-    uint16_t rests[OUTER_MAX_WAYS]; /* the rest of each tag; never zero */
-    uint64_t order;                 /* see order_after_hit; XORed with FIRST_ORDER */
+    } low_tags;
+    uint16_t high_tags[OUTER_MAX_WAYS]; /* the rest of each tag; never zero */
+    uint64_t order;                     /* see order_after_hit; XORed with FIRST_ORDER */
 };
 
 struct outer_shape {
@@ -37,22 +37,22 @@ ALWAYS_INLINE bool outer_touch(struct outer_set *sets, const struct outer_shape 
                                uint64_t line, unsigned frame) {
     struct outer_set *set = &sets[(frame * 64 + line % 64) & shape->set_mask];
     uint64_t upper = line >> shape->tag_shift;
-    uint8_t print = (uint8_t)upper;
-    uint16_t rest = (uint16_t)((upper >> 8) + (upper >> 23) * 0x2f1b) | 0x8000;
+    uint8_t low_tag = (uint8_t)upper;
+    uint16_t high_tag = (uint16_t)((upper >> 8) + (upper >> 23) * 0x2f1b) | 0x8000;
 
-    uint64_t candidates = outer_matches(set->prints.words[0], print) >> 7 |
-                          outer_matches(set->prints.words[1], print) >> 6;
+    uint64_t candidates = outer_matches(set->low_tags.words[0], low_tag) >> 7 |
+                          outer_matches(set->low_tags.words[1], low_tag) >> 6;
     for (; candidates; candidates &= candidates - 1) {
         unsigned bit = (unsigned)__builtin_ctzll(candidates);
         unsigned way = bit >> 3 | (bit & 1) << 3;
-        if (set->rests[way] == rest && set->prints.of_way[way] == print) {
+        if (set->high_tags[way] == high_tag && set->low_tags.of_way[way] == low_tag) {
             set->order = order_after_hit(set->order ^ FIRST_ORDER, way) ^ FIRST_ORDER;
             return true;
         }
     }
     uint64_t order = set->order ^ FIRST_ORDER, oldest = order >> shape->oldest_shift & 15;
-    set->prints.of_way[oldest] = print;
-    set->rests[oldest] = rest;
+    set->low_tags.of_way[oldest] = low_tag;
+    set->high_tags[oldest] = high_tag;
     set->order = (order << 4 | oldest) ^ FIRST_ORDER;
     return false;
 }

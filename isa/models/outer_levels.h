@@ -4,6 +4,7 @@
  * The prefetchers fetch nothing: they only judge whether a miss could have been foreseen. */
 #pragma once
 
+#include "isa/hash.h"
 #include "isa/models/outer_cache.h"
 
 /* A miss is these flags, and above them the place in its page of the miss before. */
@@ -49,10 +50,6 @@ struct outer_levels {
     struct page_state pages[1 << PAGE_BUCKET_BITS][2];
     struct outer_set l2[1 << L2_MAX_SET_BITS];
 };
-
-static inline uint32_t address_hash(uint64_t address) {
-    return (uint32_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
 
 /* A kernel gives pages whatever runs of frames it has free, so some sets of L2 overflow before it
  * is full. Here they come in a fixed order, so that the result does not depend on addresses. */
@@ -108,7 +105,7 @@ ALWAYS_INLINE unsigned follow_stream(struct page_state *page, uint64_t line) {
 
 /* A stride in bytes that is no multiple of a line wobbles by one line. */
 ALWAYS_INLINE bool follow_stride(struct outer_levels *outer, uint32_t site, uint64_t line) {
-    struct stride_state *state = &outer->strides[site * 0x9e3779b1U >> (32 - STRIDE_BITS)];
+    struct stride_state *state = &outer->strides[site * GOLDEN_RATIO_32 >> (32 - STRIDE_BITS)];
     uint32_t stride = (uint32_t)line - state->last_line;
     bool steady = (stride - (uint32_t)state->strides[0] + 1 <= 2) &
                   (stride - (uint32_t)state->strides[1] + 1 <= 2) &

@@ -43,7 +43,7 @@ enum x86_convention { X86_THROUGH_GS, X86_THROUGH_R8 };
 
 /* offsets.h has these offsets for the assembly files. */
 struct isa_anchor {
-    uint64_t parked_sp; /* the guest's, while rsp is ours; first, so that a pop reloads it */
+    uint64_t guest_sp; /* the guest's, while rsp is ours; first, so that a pop reloads it */
     struct isa_thread *self;
     uint8_t rare_flags; /* one that C needs clear may be set; asking with pushf is slow */
     uint8_t convention; /* of the code that runs */

@@ -43,7 +43,7 @@ static void count(struct outcome outcome) {
     for (unsigned event = 0; event < RUNNING_EVENT_COUNT; event++)
         world->counts[event] += outcome.events >> event & 1;
     world->prefetched += outcome.flags & OUTCOME_PREFETCHED;
-    world->taken += !!(outcome.flags & OUTCOME_TAKEN);
+    world->taken += !!(outcome.flags & OUTCOME_EVICTED);
 }
 
 static void forget_counts(void) {
@@ -110,7 +110,7 @@ static void neighbours_take_the_lines_that_rest_too_long(void **state) {
     (void)state;
     uint64_t clock = 0, lines = 3 * world->cpu.l2.size / 64;
     world->cpu.l3_lifetime = 10000;
-    neighbours_init(&world->machine.neighbours, &world->cpu, &clock);
+    l3_contention_init(&world->machine.contention, &world->cpu, &clock);
     sweep_twice(lines, 1);
     const struct {
         uint64_t microseconds;

@@ -20,7 +20,7 @@ struct outcome machine_conditional(struct machine *machine, uint64_t branch, boo
     unsigned verdict = branch_verdict(branch, taken);
     return *filter != verdict && directions_learn(&filters->directions, filters->history,
                                                   branch_key(branch), filter, verdict)
-               ? machine_surprise(machine)
+               ? machine_mispredict(machine)
                : (struct outcome){0};
 }
 

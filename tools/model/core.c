@@ -5,6 +5,8 @@
  * it needs. Units bound throughput only, as if the scheduler always chose well. */
 #include "tools/model/core.h"
 
+#include "isa/hash.h"
+
 enum {
     BY_MEMORY = 1,                   /* the low bit of a time */
     LONG_WAIT = CPU_CYCLES(6),       /* an operation that waits longer holds a scheduler entry */
@@ -85,7 +87,7 @@ uint32_t core_streaming_time(const struct core *core, struct outcome outcome, bo
     uint32_t time =
         core->intervals[TIMING_WIDE + (is_write ? TIMING_VECTOR_STORE : TIMING_VECTOR_LOAD)];
     if (outcome.source)
-        time = (uint32_t)later(time, core->cpu->line_time[outcome_supplier(outcome)] * 3 / 4);
+        time = (uint32_t)later(time, core->cpu->line_time[outcome_level(outcome)] * 3 / 4);
     return time + (outcome.flags & OUTCOME_PAGE_WALK ? core->cpu->page_walk_time : 0);
 }
 
@@ -96,7 +98,7 @@ static uint32_t translation_time(const struct cpu_model *cpu, struct outcome out
 }
 
 ALWAYS_INLINE unsigned line_slot(uint64_t line) {
-    return (uint32_t)line * 0x9e3779b1U >> (32 - CORE_ARRIVAL_BITS);
+    return (uint32_t)line * GOLDEN_RATIO_32 >> (32 - CORE_ARRIVAL_BITS);
 }
 
 /* Returns when a line that missed L1 arrives, if it is asked for at the given time. */
@@ -104,7 +106,7 @@ OUT_OF_LINE uint64_t await_line(struct core *core, const struct core_access *acc
                                 uint64_t dispatched) {
     const struct cpu_model *cpu = core->cpu;
     struct outcome outcome = access->outcome;
-    enum source source = outcome_supplier(outcome);
+    enum source source = outcome_level(outcome);
     uint64_t line_time = access->is_write && source == SOURCE_MEMORY ? cpu->written_line_time
                                                                      : cpu->line_time[source];
     uint64_t *channel = &core->channels[source];
@@ -274,7 +276,7 @@ static void fetch_block(struct core *core, const struct core_trace *trace) {
     core->predicted = later(core->predicted, before(core->fetched, PREDICTED_LEAD));
     for (unsigned i = 0; i < trace->fetch_miss_count; i++) {
         struct outcome miss = trace->fetch_misses[i];
-        uint64_t wait = cpu->latency[outcome_supplier(miss)] + translation_time(cpu, miss);
+        uint64_t wait = cpu->latency[outcome_level(miss)] + translation_time(cpu, miss);
         wait = miss.flags & OUTCOME_PREFETCHED ? wait / 4 : wait;
         core->fetched = later(core->fetched, core->predicted + wait) + DECODE_TIME +
                         (miss.flags & OUTCOME_PREFETCHED ? 0 : COLD_TARGET_TIME);

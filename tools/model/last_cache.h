@@ -7,6 +7,7 @@
  * Runs in the runtime's slow paths. Threads share it unlocked: a race can only lose a line. */
 #pragma once
 
+#include "isa/hash.h"
 #include "isa/models/outer_levels.h"
 
 #include <stdbool.h>
@@ -35,7 +36,7 @@ static inline void last_cache_init(struct last_cache *cache, uint32_t size) {
 
 static inline struct last_page *last_cache_bucket(struct last_cache *cache, uint64_t line) {
     uint64_t page = line >> PAGE_LINE_BITS;
-    uint64_t offset = (page >> LAST_BUCKET_BITS) * UINT64_C(0x9e3779b97f4a7c15) >> 40;
+    uint64_t offset = (page >> LAST_BUCKET_BITS) * GOLDEN_RATIO_64 >> 40;
     return cache->buckets[(page + offset) % (1U << LAST_BUCKET_BITS)];
 }
 

@@ -3,6 +3,18 @@
 
 enum { RESOLVE_TIME = CPU_CYCLES(10) }; /* that a mispredict typically adds to its penalty */
 
+struct outer_shape outer_shape_of(struct cache_shape cache, uint32_t max_set_bits) {
+    uint32_t lines = cache.size / 64;
+    uint32_t ways = cache.ways && cache.ways < OUTER_MAX_WAYS ? cache.ways : OUTER_MAX_WAYS;
+    uint32_t bits = 0;
+    while (bits < max_set_bits && (lines >> (bits + 1) >= ways || lines >> bits > OUTER_MAX_WAYS))
+        bits++;
+    ways = (lines + (1U << bits) / 2) >> bits;
+    ways = ways < 1 ? 1 : ways > OUTER_MAX_WAYS ? OUTER_MAX_WAYS : ways;
+    uint32_t mask = (1U << bits) - 1;
+    return (struct outer_shape){mask, bits < 6 ? bits : 6, 4 * (ways - 1)};
+}
+
 /* Keeps the capacity as nearly as the inline check's limits allow. */
 static void shape_l1(struct l1_cache *cache, struct cache_shape shape) {
     struct outer_shape nearest = outer_shape_of(shape, (uint32_t)__builtin_ctz(L1_MAX_SETS));
@@ -39,7 +51,7 @@ static uint32_t miss_events(enum access_kind kind, enum source source, unsigned 
  * hides part of a read, and the store queue most of a write. */
 static uint16_t miss_ticks(const struct cpu_model *cpu, enum access_kind kind, enum source source,
                            unsigned flags) {
-    source = flags & OUTCOME_TAKEN ? SOURCE_MEMORY : source;
+    source = flags & OUTCOME_EVICTED ? SOURCE_MEMORY : source;
     uint32_t wait = cpu->latency[source] + (flags & OUTCOME_PAGE_WALK ? cpu->page_walk_latency : 0);
     uint32_t time = kind == ACCESS_FETCH  ? wait + CPU_CYCLES(6)
                     : kind == ACCESS_READ ? wait * 3 / 5

@@ -7,15 +7,15 @@
 
 #include "isa/models/filters.h"
 #include "reports/events.h"
-#include "tools/model/cache_shapes.h"
+#include "tools/model/cpu_model.h"
+#include "tools/model/l3_contention.h"
 #include "tools/model/last_cache.h"
-#include "tools/model/neighbours.h"
 
 enum outcome_flag {
     OUTCOME_PREFETCHED = MISS_PREFETCHED,
     OUTCOME_TLB_MISS = MISS_TLB_MISS,
     OUTCOME_PAGE_WALK = MISS_PAGE_WALK,
-    OUTCOME_TAKEN = 1 << 3, /* it counts as a hit in L3, but neighbours had pushed it out */
+    OUTCOME_EVICTED = 1 << 3, /* it counts as a hit in L3, but neighbours had pushed it out */
     OUTCOME_FLAG_COMBINATIONS = 1 << 4,
 };
 
@@ -29,13 +29,14 @@ struct outcome {
 };
 
 /* The level that the core waits for. */
-static inline enum source outcome_supplier(struct outcome outcome) {
-    return outcome.flags & OUTCOME_TAKEN ? SOURCE_MEMORY : outcome.source;
+static inline enum source outcome_level(struct outcome outcome) {
+    return outcome.flags & OUTCOME_EVICTED ? SOURCE_MEMORY : outcome.source;
 }
 
 enum { LAST_TARGET_BITS = 11, TARGET_MAX_BITS = 12 };
 
-enum access_kind { ACCESS_READ, ACCESS_WRITE, ACCESS_FETCH, ACCESS_KINDS };
+/* These are in the order that their misses have among the events and in the packed totals. */
+enum access_kind { ACCESS_FETCH, ACCESS_READ, ACCESS_WRITE, ACCESS_KINDS };
 
 struct machine_shared {
     struct last_cache l3;
@@ -55,10 +56,14 @@ struct machine {
     uint16_t mispredict_ticks;
     struct outcome misses[ACCESS_KINDS][SOURCE_COUNT][OUTCOME_FLAG_COMBINATIONS];
 
-    struct neighbours neighbours; /* does nothing unless it has had its own init */
+    struct l3_contention contention; /* does nothing unless it has had its own init */
     struct target_entry last_targets[1 << LAST_TARGET_BITS];
     struct target_entry targets[TAGGED_TABLES][1 << TARGET_MAX_BITS];
 };
+
+/* Fits a cache of a CPU file to what the models can have: a power of two of sets, each of at most
+ * 16 ways. The capacity is kept as nearly as that allows. */
+struct outer_shape outer_shape_of(struct cache_shape cache, uint32_t max_set_bits);
 
 void machine_shared_init(struct machine_shared *shared, const struct cpu_model *cpu);
 
@@ -77,10 +82,10 @@ struct outcome machine_conditional(struct machine *machine, uint64_t branch, boo
 struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64_t target);
 
 /* Finishes a miss that the outer levels have seen. */
-struct outcome machine_supply(struct machine *machine, enum access_kind kind, uint64_t line,
-                              uint32_t miss);
+struct outcome machine_finish_miss(struct machine *machine, enum access_kind kind, uint64_t line,
+                                   uint32_t miss);
 
 /* A conditional branch that had only ever gone one way went the other. */
-static inline struct outcome machine_surprise(const struct machine *machine) {
+static inline struct outcome machine_mispredict(const struct machine *machine) {
     return (struct outcome){.events = 1U << EVENT_BCM, .ticks = machine->mispredict_ticks};
 }

@@ -14,8 +14,8 @@ ALWAYS_INLINE struct outcome outcome_of(const struct machine *machine, enum acce
     return (struct outcome){known->events, known->ticks, (uint8_t)source, (uint8_t)flags};
 }
 
-struct outcome machine_supply(struct machine *machine, enum access_kind kind, uint64_t line,
-                              uint32_t miss) {
+struct outcome machine_finish_miss(struct machine *machine, enum access_kind kind, uint64_t line,
+                                   uint32_t miss) {
     unsigned flags = miss & (MISS_PREFETCHED | MISS_TLB_MISS | MISS_PAGE_WALK);
     if (!(miss & MISS_BEYOND_L2))
         return outcome_of(machine, kind, SOURCE_L2, flags);
@@ -23,7 +23,7 @@ struct outcome machine_supply(struct machine *machine, enum access_kind kind, ui
     if ((uint32_t)step + PREFETCH_REACH <= 2 * PREFETCH_REACH)
         __builtin_prefetch((const void *)((line + PREFETCH_AHEAD * step) << LINE_SHIFT));
     bool hit = last_cache_touch(&machine->shared->l3, line, &machine->l3_batch);
-    flags |= neighbours_took(&machine->neighbours, line, hit) * OUTCOME_TAKEN;
+    flags |= l3_contention_evicted(&machine->contention, line, hit) * OUTCOME_EVICTED;
     return outcome_of(machine, kind, SOURCE_MEMORY - hit, flags);
 }
 
@@ -32,7 +32,7 @@ struct outcome machine_fetch(struct machine *machine, uint64_t line) {
     if (code_is_present(&filters->code, line))
         return (struct outcome){0};
     code_load(&filters->code, line);
-    return machine_supply(machine, ACCESS_FETCH, line, outer_miss_code(&filters->outer, line));
+    return machine_finish_miss(machine, ACCESS_FETCH, line, outer_miss_code(&filters->outer, line));
 }
 
 static struct outcome search(struct machine *machine, uint64_t line, bool is_write, uint32_t site) {
@@ -42,7 +42,8 @@ static struct outcome search(struct machine *machine, uint64_t line, bool is_wri
     if (l1_search(&filters->data, (uint32_t)line))
         return (struct outcome){0};
     __builtin_prefetch(last_cache_bucket(&machine->shared->l3, line));
-    return machine_supply(machine, is_write, line, outer_miss_data(&filters->outer, line, site));
+    return machine_finish_miss(machine, ACCESS_READ + is_write, line,
+                               outer_miss_data(&filters->outer, line, site));
 }
 
 static struct outcome access_lines(struct machine *machine, uint64_t first_line, uint64_t last_line,

@@ -7,11 +7,9 @@
 
 #define HAS(outcome, event) ((outcome).events >> EVENT_##event & 1)
 
-/* The kinds of miss, in the order that they have among the events and in the packed words. */
-enum miss_kind { MISS_FETCH, MISS_READ, MISS_WRITE };
-_Static_assert(EVENT_D1MW == EVENT_I1MR + MISS_WRITE && EVENT_DLMW == EVENT_ILMR + MISS_WRITE &&
-                   EVENT_L2_WRITE_MISSES == EVENT_L2_FETCH_MISSES + MISS_WRITE &&
-                   EVENT_DTLB_WRITE_MISSES == EVENT_ITLB_MISSES + MISS_WRITE,
+_Static_assert(EVENT_D1MW == EVENT_I1MR + ACCESS_WRITE && EVENT_DLMW == EVENT_ILMR + ACCESS_WRITE &&
+                   EVENT_L2_WRITE_MISSES == EVENT_L2_FETCH_MISSES + ACCESS_WRITE &&
+                   EVENT_DTLB_WRITE_MISSES == EVENT_ITLB_MISSES + ACCESS_WRITE,
                "order of misses");
 
 ALWAYS_INLINE uint64_t *pending_at(struct isa_thread *cpu, uint32_t site) {
@@ -40,7 +38,7 @@ ALWAYS_INLINE void count_event(struct isa_thread *cpu, uint32_t site, uint64_t t
         move_pending(cpu, site);
 }
 
-ALWAYS_INLINE void count_miss(struct isa_thread *cpu, uint32_t site, enum miss_kind kind,
+ALWAYS_INLINE void count_miss(struct isa_thread *cpu, uint32_t site, enum access_kind kind,
                               uint64_t ticks, enum source source, bool walked) {
     static const uint64_t units[] = {PACKED(I1MR, 1), PACKED(D1MR, 1), PACKED(D1MW, 1)};
     cpu->totals[PACKED_WORD_I1MR] += units[kind];
@@ -65,7 +63,7 @@ static inline uint64_t untimed_ticks(struct sim_thread *self, struct outcome out
 }
 
 static inline void charge_miss(struct sim_thread *self, uint32_t site, struct outcome outcome,
-                               enum miss_kind kind, uint64_t address) {
+                               enum access_kind kind, uint64_t address) {
     if (!outcome.events || self->regions.variant)
         return;
     /* These are the events of all its lines together. */

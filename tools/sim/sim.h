@@ -4,7 +4,7 @@
 #include "reports/record/record_bank.h"
 #include "tools/model/core.h"
 #include "tools/protocol/settings.h"
-#include "tools/sim/calls/parking.h"
+#include "tools/sim/calls/suspended_stacks.h"
 #include "tools/sim/python/state.h"
 #include "tools/sim/regions/state.h"
 #include "tools/sim/sampling/state.h"
@@ -67,7 +67,7 @@ struct sim_thread {
     struct machine machine;
     struct core core;
     struct windows windows;
-    struct parking parking;
+    struct suspended_stacks suspended;
     struct python_thread python;
 };
 

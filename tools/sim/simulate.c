@@ -4,7 +4,7 @@
 #include "tools/sim/outcomes.h"
 
 static inline void count_thread_events(struct sim_thread *self, struct outcome outcome,
-                                       enum miss_kind kind) {
+                                       enum access_kind kind) {
     self->bank->totals[EVENT_L2_FETCH_MISSES + kind] +=
         outcome.events >> (EVENT_L2_FETCH_MISSES + kind) & 1;
     self->bank->totals[EVENT_ITLB_MISSES + kind] +=
@@ -22,7 +22,7 @@ static inline void charge_ticks(struct sim_thread *self, uint32_t site, uint64_t
 
 void simulate_fetch(struct sim_thread *self, uint64_t line, uint32_t site) {
     struct outcome outcome = machine_fetch(&self->machine, line);
-    charge_miss(self, site, outcome, MISS_FETCH, 0);
+    charge_miss(self, site, outcome, ACCESS_FETCH, 0);
     if (self->is_timed && outcome.events && self->fetch_miss_count < LENGTH_OF(self->fetch_misses))
         self->fetch_misses[self->fetch_miss_count++] = outcome;
 }
@@ -47,7 +47,7 @@ OUT_OF_LINE struct outcome access_slowly(struct sim_thread *self, uint64_t addre
                                  ? touch_lanes(self, &self->vm->cpu.addresses[access->slot],
                                                isa_lanes(access->size, access->lane_size), site)
                                  : touch(self, address, access->size, site);
-    charge_miss(self, site, outcome, MISS_READ + site_writes(site), address);
+    charge_miss(self, site, outcome, ACCESS_READ + site_writes(site), address);
     return outcome;
 }
 
@@ -95,7 +95,7 @@ static void touch_run(struct sim_thread *self, const struct vm_block *block,
         struct outcome outcome = touch(self, address, next - address, site);
         misses += outcome.events != 0;
         last_misses += HAS(outcome, DLMR) | HAS(outcome, DLMW);
-        count_thread_events(self, outcome, MISS_READ + is_write);
+        count_thread_events(self, outcome, ACCESS_READ + is_write);
         if (address - run->address >= TIMED_BYTES)
             streaming += core_streaming_time(&self->core, outcome, is_write);
         else if (!note_access(self, address, next - address, is_write, block->count - 1, outcome))
@@ -146,7 +146,7 @@ void simulate_gather(struct sim_thread *self, const struct vm_block *block) {
         charge_ticks(self, site, outcome.ticks);
         note_access(self, addresses[lane], element.size, !element.reads, block->count - 1, outcome);
     }
-    charge_miss(self, site, together, MISS_READ + !element.reads, count ? addresses[0] : 0);
+    charge_miss(self, site, together, ACCESS_READ + !element.reads, count ? addresses[0] : 0);
 }
 
 struct branch_result simulate_branch(struct sim_thread *self, const struct vm_transfer *transfer) {
@@ -158,7 +158,7 @@ struct branch_result simulate_branch(struct sim_thread *self, const struct vm_tr
             before = __atomic_fetch_or(directions, 1 << transfer->taken, __ATOMIC_RELAXED);
         went_both_ways = before == 1 << !transfer->taken;
         if (went_both_ways)
-            outcome = machine_surprise(&self->machine);
+            outcome = machine_mispredict(&self->machine);
         else if (before == BOTH_DIRECTIONS)
             outcome = machine_conditional(&self->machine, transfer->branch, transfer->taken);
     } else if (isa_is_indirect(transfer->ending)) {

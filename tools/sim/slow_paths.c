@@ -16,14 +16,14 @@ HOOK on_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t last_line,
     if (site & SITE_MASKED) {
         site -= SITE_MASKED;
         charge_miss(self, site, touch_lanes(self, cpu->addresses, cpu->addresses[2], site),
-                    MISS_READ + site_writes(site), cpu->addresses[0]);
+                    ACCESS_READ + site_writes(site), cpu->addresses[0]);
         return;
     }
     bool straddles = last_line % L1_FILTER_SIZE != first_entry / sizeof(uint32_t);
     charge_miss(
         self, site,
         machine_access(&self->machine, last_line - straddles, last_line, site_writes(site), site),
-        MISS_READ + site_writes(site), last_line << LINE_SHIFT);
+        ACCESS_READ + site_writes(site), last_line << LINE_SHIFT);
 }
 
 static void on_fetch(struct isa_thread *cpu, uint64_t unused, uint64_t line, uint32_t site) {
@@ -31,51 +31,50 @@ static void on_fetch(struct isa_thread *cpu, uint64_t unused, uint64_t line, uin
     simulate_fetch(sim_thread(cpu), line, site);
 }
 
-ALWAYS_INLINE struct outcome supply(struct isa_thread *cpu, uint32_t miss, uint64_t line,
-                                    enum miss_kind kind) {
-    return machine_supply(&sim_thread(cpu)->machine,
-                          kind == MISS_FETCH ? ACCESS_FETCH : kind - MISS_READ, line, miss);
+ALWAYS_INLINE struct outcome finish_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line,
+                                         enum access_kind kind) {
+    return machine_finish_miss(&sim_thread(cpu)->machine, kind, line, miss);
 }
 
 OUT_OF_LINE void on_unusual_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line,
-                                 uint32_t site, enum miss_kind kind) {
-    charge_miss(sim_thread(cpu), site, supply(cpu, miss, line, kind), kind,
-                kind == MISS_FETCH ? 0 : line << LINE_SHIFT);
+                                 uint32_t site, enum access_kind kind) {
+    charge_miss(sim_thread(cpu), site, finish_miss(cpu, miss, line, kind), kind,
+                kind == ACCESS_FETCH ? 0 : line << LINE_SHIFT);
 }
 
-ALWAYS_INLINE void count_supply(struct isa_thread *cpu, uint32_t miss, uint64_t line, uint32_t site,
-                                enum miss_kind kind) {
-    struct outcome outcome = supply(cpu, miss, line, kind);
+ALWAYS_INLINE void finish_and_count_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line,
+                                         uint32_t site, enum access_kind kind) {
+    struct outcome outcome = finish_miss(cpu, miss, line, kind);
     count_miss(cpu, site, kind, outcome.ticks, outcome.source, outcome.flags & OUTCOME_PAGE_WALK);
 }
 
 __attribute__((noinline)) HOOK on_far_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line,
-                                           uint32_t site, enum miss_kind kind) {
-    count_supply(cpu, miss | MISS_BEYOND_L2, line, site, kind);
+                                           uint32_t site, enum access_kind kind) {
+    finish_and_count_miss(cpu, miss | MISS_BEYOND_L2, line, site, kind);
 }
 
 ALWAYS_INLINE void on_miss(struct isa_thread *cpu, uint32_t miss, uint64_t line, uint32_t site,
-                           enum miss_kind kind) {
+                           enum access_kind kind) {
     if (is_unusual(sim_thread(cpu)))
         on_unusual_miss(cpu, miss, line, site, kind);
     else if (miss & MISS_BEYOND_L2)
         on_far_miss(cpu, miss, line, site, kind);
     else
-        count_supply(cpu, miss & ~MISS_BEYOND_L2, line, site, kind);
+        finish_and_count_miss(cpu, miss & ~MISS_BEYOND_L2, line, site, kind);
 }
 
 HOOK on_data_miss(struct isa_thread *cpu, uint64_t miss, uint64_t line, uint32_t site) {
-    on_miss(cpu, miss, line, site, MISS_READ + site_writes(site));
+    on_miss(cpu, miss, line, site, ACCESS_READ + site_writes(site));
 }
 
 HOOK on_code_miss(struct isa_thread *cpu, uint64_t miss, uint64_t line, uint32_t site) {
     __builtin_prefetch(pending_at(cpu, site), 1);
     code_load(&cpu->filters.code, line);
-    on_miss(cpu, miss, line, site, MISS_FETCH);
+    on_miss(cpu, miss, line, site, ACCESS_FETCH);
 }
 
 OUT_OF_LINE void on_unusual_mispredict(struct sim_thread *self, uint32_t site) {
-    charge_branch(self, site, machine_surprise(&self->machine));
+    charge_branch(self, site, machine_mispredict(&self->machine));
 }
 
 HOOK on_mispredict(struct isa_thread *cpu, uint64_t first, uint64_t second, uint32_t site) {

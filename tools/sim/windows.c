@@ -13,7 +13,7 @@
 #include "tools/sim/totals.h"
 
 /* In instructions. The core fills up during the first part of a window, which teaches nothing. */
-enum { WARMING = 256, TEACHING = 768 };
+enum { WARM_UP = 256, MEASURED = 768 };
 
 /* Gaps grow with a thread's life: quickly up to the usual one, and then slowly. */
 enum { SHORTEST_GAP = 4 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 2048 << 10 };
@@ -23,14 +23,14 @@ enum { YOUNG_GAP_SHARE = 64, OLD_GAP_SHARE = 256 };
 
 enum {
     LONGEST_WAIT = 8 << 10,
-    PREFETCH_WARMING = 3 << 10,
-    GUESS_EXPERIENCE = 4, /* so that one odd execution does not set a block's cost */
+    PREFETCH_WARM_UP = 3 << 10,
+    GUESS_WEIGHT = 4, /* so that one odd execution does not set a block's cost */
     GUESS_INSTRUCTIONS = 48,
-    MOST_EXPERIENCE = 48, /* so that costs follow a program through its phases */
-    SMALLEST_LESSON = 4,  /* a window has at least this part of the say in a hot block's cost */
-    REPAYMENT_WINDOWS = 12,
-    LARGEST_SURCHARGE = SCALE_ONE / 4,
-    LARGEST_COST = 1 << 24, /* in ticks: the packed cycles must not overflow in an epoch */
+    MAX_WEIGHT = 48,          /* so that costs follow a program through its phases */
+    MAX_OLD_WEIGHT_RATIO = 4, /* a window has at least this part of the say in a hot block's cost */
+    HORIZON_WINDOWS = 12,
+    MAX_CORRECTION = SCALE_ONE / 4,
+    MAX_COST = 1 << 24, /* in ticks: the packed cycles must not overflow in an epoch */
 };
 
 static uint32_t random_below(struct windows *windows, uint32_t limit) {
@@ -38,7 +38,7 @@ static uint32_t random_below(struct windows *windows, uint32_t limit) {
     return (uint32_t)((windows->random >> 32) * limit >> 32);
 }
 
-static int64_t within(int64_t value, int64_t least, int64_t most) {
+static int64_t clamp(int64_t value, int64_t least, int64_t most) {
     return value < least ? least : value > most ? most : value;
 }
 
@@ -50,24 +50,24 @@ static void set_cost(struct sim_thread *self, uint32_t block, int64_t ticks) {
     counter[1] = (uint64_t)(ticks - entry->base_ticks) << FIELD_BITS;
 }
 
-static void teach(struct sim_thread *self, struct lesson *lesson, int64_t surcharge) {
+static void update_block_cost(struct sim_thread *self, struct block_sample *sample,
+                              int64_t correction) {
     struct windows *windows = &self->windows;
-    uint32_t earlier = windows->experience[lesson->block];
-    if (!earlier) /* the longer a block, the more one execution says about it */
-        earlier = lesser(GUESS_EXPERIENCE,
-                         GUESS_INSTRUCTIONS /
-                             greater(sim.record->blocks[lesson->block].instruction_count, 1));
-    if (earlier == MOST_EXPERIENCE && lesson->count * SMALLEST_LESSON > earlier)
-        earlier = lesson->count * SMALLEST_LESSON;
-    uint32_t count = earlier + lesson->count;
-    int64_t sum = block_ticks(self, lesson->block) * earlier + lesson->ticks +
-                  lesson->ticks * surcharge / SCALE_ONE -
-                  outcome_costs_ticks(&windows->costs, lesson->outcomes);
+    uint32_t old_weight = windows->weights[sample->block];
+    if (!old_weight) /* the longer a block, the more one execution says about it */
+        old_weight = lesser(GUESS_WEIGHT,
+                            GUESS_INSTRUCTIONS /
+                                greater(sim.record->blocks[sample->block].instruction_count, 1));
+    if (old_weight == MAX_WEIGHT && sample->count * MAX_OLD_WEIGHT_RATIO > old_weight)
+        old_weight = sample->count * MAX_OLD_WEIGHT_RATIO;
+    uint32_t count = old_weight + sample->count;
+    int64_t sum = block_ticks(self, sample->block) * old_weight + sample->ticks +
+                  sample->ticks * correction / SCALE_ONE -
+                  outcome_costs_ticks(&windows->costs, sample->outcomes);
     /* Rounding at random keeps the mean right for a loop that takes only a few ticks. */
-    set_cost(self, lesson->block,
-             within((sum + random_below(windows, count)) / count, 0, LARGEST_COST));
-    windows->experience[lesson->block] = (uint8_t)lesser(count, MOST_EXPERIENCE);
-    *lesson = (struct lesson){0};
+    set_cost(self, sample->block, clamp((sum + random_below(windows, count)) / count, 0, MAX_COST));
+    windows->weights[sample->block] = (uint8_t)lesser(count, MAX_WEIGHT);
+    *sample = (struct block_sample){0};
 }
 
 /* The ticks that a block is charged as a whole would be shared evenly among its instructions. This
@@ -80,14 +80,15 @@ static void place_ticks(struct sim_thread *self, uint32_t block, int64_t ticks,
         (int64_t)(*whole + self->bank->counters[2 * block] * block_ticks(self, block));
     if (unplaced < ticks || !ticks)
         return;
-    uint64_t times = (uint64_t)self->windows.stands_for * self->windows.length / TEACHING;
+    uint64_t times = (uint64_t)self->windows.stands_for * self->windows.length / MEASURED;
     times = unplaced < ticks * (int64_t)times ? (uint64_t)(unplaced / ticks) : times;
     /* Misses and mispredicts are charged where they happen, most likely to the dearest. */
-    uint32_t dearest = 0;
+    uint32_t costliest = 0;
     for (unsigned i = 0; i < entry->instruction_count; i++)
-        dearest = self->ticks[i] > self->ticks[dearest] ? i : dearest;
+        costliest = self->ticks[i] > self->ticks[costliest] ? i : costliest;
     for (unsigned i = 0; i < entry->instruction_count; i++) {
-        uint64_t own = self->ticks[i] - (i == dearest ? lesser(outcome_ticks, self->ticks[i]) : 0);
+        uint64_t own =
+            self->ticks[i] - (i == costliest ? lesser(outcome_ticks, self->ticks[i]) : 0);
         *whole -= own * times;
         *row += own * times;
         row += cell_row(MODEL_SIM, sim.record->instructions[entry->first_instruction + i]).size;
@@ -99,23 +100,23 @@ void windows_learn(struct sim_thread *self, uint32_t block, unsigned instruction
     struct windows *windows = &self->windows;
     int64_t outcome_ticks = (int64_t)windows->outcome_ticks;
     int64_t standing = block_ticks(self, block);
-    bool is_warm = windows->left <= TEACHING;
+    bool is_warm = windows->left <= MEASURED;
     windows->outcome_ticks = 0;
     windows->left -= (int32_t)instruction_count;
     if (!is_warm)
         return;
     place_ticks(self, block, (int64_t)ticks, (uint32_t)outcome_ticks);
     windows->ticks += (int64_t)ticks;
-    windows->shortfall += (int64_t)ticks - outcome_ticks - standing;
+    windows->residual += (int64_t)ticks - outcome_ticks - standing;
 
-    struct lesson *lesson = &windows->lessons[block % LENGTH_OF(windows->lessons)];
-    if (lesson->count && lesson->block != block)
-        teach(self, lesson, 0);
-    lesson->block = block;
-    lesson->count++;
-    lesson->ticks += (int64_t)ticks;
+    struct block_sample *sample = &windows->samples[block % LENGTH_OF(windows->samples)];
+    if (sample->count && sample->block != block)
+        update_block_cost(self, sample, 0);
+    sample->block = block;
+    sample->count++;
+    sample->ticks += (int64_t)ticks;
     if (outcome_ticks)
-        outcome_costs_learn(self, (int64_t)ticks, outcome_ticks, standing, &lesson->outcomes);
+        outcome_costs_learn(self, (int64_t)ticks, outcome_ticks, standing, &sample->outcomes);
 }
 
 static void open_window(struct sim_thread *self) {
@@ -125,12 +126,12 @@ static void open_window(struct sim_thread *self) {
      * overshot gives every part of a long loop its turn. */
     uint64_t overshoot = gap - lesser(gap, windows->opens_at - windows->closed_at);
     windows->opens_at = windows->opens_by_ticks = UINT64_MAX;
-    windows->left = WARMING + TEACHING + (int32_t)lesser(overshoot, LONGEST_WAIT);
+    windows->left = WARM_UP + MEASURED + (int32_t)lesser(overshoot, LONGEST_WAIT);
     /* Prefetch instructions work far ahead, and a load must not be timed without its own. */
-    windows->left += self->core.saw_prefetch ? PREFETCH_WARMING : 0;
+    windows->left += self->core.saw_prefetch ? PREFETCH_WARM_UP : 0;
     windows->stands_for = 1 + (uint32_t)lesser(gap / (uint32_t)windows->left, UINT16_MAX);
     windows->length = windows->left;
-    windows->ticks = windows->shortfall = 0;
+    windows->ticks = windows->residual = 0;
     core_resume(&self->core);
 }
 
@@ -138,20 +139,20 @@ static void close_window(struct sim_thread *self) {
     struct windows *windows = &self->windows;
     totals_end_epoch(self);
     uint64_t now = self->bank->totals[EVENT_IR];
-    int64_t taught = TEACHING - windows->left, passed = (int64_t)(now - windows->closed_at);
-    windows->debt += windows->shortfall * (passed - windows->length + windows->left) / taught;
-    int64_t horizon = REPAYMENT_WINDOWS * (windows->ticks * passed / taught);
-    int64_t surcharge =
-        within(windows->debt / (horizon / SCALE_ONE + 1), -LARGEST_SURCHARGE, LARGEST_SURCHARGE);
-    for (unsigned i = 0; i < LENGTH_OF(windows->lessons); i++)
-        if (windows->lessons[i].count)
-            teach(self, &windows->lessons[i], surcharge);
-    outcome_costs_apply(self, surcharge);
+    int64_t measured = MEASURED - windows->left, passed = (int64_t)(now - windows->closed_at);
+    windows->drift += windows->residual * (passed - windows->length + windows->left) / measured;
+    int64_t horizon = HORIZON_WINDOWS * (windows->ticks * passed / measured);
+    int64_t correction =
+        clamp(windows->drift / (horizon / SCALE_ONE + 1), -MAX_CORRECTION, MAX_CORRECTION);
+    for (unsigned i = 0; i < LENGTH_OF(windows->samples); i++)
+        if (windows->samples[i].count)
+            update_block_cost(self, &windows->samples[i], correction);
+    outcome_costs_apply(self, correction);
 
     /* Gaps vary, or they could keep step with a loop. */
     int64_t life = (int64_t)(now - windows->started_at);
-    int64_t gap = within(life / YOUNG_GAP_SHARE, SHORTEST_GAP,
-                         within(life / OLD_GAP_SHARE, USUAL_GAP, LONGEST_GAP));
+    int64_t gap = clamp(life / YOUNG_GAP_SHARE, SHORTEST_GAP,
+                        clamp(life / OLD_GAP_SHARE, USUAL_GAP, LONGEST_GAP));
     gap *= self->core.saw_prefetch ? 2 : 1;
     windows->closed_at = now;
     gap = gap / 2 + random_below(windows, gap);
@@ -169,11 +170,11 @@ void windows_start(struct sim_thread *self) {
     windows->opens_at = wanted ? windows->started_at : UINT64_MAX;
     windows->opens_by_ticks = UINT64_MAX;
     windows->stands_for = sim.model == MODEL_DETAIL;
-    windows->debt = 0;
+    windows->drift = 0;
     if (wanted)
         outcome_costs_start(self);
-    neighbours_init(&self->machine.neighbours, &sim.settings->cpu,
-                    &self->bank->totals[EVENT_CYCLES]);
+    l3_contention_init(&self->machine.contention, &sim.settings->cpu,
+                       &self->bank->totals[EVENT_CYCLES]);
 }
 
 bool windows_advance(struct sim_thread *self) {

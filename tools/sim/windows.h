@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum { LESSON_BITS = 9 };
+enum { BLOCK_SAMPLE_BITS = 9 };
 
 struct windows {
     uint64_t opens_at;       /* the bank's count of instructions at which the next window does */
@@ -19,16 +19,16 @@ struct windows {
     uint64_t random;
 
     /* Over the window: what the core model said, and by how much the standing costs fell short. */
-    int64_t ticks, shortfall;
-    int64_t debt; /* the estimated shortfall of the whole thread so far */
+    int64_t ticks, residual;
+    int64_t drift; /* the estimated shortfall of the whole thread so far */
 
     struct outcome_costs costs;
-    struct lesson {
+    struct block_sample {
         uint32_t block, count;
         int64_t ticks;
         struct outcome_tally outcomes;
-    } lessons[1 << LESSON_BITS];
-    uint8_t experience[RECORD_MAX_BLOCKS]; /* the executions that a block's cost rests on */
+    } samples[1 << BLOCK_SAMPLE_BITS];
+    uint8_t weights[RECORD_MAX_BLOCKS]; /* the executions that a block's cost rests on */
 };
 
 struct sim_thread;

@@ -1,4 +1,5 @@
 /* Cuts guest code into blocks, through a table of the shapes seen so far. */
+#include "isa/hash.h"
 #include "isa/x86_64/decode/flags_again.h"
 #include "isa/x86_64/decode/shape.h"
 
@@ -41,7 +42,7 @@ static inline struct shape_key key_of(const uint8_t *bytes, unsigned length) {
 }
 
 static inline uint64_t hash_of(struct shape_key key) {
-    return (key.low + key.high + (key.high >> 40)) * UINT64_C(0x9e3779b97f4a7c15);
+    return (key.low + key.high + (key.high >> 40)) * GOLDEN_RATIO_64;
 }
 
 static inline struct entry entry_for(uint64_t hash, uint32_t shape, unsigned length) {

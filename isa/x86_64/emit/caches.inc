@@ -157,7 +157,7 @@
 
 /* Starts r9 with whether the stride is steady. */
 .macro follow_stride
-    imul    eax, [rsp + 64 + 8], 0x9e3779b1
+    imul    eax, [rsp + 64 + 8], GOLDEN_RATIO_32
     shr     eax, 32 - OUTER_STRIDE_BITS
     lea     eax, [rax + rax * 2]
     lea     rax, [OUTER + OUTER_STRIDES + rax * 4]
@@ -268,7 +268,7 @@
     shr     ecx, 3
     and     edx, 1
     lea     ecx, [rcx + rdx * 8]
-    cmp     [r11 + rcx * 2 + SET_RESTS], r8w
+    cmp     [r11 + rcx * 2 + SET_HIGH_TAGS], r8w
     jne     .Lnext\@
     cmp     [r11 + rcx], sil
     jne     .Lnext\@
@@ -294,7 +294,7 @@
     shr     rax, cl
     and     eax, 15
     mov     [r11 + rax], sil
-    mov     [r11 + rax * 2 + SET_RESTS], r8w
+    mov     [r11 + rax * 2 + SET_HIGH_TAGS], r8w
     shl     rdx, 4
     or      rdx, rax
     or      r9d, OUTER_BEYOND_L2
@@ -384,4 +384,4 @@ routine x86_fetch
 .Lbyte_ones:    .quad 0x0101010101010101
 .Lbyte_tops:    .quad 0x8080808080808080
 .Lfirst_order:  .quad 0xfedcba9876543210
-.Lgolden_ratio: .quad 0x9e3779b97f4a7c15
+.Lgolden_ratio: .quad GOLDEN_RATIO_64

@@ -1,4 +1,5 @@
 /* The code between blocks: target checks, predictors, polls and fetches. */
+#include "isa/hash.h"
 #include "isa/x86_64/emit/emit_meter.h"
 #include "isa/x86_64/emit/routines.h"
 
@@ -83,11 +84,10 @@ void isa_emit_flags_again(struct isa_edge *edge, const struct isa_translation *f
     edge->code->hot += from->flags_again_size;
 }
 
-#define TARGET_MULTIPLIER 0x9e3779b1U
 enum { TARGET_SHIFT = 10 };
 
 uint32_t isa_target_hash(uint64_t target) {
-    return (uint32_t)target * TARGET_MULTIPLIER >> TARGET_SHIFT;
+    return (uint32_t)target * GOLDEN_RATIO_32 >> TARGET_SHIFT;
 }
 
 /* Turns the offset in r10 into an entry, and compares its target with r9. */
@@ -106,7 +106,7 @@ void isa_emit_target_search(struct isa_code *code, const struct isa_targets *tar
     uint8_t *found = branch(p, IF_NOT_ZERO, code->cold);
     code->hot = jump_through(found, destination);
 
-    p = multiply_32(code->cold, X86_R10, X86_R9, TARGET_MULTIPLIER);
+    p = multiply_32(code->cold, X86_R10, X86_R9, GOLDEN_RATIO_32);
     uint8_t *again = compare_entry(shift_right(p, DWORD, X86_R10, TARGET_SHIFT), targets);
     p = put(memory_form(branch(again, IF_ZERO, found), QWORD, 0x83, CMP, target), 0, 1);
     p = with_constant(branch(p, IF_ZERO, otherwise), QWORD, ADD, X86_R10,

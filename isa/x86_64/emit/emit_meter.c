@@ -15,7 +15,7 @@ static const uint8_t kept_from_hooks[] = {X86_RAX, X86_RCX, X86_RDX, X86_RSI,
 
 /* The hook's arguments after the first are set up between these two. */
 static uint8_t *begin_hook(uint8_t *p) {
-    p = store(p, THREAD(anchor.parked_sp), X86_RSP);
+    p = store(p, THREAD(anchor.guest_sp), X86_RSP);
     p = load(p, X86_RSP, THREAD(anchor.self));
     for (size_t i = 0; i < sizeof kept_from_hooks; i++)
         p = push(p, kept_from_hooks[i]);

@@ -5,7 +5,7 @@
 
 #define CHECK_OFFSET(type, field, offset) \
     _Static_assert(offsetof(struct type, field) == (offset), #field)
-CHECK_OFFSET(isa_thread, anchor.parked_sp, THREAD_PARKED_SP);
+CHECK_OFFSET(isa_thread, anchor.guest_sp, THREAD_GUEST_SP);
 CHECK_OFFSET(isa_thread, anchor.self, THREAD_SELF);
 CHECK_OFFSET(isa_thread, anchor.rare_flags, THREAD_RARE_FLAGS);
 CHECK_OFFSET(isa_thread, anchor.convention, THREAD_CONVENTION);
@@ -63,7 +63,7 @@ CHECK_OFFSET(page_state, second_tlb_expiry, PAGE_SECOND_EXPIRY);
 CHECK_OFFSET(page_state, last_line, PAGE_LAST_LINE);
 CHECK_OFFSET(page_state, streak, PAGE_STREAK);
 CHECK_OFFSET(page_state, frame, PAGE_FRAME);
-CHECK_OFFSET(outer_set, rests, SET_RESTS);
+CHECK_OFFSET(outer_set, high_tags, SET_HIGH_TAGS);
 CHECK_OFFSET(outer_set, order, SET_ORDER);
 CHECK_OFFSET(isa_frame, totals, FRAME_TOTALS);
 CHECK_OFFSET(isa_frame, function, FRAME_FUNCTION);

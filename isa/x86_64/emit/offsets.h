@@ -2,7 +2,7 @@
 #pragma once
 
 /* struct isa_thread, which gs points to. */
-#define THREAD_PARKED_SP 0
+#define THREAD_GUEST_SP 0
 #define THREAD_SELF 8
 #define THREAD_RARE_FLAGS 16
 #define THREAD_CONVENTION 17
@@ -74,7 +74,7 @@
 #define PAGE_STREAK 13
 #define PAGE_FRAME 14
 #define PAGE_STATE_SIZE 16
-#define SET_RESTS 16
+#define SET_HIGH_TAGS 16
 #define SET_ORDER 48
 #define OUTER_BUCKET_BITS 12
 #define OUTER_STRIDE_BITS 8

@@ -3,6 +3,7 @@
  *
  * In generated code r9 and r10 are scratch, r11 holds the first word of the running totals, and
  * the arithmetic flags are free wherever these are called. */
+#include "isa/hash.h"
 #include "isa/x86_64/emit/offsets.h"
 
     .intel_syntax noprefix
@@ -161,10 +162,10 @@ routine x86_leave_\name
     ret
 .if \words
 2:  mov     rsp, gs:[THREAD_SELF]
-    mov     [rsp + THREAD_PARKED_SP], r10
+    mov     [rsp + THREAD_GUEST_SP], r10
     mov     [rsp + THREAD_TOTALS], r11 /* only here: within a block r11 may be the guest's */
     call_hook THREAD_SETTLE_HOOK, 0
-    mov     r10, [rsp + THREAD_PARKED_SP]
+    mov     r10, [rsp + THREAD_GUEST_SP]
     mov     rsp, gs:[THREAD_BANK]
     mov     r9d, [rsp + FRAME_ARC]
     jmp     1b

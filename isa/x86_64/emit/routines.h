@@ -49,7 +49,7 @@ static inline bool is_stolen(unsigned reg) {
 
 /* Finishes a cold path: calls a routine on the probe stack, and goes back. */
 EMITTER call_slow_path(uint8_t *p, const uint8_t *routine, uint32_t site, const uint8_t *back) {
-    p = store(p, THREAD(anchor.parked_sp), X86_RSP);
+    p = store(p, THREAD(anchor.guest_sp), X86_RSP);
     p = emitting.has_base ? lea(p, X86_RSP, at(X86_R8, -THREAD_BASE))
                           : load(p, X86_RSP, THREAD(anchor.self));
     p = call(push_constant(p, (int32_t)site), routine);

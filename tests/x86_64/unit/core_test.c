@@ -164,7 +164,7 @@ static void page_walks_and_misses_in_one_set_take_turns(void **state) {
 static void a_line_that_neighbours_took_comes_from_memory(void **state) {
     (void)state;
     accesses[0] = access_by(0, false, SOURCE_L3);
-    accesses[0].outcome.flags = OUTCOME_TAKEN;
+    accesses[0].outcome.flags = OUTCOME_EVICTED;
     assert_cycles(CODE(1, "mov (%%rax), %%rax"), 330);
 }
 

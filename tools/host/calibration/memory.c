@@ -6,7 +6,7 @@
 #include "tools/host/calibration/readings.h"
 
 #include "isa/host/clock.h"
-#include "tools/model/neighbours.h"
+#include "tools/model/l3_contention.h"
 
 #include <math.h>
 
@@ -170,7 +170,7 @@ static void find_lifetime(const struct memory_readings *readings, struct cpu_mod
          lifetime -= lifetime / 8) {
         double error = 0;
         for (unsigned rest = 0; rest < RESTS; rest++) {
-            double lost = (double)neighbours_share_lost(SHORTEST_REST << rest, lifetime);
+            double lost = (double)l3_contention_share_lost(SHORTEST_REST << rest, lifetime);
             error += fabs(without_tlbs(cpu, readings->rested_rings[rest], size) - l3 -
                           (memory - l3) * lost / WHOLE_SHARE);
         }

@@ -44,16 +44,16 @@ static bool tail_call(struct sim_thread *self, struct vm_place site, struct vm_p
 }
 
 /* Pops the frames above this one. They may be a coroutine's, so each stack among them is parked. */
-static void park_above(struct sim_thread *self, const struct bank_frame *kept) {
-    struct parked_stack *stack = NULL;
+static void suspend_above(struct sim_thread *self, const struct bank_frame *kept) {
+    struct suspended_stack *stack = NULL;
     for (; self->bank->top < kept; call_stack_pop(self)) {
         const struct bank_frame *frame = self->bank->top;
         if (!stack || frame->marks & FRAME_SUSPENDED) {
-            stack = parking_place(&self->parking, frame->stack_pointer);
+            stack = suspended_stack_at(&self->suspended, frame->stack_pointer);
             stack->depth = 0;
         }
-        if (stack->depth < PARKED_DEPTH)
-            stack->frames[stack->depth++] = (struct parked_frame){
+        if (stack->depth < SUSPENDED_DEPTH)
+            stack->frames[stack->depth++] = (struct suspended_frame){
                 frame->stack_pointer, frame->return_address, frame->arc, frame->function};
     }
 }
@@ -62,14 +62,14 @@ static void suspend_top(struct sim_thread *self) {
     self->bank->top->marks |= FRAME_SUSPENDED;
 }
 
-static bool resume_parked(struct sim_thread *self, uint64_t stack_pointer, uint64_t target) {
-    struct parked_stack *stack = parking_place(&self->parking, stack_pointer);
+static bool resume_suspended(struct sim_thread *self, uint64_t stack_pointer, uint64_t target) {
+    struct suspended_stack *stack = suspended_stack_at(&self->suspended, stack_pointer);
     if (!stack->depth || stack->frames[0].stack_pointer != stack_pointer ||
         stack->frames[0].return_address != target)
         return false;
     suspend_top(self);
     for (; stack->depth; stack->depth--) {
-        const struct parked_frame *frame = &stack->frames[stack->depth - 1];
+        const struct suspended_frame *frame = &stack->frames[stack->depth - 1];
         call_stack_push(self, (struct arc_offsets){frame->arc, frame->function},
                         frame->stack_pointer, frame->return_address);
         if (tracks_costs()) /* it was counted when it was parked */
@@ -80,14 +80,14 @@ static bool resume_parked(struct sim_thread *self, uint64_t stack_pointer, uint6
 
 static const struct bank_frame *find_frame(const struct record_bank *bank, uint64_t stack_pointer) {
     uint64_t previous = bank->top->stack_pointer;
-    unsigned doubts = 0;
-    for (const struct bank_frame *frame = bank->top; frame < bank->base && doubts < SEARCH_DEPTH;
-         frame++) {
+    unsigned outer_frames_seen = 0;
+    for (const struct bank_frame *frame = bank->top;
+         frame < bank->base && outer_frames_seen < SEARCH_DEPTH; frame++) {
         if (frame->stack_pointer == stack_pointer)
             return frame;
-        doubts += frame->stack_pointer > stack_pointer &&
-                  frame->stack_pointer - previous <= SAME_STACK &&
-                  frame->stack_pointer - stack_pointer <= SAME_STACK;
+        outer_frames_seen += frame->stack_pointer > stack_pointer &&
+                             frame->stack_pointer - previous <= SAME_STACK &&
+                             frame->stack_pointer - stack_pointer <= SAME_STACK;
         previous = frame->stack_pointer;
     }
     return NULL;
@@ -115,9 +115,9 @@ static void unwind(struct sim_thread *self, uint64_t target) {
     }
     const struct bank_frame *frame = find_frame(bank, entered_with);
     if (frame)
-        park_above(self, frame);
+        suspend_above(self, frame);
     /* A stack that has moved, as Go's do, still has its return addresses. */
-    if (frame || resume_parked(self, entered_with, target) ||
+    if (frame || resume_suspended(self, entered_with, target) ||
         (bank->top < bank->base && bank->top->return_address == target)) {
         return_from_top(self);
         return;
@@ -125,7 +125,7 @@ static void unwind(struct sim_thread *self, uint64_t target) {
     for (frame = bank->top;
          stack_pointer - frame->stack_pointer - 1 < SAME_STACK && frame < bank->base;)
         frame++;
-    park_above(self, frame);
+    suspend_above(self, frame);
     suspend_top(self);
 }
 

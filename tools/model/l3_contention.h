@@ -7,6 +7,7 @@
  * Runs in the runtime's slow paths. State must be zero-filled before its init. */
 #pragma once
 
+#include "isa/hash.h"
 #include "tools/model/cpu_model.h"
 
 #include <stdbool.h>
@@ -19,7 +20,7 @@ enum {
     SHARE_INERTIA = 16,
 };
 
-struct neighbours {
+struct l3_contention {
     const uint64_t *clock; /* in ticks */
     uint32_t lifetime;     /* in noted time; 0 if nobody else uses the cache */
     int32_t lost_share;
@@ -29,36 +30,37 @@ struct neighbours {
     } uses[1 << USE_BITS];
 };
 
-static inline void neighbours_init(struct neighbours *neighbours, const struct cpu_model *cpu,
-                                   const uint64_t *clock) {
+static inline void l3_contention_init(struct l3_contention *contention, const struct cpu_model *cpu,
+                                      const uint64_t *clock) {
     uint64_t lifetime = (uint64_t)cpu->l3_lifetime * cpu->megahertz * TICKS_PER_CYCLE;
-    neighbours->clock = clock;
-    neighbours->lifetime = (uint32_t)(lifetime >> USE_TIME_SHIFT) + (lifetime != 0);
+    contention->clock = clock;
+    contention->lifetime = (uint32_t)(lifetime >> USE_TIME_SHIFT) + (lifetime != 0);
 }
 
 /* No line is lost in half the lifetime, and all are in one and a half. */
-static inline int32_t neighbours_share_lost(uint32_t age, uint32_t lifetime) {
+static inline int32_t l3_contention_share_lost(uint32_t age, uint32_t lifetime) {
     int64_t share = (int64_t)age * WHOLE_SHARE / lifetime - WHOLE_SHARE / 2;
     return share < 0 ? 0 : share > WHOLE_SHARE ? WHOLE_SHARE : (int32_t)share;
 }
 
 /* Takes each use of L3. Returns whether it was a hit that would have come too late. */
-static inline bool neighbours_took(struct neighbours *neighbours, uint64_t line, bool hit) {
-    if (!neighbours->lifetime)
+static inline bool l3_contention_evicted(struct l3_contention *contention, uint64_t line,
+                                         bool hit) {
+    if (!contention->lifetime)
         return false;
-    uint64_t hash = line * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = line * GOLDEN_RATIO_64;
     if (__builtin_expect(!(hash >> (64 - UNNOTED_LINE_BITS)), 0)) {
-        struct line_use *use = &neighbours->uses[hash >> (64 - UNNOTED_LINE_BITS - USE_BITS)];
+        struct line_use *use = &contention->uses[hash >> (64 - UNNOTED_LINE_BITS - USE_BITS)];
         struct line_use now = {(uint16_t)(hash >> 30),
-                               (uint16_t)(*neighbours->clock >> USE_TIME_SHIFT)};
+                               (uint16_t)(*contention->clock >> USE_TIME_SHIFT)};
         if (hit && use->tag == now.tag) {
             int32_t lost =
-                neighbours_share_lost((uint16_t)(now.time - use->time), neighbours->lifetime);
-            neighbours->lost_share += (lost - neighbours->lost_share) / SHARE_INERTIA;
+                l3_contention_share_lost((uint16_t)(now.time - use->time), contention->lifetime);
+            contention->lost_share += (lost - contention->lost_share) / SHARE_INERTIA;
         }
         *use = now;
     }
-    uint32_t sum = neighbours->remainder + ((uint32_t)neighbours->lost_share & -(uint32_t)hit);
-    neighbours->remainder = sum % WHOLE_SHARE;
+    uint32_t sum = contention->remainder + ((uint32_t)contention->lost_share & -(uint32_t)hit);
+    contention->remainder = sum % WHOLE_SHARE;
     return sum >= WHOLE_SHARE;
 }
