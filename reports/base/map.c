@@ -1,6 +1,7 @@
 /* A hash map with open addressing and linear probing; see map.h. */
 #include "reports/base/map.h"
 
+#include "reports/base/hash.h"
 #include "reports/base/memory.h"
 
 #include <stdbool.h>
@@ -13,7 +14,7 @@ struct map_entry {
 };
 
 static struct map_entry *probe(const struct map *map, uint64_t key1, uint64_t key2) {
-    uint64_t hash = key1 * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = key1 * HASH_GOLDEN_RATIO;
     hash = (hash ^ (hash >> 32) ^ key2) * UINT64_C(0xd6e8feb86659fd93);
     for (hash ^= hash >> 32;; hash++) {
         struct map_entry *entry = &map->entries[hash & (map->capacity - 1)];

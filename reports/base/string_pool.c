@@ -1,6 +1,8 @@
 /* Interned strings, stored in large chunks and found through a hash table; see string_pool.h. */
 #include "reports/base/string_pool.h"
 
+#include "reports/base/hash.h"
+
 #include <string.h>
 
 enum { CHUNK_SIZE = 1 << 16 };
@@ -10,7 +12,7 @@ struct string_slot {
 };
 
 uint64_t string_hash(const char *text, size_t size) {
-    const uint64_t multiplier = UINT64_C(0x9e3779b97f4a7c15);
+    const uint64_t multiplier = HASH_GOLDEN_RATIO;
     uint64_t hash = size, word;
     for (; size >= sizeof word; text += sizeof word, size -= sizeof word) {
         memcpy(&word, text, sizeof word);

@@ -2,6 +2,7 @@
  * of its text, and may write up to 48 bytes past that. */
 #pragma once
 
+#include "reports/base/hash.h"
 #include "reports/base/packed.h"
 
 #include <endian.h>
@@ -78,7 +79,7 @@ format_cached_values(struct values_cache *cache, char *out, const uint8_t *packe
     key[0] &= mask[0];
     key[1] &= mask[1];
     struct cached_values *cached =
-        &cache->entries[(key[0] + 31 * key[1]) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CACHE_BITS)];
+        &cache->entries[(key[0] + 31 * key[1]) * HASH_GOLDEN_RATIO >> (64 - CACHE_BITS)];
     if (cached->packed[0] == key[0] && cached->packed[1] == key[1]) {
         memcpy(out, cached->text, sizeof *cached - offsetof(struct cached_values, text));
         return out + cached->length;

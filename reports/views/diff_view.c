@@ -6,7 +6,6 @@
 #include "reports/views/report_view.h"
 #include "reports/views/table.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static const char *sign(uint64_t old, uint64_t new) {
@@ -160,50 +159,53 @@ void diff_write_markdown(const struct diff_view *view, FILE *out) {
     free(remark);
 }
 
-static void write_json_change(const struct metrics *metrics, const struct change *change,
-                              FILE *out) {
-    fputs("{\"function\": ", out);
-    text_write_json(out, change->name);
-    fputs(", \"object\": ", out);
-    text_write_json(out, change->object);
-    fputs(", \"file\": ", out);
-    text_write_json(out, change->file);
-    fputs(", \"old\": ", out);
-    write_json_costs(metrics, change->costs[OLD], out);
-    fputs(", \"new\": ", out);
-    write_json_costs(metrics, change->costs[NEW], out);
-    fprintf(out, ", \"old_calls\": %" PRIu64 ", \"new_calls\": %" PRIu64 "}", change->calls[OLD],
-            change->calls[NEW]);
+static void write_json_change(struct json *json, const struct metrics *metrics,
+                              const struct change *change) {
+    json_open(json, NULL, '{');
+    json_text(json, "function", change->name);
+    json_text(json, "object", change->object);
+    json_text(json, "file", change->file);
+    write_json_costs(json, "old", metrics, change->costs[OLD]);
+    write_json_costs(json, "new", metrics, change->costs[NEW]);
+    json_unsigned(json, "old_calls", change->calls[OLD]);
+    json_unsigned(json, "new_calls", change->calls[NEW]);
+    json_close(json, '}');
 }
 
 void diff_write_json(const struct diff_view *view, FILE *out) {
     const struct comparison *comparison = view->comparison;
+    struct json json = {.out = out};
+    json_open(&json, NULL, '{');
     for (enum side side = OLD; side < SIDES; side++) {
-        fputs(side == OLD ? "{\"old\": {\"file\": " : " \"new\": {\"file\": ", out);
-        text_write_json(out, view->paths[side]);
-        fputs(", ", out);
-        write_json_origin(comparison->sides[side]->profile, out);
-        fputs(", \"totals\": ", out);
-        write_json_costs(&view->overview[OLD]->metrics, view->overview[side]->graph.totals, out);
-        fputs("},\n", out);
+        json_open(&json, side == OLD ? "old" : "new", '{');
+        json_text(&json, "file", view->paths[side]);
+        write_json_origin(&json, comparison->sides[side]->profile);
+        write_json_costs(&json, "totals", &view->overview[OLD]->metrics,
+                         view->overview[side]->graph.totals);
+        json_close(&json, '}');
+        json_break(&json, "\n ");
     }
-    fputs(" \"warnings\": [", out);
-    for (size_t i = 0; i < view->warnings->texts.count; i++) {
-        fputs(i ? ", " : "", out);
-        text_write_json(out, view->warnings->texts.items[i]);
-    }
-    fputs("],\n \"limits\": [", out);
+    json_open(&json, "warnings", '[');
+    ARRAY_EACH (char *const, warning, &view->warnings->texts)
+        json_text(&json, NULL, *warning);
+    json_close(&json, ']');
+    json_break(&json, "\n ");
+    json_open(&json, "limits", '[');
     for (size_t i = 0; i < view->gate_count; i++) {
         const struct gate *gate = &view->gates[i];
-        fputs(i ? ", {\"event\": " : "{\"event\": ", out);
-        text_write_json(out, gate->event);
-        fprintf(out, ", \"percent\": %.10g, \"failed\": %s}", strtod(gate->percent, NULL),
-                gate_fails(gate) ? "true" : "false");
+        json_open(&json, NULL, '{');
+        json_text(&json, "event", gate->event);
+        json_real(&json, "percent", "%.10g", strtod(gate->percent, NULL));
+        json_bool(&json, "failed", gate_fails(gate));
+        json_close(&json, '}');
     }
-    fputs("],\n \"rows\": [", out);
+    json_close(&json, ']');
+    json_break(&json, "\n ");
+    json_open(&json, "rows", '[');
     for (size_t i = 0; i < view->shown; i++) {
-        fputs(i ? ",\n  " : "\n  ", out);
-        write_json_change(&comparison->sides[OLD]->metrics, &comparison->changes.items[i], out);
+        json_break(&json, "\n  ");
+        write_json_change(&json, &comparison->sides[OLD]->metrics, &comparison->changes.items[i]);
     }
-    fputs("]}\n", out);
+    json_close(&json, ']');
+    json_finish(&json, '}');
 }

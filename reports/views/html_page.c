@@ -28,68 +28,89 @@ enum {
     WIDEST_LABEL = 44
 };
 
-static void write_numbers(const uint64_t *numbers, size_t count, FILE *out) {
-    while (count && !numbers[count - 1])
-        count--;
-    putc('[', out);
-    for (size_t i = 0; i < count; i++)
-        fprintf(out, i ? ",%" PRIu64 : "%" PRIu64, numbers[i]);
-    putc(']', out);
+/* Starts a large member on a line of its own. Its contents have no spaces, to keep the page small.
+ */
+static void open_section(struct json *json, const char *key, char bracket) {
+    if (json->needs_comma)
+        json_break(json, "\n");
+    json->spacing = JSON_SPACED;
+    json_open(json, key, bracket);
+    json->spacing = JSON_COMPACT;
 }
 
-/* Long C++ names also get a short label. */
-static void write_strings(const struct string_pool *strings, FILE *out) {
-    fputs("\"strings\": [\"\"", out);
+static struct text_number number_key(uint64_t number) {
+    struct text_number key;
+    snprintf(key.text, sizeof key.text, "%" PRIu64, number);
+    return key;
+}
+
+/* Writes an array without the zeros at its end. */
+static void write_numbers(struct json *json, const uint64_t *numbers, size_t count) {
+    while (count && !numbers[count - 1])
+        count--;
+    json_open(json, NULL, '[');
+    for (size_t i = 0; i < count; i++)
+        json_unsigned(json, NULL, numbers[i]);
+    json_close(json, ']');
+}
+
+/* Writes the pool's strings, and a short label for each long C++ name among them. */
+static void write_strings(struct json *json, const struct string_pool *strings) {
+    open_section(json, "strings", '[');
+    json_text(json, NULL, "");
+    for (uint32_t i = 1; i < strings->texts.count; i++)
+        json_text(json, NULL, string_pool_text(strings, i));
+    json_close(json, ']');
+    open_section(json, "labels", '{');
     for (uint32_t i = 1; i < strings->texts.count; i++) {
-        putc(',', out);
-        text_write_json(out, string_pool_text(strings, i));
-    }
-    fputs("],\n\"labels\": {", out);
-    for (uint32_t i = 1, written = 0; i < strings->texts.count; i++) {
         const char *text = string_pool_text(strings, i);
         if (strlen(text) <= WIDEST_LABEL || !strpbrk(text, "(<"))
             continue;
         char *label = text_fit_name(text, WIDEST_LABEL);
-        fprintf(out, "%s\"%" PRIu32 "\":", written++ ? "," : "", i);
-        text_write_json(out, label);
+        json_text(json, number_key(i).text, label);
         free(label);
     }
-    fputs("},\n", out);
+    json_close(json, '}');
 }
 
-static void write_events(const struct analysis *analysis, FILE *out) {
-    fputs("\"events\": [", out);
+static void write_events(struct json *json, const struct analysis *analysis) {
+    open_section(json, "events", '[');
     for (size_t i = 0; i < analysis->metrics.count; i++) {
-        fputs(i ? ",[" : "[", out);
-        text_write_json(out, analysis->metrics.items[i].name);
-        putc(',', out);
-        text_write_json(out, analysis->metrics.items[i].meaning);
-        fprintf(out, ",%" PRIu64 "]", analysis->graph.totals[i]);
+        json_open(json, NULL, '[');
+        json_text(json, NULL, analysis->metrics.items[i].name);
+        json_text(json, NULL, analysis->metrics.items[i].meaning);
+        json_unsigned(json, NULL, analysis->graph.totals[i]);
+        json_close(json, ']');
     }
-    fputs("],\n", out);
+    json_close(json, ']');
 }
 
-static void write_call_graph(const struct analysis *analysis, FILE *out) {
+static void write_call_graph(struct json *json, const struct analysis *analysis) {
     const struct call_graph *graph = &analysis->graph;
-    fputs("\"functions\": [", out);
+    open_section(json, "functions", '[');
     for (size_t i = 0; i < graph->node_count; i++) {
         const struct profile_function *function = &analysis->profile->functions.items[i];
-        fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%d,", i ? "," : "",
-                function->name, function->object, function->file, graph->nodes[i].calls,
-                graph->nodes[i].is_approximate);
-        write_numbers(graph->nodes[i].self, graph->metric_count, out);
-        putc(',', out);
-        write_numbers(graph->nodes[i].inclusive, graph->metric_count, out);
-        putc(']', out);
+        json_open(json, NULL, '[');
+        json_unsigned(json, NULL, function->name);
+        json_unsigned(json, NULL, function->object);
+        json_unsigned(json, NULL, function->file);
+        json_unsigned(json, NULL, graph->nodes[i].calls);
+        json_unsigned(json, NULL, graph->nodes[i].is_approximate);
+        write_numbers(json, graph->nodes[i].self, graph->metric_count);
+        write_numbers(json, graph->nodes[i].inclusive, graph->metric_count);
+        json_close(json, ']');
     }
-    fputs("],\n\"calls\": [", out);
+    json_close(json, ']');
+    open_section(json, "calls", '[');
     ARRAY_EACH (const struct call_edge, edge, &graph->edges) {
-        fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",",
-                edge == graph->edges.items ? "" : ",", edge->caller, edge->callee, edge->count);
-        write_numbers(edge->costs, graph->metric_count, out);
-        putc(']', out);
+        json_open(json, NULL, '[');
+        json_unsigned(json, NULL, edge->caller);
+        json_unsigned(json, NULL, edge->callee);
+        json_unsigned(json, NULL, edge->count);
+        write_numbers(json, edge->costs, graph->metric_count);
+        json_close(json, ']');
     }
-    fputs("],\n", out);
+    json_close(json, ']');
 }
 
 static void collect_lines(const struct analysis *analysis, struct hot_spots *lines) {
@@ -110,79 +131,86 @@ static void collect_lines(const struct analysis *analysis, struct hot_spots *lin
 }
 
 /* Takes the rows of one file, and returns the first row of the next. */
-static const struct hot_spot *write_source(const struct html_page *page, const struct hot_spot *row,
-                                           const struct hot_spot *end, FILE *out) {
+static const struct hot_spot *write_source(struct json *json, const struct html_page *page,
+                                           const struct hot_spot *row, const struct hot_spot *end) {
     uint32_t path = row->position.file;
     const struct source_file *file = source_files_get(page->sources, path);
-    fprintf(out, "\"%" PRIu32 "\": [", path);
-    text_write_json(out, file->problem    ? file->problem
-                         : file->is_newer ? "changed after the profile was made"
-                                          : "");
-    fputs(",{", out);
-    for (uint64_t next = 1, written = 0; row < end && row->position.file == path; row++) {
+    open_section(json, number_key(path).text, '[');
+    json_text(json, NULL,
+              file->problem    ? file->problem
+              : file->is_newer ? "changed after the profile was made"
+                               : "");
+    json_open(json, NULL, '{');
+    for (uint64_t next = 1; row < end && row->position.file == path; row++) {
         uint64_t line = row->position.line;
         next = cost_max(next, line > CONTEXT_LINES ? line - CONTEXT_LINES : 1);
         for (; line && next <= line + CONTEXT_LINES && next <= file->lines.count; next++) {
             char *text = text_fit(source_file_line(file, (uint32_t)next), WIDEST_SOURCE_LINE);
-            fprintf(out, "%s\"%" PRIu64 "\":", written++ ? "," : "", next);
-            text_write_json(out, text);
+            json_text(json, number_key(next).text, text);
             free(text);
         }
     }
-    fputs("}]", out);
+    json_close(json, '}');
+    json_close(json, ']');
     return row;
 }
 
-static void write_lines(const struct html_page *page, FILE *out) {
+static void write_lines(struct json *json, const struct html_page *page) {
     size_t width = page->analysis->metrics.count;
     struct hot_spots lines;
     collect_lines(page->analysis, &lines);
-    fputs("\"lines\": [", out);
+    open_section(json, "lines", '[');
     ARRAY_EACH (const struct hot_spot, row, &lines.rows) {
-        fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",", row == lines.rows.items ? "" : ",",
-                row->function, row->position.file, row->position.line);
-        write_numbers(row->self, width, out);
-        putc(',', out);
-        write_numbers(row->inclusive, width, out);
-        putc(']', out);
+        json_open(json, NULL, '[');
+        json_unsigned(json, NULL, row->function);
+        json_unsigned(json, NULL, row->position.file);
+        json_unsigned(json, NULL, row->position.line);
+        write_numbers(json, row->self, width);
+        write_numbers(json, row->inclusive, width);
+        json_close(json, ']');
     }
-    fputs("],\n\"sources\": {", out);
+    json_close(json, ']');
+    open_section(json, "sources", '{');
     const struct hot_spot *row = lines.rows.items;
-    while (row < lines.rows.items + lines.rows.count) {
-        fputs(row == lines.rows.items ? "" : ",\n", out);
-        row = write_source(page, row, lines.rows.items + lines.rows.count, out);
-    }
-    fputs("},\n", out);
+    while (row < lines.rows.items + lines.rows.count)
+        row = write_source(json, page, row, lines.rows.items + lines.rows.count);
+    json_close(json, '}');
     hot_spots_free(&lines);
 }
 
-static void write_stacks(const struct stacks *stacks, FILE *out) {
-    fputs("\"stacks\": {", out);
-    write_strings(&stacks->strings, out);
-    fputs("\"nodes\": [", out);
-    ARRAY_EACH (const struct stack_node, node, &stacks->nodes)
-        fprintf(out, "%s[%" PRId32 ",%" PRIu32 ",%" PRIu32 "]",
-                node == stacks->nodes.items ? "" : ",", (int32_t)node->parent, node->name,
-                node->object);
-    fputs("],\n\"events\": [", out);
-    ARRAY_EACH (const struct stack_event, event, &stacks->events) {
-        fprintf(out, "%s[%" PRIu32 ",", event == stacks->events.items ? "" : ",", event->name);
-        write_numbers(event->weights.items, event->weights.count, out);
-        putc(']', out);
+static void write_stacks(struct json *json, const struct stacks *stacks) {
+    open_section(json, "stacks", '{');
+    write_strings(json, &stacks->strings);
+    open_section(json, "nodes", '[');
+    ARRAY_EACH (const struct stack_node, node, &stacks->nodes) {
+        json_open(json, NULL, '[');
+        json_signed(json, NULL, (int32_t)node->parent);
+        json_unsigned(json, NULL, node->name);
+        json_unsigned(json, NULL, node->object);
+        json_close(json, ']');
     }
-    fputs("]}", out);
+    json_close(json, ']');
+    open_section(json, "events", '[');
+    ARRAY_EACH (const struct stack_event, event, &stacks->events) {
+        json_open(json, NULL, '[');
+        json_unsigned(json, NULL, event->name);
+        write_numbers(json, event->weights.items, event->weights.count);
+        json_close(json, ']');
+    }
+    json_close(json, ']');
+    json_close(json, '}');
 }
 
 static void write_data(const struct html_page *page, FILE *out) {
-    putc('{', out);
-    write_json_origin(page->analysis->profile, out);
-    fputs(",\n", out);
-    write_strings(&page->analysis->profile->strings, out);
-    write_events(page->analysis, out);
-    write_call_graph(page->analysis, out);
-    write_lines(page, out);
-    write_stacks(page->stacks, out);
-    putc('}', out);
+    struct json json = {.out = out};
+    json_open(&json, NULL, '{');
+    write_json_origin(&json, page->analysis->profile);
+    write_strings(&json, &page->analysis->profile->strings);
+    write_events(&json, page->analysis);
+    write_call_graph(&json, page->analysis);
+    write_lines(&json, page);
+    write_stacks(&json, page->stacks);
+    json_close(&json, '}');
 }
 
 /* Copies the frame up to its next blank, "{{NAME}}", and returns what follows that. */

@@ -73,104 +73,109 @@ struct field_value row_field(const struct analysis *analysis, const struct hot_s
     }
 }
 
-/* An address is text in JSON, whose readers round large numbers. */
-static void write_field(const struct analysis *analysis, const struct hot_spot *row,
-                        enum row_field field, void (*write_text)(FILE *, const char *), FILE *out) {
+/* As row_field, but an address becomes text in the buffer, since JSON's readers round large
+ * numbers. */
+static struct field_value exported_field(const struct analysis *analysis,
+                                         const struct hot_spot *row, enum row_field field,
+                                         struct text_number *buffer) {
     struct field_value value = row_field(analysis, row, field);
-    struct text_number address;
     if (field == FIELD_ADDRESS) {
-        snprintf(address.text, sizeof address.text, "0x%" PRIx64, value.number);
-        value.text = address.text;
+        snprintf(buffer->text, sizeof buffer->text, "0x%" PRIx64, value.number);
+        value.text = buffer->text;
     }
-    if (value.text)
-        write_text(out, value.text);
-    else
-        fprintf(out, "%" PRIu64, value.number);
+    return value;
 }
 
-void write_json_costs(const struct metrics *metrics, const uint64_t *costs, FILE *out) {
-    for (size_t i = 0; i < metrics->count; i++) {
-        fputs(i ? ", " : "{", out);
-        text_write_json(out, metrics->items[i].name);
-        fprintf(out, ": %" PRIu64, costs[i]);
-    }
-    putc('}', out);
+void write_json_costs(struct json *json, const char *key, const struct metrics *metrics,
+                      const uint64_t *costs) {
+    json_open(json, key, '{');
+    for (size_t i = 0; i < metrics->count; i++)
+        json_unsigned(json, metrics->items[i].name, costs[i]);
+    json_close(json, '}');
 }
 
-void write_json_origin(const struct profile *profile, FILE *out) {
-    fputs("\"command\": ", out);
-    text_write_json(out, profile_text(profile, profile->command));
-    fputs(", \"creator\": ", out);
-    text_write_json(out, profile_text(profile, profile->creator));
-    fputs(", \"notes\": {", out);
-    ARRAY_EACH (const struct profile_note, note, &profile->notes) {
-        fputs(note == profile->notes.items ? "" : ", ", out);
-        text_write_json(out, profile_text(profile, note->key));
-        fputs(": ", out);
-        text_write_json(out, profile_text(profile, note->value));
-    }
-    putc('}', out);
+void write_json_origin(struct json *json, const struct profile *profile) {
+    json_text(json, "command", profile_text(profile, profile->command));
+    json_text(json, "creator", profile_text(profile, profile->creator));
+    json_open(json, "notes", '{');
+    ARRAY_EACH (const struct profile_note, note, &profile->notes)
+        json_text(json, profile_text(profile, note->key), profile_text(profile, note->value));
+    json_close(json, '}');
 }
 
-static void write_json_fields(const struct analysis *analysis, enum grouping grouping,
-                              const struct hot_spot *row, FILE *out) {
-    putc('{', out);
+static void write_json_fields(struct json *json, const struct analysis *analysis,
+                              enum grouping grouping, const struct hot_spot *row) {
     for (enum row_field field = 0; field < FIELD_COUNT; field++) {
         if (!grouping_has_field(grouping, field))
             continue;
-        fprintf(out, "\"%s\": ", FIELD_NAMES[field]);
-        write_field(analysis, row, field, text_write_json, out);
-        fputs(", ", out);
+        struct text_number buffer;
+        struct field_value value = exported_field(analysis, row, field, &buffer);
+        if (value.text)
+            json_text(json, FIELD_NAMES[field], value.text);
+        else
+            json_unsigned(json, FIELD_NAMES[field], value.number);
     }
-    fputs("\"inclusive\": ", out);
-    write_json_costs(&analysis->metrics, row->inclusive, out);
+    write_json_costs(json, "inclusive", &analysis->metrics, row->inclusive);
 }
 
-static void write_json_neighbours(const struct analysis *analysis, uint32_t function, bool callers,
-                                  FILE *out) {
+static void write_json_neighbours(struct json *json, const struct analysis *analysis,
+                                  uint32_t function, bool callers) {
     const struct call_graph *graph = &analysis->graph;
     size_t count = 0;
     const struct call_edge **edges =
         call_graph_neighbours(graph, callers ? &graph->callers : &graph->callees, function, &count);
-    fprintf(out, ", \"%s\": [", callers ? "callers" : "callees");
+    json_open(json, callers ? "callers" : "callees", '[');
     for (size_t i = 0; i < count; i++) {
         struct hot_spot other = call_edge_row(analysis, edges[i], callers);
-        fputs(i ? ", " : "", out);
-        write_json_fields(analysis, BY_FUNCTION, &other, out);
-        putc('}', out);
+        json_open(json, NULL, '{');
+        write_json_fields(json, analysis, BY_FUNCTION, &other);
+        json_close(json, '}');
     }
-    putc(']', out);
+    json_close(json, ']');
     free((void *)edges);
 }
 
 void report_write_json(const struct report_view *view, FILE *out) {
     const struct analysis *analysis = view->analysis;
-    fputs("{\"files\": [", out);
-    for (size_t i = 0; i < view->path_count; i++) {
-        fputs(i ? ", " : "", out);
-        text_write_json(out, view->paths[i]);
-    }
-    fputs("], ", out);
-    write_json_origin(analysis->profile, out);
-    fprintf(out, ",\n \"sort\": \"%s\", \"event\": ", GROUPING_NAMES[view->spots->grouping]);
-    text_write_json(out, analysis->metrics.items[0].name);
-    fputs(",\n \"totals\": ", out);
-    write_json_costs(&analysis->metrics, analysis->graph.totals, out);
-    fputs(",\n \"rows\": [", out);
+    struct json json = {.out = out};
+    json_open(&json, NULL, '{');
+    json_open(&json, "files", '[');
+    for (size_t i = 0; i < view->path_count; i++)
+        json_text(&json, NULL, view->paths[i]);
+    json_close(&json, ']');
+    write_json_origin(&json, analysis->profile);
+    json_break(&json, "\n ");
+    json_text(&json, "sort", GROUPING_NAMES[view->spots->grouping]);
+    json_text(&json, "event", analysis->metrics.items[0].name);
+    json_break(&json, "\n ");
+    write_json_costs(&json, "totals", &analysis->metrics, analysis->graph.totals);
+    json_break(&json, "\n ");
+    json_open(&json, "rows", '[');
     for (size_t i = 0; i < view->shown; i++) {
         const struct hot_spot *row = &view->spots->rows.items[i];
-        fputs(i ? ",\n  " : "\n  ", out);
-        write_json_fields(analysis, view->spots->grouping, row, out);
-        fputs(", \"self\": ", out);
-        write_json_costs(&analysis->metrics, row->self, out);
-        fprintf(out, ", \"approximate\": %s", row->is_approximate ? "true" : "false");
+        json_break(&json, "\n  ");
+        json_open(&json, NULL, '{');
+        write_json_fields(&json, analysis, view->spots->grouping, row);
+        write_json_costs(&json, "self", &analysis->metrics, row->self);
+        json_bool(&json, "approximate", row->is_approximate);
         if (view->callers)
-            write_json_neighbours(analysis, row->function, true, out);
+            write_json_neighbours(&json, analysis, row->function, true);
         if (view->callees)
-            write_json_neighbours(analysis, row->function, false, out);
-        putc('}', out);
+            write_json_neighbours(&json, analysis, row->function, false);
+        json_close(&json, '}');
     }
-    fputs("]}\n", out);
+    json_close(&json, ']');
+    json_finish(&json, '}');
+}
+
+static void write_csv_field(const struct analysis *analysis, const struct hot_spot *row,
+                            enum row_field field, FILE *out) {
+    struct text_number buffer;
+    struct field_value value = exported_field(analysis, row, field, &buffer);
+    if (value.text)
+        text_write_csv(out, value.text);
+    else
+        fprintf(out, "%" PRIu64, value.number);
 }
 
 /* A null row is the heading. */
@@ -180,7 +185,7 @@ static void write_csv_row(const struct report_view *view, const struct hot_spot 
         if (!grouping_has_field(view->spots->grouping, field))
             continue;
         if (row)
-            write_field(view->analysis, row, field, text_write_csv, out);
+            write_csv_field(view->analysis, row, field, out);
         else
             fputs(FIELD_NAMES[field], out);
         putc(',', out);

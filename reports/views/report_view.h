@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reports/analysis/hot_spots.h"
+#include "reports/base/json.h"
 
 #include <stdio.h>
 
@@ -46,7 +47,8 @@ bool grouping_has_field(enum grouping grouping, enum row_field field);
 struct field_value row_field(const struct analysis *analysis, const struct hot_spot *row,
                              enum row_field field);
 
-/* An object with a member for each metric. */
-void write_json_costs(const struct metrics *metrics, const uint64_t *costs, FILE *out);
-/* The members "command", "creator" and "notes". */
-void write_json_origin(const struct profile *profile, FILE *out);
+/* Writes an object with a member for each metric. */
+void write_json_costs(struct json *json, const char *key, const struct metrics *metrics,
+                      const uint64_t *costs);
+/* Adds the members "command", "creator" and "notes" to the open object. */
+void write_json_origin(struct json *json, const struct profile *profile);

@@ -1,5 +1,5 @@
 /* simprof list: the events and metrics that stat and record take. */
-#include "reports/base/text.h"
+#include "reports/base/json.h"
 #include "tools/base/message.h"
 #include "tools/base/options.h"
 #include "tools/base/verb.h"
@@ -38,7 +38,8 @@ struct entry {
 
 struct listing {
     char **patterns;
-    bool json;
+    bool as_json;
+    struct json json;
     size_t count;
     const char *last_kind;
 };
@@ -75,14 +76,19 @@ static void print_entry(struct listing *listing, const struct entry *entry) {
     bool is_metric = !strcmp(entry->kind, "metric");
     if (!is_selected(listing, entry))
         return;
-    if (listing->json) {
-        printf("%s\n  {\"name\": \"%s\", \"%s\": ", listing->count ? "," : "[", entry->name,
-               is_metric ? "group" : "alias");
-        if (entry->alias)
-            text_write_json(stdout, entry->alias);
-        printf("%s, \"kind\": \"%s\", \"source\": \"%s\", \"on_host\": %s, \"meaning\": \"%s\"}",
-               entry->alias ? "" : "null", entry->kind, entry->source,
-               entry->on_host ? "true" : "false", entry->meaning);
+    if (listing->as_json) {
+        struct json *json = &listing->json;
+        if (!listing->count)
+            json_open(json, NULL, '[');
+        json_break(json, "\n  ");
+        json_open(json, NULL, '{');
+        json_text(json, "name", entry->name);
+        json_text(json, is_metric ? "group" : "alias", entry->alias);
+        json_text(json, "kind", entry->kind);
+        json_text(json, "source", entry->source);
+        json_bool(json, "on_host", entry->on_host);
+        json_text(json, "meaning", entry->meaning);
+        json_close(json, '}');
     } else {
         if (!listing->count || (is_metric && strcmp(listing->last_kind, "metric") != 0))
             printf("%s%-27s %-6s %-10s %s\n", listing->count ? "\n" : "",
@@ -118,11 +124,11 @@ static void print_entries(struct listing *listing) {
 }
 
 static int list_main(int argc, char **argv) {
-    struct listing listing = {0};
+    struct listing listing = {.json.out = stdout};
     struct options options = options_start("list", argc, argv);
     while (options_next(&options)) {
         if (option_flag(&options, 'j', "json"))
-            listing.json = true;
+            listing.as_json = true;
         else
             option_unknown(&options);
     }
@@ -131,8 +137,9 @@ static int list_main(int argc, char **argv) {
     if (!listing.count)
         return message_error("no event or metric matches '%s'; did you mean '%s'?",
                              listing.patterns[0], named_event_nearest(listing.patterns[0]));
-    if (listing.json) {
-        puts("\n]");
+    if (listing.as_json) {
+        json_break(&listing.json, "\n");
+        json_finish(&listing.json, ']');
         return finish_standard_output();
     }
     struct host_facts facts = host_facts_gather();

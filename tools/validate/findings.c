@@ -176,54 +176,41 @@ void findings_print(const struct findings *table, FILE *out) {
     ARRAY_FREE(&notes);
 }
 
-static void json_number(FILE *out, const char *key, double number, bool is_count) {
-    fprintf(out, ", \"%s\": ", key);
-    if (isnan(number))
-        fputs("null", out);
-    else
-        fprintf(out, is_count ? "%.0f" : "%.6g", number);
-}
-
-void findings_json_member(FILE *out, const char *key, const char *text) {
-    fprintf(out, ", \"%s\": ", key);
-    if (text)
-        text_write_json(out, text);
-    else
-        fputs("null", out);
-}
-
-static void json_rows(const rows *all, const char *key, const char *value_key, FILE *out) {
-    fprintf(out, "  \"%s\": [", key);
+static void print_json_rows(struct json *json, const char *key, const rows *all,
+                            const char *value_key) {
+    json_break(json, "\n  ");
+    json_open(json, key, '[');
     ARRAY_EACH (struct row, row, all) {
+        const char *value_format = row->is_share ? "%.6g" : "%.0f";
         char *name = name_of(row);
-        fputs(row == all->items ? "\n    {\"name\": " : ",\n    {\"name\": ", out);
-        text_write_json(out, name);
+        json_break(json, "\n    ");
+        json_open(json, NULL, '{');
+        json_text(json, "name", name);
+        json_real(json, value_key, value_format, row->value);
+        json_real(json, "reference", value_format, row->source ? row->reference.value : NAN);
+        json_text(json, "source", row->source);
+        json_real(json, "error", "%.6g", error_of(row));
+        json_real(json, "noise", "%.6g", noise_of(row));
+        json_real(json, "tolerance", "%.6g", row->tolerance);
+        json_unsigned(json, "runs", row->runs);
+        json_bool(json, "scaled", row->is_scaled);
+        json_text(json, "verdict", verdict_name(row->verdict));
+        json_text(json, "note", row->note);
+        json_close(json, '}');
         free(name);
-        json_number(out, value_key, row->value, !row->is_share);
-        json_number(out, "reference", row->source ? row->reference.value : NAN, !row->is_share);
-        findings_json_member(out, "source", row->source);
-        json_number(out, "error", error_of(row), false);
-        json_number(out, "noise", noise_of(row), false);
-        json_number(out, "tolerance", row->tolerance, false);
-        json_number(out, "runs", (double)row->runs, true);
-        fprintf(out, ", \"scaled\": %s", row->is_scaled ? "true" : "false");
-        findings_json_member(out, "verdict", verdict_name(row->verdict));
-        findings_json_member(out, "note", row->note);
-        fputc('}', out);
     }
-    fputs("],\n", out);
+    json_close(json, ']');
 }
 
-void findings_print_json(const struct findings *table, FILE *out) {
-    json_rows(&table->events, "events", "simulated", out);
+void findings_print_json(const struct findings *table, struct json *json) {
+    print_json_rows(json, "events", &table->events, "simulated");
     if (table->counters.count)
-        json_rows(&table->counters, "counter_checks", "measured", out);
-    fputs("  \"remarks\": [", out);
-    ARRAY_EACH (const char *, remark, &table->remarks) {
-        fputs(remark == table->remarks.items ? "" : ", ", out);
-        text_write_json(out, *remark);
-    }
-    fputs("]", out);
+        print_json_rows(json, "counter_checks", &table->counters, "measured");
+    json_break(json, "\n  ");
+    json_open(json, "remarks", '[');
+    ARRAY_EACH (const char *, remark, &table->remarks)
+        json_text(json, NULL, *remark);
+    json_close(json, ']');
 }
 
 void findings_free(struct findings *table) {

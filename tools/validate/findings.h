@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reports/base/array.h"
+#include "reports/base/json.h"
 #include "tools/host/verdict.h"
 
 #include <stdio.h>
@@ -53,8 +54,6 @@ void findings_add(struct findings *table, struct row row);
 int findings_status(const struct findings *table);
 
 void findings_print(const struct findings *table, FILE *out);
-/* The members of a JSON object, without its braces. */
-void findings_print_json(const struct findings *table, FILE *out);
-/* A comma, a key, and a string or null. */
-void findings_json_member(FILE *out, const char *key, const char *text);
+/* Adds the rows and remarks to the open JSON object. */
+void findings_print_json(const struct findings *table, struct json *json);
 void findings_free(struct findings *table);

@@ -101,18 +101,21 @@ void inventory_print(void) {
     fflush(stdout);
 }
 
-void inventory_print_json(void) {
+void inventory_print_json(struct json *json) {
     struct inventory inventory;
     take_inventory(&inventory);
-    fputs("  \"counters\": [", stdout);
+    json_break(json, "\n  ");
+    json_open(json, "counters", '[');
     for (size_t i = 0; i < inventory.count; i++) {
         const struct diagnosis *why = &inventory.counters[i].why_missing;
-        printf("%s\n    {\"name\": \"%s\", \"available\": %s", i ? "," : "",
-               inventory.counters[i].name, why->id ? "false" : "true");
-        findings_json_member(stdout, "problem", why->id);
-        findings_json_member(stdout, "cause", why->cause);
-        findings_json_member(stdout, "remedy", why->remedy);
-        putchar('}');
+        json_break(json, "\n    ");
+        json_open(json, NULL, '{');
+        json_text(json, "name", inventory.counters[i].name);
+        json_bool(json, "available", !why->id);
+        json_text(json, "problem", why->id);
+        json_text(json, "cause", why->cause);
+        json_text(json, "remedy", why->remedy);
+        json_close(json, '}');
     }
-    fputs("],\n", stdout);
+    json_close(json, ']');
 }

@@ -99,16 +99,20 @@ static void check_command(const struct validation_options *options, struct findi
 }
 
 static void print_json(const struct findings *table, char *const *command) {
-    fputs("{\n  \"command\": [", stdout);
-    for (char *const *word = command; *word; word++) {
-        fputs(word == command ? "" : ", ", stdout);
-        text_write_json(stdout, *word);
-    }
-    fputs("],\n", stdout);
+    struct json json = {.out = stdout};
+    json_open(&json, NULL, '{');
+    json_break(&json, "\n  ");
+    json_open(&json, "command", '[');
+    for (char *const *word = command; *word; word++)
+        json_text(&json, NULL, *word);
+    json_close(&json, ']');
     if (!command[0])
-        inventory_print_json();
-    findings_print_json(table, stdout);
-    printf(",\n  \"status\": %d\n}\n", findings_status(table));
+        inventory_print_json(&json);
+    findings_print_json(table, &json);
+    json_break(&json, "\n  ");
+    json_signed(&json, "status", findings_status(table));
+    json_break(&json, "\n");
+    json_finish(&json, '}');
 }
 
 static int validate_main(int argc, char **argv) {

@@ -44,7 +44,7 @@ void check_calls(struct validation *validation);
 
 /* `simprof validate` without a command. The inventory goes to stdout, in JSON as one member. */
 void inventory_print(void);
-void inventory_print_json(void);
+void inventory_print_json(struct json *json);
 void check_host(const struct validation_options *options, struct findings *table);
 
 /* The rest are for the checks. */

@@ -2,38 +2,42 @@
  *
  * Each line is a JSON array that starts with its kind. Events, frames and data sources are given
  * once, before the first sample that needs them; simprof/_samples.py is the reader. */
-#include "reports/base/text.h"
+#include "reports/base/json.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
 #include "tools/cli/script/script.h"
 
-#include <inttypes.h>
 #include <stdio_ext.h>
 
 enum { FEED_VERSION = 1 };
 
 struct feed {
+    struct json json;
     struct frame_symbols symbols;
     struct map frames, sources;
     ARRAY(uint32_t) chain;
 };
 
-/* A missing or empty text is null. */
-static void put_text(const char *text) {
-    putchar(',');
-    if (text && *text)
-        text_write_json(stdout, text);
-    else
-        fputs("null", stdout);
+static struct json *start_line(struct feed *feed, const char *kind) {
+    json_open(&feed->json, NULL, '[');
+    json_text(&feed->json, NULL, kind);
+    return &feed->json;
 }
 
-static void put_event(const struct perf_event *event) {
-    fputs("[\"event\"", stdout);
-    put_text(event->name);
-    printf(",%" PRIu64 ",\"", (uint64_t)event->attr.sample_type);
+/* A missing or empty text is written as null. */
+static void put_text(struct json *json, const char *text) {
+    json_text(json, NULL, text && *text ? text : NULL);
+}
+
+static void put_event(struct feed *feed, const struct perf_event *event) {
+    char attr_in_hex[2 * sizeof event->attr + 1] = "";
     for (size_t i = 0; i < sizeof event->attr && i < event->attr.size; i++)
-        printf("%02x", ((const uint8_t *)&event->attr)[i]);
-    fputs("\"]\n", stdout);
+        snprintf(&attr_in_hex[2 * i], 3, "%02x", ((const uint8_t *)&event->attr)[i]);
+    struct json *json = start_line(feed, "event");
+    put_text(json, event->name);
+    json_unsigned(json, NULL, event->attr.sample_type);
+    json_text(json, NULL, attr_in_hex);
+    json_finish(json, ']');
 }
 
 /* Returns the frame's number, and describes it if it is new. */
@@ -44,15 +48,19 @@ static uint32_t put_frame(struct feed *feed, int32_t pid, struct perf_frame fram
     if (number < count)
         return number;
     struct named_frame named = frame_symbols_code(&feed->symbols, pid, frame);
-    printf("[\"frame\",%" PRIu64, frame.address + is_caller);
-    put_text(named.symbol.name);
-    put_text(named.object);
-    put_text(named.file);
-    printf(",%" PRIu32 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64, named.line, named.address + is_caller,
-           named.symbol.entry, named.symbol.end);
-    put_text(named.build_id);
-    printf(",%" PRIu64 ",%" PRIu64 "]\n", frame.mapping ? frame.mapping->start : 0,
-           frame.mapping ? frame.mapping->end : 0);
+    struct json *json = start_line(feed, "frame");
+    json_unsigned(json, NULL, frame.address + is_caller);
+    put_text(json, named.symbol.name);
+    put_text(json, named.object);
+    put_text(json, named.file);
+    json_unsigned(json, NULL, named.line);
+    json_unsigned(json, NULL, named.address + is_caller);
+    json_unsigned(json, NULL, named.symbol.entry);
+    json_unsigned(json, NULL, named.symbol.end);
+    put_text(json, named.build_id);
+    json_unsigned(json, NULL, frame.mapping ? frame.mapping->start : 0);
+    json_unsigned(json, NULL, frame.mapping ? frame.mapping->end : 0);
+    json_finish(json, ']');
     return number;
 }
 
@@ -61,9 +69,10 @@ static void put_source(struct feed *feed, uint64_t source) {
         return;
     map_set(&feed->sources, source, 0, 0);
     char *text = perf_data_source_text(source);
-    printf("[\"source\",%" PRIu64, source);
-    put_text(text);
-    fputs("]\n", stdout);
+    struct json *json = start_line(feed, "source");
+    json_unsigned(json, NULL, source);
+    put_text(json, text);
+    json_finish(json, ']');
     free(text);
 }
 
@@ -73,16 +82,24 @@ static bool put_sample(void *context, const struct perf_sample *sample) {
     for (size_t i = 0; i < sample->frame_count; i++)
         ARRAY_PUSH(&feed->chain, put_frame(feed, sample->pid, sample->frames[i], i > 0));
     put_source(feed, sample->data_source);
-    printf("[\"sample\",%zu,%d,%d", sample->event, sample->pid, sample->tid);
-    put_text(sample->thread_name);
-    printf(",%" PRIu32 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64, sample->cpu, sample->time,
-           sample->period, sample->data.address);
-    put_text(frame_symbols_data(&feed->symbols, sample->pid, sample->data).symbol.name);
-    printf(",%" PRIu32 ",%u,%" PRIu64 ",", sample->weight, sample->instruction_latency,
-           sample->data_source);
+    struct json *json = start_line(feed, "sample");
+    json_unsigned(json, NULL, sample->event);
+    json_signed(json, NULL, sample->pid);
+    json_signed(json, NULL, sample->tid);
+    put_text(json, sample->thread_name);
+    json_unsigned(json, NULL, sample->cpu);
+    json_unsigned(json, NULL, sample->time);
+    json_unsigned(json, NULL, sample->period);
+    json_unsigned(json, NULL, sample->data.address);
+    put_text(json, frame_symbols_data(&feed->symbols, sample->pid, sample->data).symbol.name);
+    json_unsigned(json, NULL, sample->weight);
+    json_unsigned(json, NULL, sample->instruction_latency);
+    json_unsigned(json, NULL, sample->data_source);
+    json_open(json, NULL, '[');
     for (size_t i = 0; i < feed->chain.count; i++)
-        printf("%c%" PRIu32, i ? ',' : '[', feed->chain.items[i]);
-    fputs("]]\n", stdout);
+        json_unsigned(json, NULL, feed->chain.items[i]);
+    json_close(json, ']');
+    json_finish(json, ']');
     return !ferror(stdout);
 }
 
@@ -91,10 +108,13 @@ static int feed_main(int argc, char **argv) {
         return message_error("python_feed takes one recording");
     struct perf_data *data = script_open(argv[1]);
     __fsetlocking(stdout, FSETLOCKING_BYCALLER);
-    printf("[\"header\",%d,%zu]\n", FEED_VERSION, data->event_count);
+    struct feed feed = {.json = {.out = stdout, .spacing = JSON_COMPACT}};
+    struct json *json = start_line(&feed, "header");
+    json_unsigned(json, NULL, FEED_VERSION);
+    json_unsigned(json, NULL, data->event_count);
+    json_finish(json, ']');
     for (size_t i = 0; i < data->event_count; i++)
-        put_event(&data->events[i]);
-    struct feed feed = {0};
+        put_event(&feed, &data->events[i]);
     perf_data_each_sample(data, put_sample, &feed);
     map_free(&feed.frames);
     map_free(&feed.sources);

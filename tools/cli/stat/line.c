@@ -1,6 +1,8 @@
 /* As `perf stat` does: the same columns, the same CSV fields, the same JSON keys. */
 #include "tools/cli/stat/line.h"
 
+#include "reports/base/json.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -73,28 +75,26 @@ static void print_csv_line(const struct stat_job *job, const struct line *line) 
 }
 
 static void print_json_line(const struct stat_job *job, const struct line *line) {
-    FILE *out = job->out;
-    fputc('{', out);
+    struct json json = {.out = job->out, .spacing = JSON_AS_PERF};
+    json_open(&json, NULL, '{');
     if (line->figures->timestamp_ns)
-        fprintf(out, "\"interval\" : %.9f, ", (double)line->figures->timestamp_ns / SECOND);
-    if (job->per_thread) {
-        fputs("\"thread\" : ", out);
-        text_write_json(out, line->thread);
-        fputs(", ", out);
+        json_real(&json, "interval", "%.9f", (double)line->figures->timestamp_ns / SECOND);
+    if (job->per_thread)
+        json_text(&json, "thread", line->thread);
+    json_literal(&json, "counter-value", line->value.text);
+    json_literal(&json, "unit", line->unit);
+    json_text(&json, "event", line->label);
+    if (job->comparison) {
+        json_literal(&json, "native-value", line->native_value.text);
+        json_literal(&json, "native-source", line->native_source);
     }
-    fprintf(out, "\"counter-value\" : \"%s\", \"unit\" : \"%s\", \"event\" : ", line->value.text,
-            line->unit);
-    text_write_json(out, line->label);
-    if (job->comparison)
-        fprintf(out, ", \"native-value\" : \"%s\", \"native-source\" : \"%s\"",
-                line->native_value.text, line->native_source);
     if (line->figures->has_noise)
-        fprintf(out, ", \"variance\" : %.2f", line->noise);
-    fprintf(out,
-            ", \"event-runtime\" : %" PRIu64 ", \"pcnt-running\" : %.2f, \"metric-value\" : %f, "
-            "\"metric-unit\" : \"%s\"}\n",
-            line->running_ns, line->running_percent, line->derived.value,
-            line->derived.caption ? line->derived.caption : "");
+        json_real(&json, "variance", "%.2f", line->noise);
+    json_unsigned(&json, "event-runtime", line->running_ns);
+    json_real(&json, "pcnt-running", "%.2f", line->running_percent);
+    json_real(&json, "metric-value", "%f", line->derived.value);
+    json_literal(&json, "metric-unit", line->derived.caption ? line->derived.caption : "");
+    json_finish(&json, '}');
 }
 
 void stat_print_line(const struct stat_job *job, const struct line *line) {

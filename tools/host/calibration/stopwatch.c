@@ -2,6 +2,7 @@
 #include "tools/host/calibration/readings.h"
 
 #include "isa/host/clock.h"
+#include "reports/base/hash.h"
 #include "tools/host/monotonic.h"
 
 #include <math.h>
@@ -43,7 +44,7 @@ double stopwatch_several(struct probe probe, uint64_t rounds, struct probe_data 
 
 uint64_t stopwatch_random(void) {
     static uint64_t state;
-    uint64_t mixed = state += UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t mixed = state += HASH_GOLDEN_RATIO;
     mixed = (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93);
     mixed = (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93);
     return mixed ^ mixed >> 32;
