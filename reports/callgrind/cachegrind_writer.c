@@ -1,5 +1,5 @@
 /* Readers of this format are strict: every column is there, and the summary is the last line. */
-#include "reports/callgrind/cachegrind_writer.h"
+#include "reports/callgrind/callgrind_writer.h"
 
 #include "reports/base/output_file.h"
 #include "reports/base/text.h"

@@ -14,3 +14,7 @@ struct callgrind_style {
 
 int callgrind_write_styled(const struct profile *profile, const struct profile_part *part,
                            struct callgrind_style style, int fd);
+
+/* Writes a part in cachegrind's format, which has the self costs of lines and no calls. Only the
+ * notes about caches are kept. Returns 0 or a negative errno. */
+int cachegrind_write(const struct profile *profile, const struct profile_part *part, int fd);

@@ -3,7 +3,7 @@
 #include "tools/base/message.h"
 #include "tools/base/options.h"
 #include "tools/base/verb.h"
-#include "tools/cli/stat/metric.h"
+#include "tools/cli/stat/stat.h"
 #include "tools/host/counter.h"
 #include "tools/host/diagnosis.h"
 #include "tools/pmu/pmu.h"

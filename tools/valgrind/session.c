@@ -3,7 +3,6 @@
 #include "tools/valgrind/session.h"
 
 #include "reports/base/output_file.h"
-#include "reports/callgrind/cachegrind_writer.h"
 #include "reports/callgrind/callgrind_writer.h"
 
 #include <errno.h>

@@ -25,6 +25,11 @@ struct row {
     enum verdict verdict; /* set when the row is added */
 };
 
+/* Returns "EVENT" or "EVENT:SUBJECT", allocated. */
+char *row_name(const struct row *row);
+/* Returns the amount that counts as 100% in the row's error, noise and tolerance. */
+double row_scale(const struct row *row);
+
 /* The name is an event, or EVENT:SUBJECT. */
 struct tolerance {
     const char *name;
@@ -49,6 +54,11 @@ __attribute__((format(printf, 2, 3))) const char *findings_text(struct findings 
 struct row findings_judge(const struct findings *table, struct row row);
 /* Judges a row and appends it to the events. */
 void findings_add(struct findings *table, struct row row);
+
+enum { VERDICT_COUNT = VERDICT_INCONCLUSIVE + 1 };
+
+/* Adds to each verdict's count the number of rows that have it. */
+void findings_count_verdicts(const struct findings *table, size_t counts[VERDICT_COUNT]);
 
 /* 1 if anything disagrees; else 0 if something agrees, and 2 if nothing does. */
 int findings_status(const struct findings *table);

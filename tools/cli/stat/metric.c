@@ -1,5 +1,5 @@
 /* The table of metrics. Where perf has the same figure, its caption is perf's. */
-#include "tools/cli/stat/metric.h"
+#include "tools/cli/stat/stat.h"
 
 #include "reports/base/spelling.h"
 

@@ -1,4 +1,6 @@
-#include "tools/cli/stat/output.h"
+/* Opens and closes the stream that the counts of `simprof stat` go to: stderr, a descriptor or a
+ * file. */
+#include "tools/cli/stat/stat.h"
 
 #include "reports/base/output_file.h"
 #include "tools/base/message.h"

@@ -3,7 +3,6 @@
 
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
-#include "tools/cli/stat/output.h"
 #include "tools/pmu/pmu.h"
 
 #include <langinfo.h>

@@ -1,14 +1,33 @@
 /* What the parts of `simprof stat` share: a source fills in a reading, and the table prints it. */
 #pragma once
 
+#include "reports/named_event.h"
 #include "tools/cli/attachment.h"
 #include "tools/cli/event_list.h"
 #include "tools/cli/stat/compare.h"
-#include "tools/cli/stat/metric.h"
 #include "tools/collector/collector.h"
 #include "tools/host/usage.h"
 
 #include <stdio.h>
+
+/* A figure derived from two events. `stat` shows some by default, and -M asks for the others. */
+struct stat_metric {
+    const char *name, *group;
+    const char *numerator, *denominator; /* names of events */
+    double scale;                        /* 100 makes it a percentage */
+    const char *caption;                 /* if not NULL, it is shown unasked, with these words */
+    const char *meaning;
+};
+
+/* The last has no name. */
+extern const struct stat_metric STAT_METRICS[];
+
+/* Whether -M with this word asks for the metric, by its own name or its group's. */
+bool metric_is_called(const struct stat_metric *metric, const char *word);
+const char *metric_nearest(const char *word);
+
+/* The metric that is shown unasked beside an event, or NULL. */
+const struct stat_metric *metric_beside(const struct named_event *event);
 
 enum { STAT_MAX_EVENTS = 128 };
 
@@ -76,3 +95,20 @@ int stat_launch(struct stat_job *job, struct stat_reading *reading,
                 struct collector_outcome *outcome);
 /* attached.c */
 int stat_attach(struct stat_job *job, struct stat_reading *reading);
+
+/* Where the counts go. Totals for a file are held in memory and saved whole, so that a failed run
+ * leaves an earlier file alone. */
+struct stat_output {
+    const char *path; /* these three are the options */
+    bool append;
+    int log_fd;
+
+    bool is_held;
+    char *text;
+    size_t size;
+};
+
+/* Sets the job's stream, or ends simprof. */
+void stat_output_open(struct stat_job *job, struct stat_output *output);
+/* Returns 0 or the status to exit with. */
+int stat_output_close(struct stat_job *job, struct stat_output *output);

@@ -1,4 +1,4 @@
-"""Runs and writes scripts in the style of perf script: trace_begin, process_event, trace_end."""
+"""Runs a script written for perf script, calling trace_begin, process_event and trace_end."""
 import os
 import sys
 import types
@@ -78,47 +78,3 @@ def run_handlers(recording: Recording, script: str, arguments: list[str]) -> Non
     else:
         print(f"simprof: {script} has no process_event, so it sees no samples", file=sys.stderr)
     getattr(main, "trace_end", lambda: None)()
-
-
-SCRIPT = '''\
-"""Handlers for simprof script -s, or for perf script -s."""
-from collections import Counter
-
-periods = Counter()
-
-
-def trace_begin():
-    print("thread, event, time in ns, period, symbol")
-
-
-def show(event):
-    sample = event["sample"]  # also pid, tid, ip, addr, weight, ins_lat and datasrc_decode
-    symbol = event.get("symbol", "[unknown]")  # its callers are in event["callchain"]
-    print(repr(event["comm"]), event["ev_name"], sample["time"], sample["period"], repr(symbol))
-    periods[event["ev_name"]] += sample["period"]
-
-
-# Give an event a function of its own to treat it differently.
-HANDLERS = {{
-{handlers}}}
-
-
-def process_event(event):
-    HANDLERS.get(event["ev_name"], show)(event)
-
-
-def trace_end():
-    for name, total in periods.items():
-        print("total", name, total)
-'''
-
-
-def generate_script(recording: Recording, path: str) -> None:
-    names = dict.fromkeys(event.name for event in recording.events)
-    text = SCRIPT.format(handlers="".join(f"    {name!a}: show,\n" for name in names))
-    try:
-        with open(path, "x") as script:
-            script.write(text)
-    except FileExistsError:
-        if Path(path).read_bytes() != text.encode():
-            raise SimprofError(f"{path} exists and differs; move it away first") from None

@@ -6,7 +6,8 @@ import sys
 import traceback
 
 from ._command import SimprofError
-from ._handlers import generate_script, run_handlers
+from ._generate import generate_script
+from ._handlers import run_handlers
 from ._samples import Recording
 
 GENERATED = "simprof-script.py"
