@@ -5,7 +5,7 @@
 
 #include "vm/code/block.h"
 #include "vm/launch.h"
-#include "vm/linux/thread.h"
+#include "vm/linux/syscall_table.h"
 #include "vm/load/elf_view.h"
 
 struct vm_options {
@@ -68,7 +68,8 @@ struct vm_exec_files {
 bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
                        struct vm_exec_files *files);
 
-/* Before the vm sees it. Returns whether the tool has answered it. */
+/* Comes before every system call, and returns whether the tool has answered it. The `tool` column
+ * of the call's rule says what the tool looks for. */
 bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *result);
 /* After the vm has carried one out. */
 void tool_syscall_done(const struct isa_call *call, long result);

@@ -1,6 +1,7 @@
 /* What the runtime has in place of libc. Functions return a negative errno on failure. */
 #pragma once
 
+#include "isa/check.h"
 #include "isa/isa.h"
 
 #include <errno.h>

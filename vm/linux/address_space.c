@@ -183,7 +183,8 @@ void address_space_set_break(uint64_t start) {
 }
 
 /* The real break follows the runtime's image, so the guest's is made of ordinary mappings. */
-long address_space_brk(struct vm_thread *thread, uint64_t wanted) {
+long address_space_brk(struct vm_thread *thread, struct isa_call *call) {
+    uint64_t wanted = call->arguments[0];
     vm_lock(thread);
     uint64_t old_top = page_ceiling(break_end), new_top = page_ceiling(wanted);
     bool granted = wanted >= break_start && wanted < ISA_ADDRESS_LIMIT;

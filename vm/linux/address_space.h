@@ -14,4 +14,4 @@ long address_space_mprotect(struct vm_thread *thread, struct isa_call *call);
 long address_space_mremap(struct vm_thread *thread, struct isa_call *call);
 long address_space_madvise(struct vm_thread *thread, struct isa_call *call);
 long address_space_shmdt(struct vm_thread *thread, struct isa_call *call);
-long address_space_brk(struct vm_thread *thread, uint64_t wanted);
+long address_space_brk(struct vm_thread *thread, struct isa_call *call);

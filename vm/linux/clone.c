@@ -55,6 +55,17 @@ static long read_request(struct request *request, const struct isa_call *call) {
     return 0;
 }
 
+uint64_t clone_flags(const struct isa_call *call) {
+    uint64_t flags = 0;
+    if (call->number == SYS_clone3)
+        vm_read(&flags, call->arguments[0], sizeof flags);
+#ifdef SYS_vfork
+    if (call->number == SYS_vfork)
+        return CLONE_VM | CLONE_VFORK;
+#endif
+    return call->number == SYS_clone ? call->arguments[0] : flags;
+}
+
 static void replace_stack(struct request *request, void *top, size_t size) {
     if (request->call.number == SYS_clone) {
         request->call.arguments[1] = (uintptr_t)top;
@@ -150,7 +161,7 @@ static long share_memory(struct vm_thread *thread, struct request *request, uint
     return result;
 }
 
-long clone_task(struct vm_thread *thread, const struct isa_call *call) {
+long clone_task(struct vm_thread *thread, struct isa_call *call) {
     struct request request;
     uint64_t mask;
     long result = read_request(&request, call);
@@ -164,7 +175,7 @@ long clone_task(struct vm_thread *thread, const struct isa_call *call) {
     return result;
 }
 
-long clone_exit(struct vm_thread *thread, const struct isa_call *call) {
+long clone_exit(struct vm_thread *thread, struct isa_call *call) {
     uint64_t mask;
     if (!signals_block(thread, &mask))
         return ISA_NOT_STARTED;

@@ -4,6 +4,8 @@
 #include "vm/linux/thread.h"
 
 /* For clone, clone3, fork and vfork. */
-long clone_task(struct vm_thread *thread, const struct isa_call *call);
+long clone_task(struct vm_thread *thread, struct isa_call *call);
+/* The flags of any of those four calls, read before it is carried out. */
+uint64_t clone_flags(const struct isa_call *call);
 /* For exit and exit_group. Returns only if a signal came first. */
-long clone_exit(struct vm_thread *thread, const struct isa_call *call);
+long clone_exit(struct vm_thread *thread, struct isa_call *call);

@@ -51,7 +51,7 @@ static long change(struct vm_thread *thread, unsigned which, struct launch_limit
     return 0;
 }
 
-long limits_call(struct vm_thread *thread, const struct isa_call *call) {
+long limits_call(struct vm_thread *thread, struct isa_call *call) {
     const uint64_t *a = call->arguments;
     bool names_process = call->number == SYS_prlimit64;
     int pid = names_process ? (int)a[0] : 0;

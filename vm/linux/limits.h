@@ -12,7 +12,7 @@ void limits_init(struct vm_thread *thread, const struct launch *launch);
 void limits_inherit(struct vm_thread *child, const struct vm_thread *parent);
 
 /* For getrlimit, setrlimit and prlimit64. */
-long limits_call(struct vm_thread *thread, const struct isa_call *call);
+long limits_call(struct vm_thread *thread, struct isa_call *call);
 
 static inline bool limits_apply(const struct vm_thread *thread) {
     return (thread->limits[LAUNCH_ADDRESS_SPACE].soft & thread->limits[LAUNCH_DATA].soft) !=

@@ -1,10 +1,14 @@
-/* Paths are looked at once the kernel has accepted them, and so are known to be readable. */
+/* Shows the guest its own program in /proc/self/exe, and its own vector in /proc/self/auxv. Runs in
+ * a system call of the guest's, without the vm's lock.
+ *
+ * Most calls go to the kernel first, and are made again if the path turns out to be one of those
+ * two. The path is read with a copy that may fail, since another thread can unmap it meanwhile. */
 #include "vm/linux/proc_self.h"
 
 #include "vm/linux/signal_catch.h"
+#include "vm/linux/syscalls.h"
 #include "vm/load/file_names.h"
 #include "vm/load/module.h"
-#include "vm/repeatable/repeatable.h"
 #include "vm/tool.h"
 
 #include <fcntl.h>
@@ -76,32 +80,45 @@ long proc_self_open_lost_program(const char *resolved, int flags) {
     return open_copy(base_name(program_path), view->bytes, view->size, flags);
 }
 
-/* A path is a call's first argument, or its second, after a directory. */
-static int directory_of(const struct isa_call *call, unsigned path_index) {
-    return path_index ? (int)call->arguments[0] : AT_FDCWD;
+/* Our entries have short names. A path that is longer than this, or unreadable, is left empty. */
+enum { OWN_PATH_SIZE = 64 };
+
+static void read_path(char path[OWN_PATH_SIZE], const struct isa_call *call) {
+    uint64_t address = call->arguments[syscall_path_index(call)];
+    if (!address || signal_read_string(path, address, OWN_PATH_SIZE))
+        *path = 0;
 }
 
-/* This one must know beforehand, or the kernel would leave our own path in the buffer. */
-static long read_link(const struct isa_call *call, unsigned path_index) {
-    const uint64_t *a = call->arguments + path_index;
-    char path[64];
-    if ((int)a[2] <= 0 || signal_read_string(path, a[0], sizeof path) ||
-        !names_own(directory_of(call, path_index), path, "exe"))
+static bool names_program(const struct isa_call *call) {
+    char path[OWN_PATH_SIZE];
+    read_path(path, call);
+    return names_own(syscall_path_directory(call), path, "exe");
+}
+
+/* This one must look first, or the kernel would leave the runtime's path in the buffer. */
+long proc_self_read_link(struct vm_thread *thread, struct isa_call *call) {
+    (void)thread;
+    const uint64_t *a = call->arguments + syscall_path_index(call);
+    if ((int)a[2] <= 0 || !names_program(call))
         return isa_guest_call(call);
     size_t size = lesser((uint32_t)a[2], strlen(program_path));
     return vm_write(a[1], program_path, size) ? (long)size : -EFAULT;
 }
 
-static long repeat_with_program(const struct isa_call *call, unsigned path_index) {
+static long repeat_with_program(const struct isa_call *call) {
     struct isa_call repeated = *call;
-    repeated.arguments[path_index] = (uintptr_t)program_path;
+    repeated.arguments[syscall_path_index(call)] = (uintptr_t)program_path;
     return system_call(&repeated);
 }
 
-static long open_file(const struct isa_call *call, unsigned path_index, int flags, long fd) {
-    const char *path = (const char *)call->arguments[path_index];
-    int directory = directory_of(call, path_index);
-    file_names_note_open((int)fd, (uintptr_t)path);
+static long open_file(struct vm_thread *thread, const struct isa_call *call, int flags) {
+    long fd = syscalls_pass_on(thread, call);
+    if (fd < 0)
+        return fd;
+    char path[OWN_PATH_SIZE];
+    int directory = syscall_path_directory(call);
+    read_path(path, call);
+    file_names_note_open((int)fd, call->arguments[syscall_path_index(call)]);
     bool is_program = !(flags & O_NOFOLLOW) && names_own(directory, path, "exe");
     if (!is_program && !names_own(directory, path, "auxv"))
         return fd;
@@ -109,44 +126,34 @@ static long open_file(const struct isa_call *call, unsigned path_index, int flag
     if (!is_program)
         return open_copy("auxv", auxiliary, auxiliary_size, flags);
     fd = proc_self_open_lost_program(program_path, flags);
-    return fd == -EEXIST ? repeat_with_program(call, path_index) : fd;
+    return fd == -EEXIST ? repeat_with_program(call) : fd;
 }
 
-static long get_status(const struct isa_call *call, unsigned path_index, uint64_t flags) {
-    const char *path = (const char *)call->arguments[path_index];
-    return path && !(flags & AT_SYMLINK_NOFOLLOW) &&
-                   names_own(directory_of(call, path_index), path, "exe")
-               ? repeat_with_program(call, path_index)
-               : 0;
+long proc_self_open(struct vm_thread *thread, struct isa_call *call) {
+    return open_file(thread, call, (int)call->arguments[syscall_path_index(call) + 1]);
 }
 
-long proc_self_make_call(const struct isa_call *call) {
-    const uint64_t *a = call->arguments;
-#ifdef SYS_readlink
-    if (call->number == SYS_readlink)
-        return read_link(call, 0);
-#endif
-    if (call->number == SYS_readlinkat)
-        return read_link(call, 1);
-    long result = repeatable_call(call);
-    if (result < 0)
-        return result;
-    switch (call->number) {
-#ifdef SYS_open
-    case SYS_open:
-        return open_file(call, 0, (int)a[1], result);
-    case SYS_stat:
-        return get_status(call, 0, 0);
-#endif
-    case SYS_openat:
-        return open_file(call, 1, (int)a[2], result);
-    case SYS_openat2:
-        return open_file(call, 1, *(const int *)a[2], result);
-    case SYS_newfstatat:
-        return get_status(call, 1, a[3]);
-    case SYS_statx:
-        return get_status(call, 1, a[2]);
-    default:
-        return result;
-    }
+long proc_self_openat2(struct vm_thread *thread, struct isa_call *call) {
+    uint64_t flags = 0; /* the first field of struct open_how */
+    vm_read(&flags, call->arguments[2], sizeof flags);
+    return open_file(thread, call, (int)flags);
+}
+
+static long get_status(struct vm_thread *thread, const struct isa_call *call, uint64_t flags) {
+    long result = syscalls_pass_on(thread, call);
+    return !result && !(flags & AT_SYMLINK_NOFOLLOW) && names_program(call)
+               ? repeat_with_program(call)
+               : result;
+}
+
+long proc_self_stat(struct vm_thread *thread, struct isa_call *call) {
+    return get_status(thread, call, 0);
+}
+
+long proc_self_fstatat(struct vm_thread *thread, struct isa_call *call) {
+    return get_status(thread, call, call->arguments[3]);
+}
+
+long proc_self_statx(struct vm_thread *thread, struct isa_call *call) {
+    return get_status(thread, call, call->arguments[2]);
 }

@@ -1,7 +1,7 @@
 /* To the kernel the program is the runtime. This shows the guest itself in /proc instead. */
 #pragma once
 
-#include "vm/base/system.h"
+#include "vm/linux/thread.h"
 
 void proc_self_init(int fd, const char *program, const Elf64_auxv_t *auxiliary_vector);
 /* The guest's program if the path is a spelling of /proc/self/exe, and otherwise the path. */
@@ -9,5 +9,11 @@ const char *proc_self_resolve(int directory, const char *path);
 /* If that gave the program's path, and its file has since been deleted or replaced, opens a copy
  * of it. Otherwise returns -EEXIST. */
 long proc_self_open_lost_program(const char *resolved, int flags);
-/* Makes a call of the guest's, and corrects the answer if it is about us. */
-long proc_self_make_call(const struct isa_call *call);
+
+/* Handlers of system calls. Each corrects the answer if the path is one of ours. */
+long proc_self_read_link(struct vm_thread *thread, struct isa_call *call);
+long proc_self_open(struct vm_thread *thread, struct isa_call *call);
+long proc_self_openat2(struct vm_thread *thread, struct isa_call *call);
+long proc_self_stat(struct vm_thread *thread, struct isa_call *call);
+long proc_self_fstatat(struct vm_thread *thread, struct isa_call *call);
+long proc_self_statx(struct vm_thread *thread, struct isa_call *call);

@@ -97,7 +97,7 @@ static void keep_flags_for_faults(struct vm_thread *thread) {
     vm_unlock();
 }
 
-long signals_action(struct vm_thread *thread, const struct isa_call *call) {
+long signals_action(struct vm_thread *thread, struct isa_call *call) {
     const uint64_t known_flags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK |
                                  SA_RESTART | SA_NODEFER | SA_RESETHAND |
                                  0x04000800; /* restorer, tag bits */
@@ -151,7 +151,7 @@ static long set_alternate_stack(struct vm_thread *thread, stack_t stack) {
     return 0;
 }
 
-long signals_alternate_stack(struct vm_thread *thread, const struct isa_call *call) {
+long signals_alternate_stack(struct vm_thread *thread, struct isa_call *call) {
     const uint64_t *a = call->arguments;
     stack_t wanted, old = thread->alternate_stack;
     bool in_use = is_on_alternate_stack(thread, isa_stack_pointer(&thread->cpu.registers));
@@ -300,7 +300,8 @@ void signals_deliver_fault(struct vm_thread *thread) {
     signals_set_mask(mask);
 }
 
-bool signals_return(struct vm_thread *thread) {
+long signals_return(struct vm_thread *thread, struct isa_call *call) {
+    (void)call;
     uint64_t mask = signal_allow_faults(thread);
     stack_t alternate;
     bool may_start = !thread->cpu.interrupted;
@@ -310,5 +311,5 @@ bool signals_return(struct vm_thread *thread) {
         force_bad_frame(thread, &mask);
     }
     signals_set_mask(mask);
-    return may_start;
+    return may_start ? 0 : ISA_NOT_STARTED;
 }

@@ -32,9 +32,8 @@ void signals_deliver_pending(struct vm_thread *thread);
 /* Takes it from thread->fault: caught in generated code, or described by the translator. */
 void signals_deliver_fault(struct vm_thread *thread);
 
-long signals_action(struct vm_thread *thread, const struct isa_call *call);
-long signals_alternate_stack(struct vm_thread *thread, const struct isa_call *call);
-/* Returns false if a signal came first. */
-bool signals_return(struct vm_thread *thread);
+long signals_action(struct vm_thread *thread, struct isa_call *call);
+long signals_alternate_stack(struct vm_thread *thread, struct isa_call *call);
+long signals_return(struct vm_thread *thread, struct isa_call *call);
 /* After a call that waits under the mask at this guest address, and that a signal ended. */
 void signals_note_waiting_mask(struct vm_thread *thread, uint64_t address);

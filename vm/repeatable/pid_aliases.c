@@ -1,13 +1,14 @@
 /* See pid_aliases.h. Runs outside generated code, without the vm's lock. */
 #include "vm/repeatable/pid_aliases.h"
 
-#include "vm/linux/clone_call.h"
+#include "vm/linux/clone.h"
 #include "vm/tool.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/ioprio.h>
 #include <linux/perf_event.h>
+#include <linux/sched.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/msg.h>
@@ -68,48 +69,22 @@ enum { FIRST = 1, SECOND = 2 };
 
 static unsigned pid_arguments(const struct isa_call *call) {
     const uint64_t *a = call->arguments;
-    switch (call->number) {
-    case SYS_kill:
-    case SYS_tkill:
-    case SYS_rt_sigqueueinfo:
-    case SYS_wait4:
-    case SYS_getpgid:
-    case SYS_getsid:
-    case SYS_prlimit64:
-    case SYS_pidfd_open:
-    case SYS_get_robust_list:
-    case SYS_process_vm_readv:
-    case SYS_process_vm_writev:
-    case SYS_migrate_pages:
-    case SYS_move_pages:
-    case SYS_sched_setparam:
-    case SYS_sched_getparam:
-    case SYS_sched_setscheduler:
-    case SYS_sched_getscheduler:
-    case SYS_sched_setaffinity:
-    case SYS_sched_getaffinity:
-    case SYS_sched_setattr:
-    case SYS_sched_getattr:
-    case SYS_sched_rr_get_interval:
+    switch (syscall_rule(call)->pids) {
+    case PID_FIRST:
         return FIRST;
-    case SYS_tgkill:
-    case SYS_rt_tgsigqueueinfo:
-    case SYS_setpgid:
-    case SYS_kcmp:
+    case PID_FIRST_TWO:
         return FIRST | SECOND;
-    case SYS_ptrace:
+    case PID_SECOND:
         return SECOND;
-    case SYS_perf_event_open:
+    case PID_PERF_EVENT:
         return a[4] & PERF_FLAG_PID_CGROUP ? 0 : SECOND;
-    case SYS_waitid:
+    case PID_WAITID:
         return (int)a[0] == P_PID || (int)a[0] == P_PGID ? SECOND : 0;
-    case SYS_getpriority:
-    case SYS_setpriority:
+    case PID_PRIORITY:
         return (int)a[0] == PRIO_USER ? 0 : SECOND;
-    case SYS_ioprio_get:
-    case SYS_ioprio_set:
+    case PID_IOPRIO:
         return (int)a[0] == IOPRIO_WHO_USER ? 0 : SECOND;
-    case SYS_prctl:
+    case PID_PRCTL:
         return (int)a[0] == PR_SET_PTRACER ? SECOND : 0;
     default:
         return 0;
@@ -137,10 +112,10 @@ void pid_aliases_in_arguments(struct isa_call *call) {
         translate_argument(&a[0]);
     if (which & SECOND)
         translate_argument(&a[1]);
-    if (call->number == SYS_fcntl && (int)a[1] == F_SETOWN)
+    enum syscall_pids pids = syscall_rule(call)->pids;
+    if (pids == PID_FCNTL && (int)a[1] == F_SETOWN)
         translate_argument(&a[2]);
-    if (call->number == SYS_clock_gettime || call->number == SYS_clock_getres ||
-        call->number == SYS_clock_nanosleep || call->number == SYS_timer_create)
+    if (pids == PID_IN_CLOCK || pids == PID_TIMER_CREATE)
         translate_clock(&a[0]);
 }
 
@@ -191,28 +166,29 @@ static bool translate_credentials(uint64_t message, struct copies *copies,
 static void translate_inputs(struct isa_call *call, struct copies *copies) {
     uint64_t *a = call->arguments;
     uint32_t request = (uint32_t)a[1];
-    switch (call->number) {
-    case SYS_ioctl:
+    switch (syscall_rule(call)->pids) {
+    case PID_IOCTL:
         if (request == TIOCSPGRP || request == FIOSETOWN || request == SIOCSPGRP)
             pass_copy(&a[2], copies, sizeof copies->pid, 0);
         break;
-    case SYS_fcntl:
+    case PID_FCNTL:
         if (request == F_SETOWN_EX)
             pass_copy(&a[2], copies, sizeof copies->owner, offsetof(struct f_owner_ex, pid));
         break;
-    case SYS_timer_create:
+    case PID_TIMER_CREATE:
         pass_copy(&a[1], copies, sizeof copies->event, offsetof(struct sigevent, _sigev_un._tid));
         break;
-    case SYS_capget:
-    case SYS_capset:
+    case PID_CAPABILITIES:
         pass_copy(&a[0], copies, sizeof copies->capabilities,
                   offsetof(struct __user_cap_header_struct, pid));
         break;
-    case SYS_sendmsg:
+    case PID_SENDMSG:
         if (translate_credentials(a[1], copies, pid_from_alias)) {
             copies->message.msg_control = copies->control;
             a[1] = (uintptr_t)&copies->message;
         }
+        break;
+    default:
         break;
     }
 }
@@ -241,79 +217,71 @@ static void show_aliases_in_signal(uint64_t address) {
 static void translate_outputs(const struct isa_call *call, struct copies *copies) {
     const uint64_t *a = call->arguments;
     uint32_t request = (uint32_t)a[1];
-    switch (call->number) {
-    case SYS_waitid:
+    switch (syscall_rule(call)->pids) {
+    case PID_WAITID:
         show_aliases_in_signal(a[2]);
         break;
-    case SYS_rt_sigtimedwait:
+    case PID_SIGTIMEDWAIT:
         show_aliases_in_signal(a[1]);
         break;
-    case SYS_ioctl:
+    case PID_IOCTL:
         if (request == TIOCGPGRP || request == TIOCGSID || request == FIOGETOWN ||
             request == SIOCGPGRP)
             show_alias(a[2]);
         break;
-    case SYS_fcntl:
+    case PID_FCNTL:
         if (request == F_GETOWN_EX)
             show_alias(a[2] + offsetof(struct f_owner_ex, pid));
         if (request == F_GETLK || request == F_OFD_GETLK)
             show_alias(a[2] + offsetof(struct flock, l_pid));
         break;
-    case SYS_getsockopt:
+    case PID_GETSOCKOPT:
         if (request == SOL_SOCKET && (int)a[2] == SO_PEERCRED)
             show_alias(a[3] + offsetof(struct ucred, pid));
         break;
-    case SYS_recvmsg:
+    case PID_RECVMSG:
         if (translate_credentials(a[1], copies, pid_to_alias))
             vm_write((uintptr_t)copies->message.msg_control, copies->control,
                      copies->message.msg_controllen);
         break;
-    case SYS_shmctl:
+    case PID_SHMCTL:
         if (request == IPC_STAT || request == SHM_STAT) {
             show_alias(a[2] + offsetof(struct shmid_ds, shm_cpid));
             show_alias(a[2] + offsetof(struct shmid_ds, shm_lpid));
         }
         break;
-    case SYS_msgctl:
+    case PID_MSGCTL:
         if (request == IPC_STAT || request == MSG_STAT) {
             show_alias(a[2] + offsetof(struct msqid_ds, msg_lspid));
             show_alias(a[2] + offsetof(struct msqid_ds, msg_lrpid));
         }
         break;
+    default:
+        break;
     }
 }
 
 static bool returns_pid(const struct isa_call *call) {
-    switch (call->number) {
-#ifdef SYS_getpgrp
-    case SYS_getpgrp:
-#endif
-    case SYS_getpid:
-    case SYS_gettid:
-    case SYS_getppid:
-    case SYS_getpgid:
-    case SYS_getsid:
-    case SYS_setsid:
-    case SYS_wait4:
-        return true;
-    case SYS_fcntl:
+    switch (syscall_rule(call)->pids) {
+    case PID_FCNTL:
         return (int)call->arguments[1] == F_GETOWN;
-    case SYS_semctl:
+    case PID_SEMCTL:
         return (int)call->arguments[2] == GETPID;
     default:
-        return false;
+        return syscall_rule(call)->returns_pid;
     }
 }
 
-long pid_aliases_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
+long pid_aliases_call(struct vm_thread *thread, struct isa_call *call) {
     if (!run_state)
-        return turns_call(thread, call, handler);
+        return turns_call(thread, call);
     if (!thread->owns_process) /* after vfork it runs before its parent learns its pid */
         introduce(SYSCALL(getpid, 0));
-    bool makes_process = call_is_clone(call) && !(call_clone_flags(call) & CLONE_THREAD);
+    bool makes_process =
+        syscall_rule(call)->handler == clone_task && !(clone_flags(call) & CLONE_THREAD);
     struct copies copies;
     translate_inputs(call, &copies);
-    long result = turns_call(thread, call, handler);
+    long result = turns_call(thread, call);
     if (failed(result))
         return result;
     if (makes_process) {

@@ -18,5 +18,5 @@ int32_t pid_from_alias(int32_t alias);
 /* Translates the arguments that are pids themselves, before the tool sees the call. */
 void pid_aliases_in_arguments(struct isa_call *call);
 /* Wraps turns_call, and translates the rest: structures and results. */
-long pid_aliases_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler);
+long pid_aliases_call(struct vm_thread *thread, struct isa_call *call);
 void pid_aliases_in_signal(siginfo_t *info);

@@ -1,7 +1,7 @@
 /* See proc_aliases.h. Runs outside generated code, without the vm's lock. */
 #include "vm/repeatable/proc_aliases.h"
 
-#include "vm/linux/clone_call.h"
+#include "vm/linux/clone.h"
 #include "vm/linux/signal_catch.h"
 #include "vm/repeatable/pid_aliases.h"
 #include "vm/tool.h"
@@ -54,52 +54,6 @@ static long file_system_of(int fd) {
     return status.f_type;
 }
 
-/* Returns which argument is the path, or -1. If it is not the first, a directory precedes it. */
-static int path_argument(long number) {
-    switch (number) {
-#ifdef SYS_open
-    case SYS_open:
-    case SYS_creat:
-    case SYS_stat:
-    case SYS_lstat:
-    case SYS_access:
-    case SYS_readlink:
-    case SYS_unlink:
-    case SYS_chmod:
-    case SYS_chown:
-    case SYS_link:
-#endif
-    case SYS_chdir:
-    case SYS_chroot:
-    case SYS_execve:
-    case SYS_statfs:
-    case SYS_truncate:
-    case SYS_mount:
-    case SYS_getxattr:
-    case SYS_lgetxattr:
-    case SYS_listxattr:
-    case SYS_llistxattr:
-        return 0;
-    case SYS_openat:
-    case SYS_openat2:
-    case SYS_newfstatat:
-    case SYS_statx:
-    case SYS_faccessat:
-    case SYS_faccessat2:
-    case SYS_readlinkat:
-    case SYS_unlinkat:
-    case SYS_fchmodat:
-    case SYS_fchownat:
-    case SYS_linkat:
-    case SYS_utimensat:
-    case SYS_execveat:
-    case SYS_inotify_add_watch:
-        return 1;
-    default:
-        return -1;
-    }
-}
-
 /* Profilers, simprof among them, look for a JIT's map under the real pid. */
 static bool is_perf_map(const char *path) {
     const char *rest = after_prefix(path, "/tmp/perf-");
@@ -122,30 +76,22 @@ static long read_own_link(int directory, const char *path, uint64_t buffer, int 
     return vm_write(buffer, shown, length) ? length : -EFAULT;
 }
 
-static bool reads_link(long number) {
-#ifdef SYS_readlink
-    if (number == SYS_readlink)
-        return true;
-#endif
-    return number == SYS_readlinkat;
-}
-
-static long call_with_path(struct vm_thread *thread, struct isa_call *call, call_handler *handler,
-                           int index) {
+static long call_with_path(struct vm_thread *thread, struct isa_call *call) {
+    unsigned index = syscall_path_index(call);
     uint64_t *a = call->arguments + index;
-    int directory = index && call->number != SYS_inotify_add_watch ? (int)a[-1] : AT_FDCWD;
+    int directory = syscall_path_directory(call);
     char path[PATH_SIZE], real[PATH_SIZE + LONGEST_PID + 1];
     if (!a[0] || signal_read_string(path, a[0], sizeof path))
-        return pid_aliases_call(thread, call, handler);
+        return pid_aliases_call(thread, call);
     const char *in_proc = *path == '/' ? after_prefix(path, "/proc/") : path;
-    if (reads_link(call->number) && (int)a[2] > 0 && in_proc &&
+    if (syscall_rule(call)->proc == PROC_LINK && (int)a[2] > 0 && in_proc &&
         (!strcmp(in_proc, "self") || !strcmp(in_proc, "thread-self")) && has_pids(path, directory))
         return read_own_link(directory, path, a[1], (int)a[2]);
     translate_numbers(real, sizeof real, path, pid_from_alias);
     struct isa_call translated = *call;
     if (strcmp(real, path) != 0 && has_pids(path, directory))
         translated.arguments[index] = (uintptr_t)real;
-    return pid_aliases_call(thread, &translated, handler);
+    return pid_aliases_call(thread, &translated);
 }
 
 static bool lists_processes(int fd) {
@@ -242,7 +188,7 @@ static long take_snapshot(int fd, const char *path) {
 /* readv may fill less than it could, and here fills the first buffer that has room. */
 static struct iovec buffer_of(const struct isa_call *call) {
     const uint64_t *a = call->arguments;
-    if (call->number != SYS_readv)
+    if (syscall_rule(call)->proc != PROC_READ_VECTOR)
         return (struct iovec){(void *)a[1], a[2]};
     struct iovec part = {0};
     for (uint32_t i = 0; i < (uint32_t)a[2] && !part.iov_len; i++)
@@ -254,7 +200,7 @@ static struct iovec buffer_of(const struct isa_call *call) {
 static long read_pid_file(const struct isa_call *call, const char *path) {
     int fd = (int)call->arguments[0];
     struct iovec buffer = buffer_of(call);
-    bool has_offset = call->number == SYS_pread64;
+    bool has_offset = syscall_rule(call)->proc == PROC_READ_AT;
     long offset = has_offset ? (long)call->arguments[3] : SYSCALL(lseek, fd, 0, SEEK_CUR);
     if (offset < 0)
         return has_offset ? -EINVAL : offset;
@@ -281,7 +227,7 @@ static void show_senders(struct iovec buffer, long size) {
     }
 }
 
-static long read_file(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
+static long read_file(struct vm_thread *thread, struct isa_call *call) {
     int fd = (int)call->arguments[0];
     long file_system = file_system_of(fd);
     char path[PATH_SIZE] = "";
@@ -289,23 +235,24 @@ static long read_file(struct vm_thread *thread, struct isa_call *call, call_hand
         descriptor_path(fd, path, sizeof path);
     if (kind_of(path) != NO_PIDS)
         return read_pid_file(call, path);
-    long result = pid_aliases_call(thread, call, handler);
+    long result = pid_aliases_call(thread, call);
     if (result > 0 && !strcmp(path, "anon_inode:[signalfd]"))
         show_senders(buffer_of(call), result);
     return result;
 }
 
-long proc_aliases_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
+long proc_aliases_call(struct vm_thread *thread, struct isa_call *call) {
     if (!pid_aliases_are_on())
-        return pid_aliases_call(thread, call, handler);
-    if (path_argument(call->number) >= 0)
-        return call_with_path(thread, call, handler, path_argument(call->number));
-    if (call->number == SYS_read || call->number == SYS_pread64 || call->number == SYS_readv)
-        return read_file(thread, call, handler);
-    if (call->number == SYS_getdents64 && lists_processes((int)call->arguments[0]))
+        return pid_aliases_call(thread, call);
+    const struct syscall_rule *rule = syscall_rule(call);
+    if (rule->path != NO_PATH)
+        return call_with_path(thread, call);
+    if (rule->proc == PROC_READ || rule->proc == PROC_READ_AT || rule->proc == PROC_READ_VECTOR)
+        return read_file(thread, call);
+    if (rule->proc == PROC_LIST && lists_processes((int)call->arguments[0]))
         return list_processes(call->arguments);
-    long result = pid_aliases_call(thread, call, handler);
-    if (!result && call_is_clone(call)) /* the thread that held it is not in the child */
+    long result = pid_aliases_call(thread, call);
+    if (!result && rule->handler == clone_task) /* the thread that held it is not in the child */
         snapshot.lock = (struct lock){0};
     return result;
 }

@@ -5,4 +5,4 @@
 #include "vm/repeatable/turns.h"
 
 /* Wraps pid_aliases_call, unless it answers the call itself. */
-long proc_aliases_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler);
+long proc_aliases_call(struct vm_thread *thread, struct isa_call *call);

@@ -5,7 +5,7 @@
  * Then the bytes are replaced. */
 #include "vm/repeatable/repeatable.h"
 
-#include "vm/linux/clone_call.h"
+#include "vm/linux/clone.h"
 #include "vm/repeatable/pid_aliases.h"
 #include "vm/repeatable/proc_aliases.h"
 #include "vm/repeatable/simulated_time.h"
@@ -129,30 +129,27 @@ const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel) {
     return vector;
 }
 
-long repeatable_call(const struct isa_call *call) {
+long repeatable_pass_on(struct vm_thread *thread, const struct isa_call *call) {
     static const uint32_t first_cpu;
     const uint64_t *a = call->arguments;
-    if (!repeatable_is_on)
-        return isa_guest_call(call);
-    long result = simulated_time_call(vm_current_thread(), call);
+    long result = simulated_time_call(thread, call);
     if (result < 0)
         return result;
-    switch (call->number) {
-    case SYS_getrandom:
+    switch (syscall_rule(call)->random) {
+    case NOT_RANDOM:
+        break;
+    case RANDOM_BYTES:
         fill(a[0], result);
         break;
-    case SYS_read:
-    case SYS_pread64:
+    case RANDOM_IF_DEVICE:
         if (is_random_device(a[0]))
             fill(a[1], result);
         break;
-    case SYS_readv:
-    case SYS_preadv:
-    case SYS_preadv2:
+    case RANDOM_VECTOR_IF_DEVICE:
         if (is_random_device(a[0]))
             fill_vector(a[1], result);
         break;
-    case SYS_getcpu:
+    case RANDOM_CPU:
         for (int i = 0; i < 2; i++)
             if (a[i])
                 vm_write(a[i], &first_cpu, sizeof first_cpu);
@@ -161,14 +158,12 @@ long repeatable_call(const struct isa_call *call) {
     return result;
 }
 
-long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
-    if (!repeatable_is_on)
-        return handler(thread, call);
-    if (call_is_clone(call)) {
+long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call) {
+    if (syscall_rule(call)->handler == clone_task) {
         notice_fork();
         __atomic_add_fetch(&clone_count, 1, __ATOMIC_RELAXED);
     }
-    return proc_aliases_call(thread, call, handler);
+    return proc_aliases_call(thread, call);
 }
 
 void repeatable_before_exec(struct vm_thread *thread, struct launch *launch) {

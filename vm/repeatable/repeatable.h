@@ -15,11 +15,10 @@ void repeatable_start(const struct launch *launch, const struct vm_options *opti
  * and getrandom come to the runtime as system calls. */
 const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel);
 
-/* These three may also be called when the option is off. */
-
-/* Goes round every call that the vm carries out: pids have aliases, and processes take turns. */
-long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call, call_handler *handler);
-/* Stands in for isa_guest_call. */
-long repeatable_call(const struct isa_call *call);
-/* Lets time and the random numbers go on in the next program. */
+/* Wraps syscalls_carry_out, so that pids have aliases, and processes take turns. */
+long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call);
+/* Gives a call to the kernel, and replaces the times and random bytes in its answer. */
+long repeatable_pass_on(struct vm_thread *thread, const struct isa_call *call);
+/* Lets time and the random numbers go on in the next program. It does nothing if the option is off.
+ */
 void repeatable_before_exec(struct vm_thread *thread, struct launch *launch);

@@ -27,7 +27,7 @@
 #define FOREVER (UINT64_C(1) << 62)
 #define SHORTEST_REAL_WAIT (200 * MICROSECOND)
 
-enum { SYS_FUTEX_WAITV = 449, FUTEX_LOCK_PI_MONOTONIC = 13, THREAD_CLOCK_BIT = 4 };
+enum { FUTEX_LOCK_PI_MONOTONIC = 13, THREAD_CLOCK_BIT = 4 };
 
 static uint64_t cycles_per_microsecond;
 static uint64_t process_cycles, waited_ns;
@@ -145,52 +145,49 @@ static void settle_extended_file_times(uint64_t address) {
 /* Returns the call's result. */
 static long overwrite_answer(struct vm_thread *thread, const struct isa_call *call, long result) {
     const uint64_t *a = call->arguments;
-    switch (call->number) {
-    case SYS_clock_gettime:
-        put_time(a[1], read_clock(thread, (int)a[0]), 1);
+    uint64_t answer = a[syscall_rule(call)->time.index];
+    switch ((enum syscall_time)syscall_rule(call)->time.form) {
+    case NO_TIME:
         break;
-    case SYS_clock_getres:
-        put_time(a[1], 1, 1);
+    case TIME_OF_CLOCK:
+        put_time(answer, read_clock(thread, (int)a[0]), 1);
         break;
-    case SYS_gettimeofday:
-        put_time(a[0], read_clock(thread, CLOCK_REALTIME), MICROSECOND);
+    case TIME_RESOLUTION:
+        put_time(answer, 1, 1);
         break;
-#ifdef SYS_time
-    case SYS_time:
+    case TIME_OF_DAY:
+        put_time(answer, read_clock(thread, CLOCK_REALTIME), MICROSECOND);
+        break;
+    case TIME_IN_SECONDS:
         result = (long)(read_clock(thread, CLOCK_REALTIME) / SECOND);
-        put(a[0], &result, sizeof result);
+        put(answer, &result, sizeof result);
         break;
-    case SYS_stat:
-    case SYS_lstat:
-#endif
-    case SYS_fstat:
-        settle_file_times(a[1]);
+    case TIME_IN_STAT:
+        settle_file_times(answer);
         break;
-    case SYS_newfstatat:
-        settle_file_times(a[2]);
+    case TIME_IN_STATX:
+        settle_extended_file_times(answer);
         break;
-    case SYS_statx:
-        settle_extended_file_times(a[4]);
-        break;
-    case SYS_times:
-        put(a[0],
+    case TIME_IN_TICKS:
+        put(answer,
             &(struct tms){.tms_utime =
                               (long)(read_clock(thread, CLOCK_PROCESS_CPUTIME_ID) / CLOCK_TICK)},
             sizeof(struct tms));
         return (long)(read_clock(thread, CLOCK_MONOTONIC) / CLOCK_TICK);
-    case SYS_getrusage: {
+    case TIME_USED: {
         int clock = (int)a[0] == RUSAGE_THREAD ? CLOCK_THREAD_CPUTIME_ID : CLOCK_PROCESS_CPUTIME_ID;
-        put_usage(a[1], (int)a[0] == RUSAGE_CHILDREN ? 0 : read_clock(thread, clock));
+        put_usage(answer, (int)a[0] == RUSAGE_CHILDREN ? 0 : read_clock(thread, clock));
         break;
     }
-    case SYS_wait4:
-        put_usage(result ? a[3] : 0, 0);
+    case TIME_USED_IF_REAPED:
+        put_usage(result ? answer : 0, 0);
         break;
-    case SYS_waitid:
-        put_usage(a[4], 0);
+    case TIME_USED_BY_CHILD:
+        put_usage(answer, 0);
         break;
-    case SYS_sysinfo: /* the uptime and the load averages */
-        put(a[0], &(struct sysinfo){.uptime = (long)(read_clock(thread, CLOCK_BOOTTIME) / SECOND)},
+    case TIME_SINCE_BOOT: /* the uptime and the load averages */
+        put(answer,
+            &(struct sysinfo){.uptime = (long)(read_clock(thread, CLOCK_BOOTTIME) / SECOND)},
             offsetof(struct sysinfo, totalram));
         break;
     }
@@ -207,17 +204,17 @@ struct timeout {
     bool is_written_to; /* with the time that is left */
 };
 
-static struct timeout futex_timeout(int operation) {
+static struct timeout futex_timeout(unsigned index, int operation) {
     int clock = operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
     switch (operation & FUTEX_CMD_MASK) {
     case FUTEX_WAIT:
-        return (struct timeout){3, 1, .result = -ETIMEDOUT};
+        return (struct timeout){index, 1, .result = -ETIMEDOUT};
     case FUTEX_LOCK_PI:
-        return (struct timeout){3, 1, -ETIMEDOUT, true, .clock = CLOCK_REALTIME};
+        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = CLOCK_REALTIME};
     case FUTEX_WAIT_BITSET:
     case FUTEX_WAIT_REQUEUE_PI:
     case FUTEX_LOCK_PI_MONOTONIC:
-        return (struct timeout){3, 1, -ETIMEDOUT, true, .clock = clock};
+        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = clock};
     default:
         return (struct timeout){0};
     }
@@ -225,37 +222,26 @@ static struct timeout futex_timeout(int operation) {
 
 static struct timeout timeout_of(const struct isa_call *call) {
     const uint64_t *a = call->arguments;
-    switch (call->number) {
-    case SYS_nanosleep:
-        return (struct timeout){0, .unit = 1};
-    case SYS_clock_nanosleep:
-        return (struct timeout){2, 1, 0, a[1] & TIMER_ABSTIME, .clock = (int)a[0]};
-#ifdef SYS_poll
-    case SYS_poll:
-        return (struct timeout){2, .unit = MILLISECOND};
-    case SYS_select:
-        return (struct timeout){4, MICROSECOND, .is_written_to = true};
-    case SYS_epoll_wait:
-#endif
-    case SYS_epoll_pwait:
-        return (struct timeout){3, .unit = MILLISECOND};
-    case SYS_epoll_pwait2:
-        return (struct timeout){3, .unit = 1};
-    case SYS_ppoll:
-        return (struct timeout){2, 1, .is_written_to = true};
-    case SYS_pselect6:
-        return (struct timeout){4, 1, .is_written_to = true};
-    case SYS_rt_sigtimedwait:
-        return (struct timeout){2, 1, .result = -EAGAIN};
-    case SYS_semtimedop:
-        return (struct timeout){3, 1, .result = -EAGAIN};
-    case SYS_mq_timedsend:
-    case SYS_mq_timedreceive:
-        return (struct timeout){4, 1, -ETIMEDOUT, true, .clock = CLOCK_REALTIME};
-    case SYS_FUTEX_WAITV:
-        return (struct timeout){3, 1, -ETIMEDOUT, true, .clock = (int)a[4]};
-    case SYS_futex:
-        return futex_timeout((int)a[1]);
+    unsigned index = syscall_rule(call)->timeout.index;
+    switch (syscall_rule(call)->timeout.form) {
+    case WAIT_MILLISECONDS:
+        return (struct timeout){index, .unit = MILLISECOND};
+    case WAIT_TIMESPEC:
+        return (struct timeout){index, .unit = 1};
+    case WAIT_TIMESPEC_EAGAIN:
+        return (struct timeout){index, 1, .result = -EAGAIN};
+    case WAIT_TIMESPEC_UPDATED:
+        return (struct timeout){index, 1, .is_written_to = true};
+    case WAIT_TIMEVAL_UPDATED:
+        return (struct timeout){index, MICROSECOND, .is_written_to = true};
+    case WAIT_UNTIL_DATE:
+        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = CLOCK_REALTIME};
+    case WAIT_CLOCK_NANOSLEEP:
+        return (struct timeout){index, 1, 0, a[1] & TIMER_ABSTIME, .clock = (int)a[0]};
+    case WAIT_FUTEX:
+        return futex_timeout(index, (int)a[1]);
+    case WAIT_FUTEX_VECTOR:
+        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = (int)a[4]};
     default:
         return (struct timeout){0};
     }
@@ -284,15 +270,16 @@ static uint64_t time_until(struct vm_thread *thread, int clock, uint64_t deadlin
 /* Turns a timer's deadline into a delay. Its clock is not named, but the dates are far apart. */
 static long set_timer(struct vm_thread *thread, struct isa_call call) {
     struct itimerspec setting;
+    struct syscall_argument timer = syscall_rule(&call)->timeout;
     has_timer = true;
-    if (call.number != SYS_setitimer && call.arguments[1] & TIMER_ABSTIME &&
-        vm_read(&setting, call.arguments[2], sizeof setting) && is_valid(setting.it_value, 1) &&
-        join(setting.it_value, 1)) {
+    if (timer.form == SETS_TIMER && call.arguments[1] & TIMER_ABSTIME &&
+        vm_read(&setting, call.arguments[timer.index], sizeof setting) &&
+        is_valid(setting.it_value, 1) && join(setting.it_value, 1)) {
         uint64_t deadline = join(setting.it_value, 1);
         int clock = deadline > START_OF_REAL_TIME / 2 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
         setting.it_value = split(greater(time_until(thread, clock, deadline), 1), 1);
         call.arguments[1] = 0;
-        call.arguments[2] = (uintptr_t)&setting;
+        call.arguments[timer.index] = (uintptr_t)&setting;
     }
     return isa_guest_call(&call);
 }
@@ -321,8 +308,8 @@ static long wait_for_real(struct vm_thread *thread, struct isa_call call, struct
 }
 
 long simulated_time_call(struct vm_thread *thread, const struct isa_call *call) {
-    if (call->number == SYS_timerfd_settime || call->number == SYS_timer_settime ||
-        call->number == SYS_setitimer)
+    enum syscall_timeout form = syscall_rule(call)->timeout.form;
+    if (form == SETS_TIMER || form == SETS_INTERVAL_TIMER)
         return set_timer(thread, *call);
     struct timeout timeout = timeout_of(call);
     uint64_t length = 0;

@@ -4,13 +4,14 @@
  * call has woken anyone, whatever the call was and whatever they were waiting for. */
 #include "vm/repeatable/turns.h"
 
-#include "vm/linux/clone_call.h"
+#include "vm/linux/clone.h"
 #include "vm/linux/signals.h"
-#include "vm/repeatable/local_calls.h"
+#include "vm/linux/syscalls.h"
 #include "vm/tool.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/sched.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -22,7 +23,7 @@ enum seat_state { RUNNING, IN_CALL, IN_VFORK, EXITING, READY };
 enum { UNBORN = -1 }; /* in place of a pid */
 enum { PATIENCE_NS = 2000000000, WATCH_NS = 20000000, NAP_NS = 50000, YIELDS_BEFORE_NAPS = 20 };
 /* A loop that polls with calls which wake nobody must let the others run too. */
-enum { LONE_CALLS_IN_A_TURN = 64 };
+enum { LOCAL_CALLS_IN_A_TURN = 64 };
 enum { USUAL_DESCRIPTORS = 64 };
 
 struct place {
@@ -251,21 +252,20 @@ void turns_leave(void) {
 }
 
 /* The child has the first turn, since after vfork its parent cannot take one. */
-static long clone_in_turn(struct vm_thread *thread, struct isa_call *call, call_handler *handler,
-                          struct place self) {
-    uint64_t flags = call_clone_flags(call);
+static long clone_in_turn(struct vm_thread *thread, struct isa_call *call, struct place self) {
+    uint64_t flags = clone_flags(call);
     if (flags & (CLONE_THREAD | CLONE_FILES) || (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM) {
         give_notice("the program starts threads");
         vacate(self);
-        return handler(thread, call);
+        return syscalls_carry_out(thread, call);
     }
     uint32_t child = seat_for_child = take_seat(UNBORN);
     if (!child)
-        return handler(thread, call);
+        return syscalls_carry_out(thread, call);
     STORE(run_state->seats[self.seat].state, flags & CLONE_VFORK ? IN_VFORK : IN_CALL);
     STORE(run_state->last_holder, child);
     pass_turn(self.seat, child);
-    long result = handler(thread, call);
+    long result = syscalls_carry_out(thread, call);
     if (!result) {
         find_place();
         return 0;
@@ -291,30 +291,51 @@ static void hang_up_one_by_one(struct place self) {
     }
 }
 
-static long exit_in_turn(struct vm_thread *thread, struct isa_call *call, call_handler *handler,
-                         struct place self) {
+static long exit_in_turn(struct vm_thread *thread, struct isa_call *call, struct place self) {
     uint64_t mask;
     if (!signals_block(thread, &mask))
         return ISA_NOT_STARTED;
     hang_up_one_by_one(self);
     give_up_turn(self.seat, EXITING);
-    return handler(thread, call);
+    return syscalls_carry_out(thread, call);
 }
 
-long turns_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler) {
+static bool is_plain_or_missing(uint64_t directory, uint64_t path, int flags) {
+    struct stat status = {0};
+    return SYSCALL(newfstatat, directory, path, &status, flags) || S_ISREG(status.st_mode) ||
+           S_ISDIR(status.st_mode);
+}
+
+/* A local call neither waits for another process nor gives one something to read. */
+static bool is_local(const struct isa_call *call, enum syscall_turn turn) {
+    const uint64_t *a = call->arguments;
+    switch (turn) {
+    case TURN_KEPT_IF_FILE:
+        return is_plain_or_missing(a[0], (uintptr_t) "", AT_EMPTY_PATH);
+    case TURN_KEPT_IF_PATH:
+        return is_plain_or_missing(syscall_path_directory(call), a[syscall_path_index(call)], 0);
+    case TURN_KEPT_UNLESS_LOCK:
+        return (int)a[1] != F_SETLKW && (int)a[1] != F_OFD_SETLKW;
+    default:
+        return turn == TURN_KEPT;
+    }
+}
+
+long turns_call(struct vm_thread *thread, struct isa_call *call) {
     if (!run_state)
-        return handler(thread, call);
+        return syscalls_carry_out(thread, call);
     struct place self = find_place();
+    enum syscall_turn turn = syscall_rule(call)->turn;
     /* The runtime sleeps during an exec, but is not at rest. turns_start gives up that turn. */
-    if (!self.seat || call->number == SYS_execve || call->number == SYS_execveat ||
-        (call_is_lone(call) && ++local_calls < LONE_CALLS_IN_A_TURN))
-        return handler(thread, call);
-    if (call_is_clone(call))
-        return clone_in_turn(thread, call, handler, self);
-    if (call->number == SYS_exit || call->number == SYS_exit_group)
-        return exit_in_turn(thread, call, handler, self);
+    if (!self.seat || turn == TURN_EXEC ||
+        (is_local(call, turn) && ++local_calls < LOCAL_CALLS_IN_A_TURN))
+        return syscalls_carry_out(thread, call);
+    if (turn == TURN_CLONE)
+        return clone_in_turn(thread, call, self);
+    if (turn == TURN_EXIT)
+        return exit_in_turn(thread, call, self);
     give_up_turn(self.seat, IN_CALL);
-    long result = handler(thread, call);
+    long result = syscalls_carry_out(thread, call);
     await_turn(self);
     return result;
 }

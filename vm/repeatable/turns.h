@@ -12,11 +12,9 @@
 #include "vm/linux/thread.h"
 #include "vm/repeatable/run_state.h"
 
-typedef long call_handler(struct vm_thread *thread, struct isa_call *call);
-
 /* Before a program's first instruction. Returns when it is this process's turn. */
 void turns_start(struct run_state *shared);
-/* Has the handler make the call, and returns when it is this process's turn again. */
-long turns_call(struct vm_thread *thread, struct isa_call *call, call_handler *handler);
+/* Wraps syscalls_carry_out, and returns when it is this process's turn again. */
+long turns_call(struct vm_thread *thread, struct isa_call *call);
 /* Before an exec that the runtime does not follow. It may be called when the option is off. */
 void turns_leave(void);

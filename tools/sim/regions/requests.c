@@ -135,7 +135,7 @@ bool requests_syscall(struct sim_thread *self, const struct isa_call *call, long
         regions->call_start_cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
     }
     uint64_t answer;
-    if (call->number != SYS_prctl || (int)call->arguments[0] != PRCTL_REQUEST ||
+    if (syscall_rule(call)->tool != FOR_REGIONS || (int)call->arguments[0] != PRCTL_REQUEST ||
         !carry_out(self, call->arguments[1], call->arguments[2], &answer))
         return false;
     *result = (long)answer;

@@ -269,46 +269,39 @@ void pmu_after_syscall(const struct isa_call *call, long result) {
     const uint64_t *a = call->arguments;
     if (result <= 0 || !sim.record->sampling.has_descriptors)
         return;
-    switch (call->number) {
-#ifdef SYS_poll
-    case SYS_poll:
-#endif
-    case SYS_ppoll:
+    switch (syscall_rule(call)->tool) {
+    case FOR_PMU_AFTER_POLL:
         after_poll(a[0], (uint32_t)a[1]);
         break;
-#ifdef SYS_select
-    case SYS_select:
-#endif
-    case SYS_pselect6:
+    case FOR_PMU_AFTER_SELECT:
         after_select(a[1], a[1] ? (int)a[0] : 0);
         break;
-#ifdef SYS_epoll_wait
-    case SYS_epoll_wait:
-#endif
-    case SYS_epoll_pwait:
-    case SYS_epoll_pwait2:
+    case FOR_PMU_AFTER_EPOLL:
         after_epoll();
+        break;
+    default:
+        break;
     }
 }
 
 bool pmu_syscall(struct sim_thread *self, const struct isa_call *call, long *result) {
     const uint64_t *a = call->arguments;
-    long number = call->number;
+    enum syscall_tool use = syscall_rule(call)->tool;
     struct counter counter;
-    if (number == SYS_perf_event_open)
+    if (use == FOR_PMU_OPEN)
         return open_counter(self, call, result);
     if (!sim.record->sampling.has_descriptors)
         return false;
-    if (number == SYS_read && is_counter((int)a[0], &counter))
+    if (use == FOR_PMU_READ && is_counter((int)a[0], &counter))
         *result = read_counter(&counter, a);
-    else if (number == SYS_write && is_counter((int)a[0], NULL))
+    else if (use == FOR_PMU_WRITE && is_counter((int)a[0], NULL))
         *result = -EINVAL;
-    else if (number == SYS_ioctl && _IOC_TYPE(a[1]) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE) &&
+    else if (use == FOR_PMU_IOCTL && _IOC_TYPE(a[1]) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE) &&
              is_counter((int)a[0], &counter))
         *result = control_counter(&counter, a);
-    else if (number == SYS_mmap && !(a[3] & MAP_ANONYMOUS) && is_counter((int)a[4], &counter))
+    else if (use == FOR_PMU_MMAP && !(a[3] & MAP_ANONYMOUS) && is_counter((int)a[4], &counter))
         *result = map_counter(self, &counter, call);
-    else if (number == SYS_epoll_ctl && (int)a[1] != EPOLL_CTL_DEL && is_counter((int)a[2], NULL))
+    else if (use == FOR_PMU_EPOLL_CTL && (int)a[1] != EPOLL_CTL_DEL && is_counter((int)a[2], NULL))
         *result = add_to_epoll(a);
     else
         return false;

@@ -1,0 +1,153 @@
+/* The columns of the table in syscall_table.c, which says what happens to each system call.
+ *
+ * A column that a row leaves out is zero, and then that step leaves the call alone. The steps act
+ * on these values, not on the call's number. Arguments are numbered from 0. The table is constant,
+ * so it may be read anywhere. */
+#pragma once
+
+#include "vm/linux/thread.h"
+
+/* Returns the call's result, or ISA_NOT_STARTED if a signal must be delivered first. */
+typedef long syscall_handler(struct vm_thread *thread, struct isa_call *call);
+
+/* What the tool looks for. It may answer the call itself, or act on the result. */
+enum syscall_tool {
+    NOT_FOR_TOOL,
+    FOR_REGIONS,
+    FOR_PMU_OPEN,
+    FOR_PMU_READ,
+    FOR_PMU_WRITE,
+    FOR_PMU_IOCTL,
+    FOR_PMU_MMAP,
+    FOR_PMU_EPOLL_CTL,
+    FOR_PMU_AFTER_POLL,
+    FOR_PMU_AFTER_SELECT,
+    FOR_PMU_AFTER_EPOLL,
+};
+
+enum syscall_path {
+    NO_PATH,
+    PATH_FIRST,
+    PATH_AT,     /* a directory's descriptor, and then the path */
+    PATH_SECOND, /* after something that is not a directory */
+};
+
+/* How an argument gives the signal mask that the call waits under. */
+enum syscall_mask {
+    NO_MASK,
+    MASK_DIRECT,   /* it points to the mask */
+    MASK_INDIRECT, /* it points to a pointer to the mask */
+    MASK_IO_URING, /* either, by the call's flags */
+};
+
+/* ---- The remaining columns apply only under --repeatable. ---- */
+
+/* Whether the process lets others run during the call; see turns.h. A call may keep the turn only
+ * if it can neither wait for another process nor wake one. Giving it up only costs time. */
+enum syscall_turn {
+    TURN_GIVEN_UP,
+    TURN_KEPT,
+    TURN_KEPT_IF_FILE,     /* the descriptor is that of a regular file or a directory */
+    TURN_KEPT_IF_PATH,     /* the path names one of those, or nothing */
+    TURN_KEPT_UNLESS_LOCK, /* the command does not wait for a file lock */
+    TURN_CLONE,
+    TURN_EXEC,
+    TURN_EXIT,
+};
+
+/* Which answers are replaced because they are a matter of chance; see repeatable.c. */
+enum syscall_random {
+    NOT_RANDOM,
+    RANDOM_BYTES,
+    RANDOM_IF_DEVICE,
+    RANDOM_VECTOR_IF_DEVICE,
+    RANDOM_CPU,
+};
+
+/* What an argument receives that must come from the simulated clock; see simulated_time.c. */
+enum syscall_time {
+    NO_TIME,
+    TIME_OF_CLOCK,
+    TIME_RESOLUTION,
+    TIME_OF_DAY,
+    TIME_IN_SECONDS,
+    TIME_IN_STAT,
+    TIME_IN_STATX,
+    TIME_IN_TICKS,
+    TIME_USED,
+    TIME_USED_BY_CHILD,
+    TIME_USED_IF_REAPED,
+    TIME_SINCE_BOOT,
+};
+
+/* How an argument limits the call's wait, or sets a timer. */
+enum syscall_timeout {
+    NO_TIMEOUT,
+    WAIT_MILLISECONDS,
+    WAIT_TIMESPEC,
+    WAIT_TIMESPEC_EAGAIN,  /* running out is that error */
+    WAIT_TIMESPEC_UPDATED, /* the kernel writes back the time that is left */
+    WAIT_TIMEVAL_UPDATED,
+    WAIT_UNTIL_DATE,
+    WAIT_CLOCK_NANOSLEEP, /* in these three, other arguments say what the time means */
+    WAIT_FUTEX,
+    WAIT_FUTEX_VECTOR,
+    SETS_TIMER, /* to a delay or a deadline */
+    SETS_INTERVAL_TIMER,
+};
+
+/* Where the call takes or gives pids; see pid_aliases.c. */
+enum syscall_pids {
+    NO_PID_ARGUMENT,
+    PID_FIRST,
+    PID_SECOND,
+    PID_FIRST_TWO,
+    PID_IN_CLOCK,
+    /* In the rest, it depends on a command, or the pid is inside a structure. */
+    PID_CAPABILITIES,
+    PID_FCNTL,
+    PID_GETSOCKOPT,
+    PID_IOCTL,
+    PID_IOPRIO,
+    PID_MSGCTL,
+    PID_PERF_EVENT,
+    PID_PRCTL,
+    PID_PRIORITY,
+    PID_RECVMSG,
+    PID_SEMCTL,
+    PID_SENDMSG,
+    PID_SHMCTL,
+    PID_SIGTIMEDWAIT,
+    PID_TIMER_CREATE,
+    PID_WAITID,
+};
+
+/* How the call can get pids as text out of /proc; see proc_aliases.c, which also rewrites paths. */
+enum syscall_proc { NOT_PROC, PROC_LINK, PROC_LIST, PROC_READ, PROC_READ_AT, PROC_READ_VECTOR };
+
+struct syscall_argument {
+    uint8_t form, index;
+};
+
+struct syscall_rule {
+    syscall_handler *handler; /* without one, syscalls_pass_on gives the call to the kernel */
+    bool sets_registers;      /* it has no result, and only its handler runs after the tool */
+    enum syscall_tool tool : 8;
+    enum syscall_path path : 8;
+    struct syscall_argument mask; /* enum syscall_mask */
+
+    enum syscall_turn turn : 8;
+    enum syscall_random random : 8;
+    struct syscall_argument time;    /* enum syscall_time */
+    struct syscall_argument timeout; /* enum syscall_timeout */
+    enum syscall_pids pids : 8;
+    bool returns_pid;
+    enum syscall_proc proc : 8;
+};
+
+/* Never NULL: a call without a row has a rule that is all zero. */
+__attribute__((pure)) const struct syscall_rule *syscall_rule(const struct isa_call *call);
+
+/* For a call that has a path: the index of that argument, and the directory that it starts from. */
+unsigned syscall_path_index(const struct isa_call *call);
+int syscall_path_directory(const struct isa_call *call);
