@@ -1,14 +1,13 @@
 """Fixtures of the end-to-end tests. Every test runs in an empty folder of its own."""
-import hashlib
 import os
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, ROOT, SIMPROF, exclusive, need, run
+from harness import BUILD, ROOT, SIMPROF, compile_guest, run
+from skip_guard import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 sys.path.append(str(ROOT / "tests" / "x86_64"))  # for random_program
 
@@ -49,28 +48,7 @@ def profile(simprof, tmp_path):
 
 @pytest.fixture(scope="session")
 def build_guest():
-    """build_guest(source, *flags) compiles a program, or finds it compiled, and returns its path.
-
-    The source is a path under tests/, or the program's text with suffix= naming its language.
-    The flags follow the source and -O2 -g. The result is shared: copy it before changing it.
-    """
-    def build(source, *flags, compiler=None, suffix=".c"):
-        inline = "\n" in str(source)
-        path = Path("guest" + suffix) if inline else ROOT / "tests" / source
-        compiler = need(compiler or ("g++" if path.suffix == ".cpp" else "gcc"))
-        inputs = sorted(ROOT.glob("tests/*/*.h")) + ([] if inline else [path])
-        key = repr((compiler, source, suffix, flags, [file.read_bytes() for file in inputs]))
-        folder = BUILD / "guests" / hashlib.sha256(key.encode()).hexdigest()[:16]
-        program = folder / path.stem
-        with exclusive(folder):  # a second build would replace a program that is running
-            if not program.exists():
-                if inline:
-                    path = folder / path
-                    path.write_text(source)
-                run(compiler, "-O2", "-g", f"-I{ROOT}", path, *flags, "-o", folder / "partial")
-                (folder / "partial").rename(program)
-        return program
-    return build
+    return compile_guest
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What the end-to-end tests share: paths, running commands, and skipping for missing programs."""
 import contextlib
 import fcntl
+import hashlib
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SIMPROF_BUILD", ROOT / "build")).resolve()
 SIMPROF = BUILD / "bin" / "simprof"
+CONDA = BUILD / "conda"
 PYTHON = "/usr/bin/python3"
 PACKAGE = BUILD / "share" / "simprof" / "python"
 MODELS = ["count", "sim", "detail"]
@@ -56,6 +58,15 @@ def need(program):
     return shutil.which(program) or pytest.skip(f"{program} is not installed")
 
 
+def need_from_conda(program):
+    """The path of a program that .ci/packages/conda.txt lists. One on PATH will do instead."""
+    if found := shutil.which(CONDA / program / "bin" / program) or shutil.which(program):
+        return found
+    if not shutil.which("micromamba"):
+        pytest.skip(f"{program} comes from conda-forge, and this host has no micromamba")
+    pytest.skip(f"{program} is not installed")
+
+
 def need_module(name):
     if run(PYTHON, "-c", f"import {name}", check=False).returncode != 0:
         pytest.skip(f"{PYTHON} has no {name}")
@@ -95,6 +106,29 @@ def exclusive(folder):
     with open(folder / ".lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def compile_guest(source, *flags, compiler=None, suffix=".c"):
+    """Compiles a program, or finds it compiled, and returns its path.
+
+    The source is a path under tests/, or the program's text with suffix= naming its language.
+    The flags follow the source and -O2 -g. The result is shared: copy it before changing it.
+    """
+    inline = "\n" in str(source)
+    path = Path("guest" + suffix) if inline else ROOT / "tests" / source
+    compiler = need(compiler or ("g++" if path.suffix == ".cpp" else "gcc"))
+    inputs = sorted(ROOT.glob("tests/**/*.h")) + ([] if inline else [path])
+    key = repr((compiler, source, suffix, flags, [file.read_bytes() for file in inputs]))
+    folder = BUILD / "guests" / hashlib.sha256(key.encode()).hexdigest()[:16]
+    program = folder / path.stem
+    with exclusive(folder):  # a second build would replace a program that is running
+        if not program.exists():
+            if inline:
+                path = folder / path
+                path.write_text(source)
+            run(compiler, "-O2", "-g", f"-I{ROOT}", path, *flags, "-o", folder / "partial")
+            (folder / "partial").rename(program)
+    return program
 
 
 def wait_until(condition, timeout=60, pause=0.01):

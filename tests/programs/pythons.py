@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import CONDA
+
 VERSIONS = range(9, 14)
 
 
@@ -13,6 +15,7 @@ def installed():
     conda environments, separated by colons."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     sources = {"system": [Path("/usr")], "pyenv": sorted(pyenv.glob("versions/*")),
+               "conda": sorted(CONDA.glob("python3.*")),
                "extra": map(Path, filter(None, os.environ.get("SIMPROF_PYTHONS", "").split(":")))}
     return {(source, int(match[1])): path
             for source, prefixes in sources.items() for prefix in prefixes

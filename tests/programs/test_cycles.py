@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import run
+from host import need_cpu
 
 STEPS = 100_000
 CPU = """base = x86-64-v2
@@ -144,9 +145,8 @@ def test_sim_stays_close_to_detail_on_a_real_program(profile):
 ])
 def test_a_named_cpu_is_all_that_the_program_sees(simprof, build_guest, cpu, brand, features,
                                                   caches):
-    result = simprof(f"--cpu={cpu}", build_guest("programs/cycles/identity.c"), check=False)
-    if "which lacks" in result.stderr:
-        pytest.skip(result.stderr)
+    need_cpu(cpu)
+    result = simprof(f"--cpu={cpu}", build_guest("programs/cycles/identity.c"))
     assert result.stdout.splitlines() == [f"simprof {brand}", features, caches]
     assert f"CPU: {cpu} (" in result.stderr
 

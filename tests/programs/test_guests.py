@@ -41,16 +41,15 @@ def build(build_guest):
     return build_program
 
 
-@pytest.mark.parametrize("mode", MODES | OTHER_MODES)
-@pytest.mark.parametrize("source", GUESTS.values())
+@pytest.mark.parametrize("source, mode", [
+    (source, mode) for source in GUESTS.values() for mode in MODES | OTHER_MODES
+    if not (mode == "valgrind" and "avx512" in source)])  # that CPU has no AVX-512
 def test_guest_behaves_as_it_does_natively(build, profile, source, mode):
     program = build(source)
     native = run_natively(program)
     if native.returncode == LACKS_FEATURE:
         pytest.skip(native.stderr.strip())
     assert native.returncode == 0, f"it fails natively: {native.stderr}"
-    if mode == "valgrind" and "avx512" in source:
-        pytest.skip("that CPU has no AVX-512")
     profiled = profile("-q", *(MODES | OTHER_MODES)[mode], program)
     assert profiled.result.stdout == native.stdout
     assert (profiled.totals["Ir"] > 0) != mode.startswith("stopped")

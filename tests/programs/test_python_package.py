@@ -13,6 +13,7 @@ import pytest
 
 from callgrind_file import Profile
 from harness import PACKAGE, PYTHON, ROOT, SIMPROF, need, run
+from host import need_kernel
 
 sys.path.insert(0, str(PACKAGE))
 import simprof as package  # noqa: E402
@@ -44,15 +45,6 @@ def under_simprof(source, *options):
     result = run(SIMPROF, "run", "-q", *options, PYTHON, "-c", "import simprof\n" + source,
                  env={**os.environ, "PYTHONPATH": str(PACKAGE)})
     return ast.literal_eval(result.stdout)
-
-
-def software_counters(*events, **options):
-    try:
-        with package.Counters("task-clock"):
-            pass
-    except package.CountersUnavailable as error:
-        pytest.skip(str(error))
-    return package.Counters(*events, **options)
 
 
 def test_run_gives_totals_functions_and_calls(program):
@@ -154,6 +146,7 @@ def test_real_counters_count_or_say_why_not():
 
 
 def test_the_kernels_counters_follow_the_chosen_thread():
+    need_kernel("task-clock")
     go = threading.Event()
 
     def touch_pages():
@@ -163,8 +156,8 @@ def test_the_kernels_counters_follow_the_chosen_thread():
             memory[::mmap.PAGESIZE] = bytes(5000)
     thread = threading.Thread(target=touch_pages, daemon=True)
     thread.start()
-    with software_counters("task-clock", "page-faults", tids=[thread.native_id]) as busy:
-        with software_counters("page-faults") as waiting:
+    with package.Counters("task-clock", "page-faults", tids=[thread.native_id]) as busy:
+        with package.Counters("page-faults") as waiting:
             go.set()
             thread.join()
     assert busy["page-faults"] >= 5000 > waiting["page-faults"] and busy["task-clock"] > 0

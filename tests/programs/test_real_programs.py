@@ -76,7 +76,7 @@ def test_musl(as_natively, build_guest, guest, linking):
 def test_sanitizer(as_natively, build_guest, sanitizer, mistake, status, finding):
     program = build_guest("programs/real/mistakes.c", f"-fsanitize={sanitizer}")
     if run(program, check=False).returncode != 0:
-        pytest.skip("the sanitizer does not work on this host")
+        pytest.skip(f"the {sanitizer} sanitizer does not work on this host")
     assert finding in as_natively(program, mistake, status=status).stderr
 
 

@@ -2,6 +2,7 @@
 import pytest
 
 from harness import HOST_FLAGS, MODELS, run
+from host import need_cpu
 
 # The xsave area, and the state in a signal frame.
 SIZES = {"x86-64-v2": "0 512", "x86-64-v3": "832 832", "valgrind": "832 832", "skylake": "832 832",
@@ -17,10 +18,8 @@ def command(build_guest):
 
 @pytest.mark.parametrize("cpu", SIZES)
 def test_sizes_are_the_pinned_cpus_own(simprof, command, cpu):
-    result = simprof("run", "-o", "out", f"--cpu={cpu}", *command, check=False)
-    if "cannot simulate" in result.stderr:
-        pytest.skip(result.stderr.strip())
-    assert (result.returncode, result.stdout.strip()) == (0, SIZES[cpu]), result.stderr
+    need_cpu(cpu)
+    assert simprof("run", "-o", "out", f"--cpu={cpu}", *command).stdout.strip() == SIZES[cpu]
 
 
 @pytest.mark.parametrize("mode", [*(f"--model={model}" for model in MODELS), "--engine=reference",

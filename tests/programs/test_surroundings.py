@@ -9,6 +9,7 @@ import pytest
 
 from callgrind_file import Profile
 from harness import GUESTS, OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, need, run
+from host import need_kernel
 
 EXIT_7_IN_32_BITS = """
     .globl _start
@@ -54,12 +55,12 @@ def test_program_for_binfmt_misc_runs_natively():
     """As WSL starts a Windows program. The registration is private to the test's namespace."""
     executable("notepad.exe", b"MZ\0\1")
     Path("formats").mkdir()
-    result = run(*in_namespaces("--mount"), "sh", "-c", """
-        mount -t binfmt_misc none formats || exit 77
-        echo :windows:M::MZ::/bin/echo: >formats/register || exit 77
-        exec "$0" -o out sh -c './notepad.exe a; ./notepad.exe b'""", SIMPROF, check=False)
-    if result.returncode == 77:
+    wrapper = [*in_namespaces("--mount"), "sh", "-ec"]
+    set_up = "mount -t binfmt_misc none formats; echo :windows:M::MZ::/bin/echo: >formats/register"
+    if run(*wrapper, set_up, check=False).returncode != 0:
         pytest.skip("this kernel has no binfmt_misc for a user namespace")
+    result = run(*wrapper, set_up + """
+        exec "$0" -o out sh -c './notepad.exe a; ./notepad.exe b'""", SIMPROF, check=False)
     assert (result.returncode, result.stdout) == (0, "./notepad.exe a\n./notepad.exe b\n")
     [notice] = notices(result)
     assert "./notepad.exe ran natively" in notice
@@ -74,14 +75,13 @@ def test_child_of_a_debugger_runs_natively(profile, build_guest):
         int main(int argc, char **argv) {
             char link[64], path[256] = "";
             int status, child = vfork();
-            if (!child) ptrace(PTRACE_TRACEME, 0, 0, 0) ? _exit(77) : execv(argv[1], argv + 1);
-            if (waitpid(child, &status, 0) < 0 || !WIFSTOPPED(status)) return 77;
+            if (!child) ptrace(PTRACE_TRACEME, 0, 0, 0) ? _exit(1) : execv(argv[1], argv + 1);
+            if (waitpid(child, &status, 0) < 0 || !WIFSTOPPED(status)) return 1;
             sprintf(link, "/proc/%d/exe", child);
             return readlink(link, path, 255) < 0 || puts(path) < 0 || kill(child, 9) || !wait(0);
         }""")
-    native = run(program, "/bin/true", check=False)
-    if native.returncode == 77:
-        pytest.skip("this host forbids ptrace")
+    need_kernel("ptrace")
+    native = run(program, "/bin/true")
     result = profile(program, "/bin/true", env={}).result
     assert result.stdout == native.stdout and "under a debugger" in notices(result)[0]
 

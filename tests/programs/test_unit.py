@@ -1,4 +1,7 @@
-"""Runs the cmocka programs, so that one report covers every test."""
+"""Runs each case of the cmocka programs as a test, so that one report shows every skip."""
+import os
+import re
+
 import pytest
 
 from harness import BUILD, ROOT, run
@@ -6,7 +9,46 @@ from harness import BUILD, ROOT, run
 NAMES = sorted(path.stem for path in (ROOT / "tests").glob("**/unit/*_test.c"))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_unit(name):
-    result = run(BUILD / "tests" / name, check=False, timeout=280)
-    assert result.returncode == 0, result.stdout + result.stderr
+def cases_of(name):
+    """A program that lists no cases, as when it is not built, gets one that fails."""
+    program = BUILD / "tests" / name
+    listed = program.exists() and run(program, env={**os.environ, "UNIT_LIST": "1"}).stdout.split()
+    return listed or ["none_listed"]
+
+
+def run_case(program, case):
+    result = run(program, check=False, timeout=280, env={**os.environ, "UNIT_CASE": case})
+    output = result.stdout + result.stderr
+    assert result.returncode == 0, output
+    if f"[  SKIPPED ] {case}\n" in output:
+        reason = re.search("^skipped: (.*)", output, re.MULTILINE)
+        pytest.skip(reason[1] if reason else "it gives no reason")
+    assert f"[       OK ] {case}\n" in output
+
+
+@pytest.mark.parametrize("name, case", [(name, case) for name in NAMES for case in cases_of(name)])
+def test_unit(name, case):
+    run_case(BUILD / "tests" / name, case)
+
+
+def test_every_outcome_of_a_case_is_shown_as_it_is(build_guest):
+    program = build_guest("""
+        #include "tests/unit/unit.h"
+        static void passes(void **state) {}
+        static void fails(void **state) { fail(); }
+        static void skips(void **state) { skip_because("it takes %d cores", 99); }
+        static void skips_silently(void **state) { skip(); }
+        int main(void) {
+            const struct CMUnitTest cases[] = {cmocka_unit_test(passes), cmocka_unit_test(fails),
+                cmocka_unit_test(skips), cmocka_unit_test(skips_silently)};
+            return cmocka_run_group_tests(cases, NULL, NULL);
+        }""", "-lcmocka")
+    listed = run(program, env={"UNIT_LIST": "1"}).stdout.split()
+    assert listed == ["passes", "fails", "skips", "skips_silently"]
+    run_case(program, "passes")
+    for case in "fails", "absent":
+        with pytest.raises(AssertionError):
+            run_case(program, case)
+    for case, reason in ("skips", "it takes 99 cores"), ("skips_silently", "no reason"):
+        with pytest.raises(pytest.skip.Exception, match=reason):
+            run_case(program, case)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import SIMPROF, known_count, need, run
+from host import need_kernel
 
 STEPPED = ["instructions", "branches", "conditional-branches", "indirect-branches"]
 ONLY_STEPS = ["--model=count", "--call-limit=0"]
@@ -53,16 +54,9 @@ def host():
     return Validation("-r", 3)
 
 
-def need_counter(name):
-    counter = next(each for each in host().data["counters"] if each["name"] == name)
-    if not counter["available"]:
-        pytest.skip(f"{name}: {counter['cause']}")
-
-
 @pytest.fixture
 def stepping():
-    if any("ptrace" in remark for remark in host().data["remarks"]):
-        pytest.skip("ptrace is denied")
+    need_kernel("ptrace")
 
 
 @pytest.fixture
@@ -124,20 +118,20 @@ def test_a_program_that_differs_under_simprof_is_caught(stepping, build_guest):
 
 
 def test_breakpoints_count_calls(two_loops):
-    need_counter("breakpoints")
+    need_kernel("breakpoints")
     row = Validation("--step-limit=0", two_loops).row("calls:fib", "breakpoint")
     assert (row["simulated"], row["reference"], row["verdict"]) == (21891, 21891, "agree")
 
 
 def test_breakpoints_count_in_children(build_guest):
-    need_counter("breakpoints")
+    need_kernel("breakpoints")
     program = build_guest("programs/validate/two_loops.c", "-O1", "-no-pie")
     validation = Validation("--step-limit=0", "sh", "-c", f"{program}; {program}; true")
     assert validation.row("calls:fib", "breakpoint")["reference"] == 2 * 21891
 
 
 def test_an_address_that_two_programs_share_is_not_counted(two_loops):
-    need_counter("breakpoints")
+    need_kernel("breakpoints")
     other = shutil.copy(two_loops, "other")
     command = ["sh", "-c", f"{two_loops}; ./{other}"]
     row = Validation("--step-limit=0", "--model=count", *command).row("calls:fib")
@@ -145,7 +139,7 @@ def test_an_address_that_two_programs_share_is_not_counted(two_loops):
 
 
 def test_time_and_shares_are_measured(two_loops):
-    need_counter("cpu-clock")
+    need_kernel("cpu-clock")
     validation = Validation("-r", 3, *NO_TRAPS, two_loops, 20_000_000)
     # A multiplication and an addition a round; how well a busy host shows that is not tested.
     assert validation.row("cycles")["simulated"] == pytest.approx(4 * 80e6, rel=0.25)
@@ -236,7 +230,7 @@ def test_the_host_check_holds_the_simulator_to_known_answers():
     assert [row for row in rows.values() if row["verdict"] != "agree"] == []
     for counter in host().data["counters"]:
         assert counter["available"] or counter["cause"]
-    need_counter("page-faults")
+    need_kernel("page-faults")
     assert host().row("page-faults:pages", among="counter_checks")["verdict"] == "agree"
 
 
@@ -250,7 +244,7 @@ def test_the_host_check_exposes_counters_that_read_zero_or_drift(recorded_pmu):
 
 
 def test_the_table_keeps_a_function_name_inert(simprof, build_guest):
-    need_counter("breakpoints")
+    need_kernel("breakpoints")
     program = build_guest("""
         __attribute__((noinline)) void hot(void) __asm__("\\"red\\033[31m\\"");
         void hot(void) { for (volatile int i = 0; i < 100000; i++); }

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, SIMPROF, exclusive, need, run, started
+from harness import SIMPROF, need, need_from_conda, run, started
 
 ODD_NAMES = [b"line\nfn:forged", b"(1) not a reference", b" spaces ", b"\x1b[31mred",
              b"broken \xff utf-8", "na\u00efve".encode()]
@@ -87,18 +87,8 @@ def test_callgrind_annotate_on_calls_that_a_child_inherits(simprof, build_guest)
         assert "\ncalls=0 " not in file.read_text()
 
 
-def find_gprof2dot():
-    """Debian lacks it, so CI takes it from conda-forge. Elsewhere it must be on PATH."""
-    program = BUILD / "conda" / "gprof2dot" / "bin" / "gprof2dot"
-    with exclusive(BUILD / "conda"):
-        if os.environ.get("CI") and shutil.which("micromamba") and not program.exists():
-            run("micromamba", "create", "-y", "-p", program.parents[1], "-c", "conda-forge",
-                "gprof2dot", check=False, timeout=200)
-    return program if program.exists() else need("gprof2dot")
-
-
 def test_gprof2dot(odd):
-    result = run(find_gprof2dot(), "-f", "callgrind", odd.path)
+    result = run(need_from_conda("gprof2dot"), "-f", "callgrind", odd.path)
     assert result.stderr == ""
     assert re.search(r'\bmain -> "\(1\) not a reference"', result.stdout)
 
@@ -116,19 +106,23 @@ def test_gprof2dot_on_tangled_recursion(profile, build_guest):
         void a(void) { if (sink) b(), c(); }
         int main(void) { a(); d(1); }
     """, "-O0"))
-    assert run(find_gprof2dot(), "-f", "callgrind", result.path).stderr == ""
+    assert run(need_from_conda("gprof2dot"), "-f", "callgrind", result.path).stderr == ""
     into_d = sum(result.call_cost[caller, "d"]["Ir"] for caller in ("main", "b", "c"))
     below = sum(result.self_cost[name]["Ir"] for name in "abcdef")
     assert into_d + result.call_cost["main", "a"]["Ir"] == below
 
 
-def test_kcachegrind(odd):
-    """It has no batch mode but logs complaints as it loads. The first must be at the last line."""
-    Path("marked.out").write_text(odd.text + "nonsense\n")
+def kcachegrind_complaint(text):
+    """It has no batch mode but logs complaints as it loads. Returns the first, after adding a
+    wrong line to the text so that there is one. Returns None if it crashes or logs nothing."""
+    Path("marked.out").write_text(text + "nonsense\n")
     environment = {**os.environ, "HOME": os.getcwd(), "QT_QPA_PLATFORM": "offscreen"}
     command = ["timeout", "100", need("dbus-run-session"), need("kcachegrind"), "marked.out"]
     with started(*command, env=environment, stderr=subprocess.PIPE, errors="replace") as viewer:
-        complaint = next((line for line in viewer.stderr if "marked.out" in line), None)
-    if not complaint:
+        return next((line for line in viewer.stderr if "marked.out" in line), None)
+
+
+def test_kcachegrind(odd):
+    if not kcachegrind_complaint("events: Ir\nfl=a.c\nfn=main\n1 1\n"):
         pytest.skip("KCachegrind does not start, or logs nothing, here")
-    assert "Invalid line 'nonsense'" in complaint
+    assert "Invalid line 'nonsense'" in (kcachegrind_complaint(odd.text) or "it crashed or hung")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import PYTHON, SIMPROF, need_module, run
+from host import need_cpu
 from perf_tools import MILLION, counts, real_perf, samples, simulated_server
 
 
@@ -124,17 +125,12 @@ def test_the_python_module_of_perf(simprof, workload):
     assert list(periods) == ["true"] and 7.9 * MILLION < periods["true"] < 8.5 * MILLION
 
 
-def test_papi(simprof, build_guest):
+@pytest.mark.parametrize("cpu", ["icelake", "zen3"])
+def test_papi(simprof, build_guest, cpu):
     """PAPI must know the CPU that it is shown, and its library lags behind the newest."""
     if not Path("/usr/include/papi.h").exists():
         pytest.skip("PAPI is not installed")
-    program = build_guest("pmu/papi.c", "-lpapi")
-    results = [simprof("run", "-q", f"--cpu={cpu}", program, check=False)
-               for cpu in ["icelake", "zen3"]]
-    results = [result for result in results if result.returncode != 125]
-    if not results:
-        pytest.skip("this host lacks the features of both CPUs")
-    for result in results:
-        assert result.returncode == 0, result.stderr
-        instructions, cycles = map(int, result.stdout.split())
-        assert 0 < instructions - 20 * MILLION < 50000 and 4 * MILLION < cycles < 30 * MILLION
+    need_cpu(cpu)
+    result = simprof("run", "-q", f"--cpu={cpu}", build_guest("pmu/papi.c", "-lpapi"))
+    instructions, cycles = map(int, result.stdout.split())
+    assert 0 < instructions - 20 * MILLION < 50000 and 4 * MILLION < cycles < 30 * MILLION

@@ -10,14 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void open_or_skip(struct counter *counter, struct counter_event event, unsigned flags) {
-    int error = counter_open(counter, event, 0, flags, NULL);
-    if (error) {
-        print_message("perf_event_open: %s\n", strerror(-error));
-        skip();
-    }
-}
-
 static uint64_t finish(struct counter *counter) {
     struct counter_value value;
     assert_int_equal(counter_read(counter, &value), 0);
@@ -33,8 +25,9 @@ static __attribute__((noinline)) void watched(void) {
 static void breakpoint_counts_calls_in_children_too(void **state) {
     (void)state;
     struct counter counter;
-    open_or_skip(&counter, (struct counter_event){PERF_TYPE_BREAKPOINT, (uintptr_t)watched},
-                 COUNTER_INHERIT);
+    need_kernel("breakpoints");
+    struct counter_event event = {PERF_TYPE_BREAKPOINT, (uintptr_t)watched};
+    assert_int_equal(counter_open(&counter, event, 0, COUNTER_INHERIT, NULL), 0);
     pid_t child = fork();
     for (int i = 0; i < (child ? 100 : 23); i++)
         watched();
@@ -46,13 +39,14 @@ static void breakpoint_counts_calls_in_children_too(void **state) {
 
 static void software_event_counts_page_faults(void **state) {
     (void)state;
+    need_kernel("page-faults");
     const size_t pages = 200;
     size_t page_size = (size_t)getpagesize();
     char *memory = mmap(NULL, pages * page_size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(memory, pages * page_size, MADV_NOHUGEPAGE);
     struct counter counter;
-    open_or_skip(&counter, (struct counter_event){PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS},
-                 0);
+    struct counter_event event = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS};
+    assert_int_equal(counter_open(&counter, event, 0, 0, NULL), 0);
     for (size_t i = 0; i < pages; i++)
         memory[i * page_size] = 1;
     assert_in_range(finish(&counter), pages, pages * 3 / 2); /* ASan's shadow faults too */

@@ -1,11 +1,8 @@
 /* Instructions come out as text with their length and target, whichever library knows them. */
 #include "isa/host/disassembly.h"
+#include "tests/unit/unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 static void a_branch_has_a_target(void **state) {
     (void)state;

@@ -26,24 +26,14 @@ static void build_kernel(enum host_kernel kernel, uint64_t rounds) {
 }
 
 static struct step_result step(uint64_t limit) {
+    need_kernel("ptrace");
     static struct settings settings;
     struct step_result result;
     int error = stepper_run(&command, &(struct step_options){limit, &files, .settings = &settings},
                             &result);
-    if (error == -EPERM) {
-        print_message("ptrace is denied\n");
-        skip();
-    }
     assert_int_equal(error, 0);
     place_counts_free(&result.executions);
     return result;
-}
-
-static void skip_without(struct counter_event event) {
-    if (counter_probe(event) != 0) {
-        print_message("perf_event_open: %s\n", strerror(-counter_probe(event)));
-        skip();
-    }
 }
 
 static void stepping_counts_the_loop_kernel(void **state) {
@@ -75,7 +65,7 @@ static void more_breakpoints_than_registers_take_several_runs(void **state) {
     for (size_t i = 0; i < 6; i++) /* the odd ones are inside an instruction */
         measurements[i].event =
             (struct counter_event){PERF_TYPE_BREAKPOINT, image.function_address + i % 2};
-    skip_without(measurements[0].event);
+    need_kernel("breakpoints");
     struct observations seen = {.files = &files};
     assert_int_equal(measure_events(&command, measurements, 6, 2, &seen), 0);
     for (size_t i = 0; i < 6; i++) {
@@ -92,7 +82,7 @@ static void more_breakpoints_than_registers_take_several_runs(void **state) {
 static void one_missing_event_does_not_spoil_its_group(void **state) {
     (void)state;
     const struct counter_event faults = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS};
-    skip_without(faults);
+    need_kernel("page-faults");
     build_kernel(KERNEL_PAGES, 1000);
     struct measurement measurements[] = {{.event = {PERF_TYPE_SOFTWARE, 9999}},
                                          {.event = faults},

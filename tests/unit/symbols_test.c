@@ -64,11 +64,10 @@ static size_t check_lines(const char *path) {
     return checked;
 }
 
+/* The rows are counted by libdw, so our own reader has no say in this. */
 static void skip_without(size_t checked, const char *what) {
-    if (!checked) {
-        print_message("%s has no debug information\n", what);
-        skip();
-    }
+    if (!checked)
+        skip_because("%s has no debug information", what);
 }
 
 static void own_lines_agree_with_libdw(void **state) {
@@ -111,8 +110,7 @@ static void vdso_has_names(void **state) {
     (void)state;
     const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
     if (!image) {
-        print_message("the kernel maps no vDSO\n");
-        skip();
+        skip_because("the kernel maps no vDSO");
         return;
     }
     size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;

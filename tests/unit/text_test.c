@@ -1,12 +1,9 @@
 /* Hostile names stay text in every format, and shortening keeps what matters. */
 #include "reports/base/text.h"
+#include "tests/unit/unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 static void check(char *actual, const char *expected) {
     assert_string_equal(actual, expected);
