@@ -1,7 +1,6 @@
 """Runs CPython's own tests and stress-ng's stressors, natively and profiled."""
 import functools
 import os
-import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,15 +18,23 @@ STRESSORS = {
     "process": "clone daemon exit-group fork futex membarrier mutex personality pidfd pthread "
                "rlimit session vfork vforkmany wait zombie",
 }
-CPYTHON_TRIES = 3
+# These cases of CPython's pass only if a thread or a child gets something done within a set time,
+# so a busy machine fails them with or without simprof. They are left out of both runs.
+CPYTHON_TIMED_CASES = [
+    "*timeout*",  # most check that a wait took about as long as they asked
+    "*.ConditionTests.test_notify",  # gives threads 10 ms to begin waiting
+    "test_utime_current*",  # allows 50 ms between reading the clock and touching a file
+    "test_*lock_acquire_interruption", "test_interrupted_timed_acquire",
+    "test_wakeup_fd_early", "test_wakeup_fd_during",
+]
 BOUNDS = ("--timeout 2 --oom-avoid --vm-bytes 16m --mmap-bytes 8m --mremap-bytes 4m "
           "--malloc-max 256 --clone-max 16 --pthread-max 32 --zombie-max 16").split()
 
 
-def cpython_command(name, cases):
+def cpython_command(name):
     """With no -u, the suite uses no network."""
     return [PYTHON, "-m", "test", "--junit-xml", "outcomes.xml",
-            *(f"--match={case}" for case in cases), f"test_{name}"]
+            *(f"--ignore={case}" for case in CPYTHON_TIMED_CASES), f"test_{name}"]
 
 
 def cpython_outcomes():
@@ -38,35 +45,22 @@ def cpython_outcomes():
     return outcomes
 
 
-def cpython_natively(name, cases=()):
-    result = run(*cpython_command(name, cases), check=False, timeout=1800)
+@functools.cache
+def cpython_natively(name):
+    need_module(f"test.test_{name}")
+    result = run(*cpython_command(name), check=False, timeout=1800)
     return result.returncode, cpython_outcomes()
 
 
-@functools.cache
-def whole_suite_natively(name):
-    need_module(f"test.test_{name}")
-    return cpython_natively(name)
-
-
 def check_cpython(simprof, name, model):
-    """Some cases time themselves and fail on a busy machine. So those that differ are run again
-    on their own, as CPython's builders do, and a warning names them."""
-    status, expected = whole_suite_natively(name)
+    """Every case must end as it does natively."""
+    status, expected = cpython_natively(name)
     assert [] in expected.values(), "nothing passes natively"
-    cases = []
-    for tries_left in reversed(range(CPYTHON_TRIES)):
-        result = simprof("run", "-q", f"--model={model}", "-o", "profile.out",
-                         *cpython_command(name, cases), check=False, timeout=3000)
-        outcomes, output = cpython_outcomes(), result.stdout + result.stderr
-        assert outcomes.keys() == expected.keys(), output
-        cases = [case for case in expected if outcomes[case] != expected[case]]
-        if not cases:
-            break
-        assert tries_left and "internal failure" not in output, f"{cases} differ:\n{output}"
-        warnings.warn(f"running {cases} again, after:\n{output[-2000:]}")
-        status, expected = cpython_natively(name, cases)
-        assert expected.keys() == set(cases)
+    result = simprof("run", "-q", f"--model={model}", "-o", "profile.out", *cpython_command(name),
+                     check=False, timeout=3000)
+    output = result.stdout + result.stderr
+    assert cpython_outcomes() == expected, output
+    assert "internal failure" not in output
     assert result.returncode == status, output
     assert Path("profile.out").stat().st_size > 0
 
