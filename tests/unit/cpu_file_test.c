@@ -60,6 +60,38 @@ static void a_written_file_reads_back_the_same(void **state) {
     free(again);
 }
 
+/* The list of features may be broken into lines at other places, so each is looked up alone. */
+static void assert_has_features(const struct cpu_description *cpu, char *names) {
+    for (char *name; (name = strtok_r(names, " \n", &names));) {
+        unsigned index = 0;
+        while (identity_feature_name(index) && strcmp(identity_feature_name(index), name) != 0)
+            index++;
+        assert_true(identity_feature_name(index) && cpu->identity.features >> index & 1);
+    }
+}
+
+static void a_calibration_of_the_first_release_keeps_every_field(void **state) {
+    (void)state;
+    const char path[] = SOURCE_DIR "/tests/compatibility/calibrated.cpu", features[] = "features =";
+    struct cpu_description cpu;
+    assert_null(cpu_file_read(path, &cpu));
+    char *text = written(&cpu), line[200] = "\n", *setting = line + 1;
+    FILE *old = fopen(path, "r");
+    unsigned settings = 0;
+    while (fgets(setting, sizeof line - 1, old)) {
+        if (*setting == '#' || *setting == '\n')
+            continue;
+        settings++;
+        if (!strncmp(setting, features, strlen(features)))
+            assert_has_features(&cpu, setting + strlen(features));
+        else if (!strstr(text, line) && strncmp(text, setting, strlen(setting)) != 0)
+            fail_msg("this is lost: %s", setting);
+    }
+    assert_int_equal(settings, 102);
+    fclose(old);
+    free(text);
+}
+
 static void a_damaged_file_is_read_or_refused_by_line(void **state) {
     (void)state;
     struct cpu_description cpu;
@@ -83,6 +115,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keys_override_a_base_whatever_the_line_ends),
         cmocka_unit_test(a_written_file_reads_back_the_same),
+        cmocka_unit_test(a_calibration_of_the_first_release_keeps_every_field),
         cmocka_unit_test(a_damaged_file_is_read_or_refused_by_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
