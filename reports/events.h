@@ -1,7 +1,7 @@
 /* The events that simprof counts. One list yields the enum, the names and the meanings. */
 #pragma once
 
-/* Kept for every instruction and every call, in the order that profiles list them. */
+/* These events are kept for every instruction and every call. Profiles list them in this order. */
 #define PROFILE_EVENTS(X)                              \
     X(IR, "Ir", "Instructions")                        \
     X(DR, "Dr", "Data reads")                          \
@@ -18,7 +18,7 @@
     X(BIM, "Bim", "Mispredicted indirect branches")    \
     X(CYCLES, "Cycles", "Simulated cycles in user mode")
 
-/* Kept only as a total for each thread. */
+/* These events are kept only as a total for each thread. */
 #define THREAD_EVENTS(X)                                              \
     X(L2_FETCH_MISSES, "L2Im", "L2 instruction misses")               \
     X(L2_READ_MISSES, "L2Rm", "L2 data read misses")                  \
@@ -33,7 +33,8 @@
     X(MEMORY_BOUND, "Memory", "Timed cycles waiting for memory")      \
     X(CORE_BOUND, "Core", "Timed cycles waiting for ports or results")
 
-/* Constants of an instruction, so that their totals follow from the block counters. */
+/* The instruction mix. These are fixed properties of an instruction, so their totals follow from
+ * how often each block ran. */
 #define MIX_EVENTS(X)                                                    \
     X(BRANCHES, "Branches", "Branches of every kind, calls and returns") \
     X(INTEGER, "Int", "Integer instructions")                            \

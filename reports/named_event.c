@@ -232,7 +232,8 @@ const struct named_event *named_event_find(const char *name) {
 }
 
 const char *named_event_nearest(const char *name) {
-    /* The kernel's constants are the same names behind a prefix. */
+    /* The kernel's constants, such as PERF_COUNT_HW_INSTRUCTIONS, are the same names with
+     * prefixes. */
     static const char *const prefixes[] = {"PERF_", "COUNT_", "HW_", "SW_"};
     for (size_t i = 0; i < LENGTH_OF(prefixes); i++)
         if (!strncasecmp(name, prefixes[i], strlen(prefixes[i])))
@@ -244,7 +245,7 @@ const char *named_event_nearest(const char *name) {
         const char *const spellings[] = {named->name, named->alias};
         for (int i = 0; i < 2 && spellings[i] && named->kind != NAMED_UNSUPPORTED; i++) {
             size_t distance = spelling_distance(name, spellings[i]);
-            /* An abbreviation is one slip, however much it leaves out. */
+            /* An abbreviation counts as one typing error, however much it leaves out. */
             if (distance > 1 && strlen(name) >= 3 && !strncasecmp(name, spellings[i], strlen(name)))
                 distance = 1;
             if (distance < least) {

@@ -10,7 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Continues enum event. Times are in nanoseconds. */
+/* The quantities that the real machine supplies. Their numbers continue those of enum event, and
+ * times are in nanoseconds. */
 enum quantity {
     QUANTITY_CPU_TIME = EVENT_COUNT,
     QUANTITY_MINOR_FAULTS,
@@ -50,7 +51,7 @@ struct named_event {
     const char *meaning;
 };
 
-/* In the order of `simprof list`; the last has no name. */
+/* All named events, in the order of `simprof list`. An entry without a name ends the table. */
 extern const struct named_event named_events[];
 
 /* Takes a name or an alias in either case, every spelling of perf's cache events, and the names
@@ -58,18 +59,18 @@ extern const struct named_event named_events[];
 const struct named_event *named_event_find(const char *name);
 const struct named_event *named_event_by_code(uint32_t type, uint64_t config);
 
-/* The supported name that a wrong one most likely means. */
+/* Returns the supported name that is closest to a mistyped one. */
 const char *named_event_nearest(const char *name);
 
 uint64_t named_event_value(const struct named_event *named, const struct quantities *quantities);
 
-/* Every quantity that named_event_value reads. */
+/* Returns a bit for each quantity that named_event_value reads. */
 uint64_t named_event_needs(const struct named_event *named);
 
-/* The cheapest model that measures all of these quantities. */
+/* Returns the cheapest model that measures all of these quantities. */
 enum model quantities_model(uint64_t bits);
 
 void quantities_add(struct quantities *sum, const struct quantities *more);
 
-/* What was added since `earlier`; a quantity that seems to have shrunk gives 0. */
+/* Returns what was added since `earlier`; a quantity that seems to have shrunk gives 0. */
 struct quantities quantities_since(const struct quantities *now, const struct quantities *earlier);

@@ -31,7 +31,7 @@ struct profile_object {
     uint32_t build_id; /* in lower-case hex */
 };
 
-/* Functions are equal if all three strings are. */
+/* Two functions are the same if all three of their strings are equal. */
 struct profile_function {
     uint32_t name, file, object;
 };
@@ -103,27 +103,27 @@ static inline const char *profile_text(const struct profile *profile, uint32_t s
     return string_pool_text(&profile->strings, string);
 }
 
-/* The event's index, or -1. */
+/* Returns the event's index, or -1. */
 int profile_find_event(const struct profile *profile, const char *name);
 /* Finds or appends an event; -1 if there is no room. Earlier costs are 0 for a new event. */
 int profile_add_event(struct profile *profile, const char *name, const char *meaning);
 
-/* Replaces any note with that key. */
+/* Sets a note, and replaces any earlier one with that key. */
 void profile_set_note(struct profile *profile, const char *key, const char *value);
-/* NULL if there is none. */
+/* Returns the note's value, or NULL if there is none. */
 const char *profile_note(const struct profile *profile, const char *key);
 
 void profile_set_build_id(struct profile *profile, uint32_t path, uint32_t build_id);
-/* A string; 0 if unknown. */
+/* Returns an object's build ID as a number in the string pool, or 0 if it is unknown. */
 uint32_t profile_build_id(const struct profile *profile, uint32_t path);
 
 /* Finds or appends a function, and returns its index. */
 uint32_t profile_add_function(struct profile *profile, struct profile_function function);
-/* A new empty part, which never moves. */
+/* Appends an empty part. Its address stays valid when more are added. */
 struct profile_part *profile_add_part(struct profile *profile);
 /* Removes the parts from this index on. */
 void profile_drop_parts(struct profile *profile, size_t first);
-/* For a part that the caller takes off the list. */
+/* Frees a part that the caller has taken off the profile's list. */
 void profile_free_part(struct profile_part *part);
 
 /* Most events of a position are 0, so its event_count values are stored packed, behind a handle.

@@ -80,7 +80,8 @@ static void search_from(struct search *search, uint32_t node, uint32_t mark) {
     }
 }
 
-/* Kosaraju's strongly connected components. Nodes of one cycle share a number, from 1. */
+/* Finds the strongly connected components by Kosaraju's algorithm. Returns each node's component,
+ * numbered from 1, so the nodes of one cycle have the same number. */
 static uint32_t *find_components(const struct call_graph *graph) {
     size_t count = graph->node_count;
     uint32_t *marks = memory_allocate(count + 1, sizeof *marks);
@@ -97,7 +98,7 @@ static uint32_t *find_components(const struct call_graph *graph) {
     return marks;
 }
 
-/* Two ways to measure a node or a component, for one metric. */
+/* The cost of a node or a component in one metric, measured from inside and from outside. */
 struct flow {
     uint64_t spent;   /* its self cost and the calls that leave it */
     uint64_t entered; /* the calls that enter it */
@@ -137,7 +138,8 @@ static void derive_inclusive(struct call_graph *graph, size_t metric, const stru
         if (in_cycle && graph->outermost_calls && (own.entered || whole.entered)) {
             cost = own.entered;
         } else if (in_cycle) {
-            /* What no call brought into the cycle may have started at this node. */
+            /* Some of the cycle's cost came through no call, as when a thread starts inside it. All
+             * of that may belong to this node. */
             uint64_t received = cost_add(own.entered, cost - whole.entered);
             cost = cost_min(cost, cost_min(own.spent, received));
             node->is_approximate |= cost > node->self[metric];

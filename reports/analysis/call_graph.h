@@ -41,11 +41,11 @@ struct call_graph {
     struct map edge_index;
 };
 
-/* A node for each of the profile's functions, with the same index. */
+/* Builds a graph with a node for each of the profile's functions, at the same index. */
 void call_graph_build(struct call_graph *graph, const struct profile *profile,
                       const struct metrics *metrics);
 
-/* A node's callers or callees, the costliest by the first metric first. Free the result. */
+/* Returns a node's callers or callees, in falling order of the first metric. Free the result. */
 const struct call_edge **call_graph_neighbours(const struct call_graph *graph,
                                                const struct call_edge_index *side, uint32_t node,
                                                size_t *count);

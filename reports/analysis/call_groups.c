@@ -9,7 +9,8 @@ struct batch {
     const struct call_graph *graph;
     const uint32_t *group_of_function;
     size_t first_group;
-    /* For each function, the groups that may be inactive when it is called, and active. */
+    /* For each function, `outside` has a bit for each group that may be inactive when it is called,
+     * and `inside` one for each group that may be active. */
     uint64_t *outside, *inside;
     uint64_t *uncalled; /* for each function and metric */
 };

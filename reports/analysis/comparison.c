@@ -152,7 +152,8 @@ void comparison_free(struct comparison *comparison) {
     free(comparison->costs);
 }
 
-/* In whole numbers, so that growth of exactly 0.1% is not above 0.1%. */
+/* The percentage is kept as whole numbers, since rounding could make growth of exactly 0.1% exceed
+ * a limit of 0.1%. */
 bool gate_parse_percent(struct gate *gate) {
     uint64_t unit = BILLION / 100, digits = 0;
     const char *at = gate->percent;

@@ -33,13 +33,13 @@ static inline uint64_t cost_distance(uint64_t old, uint64_t new) {
     return new > old ? new - old : old - new;
 }
 
-/* A bound on the growth of an event's total. */
+/* A gate is a limit on how much an event's total may grow from the old profile to the new one. */
 struct gate {
     const char *event, *percent; /* as typed */
     uint64_t billionths;         /* of the old total */
     uint64_t totals[SIDES];
 };
 
-/* Takes "2", "0.5" or "2%". */
+/* Parses the gate's percentage, such as "2", "0.5" or "2%". Returns false if it is malformed. */
 bool gate_parse_percent(struct gate *gate);
 bool gate_fails(const struct gate *gate);

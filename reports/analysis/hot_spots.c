@@ -88,7 +88,7 @@ static struct row_key key_of(const struct collection *collection, const struct h
                             (uint64_t)position.file << 32 | position.line};
 }
 
-/* NULL if the place is filtered out. The row and its costs move when another row is added. */
+/* Returns NULL if the place is filtered out. Adding another row moves this one and its costs. */
 static struct hot_spot *row_for(struct collection *collection, struct hot_spot place) {
     struct hot_spots *spots = collection->spots;
     if (!collection->keeps_function[place.function] || !keeps_file(collection, place.position.file))

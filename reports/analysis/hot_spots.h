@@ -19,14 +19,15 @@ enum grouping { GROUPINGS(GROUPING_ENUMERATOR) GROUPING_COUNT };
 
 extern const char *const GROUPING_NAMES[GROUPING_COUNT + 1]; /* ending in NULL */
 
-/* What every report starts from. */
+/* A profile with its chosen metrics and its call graph, from which every report starts. */
 struct analysis {
     const struct profile *profile;
     struct metrics metrics; /* rows are ordered by the first */
     struct call_graph graph;
 };
 
-/* Fields that the rows of a grouping do not share describe the largest of the row's costs. */
+/* One row of a report. It may sum many positions; a field in which they differ is taken from the
+ * costliest of them. */
 struct hot_spot {
     uint32_t function;
     struct profile_position position; /* a block's first */
@@ -59,14 +60,15 @@ void hot_spots_collect(struct hot_spots *spots, const struct analysis *analysis,
 
 void hot_spots_sort_by_cost(struct hot_spots *spots, const struct analysis *analysis,
                             bool inclusive);
-/* By object and address, or for lines by file and line. */
+/* Sorts by object and address or, if the rows are lines, by file and line. */
 void hot_spots_sort_by_position(struct hot_spots *spots, const struct analysis *analysis);
 void hot_spots_free(struct hot_spots *spots);
 
-/* Holds the inclusive cost of a row of code to what its function and the whole run cost. */
+/* Caps the inclusive cost of a row of code at the cost of its function and of the whole run. */
 void hot_spot_limit(struct hot_spot *row, const struct analysis *analysis);
 
-/* The caller or callee of an edge, as a row with the edge's count and costs and no self costs. */
+/* Returns the caller or callee of an edge, as a row with the edge's count and costs and no self
+ * costs. */
 struct hot_spot call_edge_row(const struct analysis *analysis, const struct call_edge *edge,
                               bool caller);
 

@@ -7,7 +7,7 @@
 const char *merge_profiles(struct profile *into, const struct profile *from,
                            struct remarks *remarks);
 
-/* Leaves one normalized part, which every reader of the callgrind format can take. */
+/* Merges all parts into one normalized part, which every reader of the callgrind format accepts. */
 void merge_parts(struct profile *profile);
 
 /* Drops the parts of other processes and threads; 0 stands for any. Returns how many are left. */

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* Bounds the work on formulas that refer to themselves. */
+/* A formula may refer to itself, so the number of expansions is limited. */
 enum { MOST_EXPANSIONS = 256, LONGEST_NAME = 128 };
 
 static const struct {
@@ -87,7 +87,8 @@ struct definition {
     size_t event;
 };
 
-/* Counted events come first, then the file's formulas, then ours. False past the last one. */
+/* Finds the nth name that a metric can have: counted events come first, then the file's formulas,
+ * then the built-in ones. Returns false if there are no more. */
 static bool nth_definition(const struct profile *profile, size_t n, struct definition *definition) {
     size_t in_file = profile->event_count + profile->derived_events.count;
     if (n >= in_file + BUILT_IN_COUNT)
@@ -135,7 +136,7 @@ static bool expand(const struct profile *profile, const struct definition *defin
     return true;
 }
 
-/* Callgrind does not say what its events mean. */
+/* Callgrind's files do not say what their events mean, so this supplies the descriptions. */
 static const char *usual_meaning(const char *name) {
 #define NAME_AND_MEANING(id, name, meaning) {name, meaning},
     static const char *const known[][2] = {PROFILE_EVENTS(NAME_AND_MEANING)};

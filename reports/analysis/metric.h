@@ -19,7 +19,7 @@ struct metrics {
     size_t count;
 };
 
-/* Costs stop at the largest number instead of wrapping, whatever a file claims. */
+/* A file may hold any numbers, so arithmetic on costs saturates instead of wrapping around. */
 static inline uint64_t cost_add(uint64_t a, uint64_t b) {
     return a > ~b ? UINT64_MAX : a + b;
 }
@@ -42,10 +42,10 @@ bool metric_formula_is_valid(const char *formula);
 /* Returns false if the profile lacks the event, or a term of its formula. */
 bool metric_find(const struct profile *profile, const char *name, struct metric *metric);
 
-/* Cycles if the profile has them, else its first event. */
+/* Returns the name of cycles if the profile has them, and otherwise that of its first event. */
 const char *metric_default_name(const struct profile *profile);
 
-/* The names that this profile answers to, as allocated text for a message. */
+/* Returns the metric names that are valid for this profile, as allocated text for a message. */
 char *metric_known_names(const struct profile *profile);
 
 uint64_t metric_total(const struct profile *profile, const struct metric *metric);
@@ -53,10 +53,11 @@ uint64_t metric_total(const struct profile *profile, const struct metric *metric
 /* Appends a metric unless it is there already. Returns false as metric_find does. */
 bool metrics_add(struct metrics *metrics, const struct profile *profile, const char *name);
 
-/* Every event of the file, its derived ones too, with the default first. */
+/* Appends every event of the file, including derived ones, with the default first. */
 void metrics_add_all(struct metrics *metrics, const struct profile *profile);
 
-/* What fits beside code: cycles, instructions, misses and mispredictions, as far as known. */
+/* Appends the few metrics that fit beside a listing: cycles, instructions, misses and
+ * mispredictions, if the profile has them. */
 void metrics_add_overview(struct metrics *metrics, const struct profile *profile);
 
 /* Adds a cost's or call's packed values to one sum for each metric. */

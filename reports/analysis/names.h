@@ -3,7 +3,7 @@
 
 #include "reports/profile.h"
 
-/* A name or path as reports show it, with "???" for an unknown one. */
+/* Returns a name or path as reports show it, with "???" for an unknown one. */
 static inline const char *name_shown(const struct profile *profile, uint32_t string) {
     return string ? profile_text(profile, string) : "???";
 }
@@ -12,7 +12,7 @@ static inline const char *name_shown(const struct profile *profile, uint32_t str
  * .constprop.0, .cold, [clone ...], @@VERSION, Rust's hash, and callgrind's '2. */
 size_t name_stable_length(const char *name);
 
-/* The same for the '2 alone. */
+/* Returns the length of a name without callgrind's recursion level, as in f'2. */
 size_t name_length_without_level(const char *name);
 
 /* Whether the name is only an address, as in 0x1050 or libm.so.6+0x1050. */
@@ -22,7 +22,7 @@ bool name_is_address(const char *name);
  * component. A NULL filter matches everything. */
 bool name_passes_filter(const char *name, const char *filter);
 
-/* How well a name answers to what a user typed, from worst to best. */
+/* How well a name matches what a user typed, from worst to best. */
 enum name_match {
     NAME_DIFFERS,
     NAME_CONTAINS, /* only worth a suggestion */

@@ -8,13 +8,13 @@ struct remarks {
     ARRAY(char *) texts;
 };
 
-/* Takes over the text, and drops it if it has been said. */
+/* Takes ownership of the text, and drops it if the same remark is there already. */
 void remarks_add(struct remarks *remarks, char *text);
 void remarks_free(struct remarks *remarks);
 
-/* Differences in the writer, the CPU, the caches, the options and the events. */
+/* Remarks on differences in the writer, the CPU, the caches, the options and the events. */
 void remark_on_settings(const struct profile *first, const struct profile *second,
                         struct remarks *remarks);
-/* Libraries that only one run used, or that were different builds. */
+/* Remarks on libraries that only one run used, or that were different builds. */
 void remark_on_libraries(const struct profile *old, const struct profile *new,
                          struct remarks *remarks);

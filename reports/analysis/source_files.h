@@ -13,18 +13,19 @@ struct source_file {
 struct source_files {
     const struct profile *profile;
     int64_t profile_time; /* in seconds */
-    /* Where to look for a file that has moved, under ever shorter endings of its path. */
+    /* Folders to search for a file that has moved. Each is tried with ever shorter endings of the
+     * file's path. */
     ARRAY(const char *) folders;
 
     ARRAY(struct source_file *) files;
     struct map file_index;
 };
 
-/* Reads the file with that path, once. */
+/* Returns the file with that path, which is read on first use. */
 const struct source_file *source_files_get(struct source_files *sources, uint32_t path);
 void source_files_free(struct source_files *sources);
 
-/* NULL if the file has no such line. */
+/* Returns NULL if the file has no such line. */
 static inline const char *source_file_line(const struct source_file *file, uint32_t line) {
     return line && line <= file->lines.count ? file->lines.items[line - 1] : NULL;
 }

@@ -31,7 +31,7 @@ void stacks_add_weight(struct stacks *stacks, uint32_t event, uint32_t node, uin
     sampled->weights.items[node] = cost_add(sampled->weights.items[node], weight);
 }
 
-/* The format has no way to quote its separator. */
+/* The folded format cannot quote its separator, so a name must not contain one. */
 static void write_frame(const char *name, FILE *out) {
     char *printable = text_printable(*name ? name : "???");
     for (char *at = printable; (at = strchr(at, ';'));)

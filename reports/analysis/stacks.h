@@ -26,13 +26,13 @@ struct stacks {
     bool skips_stubs; /* a PLT stub's samples go to its caller */
 };
 
-/* Each finds or adds, and returns an index. */
+/* Each of these finds an item, or adds it if it is new, and returns its index. */
 uint32_t stacks_event(struct stacks *stacks, const char *name);
 uint32_t stacks_child(struct stacks *stacks, uint32_t parent, uint32_t name, uint32_t object);
 
 void stacks_add_weight(struct stacks *stacks, uint32_t event, uint32_t node, uint64_t weight);
 
-/* A line for each stack, "outer;inner WEIGHT", as FlameGraph and speedscope read them. */
+/* Writes a line for each stack, "outer;inner WEIGHT", as FlameGraph and speedscope read them. */
 void stacks_write_folded(const struct stacks *stacks, uint32_t event, FILE *out);
 
 void stacks_free(struct stacks *stacks);

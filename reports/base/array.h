@@ -12,7 +12,7 @@
 
 #include <stdlib.h>
 
-/* Of a plain C array. */
+/* The number of items in a plain C array. */
 #define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
 
 #define ARRAY(type)             \
@@ -55,5 +55,5 @@ static inline void array_sort(void *items, size_t count, size_t size,
 #define ARRAY_FREE(array) \
     (free((array)->items), (array)->items = NULL, (void)((array)->count = (array)->capacity = 0))
 
-/* -1, 0 or 1, for comparison functions. */
+/* Gives -1, 0 or 1, for comparison functions. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

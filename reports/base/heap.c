@@ -1,3 +1,4 @@
+/* Tunes glibc's malloc, and faults pages in before they are needed; see heap.h. */
 #include "reports/base/heap.h"
 
 #include "reports/base/helper.h"
@@ -36,7 +37,8 @@ static void populate(void *context) {
             break;
 }
 
-/* Returns what was added to the heap, untouched but for its last page. The heap keeps it. */
+/* Grows the heap by allocating a block and freeing it, which malloc then keeps. Returns the added
+ * range, of which only the last page has been touched. */
 static struct span grow(size_t size) {
     char *old_end = sbrk(0);
 #ifdef __GLIBC__
@@ -48,8 +50,8 @@ static struct span grow(size_t size) {
     return (struct span){old_end, sbrk(0)};
 }
 
-/* Twice the size may get huge pages, since what is never touched costs nothing. Populating changes
- * no contents, so it may race with their use. */
+/* The heap grows by twice the size and all of that may get huge pages, since untouched memory costs
+ * nothing. Populating pages changes no contents, so it is safe while they are in use. */
 void heap_expect(size_t size) {
     static struct helper helper;
     static struct span span;

@@ -1,5 +1,5 @@
-/* Tunes malloc for a process that uses megabytes briefly. A page fault can cost more than all that
- * is then done with the page. */
+/* Tunes malloc for a process that uses megabytes for a short time. There, the page fault on first
+ * use can cost more than all the work that is then done in the page. */
 #pragma once
 
 #include <stddef.h>

@@ -1,3 +1,4 @@
+/* Runs a function on a second thread, or later on this one if that fails; see helper.h. */
 #include "reports/base/helper.h"
 
 #include <signal.h>

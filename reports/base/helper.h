@@ -1,4 +1,5 @@
-/* Work on a second thread. When a guest has ended, it leaves a core idle. */
+/* Runs a function on a second thread. Once the guest has ended, its core is idle, so part of the
+ * work of writing the profile can move there. */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +12,8 @@ struct helper {
     void *context;
 };
 
-/* The thread has all signals blocked. If none can be had, the work is done in helper_wait. */
+/* Starts the work on a thread that has all signals blocked. If no thread can be created,
+ * helper_wait does the work instead. */
 void helper_start(struct helper *helper, void (*work)(void *context), void *context);
-/* Does nothing to a zeroed helper. */
+/* Waits until the work is done. It does nothing if the helper is zeroed. */
 void helper_wait(struct helper *helper);

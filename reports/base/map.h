@@ -12,10 +12,11 @@ struct map {
     size_t count, capacity;
 };
 
-/* The key's value, or MAP_ABSENT. */
+/* Returns the key's value, or MAP_ABSENT. */
 uint32_t map_get(const struct map *map, uint64_t key1, uint64_t key2);
 
-/* The key's value. A new key gets the given one, so passing an array's count finds or appends. */
+/* Returns the key's value, after setting it to `value` if the key is new. Pass an array's count to
+ * find an item's index or to learn that it must be appended. */
 uint32_t map_intern(struct map *map, uint64_t key1, uint64_t key2, uint32_t value);
 
 void map_set(struct map *map, uint64_t key1, uint64_t key2, uint32_t value);

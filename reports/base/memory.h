@@ -7,7 +7,7 @@
 
 _Noreturn void memory_exhausted(void);
 
-/* Zeroed memory for count items; release it with free(). */
+/* Returns zeroed memory for count items; release it with free(). */
 void *memory_allocate(size_t count, size_t size);
 void *memory_resize(void *memory, size_t count, size_t size);
 char *memory_copy_string(const char *text);
@@ -15,12 +15,13 @@ char *memory_format(const char *format, ...) __attribute__((format(printf, 1, 2)
 char *memory_format_list(const char *format, va_list arguments)
     __attribute__((format(printf, 1, 0)));
 
-/* The words, up to a NULL, with spaces between them. */
+/* Joins a NULL-terminated list of words with spaces. The result is allocated. */
 char *memory_join(char *const *words);
 
 /* Lengthens allocated text, which may start as NULL. */
 void memory_append(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* A stream that gathers text. Once it is closed, *text is allocated and ends in a zero byte. */
+/* Opens a stream that gathers text. Once it is closed, *text is allocated and ends in a zero
+ * byte. */
 FILE *memory_open_stream(char **text, size_t *size);
 void memory_close_stream(FILE *stream);

@@ -1,4 +1,5 @@
-/* Result files are drafted beside their destination and then renamed over it. */
+/* Writes a result to a temporary file beside its destination, called the draft, and then renames
+ * that over the destination. See output_file.h. */
 #include "reports/base/output_file.h"
 
 #include "reports/base/array.h"
@@ -77,7 +78,7 @@ int output_write(int fd, const void *bytes, size_t size) {
     return 0;
 }
 
-/* Some file systems report a full disk only now. */
+/* Some file systems report a full disk only when the file is closed, so that result counts too. */
 static int close_checked(int fd, int error) {
     return close(fd) != 0 && error == 0 && errno != EINTR ? -errno : error;
 }
@@ -229,7 +230,8 @@ static int copy_range(int from, int to, off_t start, off_t end) {
     return 0;
 }
 
-/* The part past the old end goes first: if that finds no room, the old contents are still whole. */
+/* Overwrites a file in place. The part beyond its old end is written first, so that if the disk is
+ * full, the old contents are still whole. */
 static int copy_over(int from, int to, off_t old_size) {
     off_t size = lseek(from, 0, SEEK_END);
     int error = copy_range(from, to, old_size, size);
@@ -284,7 +286,7 @@ static int save(const char *path, bool in_place, output_writer *writer, void *co
         return error;
     if (destination.stream >= 0)
         return close_checked(destination.stream, writer(context, destination.stream));
-    /* A new file would lose the old one's other names, or its owner. */
+    /* Renaming a new file over this one would break its hard links or change its owner. */
     if (destination.exists &&
         (in_place || destination.status.st_nlink > 1 || destination.status.st_uid != geteuid()))
         return overwrite(&destination, writer, context);
@@ -292,7 +294,8 @@ static int save(const char *path, bool in_place, output_writer *writer, void *co
     error = replace(&destination, true, writer, context);
     if (error == -EMLINK)
         error = replace(&destination, false, writer, context);
-    /* The file may be writable in a folder that is not, or be a mount point. */
+    /* Renaming can fail where writing works: the folder may be read-only, or the file may be a
+     * mount point. */
     if (destination.exists &&
         (error == -EACCES || error == -EPERM || error == -EROFS || error == -EBUSY))
         error = overwrite(&destination, writer, context);

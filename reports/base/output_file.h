@@ -21,12 +21,13 @@ int output_check(const char *path, int *stream);
 
 int output_save(const char *path, output_writer *writer, void *context);
 
-/* The same, for a file that someone else holds open: it keeps its inode. */
+/* Saves as output_save does, but keeps the file's inode, for a file that someone else holds
+ * open. */
 int output_save_in_place(const char *path, output_writer *writer, void *context);
 
 /* After a failure, saves the data under a new name wherever there is room. Returns that name,
  * allocated, or NULL. */
 char *output_rescue(const char *path, output_writer *writer, void *context);
 
-/* For writers: all of the bytes, whatever the interruptions. */
+/* Writes all of the bytes, and continues after short or interrupted writes. */
 int output_write(int fd, const void *bytes, size_t size);

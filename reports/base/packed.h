@@ -1,5 +1,6 @@
-/* Event values in few bytes: the size of it all in one byte (255 for more), then as varints a bit
- * mask of the values that are not 0, and those values. */
+/* Packs a row of event values, most of which are 0, into few bytes. First comes the total size in
+ * one byte (255 if it is larger). Then follow, as varints, a bit mask of the values that are not 0,
+ * and those values. */
 #pragma once
 
 #include <stddef.h>

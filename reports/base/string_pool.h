@@ -24,5 +24,5 @@ static inline const char *string_pool_text(const struct string_pool *pool, uint3
     return string ? pool->texts.items[string] : "";
 }
 
-/* Its upper bits are the best mixed. */
+/* Hashes text. The upper bits of the result are the best mixed, so take an index from those. */
 uint64_t string_hash(const char *text, size_t size);

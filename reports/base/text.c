@@ -141,7 +141,8 @@ void text_write_markdown(FILE *out, const char *text) {
     free(printable);
 }
 
-/* Measured in a locale of our own, because setlocale would change how numbers are printed. */
+/* Returns a character's width in columns. It uses a private locale, because setlocale would also
+ * change how numbers are printed. */
 static size_t character_width(struct character character) {
     static _Thread_local locale_t utf8;
     if (!is_safe(character))
@@ -186,7 +187,8 @@ static char *cut(char *text, size_t columns, size_t head_percent) {
         remaining -= character_width(decode(tail));
         tail += decode(tail).size;
     }
-    /* More columns were dropped than the dots take, so more bytes were too. */
+    /* The dots are narrower than the text that they replace, so they also take fewer bytes and the
+     * result fits in place. */
     memmove(head_end + dots, tail, strlen(tail) + 1);
     memcpy(head_end, ELLIPSIS, dots);
     return text;

@@ -11,16 +11,17 @@
 /* Unsafe characters are spelled out, as \x1b or \u202e. */
 void text_write_terminal(FILE *out, const char *text);
 
-/* A string with its quotes. It is also safe inside an HTML script element. */
+/* Writes a JSON string with its quotes, which is also safe inside an HTML script element. */
 void text_write_json(FILE *out, const char *text);
 
-/* One cell, quoted if need be. What a spreadsheet would take for a formula gets a leading '. */
+/* Writes one cell, quoted if need be. Text that a spreadsheet would run as a formula gets a leading
+ * '. */
 void text_write_csv(FILE *out, const char *text);
 
-/* For an element's content or a quoted attribute. */
+/* Writes text for use as an element's content or a quoted attribute. */
 void text_write_html(FILE *out, const char *text);
 
-/* A code span, fit for a table's cell. */
+/* Writes a code span that is also safe in a table's cell. */
 void text_write_markdown(FILE *out, const char *text);
 
 /* The rest return allocated text that is safe for a terminal. */
@@ -32,10 +33,10 @@ char *text_fit_name(const char *name, size_t columns);
 char *text_fit_path(const char *path, size_t columns);
 char *text_fit(const char *text, size_t columns);
 
-/* The columns that text takes once it is made printable. */
+/* Returns the columns that text takes once it is made printable. */
 size_t text_width(const char *text);
 
-/* The part of a path after its last slash. */
+/* Returns the part of a path after its last slash. */
 const char *text_base_name(const char *path);
 
 /* Returned by value, for use in an argument list: printf("%s", text_count(n).text). */

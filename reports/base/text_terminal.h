@@ -25,6 +25,6 @@ enum terminal_style {
  * set or $TERM is dumb. $CLICOLOR_FORCE=1 asks for colour in a pipe. */
 const char *terminal_style(FILE *stream, enum terminal_style style);
 
-/* Around the text of a line that has one style. */
+/* Call these before and after the text of a line that has one style. */
 void terminal_start_line(FILE *out, enum terminal_style style);
 void terminal_end_line(FILE *out, enum terminal_style style);

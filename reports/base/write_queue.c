@@ -28,7 +28,7 @@ static char *buffer_of(const struct write_queue *queue, size_t number) {
     return queue->buffers + number % BUFFER_COUNT * queue->buffer_size;
 }
 
-/* With the lock held. */
+/* The caller holds the lock. */
 static void write_one_or_wait(struct write_queue *queue) {
     if (queue->is_writing || queue->written == queue->submitted) {
         pthread_cond_wait(&queue->changed, &queue->lock);

@@ -6,7 +6,7 @@
 
 struct write_queue;
 
-/* Gives the first buffer, which has that size. */
+/* Opens a queue, and gives the caller the first buffer to fill, of `buffer_size` bytes. */
 struct write_queue *write_queue_open(int fd, size_t buffer_size, char **buffer);
 
 /* Hands over that many bytes of the current buffer, and returns the next one. */

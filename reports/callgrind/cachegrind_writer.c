@@ -1,4 +1,5 @@
-/* Readers of this format are strict: every column is there, and the summary is the last line. */
+/* Writes cachegrind's format; see callgrind_writer.h. Its readers are strict, so every line has
+ * every column, and the summary is the last line. */
 #include "reports/callgrind/callgrind_writer.h"
 
 #include "reports/base/output_file.h"

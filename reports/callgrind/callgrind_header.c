@@ -40,7 +40,8 @@ static bool check_sum(struct parser *parser, const char *key, const uint64_t *su
     return true;
 }
 
-/* The format asks for no closing line, but these writers always give one. */
+/* The format does not require a closing line, but some programs always write one. If a file of
+ * theirs lacks it, the file was truncated. */
 static const char *missing_closing_line(const struct parser *parser) {
     const struct profile *profile = parser->profile;
     const char *creator = profile_text(profile, profile->creator);
@@ -57,7 +58,8 @@ static bool close_part(struct parser *parser) {
     if (missing)
         return parser_fail(parser, "the file is truncated: its closing '%s' line is missing",
                            missing);
-    /* Without cache simulation, newer cachegrinds leave no surer sign of themselves. */
+    /* Newer versions of cachegrind do not name themselves. Without cache simulation, this
+     * combination of header lines is the only way to recognise their files. */
     if (!profile->creator && !parser->has_version && profile->command && !parser->has_summary &&
         !parser->has_totals && !parser->part->calls.count && !parser->part->pid)
         parser_fail(parser, "no 'summary:' line; if cachegrind wrote this file, it is truncated");
@@ -122,7 +124,7 @@ static bool read_events(struct parser *parser, char *value) {
     return parser->column_count || parser_fail(parser, "'events:' names no event");
 }
 
-/* event: NAME [= FORMULA] [: MEANING] */
+/* Reads a line of the form "event: NAME [= FORMULA] [: MEANING]". */
 static bool read_event(struct parser *parser, char *name) {
     struct profile *profile = parser->profile;
     uint32_t meaning = profile_string(profile, split(name, ":"));

@@ -10,7 +10,8 @@
 
 enum { CACHE_BITS = 11 };
 
-/* Most instructions cost the same as some other, so the text of short packed values is kept. */
+/* Most instructions cost the same as some other one, so the text of short packed values is
+ * cached. */
 struct cached_values {
     uint64_t packed[2];
     char text[47];
@@ -30,7 +31,7 @@ static inline char *format_long_decimal(char *out, uint64_t value) {
     return end;
 }
 
-/* Most numbers are short, and those take no branch on their length. */
+/* Most numbers are short, so those are formatted without a branch on their length. */
 static inline char *format_decimal(char *out, uint64_t value) {
     if (value >= 10000)
         return format_long_decimal(out, value);

@@ -14,7 +14,7 @@ struct parser {
     struct callgrind_problem *problem;
     struct line_input input;
 
-    /* From the header. A later part keeps what it does not say again. */
+    /* These fields come from the header. A later part inherits those that it does not set. */
     enum subposition subpositions[SUBPOSITION_KINDS];
     size_t subposition_count;
     uint8_t columns[PROFILE_MAX_EVENTS]; /* the event of each number in a cost line */
@@ -27,7 +27,7 @@ struct parser {
     bool ends_in_sum; /* the last line was a sum that agrees with the cost lines */
     uint64_t summary[PROFILE_MAX_EVENTS];
 
-    /* From the body. */
+    /* These fields come from the body. */
     struct map aliases;                /* from a kind of name and a number */
     struct profile_function current;   /* as fn=, fl= and ob= have left it */
     uint32_t function;                 /* its index; MAP_ABSENT until it is needed */
@@ -51,10 +51,10 @@ static inline char *parser_skip_blanks(char *at) {
 __attribute__((format(printf, 2, 3))) bool parser_fail(struct parser *parser, const char *format,
                                                        ...);
 
-/* Returns what follows the number and the blanks after it. */
+/* Reads a number, and returns what follows it and the blanks after it. */
 char *parser_number(struct parser *parser, char *at, uint64_t *number);
 
-/* The rest of a line, as one value for each event of the profile. */
+/* Reads the rest of a line, as one value for each event of the profile. */
 bool parser_values(struct parser *parser, char *at, uint64_t *values);
 
 bool parser_header_line(struct parser *parser, const char *key, char *value);

@@ -52,7 +52,7 @@ static char *unusual_number(struct parser *parser, char *start, uint64_t *number
     return NULL;
 }
 
-/* Nearly all of a file is short decimal numbers. */
+/* Nearly all of a file is short decimal numbers, so they have a fast path here. */
 static inline char *take_number(struct parser *parser, char *start, uint64_t *number) {
     enum { DIGITS_THAT_ALWAYS_FIT = 19 };
     uint64_t value = 0;
@@ -114,8 +114,9 @@ static inline char *take_position(struct parser *parser, char *at, uint64_t *pos
     return at;
 }
 
-/* By the specification every cost line is the base for the next. Callgrind itself skips the line
- * that places a call or jump, which shows where a call was still open at a dump. */
+/* By the specification, every cost line is the base for the next relative position. Callgrind
+ * itself does not count the line that gives the site of a call or jump. The difference shows where
+ * a call was still open at a dump. */
 static bool read_cost_line(struct parser *parser, char *at) {
     struct profile *profile = parser->profile;
     uint64_t values[PROFILE_MAX_EVENTS], position[SUBPOSITION_KINDS];
@@ -260,7 +261,8 @@ static bool read_specification(struct parser *parser, const char *key, char *at)
     }
     if (!strcmp(key, "jump") || !strcmp(key, "jcnd"))
         return read_jump(parser, at, key[1] == 'c');
-    /* These are not used, but they may define a number that other lines use. */
+    /* The values of these keys are not used, but they may define a name's number that other lines
+     * refer to. */
     if (!strcmp(key, "jfi"))
         return read_name(parser, at, NAME_OF_FILE, &unused);
     if (!strcmp(key, "jfn") || !strcmp(key, "frfn"))
@@ -299,7 +301,8 @@ static bool read_lines(struct parser *parser) {
         read = read_line(parser, line);
     if (parser->input.error)
         return parser_fail(parser, "%s", parser->input.error);
-    /* A cut number is still a number, so only a sum that agrees can vouch for such a line. */
+    /* A last line without a newline may have been cut inside a number, which would still parse. So
+     * it is accepted only if it is a total that agrees with the costs. */
     if (parser->input.unterminated && parser->part && !(read && parser->ends_in_sum))
         return parser_fail(parser, "the file is truncated: its last line has no newline");
     if (read && parser->in_call)

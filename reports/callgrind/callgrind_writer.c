@@ -30,7 +30,7 @@ struct writer {
     char *buffer, *out;
     struct numbering files, objects, functions;
 
-    /* What the reader of the file takes as current. */
+    /* The state that a reader of the file has at this point. */
     uint32_t object, called_object, function_file, file;
     struct profile_position position;
     bool knows_position;
@@ -47,7 +47,7 @@ static void flush(struct writer *writer) {
         write_queue_submit(writer->queue, (size_t)(writer->out - writer->buffer));
 }
 
-/* Returns room for LONGEST_COST_LINE bytes. */
+/* Returns a place in the buffer with room for LONGEST_COST_LINE bytes. */
 static inline char *make_room(struct writer *writer) {
     if (writer->out >= writer->buffer + BUFFER_SIZE)
         flush(writer);
@@ -104,7 +104,7 @@ static void put_field(struct writer *writer, const char *key, uint32_t string) {
 
 static void put_name(struct writer *writer, const char *key, struct numbering *numbering,
                      uint32_t index, uint32_t string) {
-    /* A name that starts like a number in brackets would be taken for one. */
+    /* A name that starts like "(7)" would be read as the number of a compressed name. */
     const char *name = writer->style.full_names ? profile_text(writer->profile, string) : NULL;
     if (name && !(name[0] == '(' && name[1] >= '0' && name[1] <= '9')) {
         put(writer, key);
@@ -218,7 +218,8 @@ static void enter_function(struct writer *writer, uint32_t index) {
 static void put_call(struct writer *writer, const struct profile_call *call) {
     const struct profile_function *callee = &writer->profile->functions.items[call->callee];
     enter_file(writer, call->site.file);
-    /* gprof2dot keeps the last called object, where others fall back on the caller's. */
+    /* If a call names no object, most readers assume the caller's, but gprof2dot assumes the last
+     * one called. So it is left out only where both are right. */
     if (callee->object != writer->object || callee->object != writer->called_object)
         put_object(writer, "cob=", callee->object);
     writer->called_object = callee->object;
@@ -247,8 +248,9 @@ static inline bool comes_before(const struct profile_call *call, const struct pr
                                                   : call->site.line < cost->position.line;
 }
 
-/* Nearly all lines are written here: those that follow a cost line, a little further on in the same
- * function and file and below an address. Returns the first row that does not. */
+/* The fast path, which writes nearly all lines: those that follow a cost line at a slightly higher
+ * position in the same function and file, and lie below a given address. Returns the first row that
+ * does not qualify. */
 static const struct profile_cost *put_following_costs(struct writer *writer,
                                                       const struct profile_cost *cost,
                                                       const struct profile_cost *end,

@@ -37,7 +37,8 @@ static const char *describe_end(gzFile file) {
     }
 }
 
-/* A problem is kept back until the whole lines before it have been handed out. */
+/* Reads more input. An error is reported only after the whole lines before it have been handed
+ * out. */
 static void refill(struct line_input *input) {
     input->end -= input->start;
     memmove(input->buffer, input->buffer + input->start, input->end);
@@ -93,6 +94,6 @@ char *line_input_next(struct line_input *input) {
     while (end > line && (end[-1] == '\r' || end[-1] == ' ' || end[-1] == '\t'))
         end--;
     *end = 0;
-    /* On any line, since files may have been joined. */
+    /* A byte-order mark can start any line, since files may have been concatenated. */
     return line[0] == '\xef' && line[1] == '\xbb' && line[2] == '\xbf' ? line + 3 : line;
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-/* A recording does not hold the vDSO, so this process's stands in if it is the same build. */
+/* A recording does not contain the vDSO, so this process's own is used if it is the same build. */
 static struct symbols *open_vdso(const char *build_id) {
     const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
     size_t size = image ? image->e_shoff + (size_t)image->e_shnum * image->e_shentsize : 0;

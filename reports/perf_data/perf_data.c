@@ -1,5 +1,5 @@
-/* The first pass over perf.data, which checks and orders the records. perf_data/replay.c is the
- * second. */
+/* The first pass over perf.data, which checks and orders the records. replay.c is the second
+ * pass. */
 #include "reports/perf_data/perf_data.h"
 
 #include "reports/named_event.h"
@@ -111,7 +111,8 @@ static bool read_features(struct reader *reader, const struct perf_file_header *
     return true;
 }
 
-/* The least that follows the header of each record that the second pass replays. */
+/* Returns the smallest valid size of a record's body, for the types that the second pass
+ * replays. */
 static size_t body_size(uint32_t type) {
     return type == PERF_RECORD_MMAP    ? 40
            : type == PERF_RECORD_MMAP2 ? 72

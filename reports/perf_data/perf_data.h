@@ -60,7 +60,7 @@ bool perf_data_recognise(const void *bytes, size_t size);
  * failure returns NULL and an allocated message, without the file's name, in *error. */
 struct perf_data *perf_data_parse(const void *bytes, size_t size, char **error);
 
-/* The same for a file, which may be a pipe. */
+/* Reads and parses the file at a path, which may be a pipe. */
 struct perf_data *perf_data_open(const char *path, char **error);
 
 /* Calls visit for each sample, in order of time, until it returns false. */

@@ -1,4 +1,4 @@
-/* The layout of a perf.data file, shared by its reader and its writer.
+/* The structure of a perf.data file, shared by its reader and its writer.
  *
  * A header locates the events' attributes and the data, which is a run of the same records that
  * the kernel puts in a ring buffer. A table after the data locates each optional feature. */

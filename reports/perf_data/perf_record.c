@@ -1,4 +1,5 @@
-/* The order of each record's fields is the kernel's, as perf_event_open(2) gives it. */
+/* Encodes records with their fields in the order that perf_event_open(2) gives; see
+ * perf_record.h. */
 #include "reports/perf_data/perf_record.h"
 
 #include <limits.h>

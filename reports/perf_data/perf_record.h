@@ -14,7 +14,7 @@ void perf_put(struct perf_bytes *bytes, const void *data, size_t size);
 void perf_put32(struct perf_bytes *bytes, uint32_t value);
 void perf_put64(struct perf_bytes *bytes, uint64_t value);
 
-/* Whose record it is, and when it was made. */
+/* The thread that a record is about, and the time at which it was made. */
 struct perf_origin {
     const struct perf_event_attr *attr;
     uint64_t id;

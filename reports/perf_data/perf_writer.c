@@ -18,7 +18,8 @@ static void put_string(struct perf_bytes *bytes, const char *text) {
     perf_put(bytes, zeros, padding);
 }
 
-/* Everything appended since the previous feature belongs to this one. Call it in rising order. */
+/* Marks everything that was appended since the previous feature as this feature's data. Features
+ * must be ended in rising order. */
 static void end_feature(struct perf_writer *writer, enum perf_feature feature) {
     uint64_t size = writer->features.count;
     for (unsigned earlier = 0; earlier < feature; earlier++)
@@ -89,7 +90,7 @@ static int write_at(int fd, const void *data, size_t size, uint64_t offset) {
     return 0;
 }
 
-/* Appends the pending records to the file's data, and makes it whole again. */
+/* Appends the pending records to the file's data, and leaves the file valid. */
 static int commit(struct perf_writer *writer) {
     struct perf_bytes *bytes = &writer->pending;
     struct perf_file_header header = {

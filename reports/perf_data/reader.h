@@ -1,4 +1,5 @@
-/* What the two passes over perf.data share. */
+/* The state and helpers that the two passes over perf.data share: perf_data.c checks and orders the
+ * records, and replay.c hands out the samples. */
 #pragma once
 
 #include "reports/base/map.h"
@@ -88,5 +89,5 @@ struct raw_sample {
     struct cursor chain;
 };
 
-/* Returns false if it is damaged. */
+/* Parses a sample's fields. Returns false if the sample is damaged. */
 bool perf_sample_parse(const struct reader *reader, struct cursor body, struct raw_sample *raw);

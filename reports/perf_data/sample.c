@@ -1,4 +1,4 @@
-/* The fields of a sample, which its event's sample_type chooses. */
+/* Parses a sample record. Which fields it has depends on its event's sample_type. */
 #include "reports/perf_data/reader.h"
 
 static uint64_t field(struct cursor *cursor, uint64_t type, uint64_t bits) {
@@ -24,7 +24,7 @@ static void skip_counts(struct cursor *body, uint64_t format) {
     skip(body, count, 8 * (1 + __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST))));
 }
 
-/* What only hardware fills in lies between the call chain and the weight. */
+/* Skips the fields between the call chain and the weight, which only real hardware fills in. */
 static void skip_machine_state(struct cursor *body, const struct perf_event_attr *attr) {
     if (attr->sample_type & PERF_SAMPLE_RAW)
         skip(body, take32(body), 1);

@@ -10,7 +10,7 @@
 #define SELF_COST MAP_ABSENT
 #define OUTERMOST_FRAME MAP_ABSENT
 
-/* A frame's address, named. */
+/* A frame's address, with the names that were found for it. */
 struct place {
     uint32_t function;
     struct profile_position position;

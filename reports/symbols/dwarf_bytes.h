@@ -13,7 +13,7 @@ static inline size_t bytes_left(const struct bytes *bytes) {
     return (size_t)(bytes->end - bytes->at);
 }
 
-/* Splits off the next bytes, or all that are left. */
+/* Splits off the next `size` bytes, or all that are left if there are fewer. */
 static inline struct bytes bytes_take(struct bytes *bytes, uint64_t size) {
     const uint8_t *start = bytes->at;
     bytes->at += size < bytes_left(bytes) ? size : bytes_left(bytes);
@@ -24,7 +24,7 @@ static inline uint8_t bytes_u8(struct bytes *bytes) {
     return bytes->at < bytes->end ? *bytes->at++ : 0;
 }
 
-/* A little-endian number of up to eight bytes. */
+/* Reads a little-endian number of up to eight bytes. */
 static inline uint64_t bytes_fixed(struct bytes *bytes, size_t size) {
     struct bytes field = bytes_take(bytes, size);
     uint64_t value = 0;
@@ -51,7 +51,7 @@ static inline uint64_t bytes_unsigned(struct bytes *bytes) {
     return bytes_leb128(bytes, false);
 }
 
-/* In two's complement. */
+/* Reads a signed LEB128 number, and returns it in two's complement. */
 static inline uint64_t bytes_signed(struct bytes *bytes) {
     return bytes_leb128(bytes, true);
 }

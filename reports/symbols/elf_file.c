@@ -45,7 +45,8 @@ static int identify(struct elf_file *file) {
 
 int elf_file_open(struct elf_file *file, const char *path) {
     *file = (struct elf_file){.fd = -1};
-    /* Opening a device or a pipe could block or have effects. */
+    /* Opening a device or a pipe could block or have side effects, so the file's type is checked
+     * first. */
     if (stat(path, &file->status))
         return -errno;
     if (!S_ISREG(file->status.st_mode))
@@ -118,7 +119,7 @@ static bool read_range(const struct elf_file *file, void *buffer, uint64_t offse
     return true;
 }
 
-/* What a debug file must show to be taken: the build ID or, failing that, the checksum. */
+/* What a debug file must match to be accepted: the build ID or, failing that, the checksum. */
 struct debug_proof {
     const char *build_id_hex;
     uint32_t checksum;
@@ -137,7 +138,7 @@ static bool has_checksum(const struct elf_file *file, uint32_t expected) {
     return checksum == expected;
 }
 
-/* Frees the path. */
+/* Opens the debug file at a path if it matches. Frees the path. */
 static bool try_debug_file(struct elf_file *debug, char *path, const struct debug_proof *proof) {
     int error = elf_file_open(debug, path);
     free(path);
@@ -154,7 +155,7 @@ static bool try_debug_file(struct elf_file *debug, char *path, const struct debu
     return false;
 }
 
-/* Frees the name. */
+/* Looks for a debug file of that name in the debug folders. Frees the name. */
 static bool try_debug_folders(struct elf_file *debug, char *name, const struct debug_proof *proof) {
     bool found = false;
     for (const char *folder = getenv("SIMPROF_DEBUG_PATH"); folder && *folder && !found;) {
@@ -217,7 +218,8 @@ size_t elf_file_find(const struct elf_file *file, const char *name) {
     return 0;
 }
 
-/* A size from a broken file must not end the run, so this may fail. */
+/* A damaged file may claim a huge size, which must not end simprof. So this allocation can fail and
+ * return NULL. */
 static uint8_t *allocate_padded(uint64_t size) {
     uint8_t *data = malloc(size + SECTION_PADDING);
     if (data)

@@ -33,7 +33,7 @@ int elf_file_open_image(struct elf_file *file, const void *image, size_t size);
 void elf_file_close(struct elf_file *file);
 
 bool elf_file_matches(const struct elf_file *file, const struct symbols_identity *identity);
-/* Whether it has been written to since it was opened. */
+/* Whether the file has been written to since it was opened. */
 bool elf_file_changed(const struct elf_file *file);
 
 /* These search $SIMPROF_DEBUG_PATH and /usr/lib/debug, and accept only a file of the same build. */
@@ -41,7 +41,7 @@ bool elf_file_open_by_build_id(struct elf_file *debug, const char *build_id_hex)
 bool elf_file_open_by_debuglink(struct elf_file *debug, const struct elf_file *file,
                                 const char *path);
 
-/* A section's index, or 0 if the file has no contents for it. */
+/* Returns a section's index, or 0 if the file has no contents for it. */
 size_t elf_file_find(const struct elf_file *file, const char *name);
 bool elf_file_header(const struct elf_file *file, size_t index, GElf_Shdr *header);
 struct section elf_file_read(const struct elf_file *file, size_t index);

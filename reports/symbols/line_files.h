@@ -33,7 +33,7 @@ struct unit_files {
 void line_files_prepare(struct line_files *shared, struct unit_files *unit,
                         const struct elf_file *file);
 
-/* A number in shared->paths; 0 if the unit has no such file. */
+/* Returns the file's path as a number in shared->paths, or 0 if the unit has no such file. */
 uint32_t line_files_path(struct line_files *shared, struct unit_files *unit, uint64_t number);
 
 void line_files_free(struct line_files *shared);

@@ -31,7 +31,8 @@ bool line_program_start(struct line_program *program, struct bytes unit, struct 
     return true;
 }
 
-/* Half of all opcodes are these two, in no pattern that a branch predictor could learn. */
+/* Half of all opcodes set the column or negate is_stmt. They come in no pattern that a branch
+ * predictor could learn, so they get a path of their own. */
 static inline void run_column_and_negation(struct bytes *in, struct line_state *state) {
     uint32_t word;
     if (bytes_left(in) <= sizeof word)
@@ -106,7 +107,7 @@ size_t line_program_run(struct line_program *program, struct line_state *restric
 
 bool line_program_next_address(struct bytes *opcodes, uint64_t *address) {
     static const uint8_t opcode[] = {0, 1 + sizeof *address, DW_LNE_set_address};
-    /* Its second byte is the rarest. */
+    /* The search looks for the opcode's second byte, which is the rarest of its bytes. */
     for (const uint8_t *at = opcodes->at; opcodes->end - at > (ptrdiff_t)sizeof opcode;) {
         at = memchr(at + 1, opcode[1], (size_t)(opcodes->end - at) - sizeof opcode);
         if (!at)

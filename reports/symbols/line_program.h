@@ -24,6 +24,6 @@ bool line_program_start(struct line_program *program, struct bytes unit, struct 
 size_t line_program_run(struct line_program *program, struct line_state *rows, size_t room,
                         uint64_t *end);
 
-/* Skips to the next opcode that sets an address, without running any, and past it. Other bytes may
- * look the same, but what follows them is as good as never an address of code. */
+/* Finds the next opcode that sets an address by searching for its bytes, and moves past it. Other
+ * bytes may look the same, but what follows those is almost never an address of code. */
 bool line_program_next_address(struct bytes *opcodes, uint64_t *address);

@@ -1,7 +1,7 @@
-/* Keeps the rows at which the line changes, in sequences of rising addresses; see line_table.h.
- *
- * A run touches few of a library's units, so a unit's program is run when it is first needed. Each
- * sequence begins by setting an address, and a search for that opcode's bytes tells whose it is. */
+/* Keeps the rows at which the line changes, in sequences of rising addresses; see line_table.h. A
+ * run touches few of a library's compilation units, so a unit's line program is run only when it is
+ * first needed. To find the unit for an address without running any, we search for the opcode that
+ * sets the address at the start of each sequence. */
 #include "reports/symbols/line_table.h"
 
 #include "reports/base/sort.h"
@@ -9,8 +9,9 @@
 
 enum { BATCH_SIZE = 512, GUARD_ROWS = 2 };
 
-/* Where several rows have one address, the last is the instruction's own. An earlier one is kept
- * if it has another file, since it is the function's where that begins with inlined code. */
+/* Where several rows have one address, the last is the instruction's own. An earlier row is kept if
+ * it has another file: when a function begins with inlined code, that row gives the function's own
+ * file. */
 struct row {
     uint32_t offset; /* from the start of the sequence */
     uint32_t line, file;
@@ -43,8 +44,8 @@ struct line_table {
     struct sequence *last_sequence;
 };
 
-/* A new row either follows the last one or takes its place. That too is decided without a branch.
- */
+/* A new row either follows the last one or replaces it. The choice is unpredictable, so it is made
+ * without a branch. */
 static void keep_rows(struct unit *unit, uint64_t start, const struct line_state *states,
                       size_t count, bool *last_is_statement) {
     ARRAY_RESERVE(&unit->rows, count);
@@ -167,7 +168,8 @@ static bool find_sequence(struct line_table *table, uint64_t address, uint64_t *
     return true;
 }
 
-/* The last row at or before an offset, looked for in ever longer strides from a hint. */
+/* Returns the last row at or before an offset. The search starts at a hint and takes ever longer
+ * strides. */
 static size_t find_row(const struct row *rows, size_t count, size_t hint, uint32_t offset) {
     size_t low = hint, span = 4;
     for (; low && rows[low].offset > offset; span *= 2)

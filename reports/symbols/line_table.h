@@ -9,7 +9,7 @@
 
 struct line_table;
 
-/* NULL if the file has no lines. */
+/* Returns NULL if the file has no line information. */
 struct line_table *line_table_read(const struct elf_file *file);
 void line_table_free(struct line_table *table);
 

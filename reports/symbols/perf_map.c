@@ -8,7 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Anyone can write to /tmp, and a map outlives its process, whose number is used again. */
+/* Anyone can write to /tmp, and a map outlives its process, whose ID may be used again. So the
+ * file's owner and age are checked. */
 static FILE *open_map(int pid, int64_t not_before) {
     char path[64];
     (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", pid);
@@ -37,7 +38,7 @@ static bool parse_line(char *line, struct range *range) {
     return *name && range->start < range->end;
 }
 
-/* A JIT uses memory again, so where entries overlap the later one wins. */
+/* A JIT compiler reuses memory, so where entries overlap, the later one wins. */
 static void drop_replaced(struct symbol_table *table) {
     struct range *ranges = table->ranges.items;
     size_t kept = 0;

@@ -28,7 +28,7 @@ static const char *import_name(const struct symbol_table *table, const struct im
     return name < imports->symbols.names.size ? (char *)imports->symbols.names.data + name : NULL;
 }
 
-/* Puts new ranges in the place of all that start within them. */
+/* Inserts new ranges, and removes the old ones that start within them. */
 static void splice_ranges(struct symbol_table *table, const struct symbol_table *stubs) {
     uint64_t start = stubs->ranges.items[0].start, end = ARRAY_LAST(&stubs->ranges).end;
     size_t first = ARRAY_RANK(&table->ranges, start - 1),
@@ -89,7 +89,8 @@ static void drop_descriptors(struct imports *imports, const struct elf_file *fil
     imports->count = kept;
 }
 
-/* The code that binds those lazily ends its section. */
+/* The section may end in the code that binds thread-local descriptors lazily. That is no stub, so
+ * it is cut off. */
 static void drop_descriptor_binder(GElf_Shdr *section, const struct elf_file *file) {
     struct section dynamic = elf_file_read_named(file, ".dynamic");
     const Elf64_Dyn *entries = (const Elf64_Dyn *)dynamic.data;

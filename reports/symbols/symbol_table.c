@@ -160,8 +160,8 @@ static void name_cold_parts(struct symbol_table *table) {
     }
 }
 
-/* Emits the open ranges up to an address, the innermost first, and closes those that end by then.
- */
+/* Emits the open ranges up to an address, innermost first, and closes those that have ended
+ * there. */
 static void emit_until(struct symbol_table *flat, struct symbol_table *open, uint64_t *done,
                        uint64_t address) {
     while (open->ranges.count) {

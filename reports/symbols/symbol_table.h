@@ -1,4 +1,5 @@
-/* Address ranges with names, which do not overlap, and the sources that they come from. */
+/* A table of named address ranges that do not overlap. It is filled from ELF symbols, unwind tables
+ * and PLT stubs. */
 #pragma once
 
 #include "reports/base/array.h"
@@ -38,10 +39,10 @@ void symbol_table_add_functions(struct symbol_table *table, const struct elf_sym
 void symbol_table_add_data(struct symbol_table *table, const struct elf_symbols *symbols);
 void symbol_table_add_unwind_ranges(struct symbol_table *table, const struct elf_file *file);
 
-/* Orders the ranges, picks one of each set of aliases, and gives f.cold to f. */
+/* Sorts the ranges, picks one name from each set of aliases, and counts f.cold as part of f. */
 void symbol_table_finish(struct symbol_table *table);
 
-/* These keep a finished table finished. */
+/* These add to a finished table, and leave it sorted and without overlaps. */
 void symbol_table_add_stubs(struct symbol_table *table, const struct elf_file *file,
                             struct string_pool *names);
 void symbol_table_read_perf_map(struct symbol_table *table, int pid, int64_t not_before,

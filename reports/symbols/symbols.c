@@ -65,7 +65,7 @@ static void forget_names(struct symbols *symbols) {
     symbols->lines = NULL;
 }
 
-/* If the file is not open, a debug file with its build ID may still have all the names. */
+/* Even if the file could not be opened, a debug file with its build ID may have all the names. */
 static void read_names(struct symbols *symbols, struct elf_file *file, const char *path) {
     if (file->elf)
         symbols_format_build_id(symbols->build_id, file->build_id, file->build_id_size);
@@ -144,7 +144,8 @@ const char *symbols_build_id(const struct symbols *symbols) {
 }
 
 bool symbols_address_of_offset(const struct symbols *symbols, uint64_t offset, uint64_t *address) {
-    /* Backwards, since the zeros that end a segment may overlap the next one's offsets. */
+    /* Segments are searched backwards, since the zero fill at the end of one may overlap the file
+     * offsets of the next. */
     for (size_t i = symbols->segments.count; i--;) {
         const struct segment *segment = &symbols->segments.items[i];
         if (offset - segment->offset < segment->size) {
@@ -166,7 +167,7 @@ bool symbols_name_is_stub(const char *name) {
     return mark && !strcmp(mark, "@plt");
 }
 
-/* Also drops a symbol's version, but not the mark of a stub. */
+/* Demangles a name and drops its symbol version. The "@plt" of a stub is kept. */
 static const char *demangle(struct symbols *symbols, const char *name) {
     size_t length = strcspn(name, "@");
     bool is_mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
@@ -174,7 +175,7 @@ static const char *demangle(struct symbols *symbols, const char *name) {
         return name;
     char *bare = memory_format("%.*s", (int)length, name), *plain = NULL;
     if (is_mangled && length <= LONGEST_MANGLED_NAME) {
-        /* Rust's older scheme is valid C++ too, so Rust goes first. */
+        /* Names in Rust's older mangling scheme are valid C++ names too, so Rust is tried first. */
         plain = rust_demangle(bare, 0);
         if (!plain)
             plain = cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT);

@@ -14,8 +14,8 @@ enum { SYMBOLS_MAX_BUILD_ID = 32 };
 /* The name of the object that holds all code without a file. */
 #define SYMBOLS_ANONYMOUS "[anon]"
 
-/* Which build is wanted. A build ID, or the start of one, decides alone; a field that is 0 is not
- * compared. */
+/* Says which build of a file is wanted. If there is a build ID, or the start of one, only that is
+ * compared. Other fields are compared unless they are 0. */
 struct symbols_identity {
     uint64_t inode, file_size;
     int64_t modified_ns;
@@ -28,21 +28,21 @@ void symbols_format_build_id(char *hex, const uint8_t *build_id, size_t size);
 
 struct symbols;
 
-/* With no identity, any file at that path will do. */
+/* Opens the file at a path. If the identity is NULL, any build is accepted. */
 struct symbols *symbols_open(const char *path, const struct symbols_identity *identity);
-/* For an ELF image in memory, such as the vDSO. */
+/* Opens an ELF image in memory, such as the vDSO. */
 struct symbols *symbols_open_image(const char *name, const void *image, size_t size);
-/* For a JIT's /tmp/perf-PID.map, unless it was last written before that Unix time. */
+/* Opens a JIT's /tmp/perf-PID.map, unless it was last written before that Unix time. */
 struct symbols *symbols_open_perf_map(int pid, int64_t not_before);
 void symbols_close(struct symbols *symbols);
 
-/* Why there are no names at all, as in "is gone" or "has changed"; or NULL. */
+/* Returns why there are no names at all, such as "is gone" or "has changed"; or NULL. */
 const char *symbols_problem(const struct symbols *symbols);
 #define SYMBOLS_NOT_ELF "is not an ELF file"
 
-/* In hex; empty if there is none. */
+/* Returns the build ID in hex, or "" if there is none. */
 const char *symbols_build_id(const struct symbols *symbols);
-/* Translates an offset in the file; false if no segment holds it. */
+/* Turns an offset in the file into an address. Returns false if no segment holds it. */
 bool symbols_address_of_offset(const struct symbols *symbols, uint64_t offset, uint64_t *address);
 
 struct symbol {
@@ -55,7 +55,7 @@ struct symbol {
 /* A function that only the unwind tables know is named like "libvolk.so+0x13ae20". */
 struct symbol symbols_function(struct symbols *symbols, uint64_t address);
 struct symbol symbols_data(struct symbols *symbols, uint64_t address);
-/* That kind of name for any address. */
+/* Returns a name of the form "libvolk.so+0x13ae20" for any address. */
 const char *symbols_name_by_address(struct symbols *symbols, uint64_t address);
 /* Whether it is the name of a PLT stub, as "puts@plt" is. */
 bool symbols_name_is_stub(const char *name);
@@ -66,11 +66,12 @@ struct source_line {
     uint64_t end; /* the answer is the same up to here */
 };
 
-/* For inlined code, the line in the inlined function. Fastest with rising addresses. */
+/* Returns an address's source line; for inlined code, the line in the inlined function. Lookups are
+ * fastest in rising order of address. */
 struct source_line symbols_line(struct symbols *symbols, uint64_t address);
-/* The file of the function with that entry, even if its first instruction is inlined. */
+/* Returns the file of the function with that entry, even if its first instruction is inlined. */
 uint32_t symbols_entry_file(struct symbols *symbols, uint64_t entry);
-/* Empty for file 0. */
+/* Returns a source file's path, or "" for file 0. */
 const char *symbols_file(const struct symbols *symbols, uint32_t file);
 
 struct location {
@@ -80,5 +81,5 @@ struct location {
     uint32_t line;
 };
 
-/* All of the above at once. */
+/* Looks up an address's function and source line at once. */
 struct location symbols_locate(struct symbols *symbols, uint64_t address);

@@ -1,4 +1,5 @@
-/* Two tables, the totals and the functions that changed, in each format. See diff_view.h. */
+/* Writes a comparison for the terminal, as Markdown or as JSON. Each has the totals, and the
+ * functions that changed. See diff_view.h. */
 #include "reports/views/diff_view.h"
 
 #include "reports/base/text.h"
@@ -91,7 +92,7 @@ static void fill_changes(const struct diff_view *view, struct table *table) {
     }
 }
 
-/* Allocated, or NULL if every change was shown. */
+/* Returns the allocated sentence that follows the table, or NULL if every change was shown. */
 static char *closing_remark(const struct diff_view *view) {
     size_t count = view->comparison->changes.count;
     if (!count)

@@ -21,5 +21,6 @@ void diff_print(const struct diff_view *view, FILE *out);
 void diff_write_markdown(const struct diff_view *view, FILE *out);
 void diff_write_json(const struct diff_view *view, FILE *out);
 
-/* "Ir grew by 3.10%, above the limit of 2%", allocated. */
+/* Returns an allocated sentence that says how much the event changed, and whether that is within
+ * the limit. */
 char *gate_verdict(const struct gate *gate);

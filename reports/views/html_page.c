@@ -213,7 +213,7 @@ static void write_data(const struct html_page *page, FILE *out) {
     json_close(&json, '}');
 }
 
-/* Copies the frame up to its next blank, "{{NAME}}", and returns what follows that. */
+/* Copies the page's template up to a placeholder, "{{NAME}}", and returns what follows that. */
 static const char *copy_up_to(const char *at, const char *blank, FILE *out) {
     const char *found = strstr(at, blank);
     fwrite(at, 1, (size_t)(found - at), out);

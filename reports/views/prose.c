@@ -1,3 +1,4 @@
+/* Cuts or wraps a line of text to the terminal's width; see prose.h. */
 #include "reports/views/prose.h"
 
 #include "reports/base/memory.h"

@@ -9,7 +9,7 @@ __attribute__((format(printf, 4, 5))) void prose_print(FILE *out, enum prose_ove
                                                        enum terminal_style style,
                                                        const char *format, ...);
 
-/* One line, cut short if need be. */
+/* Prints one line, cut short if it is too wide. */
 #define print_fitted(out, ...) prose_print(out, PROSE_CUT, __VA_ARGS__)
-/* Text that must not be lost is wrapped instead. */
+/* Prints text that must not be lost, wrapped over as many lines as it needs. */
 #define print_wrapped(out, ...) prose_print(out, PROSE_WRAPPED, __VA_ARGS__)

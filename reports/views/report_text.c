@@ -10,7 +10,7 @@
 
 enum { HOT_PERCENT = 10, MOST_NEIGHBOURS = 10 };
 
-/* When the terminal is narrow, the highest goes first. */
+/* On a narrow terminal, the columns with the highest of these values are dropped first. */
 enum drop_order { KEEP, DROP_LAST, DROP_LATE, DROP_EARLY, DROP_FIRST };
 
 static const struct {
@@ -31,7 +31,7 @@ static const struct {
     [FIELD_FILE] = {"File", TABLE_PATH, DROP_EARLY},
 };
 
-/* The line is shown with its file. */
+/* A line number has no column of its own, since it is shown with its file. */
 static bool is_shown(enum grouping grouping, enum row_field field) {
     return grouping_has_field(grouping, field) && field != FIELD_LINE;
 }

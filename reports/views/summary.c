@@ -160,7 +160,7 @@ static void print_functions(FILE *out, const struct summary *summary) {
     }
 }
 
-/* So that the line can be pasted into a shell. */
+/* Prints a path quoted, so that the line can be pasted into a shell. */
 static void print_path(FILE *out, const char *path) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+,:@%=";

@@ -81,7 +81,7 @@ static bool drop_a_column(struct table *table) {
     return chosen != NULL;
 }
 
-/* Names get twice the room of paths. */
+/* Narrows one text column. Names are allowed twice the width of paths. */
 static bool narrow_a_column(struct table *table) {
     struct table_column *chosen = NULL;
     size_t most = 0;
@@ -111,7 +111,8 @@ static char *fit(const struct table_column *column, const char *text) {
     return fitted;
 }
 
-/* In a pipe names stay whole, but one long name does not push every row apart. */
+/* In a pipe, names are never cut. A long one overflows its column, so that it does not widen every
+ * other row. */
 static void print_row(const struct table *table, size_t row, bool is_piped, FILE *out) {
     enum terminal_style style = row ? table->row_styles.items[row - 1] : TERMINAL_BOLD;
     size_t blanks = 0; /* owed, so that no line ends in any */

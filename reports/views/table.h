@@ -27,7 +27,7 @@ void table_add_column(struct table *table, const char *heading, enum table_kind 
 /* Starts a row. Cells that the last row lacks are empty. */
 void table_add_row(struct table *table, enum terminal_style style);
 void table_add_cell(struct table *table, const char *text);
-/* Takes over allocated text. */
+/* Adds a cell, and takes ownership of its allocated text. */
 void table_give_cell(struct table *table, char *text);
 /* Adds empty cells up to the next column of that kind, which must exist. */
 void table_skip_to(struct table *table, enum table_kind kind);

@@ -1,4 +1,5 @@
-/* The prefix of an installation is the folder above the one that holds the executable. */
+/* Finds simprof's own files below the installation's prefix, which is the parent of the
+ * executable's folder. */
 #include "tools/base/installation.h"
 
 #include <errno.h>

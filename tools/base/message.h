@@ -4,7 +4,7 @@
  * so it may quote file names and other text from a profiled program. */
 #pragma once
 
-/* As with env(1). */
+/* The exit statuses of simprof's own failures are those of env(1). */
 enum {
     STATUS_FAILED = 125,     /* simprof itself failed, or was used wrongly */
     STATUS_CANNOT_RUN = 126, /* the command exists but cannot be run */

@@ -51,10 +51,10 @@ _Noreturn void option_unknown(const struct options *options);
 
 /* These interpret options->value. A number may end in K, M or G, for powers of 1024. */
 uint64_t option_number(const struct options *options, uint64_t least, uint64_t most);
-/* From 0 to 100, with or without its sign. */
+/* Reads a percentage from 0 to 100, with or without the % sign. */
 double option_percent(const struct options *options);
 bool option_is_yes(const struct options *options);
-/* The index of the value among the choices, which end in NULL. */
+/* Returns the index of the value among the choices, which end in NULL. */
 unsigned option_choice(const struct options *options, const char *const *choices);
-/* For a list with commas: a bit for each choice that it names. */
+/* Reads a list with commas, and returns a bit for each choice that it names. */
 unsigned option_choices(const struct options *options, const char *const *choices);

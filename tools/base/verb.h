@@ -27,7 +27,7 @@ struct verb {
 
 void verb_register(struct verb *verb);
 
-/* The first of all verbs, which are linked in order of name. */
+/* Returns the first verb. The verbs form a linked list in order of name. */
 const struct verb *verb_list(void);
 
 /* Returns NULL if there is no such verb. */

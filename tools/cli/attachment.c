@@ -1,4 +1,5 @@
-/* The targets are not our children, so their end is found by looking. */
+/* Watches processes that are already running; see attachment.h. They are not simprof's children, so
+ * wait() cannot report their end, and simprof polls for it. */
 #include "tools/cli/attachment.h"
 
 #include "tools/base/message.h"
@@ -139,7 +140,7 @@ static bool signal_ends_watch(struct attachment *attachment) {
 
 static bool any_target_lives(const struct attachment *attachment) {
     ARRAY_EACH (const struct target, target, &attachment->targets) {
-        /* A process outlives its first thread. */
+        /* A process can outlive its first thread, so that thread's end is not enough. */
         if (usage_is_alive(target->id) ||
             (target->is_process && usage_status(target->id, "Threads") > 1))
             return true;

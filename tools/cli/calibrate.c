@@ -29,7 +29,8 @@ static const char HELP[] =
     "  simprof calibrate\n"
     "  simprof calibrate -o server.cpu && simprof --cpu=server.cpu ./program\n";
 
-/* Rewrites one line on a terminal; a log gets a line for each quarter. */
+/* On a terminal, progress rewrites one line. In a log, it adds a line for each quarter of the
+ * work. */
 static void show_progress(unsigned percent) {
     static unsigned next_in_log;
     if (isatty(STDERR_FILENO)) {
@@ -56,7 +57,7 @@ static int write_cpu(void *cpu, int fd) {
     return error;
 }
 
-/* Whatever goes wrong here shows when the file is checked. */
+/* Errors are ignored here, because the later check of the file reports them. */
 static void make_folders_for(char *path) {
     for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
         *slash = 0;

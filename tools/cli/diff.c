@@ -113,7 +113,8 @@ static void add_all_to_both(const struct diff *diff, struct analysis analyses[SI
         add_to_both(diff, analyses, metrics->items[i].name, is_required);
 }
 
-/* Functions are compared in the events that were named, else in the first that has a limit. */
+/* Functions are compared in the events that the user named, or else in the first event that has a
+ * limit. */
 static void choose_metrics(struct diff *diff) {
     static struct metrics named, usual, every;
     const struct profile *old = &diff->inputs[OLD].profile;
@@ -153,7 +154,8 @@ static void measure(struct diff *diff, enum side side) {
     }
 }
 
-/* A job's log should say why it failed, even if the report went to a file. */
+/* Failed limits are also reported on stderr, so that a CI job's log says why it failed even if the
+ * report went to a file. */
 static int check_gates(const struct diff *diff) {
     int status = 0;
     ARRAY_EACH (const struct gate, gate, &diff->gates) {

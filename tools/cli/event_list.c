@@ -1,4 +1,5 @@
-/* A small recursive-descent parser. The first mistake ends the parse. */
+/* A small recursive-descent parser for perf's event lists; see event_list.h. The first mistake ends
+ * the parse. */
 #include "tools/cli/event_list.h"
 
 #include "isa/host/raw_event.h"

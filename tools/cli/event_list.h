@@ -2,7 +2,7 @@
  *
  *     {cycles,instructions}:u,r00c4,cpu/mem-loads,ldlat=30/P,branches/period=1000,name=jumps/
  *
- * Groups change nothing, because simulated events never take turns. */
+ * Groups change nothing, because simulated events are never multiplexed. */
 #pragma once
 
 #include "reports/base/array.h"
@@ -21,7 +21,8 @@ struct event_list {
     size_t count, capacity;
 };
 
-/* Appends the events, or ends simprof with a message. The options tell whose raw codes. */
+/* Appends the events, or ends simprof with a message. The options say which CPU's raw codes are
+ * meant. */
 void event_list_add(struct event_list *list, const char *text, const struct guest_options *guest);
 
 /* Sets the cheapest model that is at least `least` and serves the events, unless the user has named

@@ -71,7 +71,8 @@ static int print_valgrind_path(void) {
     return finish_standard_output();
 }
 
-/* Otherwise a file of simprof's could become its stderr. A guest still finds them closed. */
+/* If descriptor 0, 1 or 2 is closed, the next file that simprof opens would get that number, and
+ * messages could end up in it. So they are filled here. A guest still finds them closed. */
 static void fill_closed_standard_descriptors(void) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
@@ -108,7 +109,7 @@ static int choose_verb(int argc, char **argv) {
 
 enum { USUAL_SIZE = 8 << 20 };
 
-/* Static, since even a context is large for the stack that we may be on. */
+/* This is static because the first stack may be too small even for a ucontext_t. */
 static struct {
     int (*function)(int, char **);
     int argc, status;

@@ -21,7 +21,8 @@ bool picture_option(struct options *options, struct pictures *pictures) {
     return true;
 }
 
-/* Someone who takes --html for a plain flag puts a profile or a program right after it. */
+/* A user who thinks that --html takes no value puts a profile or a program right after it. That
+ * file must not be overwritten. */
 static bool holds_profile_or_program(const char *path) {
     static const char *const beginnings[] = {
         "# callgrind format", "version:", "desc:",   "events:", "cmd:",

@@ -50,7 +50,8 @@ static int compare_times(struct timespec a, struct timespec b) {
     return a.tv_sec != b.tv_sec ? COMPARE(a.tv_sec, b.tv_sec) : COMPARE(a.tv_nsec, b.tv_nsec);
 }
 
-/* Process IDs are reused, in containers above all, so the user decides what belongs together. */
+/* Mentions other files that seem to be of the same run. They are not added automatically, because
+ * process IDs are reused, above all in containers. */
 static void mention_siblings(const char *name, const struct words *candidates) {
     size_t length = run_name_length(name), count = 0;
     ARRAY_EACH (const char *const, other, &candidates->all)

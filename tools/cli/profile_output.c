@@ -58,7 +58,7 @@ static char *part_path(const struct profile_output *output, pid_t pid, uint32_t 
     return path;
 }
 
-/* Takes over the path. */
+/* Takes ownership of the path. */
 static int conclude(struct profile_output *output, char *path, int error, struct part_job *job) {
     if (error) {
         char *kept = output_rescue(path, write_part, job);

@@ -18,7 +18,8 @@ struct profile_output {
 /* Both return 0, or print what went wrong and return STATUS_FAILED. */
 int profile_output_check(struct profile_output *output);
 
-/* A part that cannot go where it should is kept elsewhere. The pid is the first process's. */
+/* Writes the profile. A part that cannot be saved under its name is saved elsewhere. The pid is
+ * that of the run's first process. */
 int profile_output_write(struct profile_output *output, const struct profile *profile, pid_t pid);
 
 /* Writes one part of a dump while the run goes on. Returns its path, allocated, or NULL. */

@@ -166,8 +166,9 @@ static int write_profile(void *profile, int fd) {
     return callgrind_write(profile, NULL, fd);
 }
 
-/* Samples count no calls, and callgrind_annotate takes what follows calls=0 for a self cost. */
-static void stand_in_for_call_counts(struct profile *profile, struct profile_part *part) {
+/* A profile made from samples has no call counts, but callgrind_annotate takes the cost after
+ * calls=0 for a self cost. So the calls get placeholder counts. */
+static void add_placeholder_call_counts(struct profile *profile, struct profile_part *part) {
     ARRAY_EACH (const struct profile_call, call, &part->calls) {
         if (call->count)
             return;
@@ -180,7 +181,7 @@ static void stand_in_for_call_counts(struct profile *profile, struct profile_par
 
 static int write_merge(struct profile *profile, const char *path) {
     merge_parts(profile);
-    stand_in_for_call_counts(profile, profile->parts.items[0]);
+    add_placeholder_call_counts(profile, profile->parts.items[0]);
     const char *creator = profile_text(profile, profile->creator);
     if (strncmp(creator, "simprof", strlen("simprof")) != 0) {
         char *both = memory_format("simprof report%s%s", *creator ? ", from " : "", creator);

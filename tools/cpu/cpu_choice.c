@@ -1,4 +1,4 @@
-/* Finds the CPU file that --cpu means, and checks that the host can stand in for that CPU. */
+/* Finds the CPU file that --cpu means, and checks that the host has the features of that CPU. */
 #include "tools/cpu/cpu_choice.h"
 
 #include "reports/base/memory.h"
@@ -42,7 +42,8 @@ void cpu_of_host(struct cpu_description *cpu) {
     snprintf(cpu->measured, sizeof cpu->measured, "not calibrated");
 }
 
-/* Machines that share a home folder each find their own file. */
+/* The file's name includes the host's CPU model, so that machines that share a home folder each
+ * find their own. */
 char *cpu_calibration_path(void) {
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     bool has_cache = cache && *cache == '/';
@@ -72,7 +73,7 @@ static void choose_host(struct cpu_description *cpu) {
     free(path);
 }
 
-/* Their names with spaces before them, allocated. */
+/* Returns the names of the CPU's features that the host lacks, each after a space, allocated. */
 static char *missing_features(const struct cpu_description *cpu) {
     uint64_t missing = identity_missing_features(cpu->identity.features);
     char *names = memory_copy_string("");

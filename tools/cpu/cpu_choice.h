@@ -7,13 +7,16 @@
  * that programs will see, the host's included. A bad choice ends simprof with a message. */
 void cpu_choose(const char *choice, struct cpu_description *cpu);
 
-/* The nearest installed core, with the host's caches and identity. Ignores any calibration. */
+/* Describes the host as the nearest installed core with the host's own caches and identity. Any
+ * calibration is ignored. */
 void cpu_of_host(struct cpu_description *cpu);
 
-/* Where this host's calibration is kept, allocated; or NULL if the user has no cache folder. */
+/* Returns where this host's calibration is kept, allocated; or NULL if the user has no cache
+ * folder. */
 char *cpu_calibration_path(void);
 
-/* The name, and how far to trust it: for summaries and profiles. Allocated. */
+/* Returns the CPU's name and how far to trust its description, for summaries and profiles. The text
+ * is allocated. */
 char *cpu_label(const struct cpu_description *cpu);
 
 /* Prints the installed CPUs. */

@@ -115,7 +115,7 @@ static char *next_word(char **rest) {
     return strtok_r(NULL, " \t", rest);
 }
 
-/* Plain decimals only: strtod alone would take "nan" and "0x1p3". */
+/* Accepts plain decimals only; strtod alone would also take "nan" and "0x1p3". */
 static bool parse_number(const char *word, bool is_size, double least, double most, double *value) {
     size_t digits = word ? strspn(word, "0123456789.") : 0;
     if (!digits)
@@ -302,7 +302,8 @@ static char *read_file(const char *path, struct cpu_description *cpu, unsigned d
         problem = memory_format("%s: %s", path, ferror(in) ? strerror(errno) : "it sets nothing");
     fclose(in);
 
-    /* What a base says of itself is not true of a file that changes it. */
+    /* A base's description of itself no longer holds for a file that changes its values, so it is
+     * not inherited. */
     const char *slash = strrchr(path, '/');
     if (!reading.line_of_key[0])
         snprintf(cpu->model.name, sizeof cpu->model.name, "%s", slash ? slash + 1 : path);

@@ -15,10 +15,10 @@ struct cpu_description {
     char measured[CPU_TEXT_SIZE]; /* how the numbers were checked; empty if they were not */
 };
 
-/* The folder of the installed CPU files, allocated. */
+/* Returns the folder of the installed CPU files, allocated. */
 char *cpu_file_folder(void);
 
-/* The path of the installed CPU of that name, allocated; or NULL if there is none. */
+/* Returns the path of the installed CPU of that name, allocated; or NULL if there is none. */
 char *cpu_file_installed(const char *name);
 
 /* Returns NULL, or an allocated line that says what is wrong and where. */

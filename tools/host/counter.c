@@ -95,7 +95,8 @@ struct counter_value counter_combine(const struct counter_reading *parts, size_t
         if (parts[i].enabled_ns > sum.enabled_ns)
             sum.enabled_ns = parts[i].enabled_ns;
     }
-    /* The parts' clocks are read one after another, and so never add up exactly. */
+    /* The parts' clocks are read one after another, so they never add up exactly and need some
+     * slack. */
     uint64_t slack_ns = part_count > 1 ? sum.enabled_ns / 1000 : 0;
     if (sum.running_ns + slack_ns >= sum.enabled_ns)
         return sum;

@@ -56,7 +56,7 @@ void counter_close(struct counter *counter);
 /* Whether this host lets the caller count an event in user mode: 0 or a negative errno. */
 int counter_probe(struct counter_event event);
 
-/* The steps of the above, for other users of perf_event_open. */
+/* The functions below are the steps of opening a counter, for other users of perf_event_open. */
 
 /* Where the kernel lists its PMUs. */
 #define COUNTER_DEVICES "/sys/bus/event_source/devices"

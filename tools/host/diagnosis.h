@@ -5,7 +5,7 @@
 
 enum { PARANOID_UNKNOWN = -100 };
 
-/* What the explanation rests on. Errors are 0 or a negative errno. */
+/* The facts about the host from which a diagnosis is made. Errors are 0 or a negative errno. */
 struct host_facts {
     int software_error; /* of task-clock, which needs no PMU */
     int hardware_error; /* of instructions */

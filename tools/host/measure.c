@@ -24,7 +24,8 @@ void measurement_add(struct measurement *measurement, struct counter_value value
     readings_add(&measurement->counts, (double)value.count);
 }
 
-/* Returns whether any opened. Grouped, the events see the very same stretches of the run. */
+/* Opens the events as one group, so that they count exactly the same stretches of the run. Returns
+ * whether any opened. */
 static bool open_group(struct measurement *group, struct counter *counters, size_t count,
                        pid_t pid) {
     const struct counter *leader = NULL;
@@ -85,7 +86,8 @@ int measure_events(const struct native_command *command, struct measurement *mea
         size = group->event.type == PERF_TYPE_BREAKPOINT ? BREAKPOINT_GROUP_SIZE : PMU_GROUP_SIZE;
         size = size < count - first ? size : count - first;
         error = repeat_group(command, group, size, runs, observations);
-        /* Others may hold so many counters that the group never fits, while one event does. */
+        /* Other users of the PMU may hold so many counters that the group is never scheduled,
+         * though a single event would be. */
         for (size_t i = 0; size > 1 && i < size && !error; i++)
             if (!group[i].error && !group[i].counts.count)
                 error = repeat_group(command, &group[i], 1, runs, observations);

@@ -36,5 +36,5 @@ struct timing {
 /* Adds runs to a timing, which starts zeroed. Returns 0 or a negative errno. */
 int measure_time(const struct native_command *command, size_t runs, struct timing *timing);
 struct estimate timing_user_seconds(const struct timing *timing);
-/* User time in cycles. Returns false if the runs were too short. */
+/* Converts user time to cycles. Returns false if the runs were too short to time. */
 bool timing_cycles(const struct timing *timing, struct estimate *cycles);

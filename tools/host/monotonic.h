@@ -1,4 +1,4 @@
-/* The time that never jumps. */
+/* Reads the monotonic clock, which never jumps when the date is set. */
 #pragma once
 
 #include <stdint.h>

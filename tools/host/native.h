@@ -24,12 +24,13 @@ struct native_run {
 /* Those that return an int give 0 or a negative errno. */
 int native_start(struct native_run *run, const struct native_command *command);
 void native_release(const struct native_run *run);
-/* Waits for the end, unless a tracer has done so and set pid to 0. Fails if the exec did. */
+/* Waits for the run to end, unless a tracer has done so and set pid to 0. Fails if the exec
+ * failed. */
 int native_finish(struct native_run *run);
 /* Ends a run that was never released. */
 void native_cancel(struct native_run *run);
 
-/* All of the above, for a run that nothing watches. */
+/* Starts a run, releases it and waits for it, for when nothing needs to attach. */
 int native_run_plainly(struct native_run *run, const struct native_command *command);
 
 bool native_addresses_are_fixed(void);

@@ -20,7 +20,7 @@ struct place_count {
     uint64_t count;
 };
 
-/* A zeroed one is empty. */
+/* A count for each place. A zeroed struct is empty. */
 struct place_counts {
     ARRAY(struct place_count) all;
     struct map index;
@@ -48,5 +48,5 @@ void code_mappings_add(code_mappings *mappings, struct string_pool *files, const
 void code_mappings_read(code_mappings *mappings, struct string_pool *files, pid_t thread);
 bool code_mappings_find(const code_mappings *mappings, uint64_t address, struct place *place);
 
-/* Says whether a mapping has an address and, if so, what is there. */
+/* Returns whether the mapping contains an address and, if so, gives the file and offset there. */
 bool code_mapping_place(const struct code_mapping *mapping, uint64_t address, struct place *place);

@@ -75,8 +75,9 @@ static bool block_trap(const struct task *task, bool blocked) {
     return mask & TRAP_BIT;
 }
 
-/* A step with SIGTRAP blocked would unblock it for good and drop the program's handler. And steps
- * are much faster when the task shares the stepper's CPU. The program must notice neither. */
+/* Stepping with SIGTRAP blocked would unblock it for good and drop the program's handler, so the
+ * stepper unblocks it meanwhile. It also moves the task to its own CPU, where steps are much
+ * faster. The program must notice neither change. */
 static void adjust_for_stepping(const struct stepper *stepper, struct task *task) {
     if (task->is_adjusted)
         return;
@@ -120,7 +121,8 @@ static void look_ahead(struct stepper *stepper, struct task *task, struct step_p
     code_mappings_find(&task->mappings, position.address, &task->next_place);
 }
 
-/* Does the next instruction in the task's stead, if the simulator's answer is not the host's. */
+/* Where the simulator shows the program another result than the host would, this carries out the
+ * next instruction on the task's behalf. */
 static bool emulate(const struct stepper *stepper, const struct task *task) {
     if (task->next.traits & STEP_SHOWS_CPU)
         return step_show_simulated_cpu(task->tid, &task->next,
@@ -136,7 +138,7 @@ static bool run_freely_to(struct task *task, uint64_t address) {
     return task->has_breakpoint;
 }
 
-/* Moves on from a stop between two instructions. */
+/* Resumes a task that has stopped between two instructions. */
 static void advance(struct stepper *stepper, struct task *task, struct step_position position) {
     bool after_call = task->next.traits & STEP_BRANCH && task->next_place.file != stepper->vdso;
     look_ahead(stepper, task, position);

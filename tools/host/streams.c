@@ -26,7 +26,7 @@ static void close_once(int *fd) {
     *fd = -1;
 }
 
-/* The feed has room for PIPE_BUF bytes, so this never blocks. */
+/* The pipe to the command has room for PIPE_BUF bytes, so this never blocks. */
 static void copy_input(struct streams *streams) {
     char bytes[PIPE_BUF];
     ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
@@ -67,7 +67,8 @@ static void *pump(void *context) {
             feed_has_room = !feed_has_room;
         }
     }
-    /* Only what is there now: a process that outlives the run may write for ever. */
+    /* Only the bytes that are in the pipe now are drained, since a process that outlives the run
+     * may write for ever. */
     int left = 0;
     ioctl(streams->output[READ_END], FIONREAD, &left);
     for (ssize_t size = 1; left > 0 && size > 0; left -= (int)size)

@@ -16,7 +16,7 @@ struct streams {
     bool is_live;
     int error; /* a negative errno once the recording is incomplete */
 
-    /* During a run. A descriptor that is not in use is -1. */
+    /* These are open during a run. A descriptor that is not in use is -1. */
     int feed[2], output[2], stop[2];
     pthread_t pump;
 };

@@ -1,4 +1,5 @@
-/* Reads /proc/TID/task/TID, which speaks of that thread alone, whichever process it is in. */
+/* Reads /proc/TID/task/TID, which describes that one thread, whichever process it is in. See
+ * usage.h. */
 #include "tools/host/usage.h"
 
 #include <fcntl.h>
@@ -21,7 +22,7 @@ static bool read_text(pid_t tid, const char *name, char text[TEXT_SIZE]) {
     return size > 0;
 }
 
-/* From a line of the form "field : number". */
+/* Returns the number from a line of the form "field : number". */
 static long number_after(const char *text, const char *field) {
     char start[64];
     snprintf(start, sizeof start, "\n%s", field);
@@ -44,7 +45,7 @@ static uint64_t read_faults_and_times(pid_t tid, struct quantities *usage) {
     usage->of[QUANTITY_USER_TIME] = user * tick_ns;
     usage->of[QUANTITY_SYSTEM_TIME] = system * tick_ns;
     usage->of[QUANTITY_CPU_TIME] = (user + system) * tick_ns;
-    /* Finer, where the kernel keeps it. */
+    /* schedstat has a more precise time, on kernels that keep it. */
     uint64_t exact = read_text(tid, "schedstat", text) ? strtoull(text, NULL, 10) : 0;
     if (exact)
         usage->of[QUANTITY_CPU_TIME] = exact;
@@ -85,7 +86,7 @@ long usage_status(pid_t tid, const char *field) {
     return read_text(tid, "status", text) ? number_after(text, field) : -1;
 }
 
-/* The letter that ps shows, or 0 if the thread is gone. */
+/* Returns the letter that ps shows, or 0 if the thread is gone. */
 static char read_state(pid_t tid) {
     char text[TEXT_SIZE];
     const char *fields = read_text(tid, "stat", text) ? strrchr(text, ')') : NULL;

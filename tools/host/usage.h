@@ -11,16 +11,16 @@ enum { THREAD_NAME_SIZE = 16 };
 /* Fills in at least the wanted real quantities that can be read, and returns their bits. */
 uint64_t usage_read(pid_t tid, uint64_t wanted, struct quantities *usage);
 
-/* Leaves the name alone if the thread is gone. */
+/* Reads the thread's name, or leaves `name` alone if the thread is gone. */
 void usage_name(pid_t tid, char name[THREAD_NAME_SIZE]);
 
-/* A number from the thread's status file, such as "Tgid" or "PPid"; or -1. */
+/* Returns a number from the thread's status file, such as "Tgid" or "PPid"; or -1. */
 long usage_status(pid_t tid, const char *field);
 
-/* False for a zombie, too. */
+/* Whether the thread exists and is not a zombie. */
 bool usage_is_alive(pid_t tid);
-/* By a signal or a debugger. */
+/* Whether a signal or a debugger has stopped the thread. */
 bool usage_is_stopped(pid_t tid);
 
-/* The real quantities that this kernel does not report. */
+/* Returns a bit for each real quantity that this kernel does not report. */
 uint64_t usage_missing(void);

@@ -5,8 +5,9 @@
 
 #include <math.h>
 
-/* A few runs understate their spread, so it takes several times the noise to rule chance out. It
- * takes more where the noise exceeds the bound, which then adds no margin of its own. */
+/* A few runs understate their spread, so a difference must be several times the noise to rule out
+ * chance. Where the noise exceeds the tolerance, the tolerance adds no margin, and the factor is
+ * larger. */
 enum { NOISE_MARGIN = 3, LARGE_NOISE_MARGIN = 10 };
 
 void readings_add(struct readings *readings, double value) {
@@ -37,7 +38,8 @@ struct estimate estimate_time(const struct readings *readings) {
 }
 
 struct estimate estimate_share(double samples, double all_samples) {
-    /* One imagined sample on each side keeps the error above zero at 0% and 100%. */
+    /* Adding one imaginary sample on each side keeps the error above zero for shares of 0% and
+     * 100%. */
     double smoothed = (samples + 1) / (all_samples + 2);
     return (struct estimate){100 * samples / all_samples,
                              100 * sqrt(smoothed * (1 - smoothed) / all_samples)};

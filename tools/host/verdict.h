@@ -1,4 +1,5 @@
-/* From repeated readings to a reference, and from a reference to a verdict. */
+/* The statistics of validation. Repeated readings become an estimate with its noise, and comparing
+ * a value with such a reference gives a verdict. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,11 +18,12 @@ struct estimate {
     double value, noise; /* in the same unit */
 };
 
-/* The median, give or take half the range. There must be a reading. */
+/* Returns the median, with half the range as its noise. There must be at least one reading. */
 struct estimate estimate_count(const struct readings *readings);
-/* Interference only ever adds time, so this is the lower quartile, and slow runs are no noise. */
+/* Interference only ever adds time, so this returns the lower quartile, and slow runs do not count
+ * as noise. */
 struct estimate estimate_time(const struct readings *readings);
-/* A share in percent, give or take the standard error of sampling. */
+/* Returns a share in percent, with the standard error of sampling as its noise. */
 struct estimate estimate_share(double samples, double all_samples);
 
 enum verdict { VERDICT_UNCHECKED, VERDICT_AGREE, VERDICT_DISAGREE, VERDICT_INCONCLUSIVE };

@@ -38,7 +38,8 @@ static bool is(const char *word, const char *letter, const char *name) {
     return !strcmp(word, letter) || !strcmp(word, name);
 }
 
-/* What follows -e may also be a program's name, which seldom starts as an event's does. */
+/* The word after -e is a list of events or a program's name. They are told apart by their
+ * beginnings, since few programs start like an event. */
 static bool names_events(const char *word) {
     return (*word >= 'A' && *word <= 'Z') || !strncmp(word, "sys", 3);
 }
@@ -145,6 +146,6 @@ int callgrind_control_main(int argc, char **argv) {
         puts("No active callgrind runs detected.");
     ARRAY_FREE(&order.steps);
     ARRAY_FREE(&order.targets);
-    /* A run that was not named may well have ended meanwhile. */
+    /* Without named targets, a failure is no error, since a run may simply have ended meanwhile. */
     return has_targets && (failed || !found);
 }

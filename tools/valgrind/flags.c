@@ -27,13 +27,14 @@ static const char HELP[] =
     "Cachegrind:\n"
     "  --cachegrind-out-file=FILE  --instr-at-start=yes|no\n";
 
-/* Any value of these is fine: they concern errors, or Valgrind's own workings. */
+/* These flags are accepted with any value, since they concern error reports or Valgrind's own
+ * workings. */
 static const char *const HARMLESS[] = {
     "error-exitcode",  "error-limit", "fair-sched",       "max-threads",       "max-stackframe",
     "num-callers",     "smc-check",   "read-inline-info", "read-var-info",     "run-libc-freeres",
     "run-cxx-freeres", "vgdb-prefix", "vex-guest-chase",  "sigill-diagnostics"};
 
-/* These ask for what happens anyway. */
+/* These flags ask for what simprof does anyway. */
 static const char *const ALREADY_SO[] = {"demangle=yes",
                                          "vgdb=no",
                                          "vgdb=yes",
@@ -62,7 +63,7 @@ void valgrind_refuse(const char *format, ...) {
     exit(1);
 }
 
-/* The word has lost its dashes. */
+/* Returns the value of a word of the form NAME=VALUE, whose leading dashes are already removed. */
 static const char *value_of(const char *word, const char *name) {
     size_t length = strlen(name);
     return !strncmp(word, name, length) && word[length] == '=' ? word + length + 1 : NULL;

@@ -4,7 +4,8 @@
 #include "tools/collector/guest_options.h"
 #include "tools/regions/patterns.h"
 
-/* The release whose interface this follows: the first with cachegrind's client requests. */
+/* The Valgrind release whose interface the stand-in follows. It is the first with cachegrind's
+ * client requests. */
 #define STAND_IN_VERSION "valgrind-3.22.0.simprof-" SIMPROF_VERSION
 
 enum call_timing { CALLS_UNTIMED, CALLS_IN_MS, CALLS_IN_US, CALLS_IN_NS };

@@ -7,7 +7,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-/* Reads and writes, or conditional and indirect branches. */
+/* Two counts that are printed side by side: reads and writes, or conditional and indirect
+ * branches. */
 struct pair {
     uint64_t first, second;
 };

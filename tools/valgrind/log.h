@@ -1,5 +1,5 @@
-/* The lines that Valgrind prints, each after ==PID==. Scripts scrape them, so the labels and the
- * layout are Valgrind's. */
+/* The lines that Valgrind prints, each after ==PID==. Scripts parse them, so the labels and the
+ * format are Valgrind's. */
 #pragma once
 
 #include "tools/valgrind/flags.h"

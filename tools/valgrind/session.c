@@ -88,7 +88,8 @@ static bool has_extra(const struct valgrind_flags *flags, enum extra_event extra
     return flags->call_timing >= (extra == EXTRA_CALL_CPU_TIME ? CALLS_IN_NS : CALLS_IN_MS);
 }
 
-/* The builder knows nothing of these, so the caller takes them off again. */
+/* Adds the extra events to the profile. The builder knows nothing of them, so the caller removes
+ * them again. */
 static void add_extra_events(struct session *session) {
     static const char *const NAMES[EXTRA_COUNT] = {"Ge", "sysCount", "sysTime", "sysCpuTime"};
     for (enum extra_event extra = 0; extra < EXTRA_COUNT; extra++)

@@ -1,4 +1,4 @@
-/* Holds the call counts of the hottest functions to hardware breakpoints on their entries.
+/* Compares the call counts of the hottest functions with hardware breakpoints on their entries.
  *
  * A breakpoint is set on an address before the command starts, and fires in every process of the
  * tree. So an earlier run says where the function will be, and the counting run itself must show
@@ -23,7 +23,8 @@ struct watch {
     struct row row;
 };
 
-/* Returns 0 unless the place has exactly one address, which has nothing else. */
+/* Returns the place's address, or 0 unless it has exactly one and no other code was ever mapped
+ * there. */
 static uint64_t sole_address(const code_mappings *mappings, struct place place) {
     uint64_t address = 0;
     ARRAY_EACH (struct code_mapping, mapping, mappings) {
@@ -118,7 +119,7 @@ void check_calls(struct validation *validation) {
     validation_expect_run(validation,
                           measure_events(&validation->command, measurements, count, 1, &seen));
 
-    /* Those that differ are counted again, to see how much they vary. */
+    /* Functions whose counts differ are counted again, to see how much the native counts vary. */
     struct measurement repeated[MOST_FUNCTIONS];
     struct measurement *latest[MOST_FUNCTIONS];
     size_t repeated_count = 0;

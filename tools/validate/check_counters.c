@@ -1,4 +1,5 @@
-/* Holds totals to the PMU's counters, and cycles to user time where there is no PMU. */
+/* Compares simulated totals with the PMU's counters, and cycles with user time where there is no
+ * PMU. */
 #include "reports/base/array.h"
 #include "tools/validate/validation.h"
 

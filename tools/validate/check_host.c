@@ -13,7 +13,8 @@
 
 enum { MOST_EVENTS = 8 };
 
-enum witness {
+/* The ways in which a kernel's events can be counted. */
+enum method {
     SIMULATOR = 1 << 0,
     COUNTERS = 1 << 1,
     TRAPS = 1 << 2, /* single-stepping and breakpoints, which are slow */
@@ -22,7 +23,7 @@ enum witness {
 static const struct trial {
     const char *name;
     enum host_kernel kernel;
-    unsigned witnesses;
+    unsigned methods;
     uint64_t rounds;
     double simulator_tolerance, counter_tolerance;
     const char *events[MOST_EVENTS];
@@ -56,7 +57,8 @@ static const struct trial {
      {"cache-references", "cache-misses", "LLC-loads", "LLC-load-misses"}},
 };
 
-/* Between the clock's bursts and a whole run, a host that is merely busy differs by less. */
+/* The clock rate is measured in short bursts, and user time over a whole run. On a host that is
+ * merely busy, the two differ by less than this percentage. */
 enum { USER_TIME_TOLERANCE = 20 };
 
 static struct quantities known_answers(const struct trial *trial) {
@@ -102,7 +104,8 @@ static struct row known_row(const struct trial *trial, const struct named_event 
                         .reference = {(double)named_event_value(named, &known), 0}};
 }
 
-/* Here it is the value that has the noise. */
+/* Adds a row for a real counter. Unlike in other rows, the reference is exact here, and the noise
+ * is that of the measured value. */
 static void add_counter_row(struct findings *table, struct row row, const char *source,
                             struct estimate measured) {
     row.source = source;
@@ -133,7 +136,7 @@ static void measure_and_add(struct validation *validation, struct row row, const
 
 static void try_event(struct validation *validation, const struct trial *trial, const char *name) {
     const struct named_event *named = named_event_find(name);
-    if (trial->witnesses & SIMULATOR && validation_simulates(validation, named)) {
+    if (trial->methods & SIMULATOR && validation_simulates(validation, named)) {
         struct row row = known_row(trial, named);
         row.value = (double)named_event_value(named, &validation->simulation.totals);
         row.tolerance = trial->simulator_tolerance;
@@ -181,7 +184,7 @@ static void try_traps(struct validation *validation, const struct trial *trial,
     place_counts_free(&stepped.executions);
 }
 
-/* The kernel is a file in memory, so a read-only or noexec /tmp is no obstacle. */
+/* The test kernel is stored in a memfd, so that a read-only or noexec /tmp is no obstacle. */
 static int store_kernel(const struct kernel_image *image, char *path, size_t path_size) {
     int writable = memfd_create("simprof-kernel", MFD_CLOEXEC);
     if (writable < 0 || write(writable, image->bytes, image->size) != (ssize_t)image->size)
@@ -206,7 +209,7 @@ static void run_trial(const struct validation_options *options, struct findings 
     validation_start(&validation, options, table, command);
     for (const char *const *name = trial->events; *name; name++)
         try_event(&validation, trial, *name);
-    if (trial->witnesses & TRAPS)
+    if (trial->methods & TRAPS)
         try_traps(&validation, trial, &image);
     validation_end(&validation);
     close(fd);

@@ -1,4 +1,4 @@
-/* Holds each hot function's share of the simulated cycles to its share of real samples. */
+/* Compares each hot function's share of the simulated cycles with its share of real samples. */
 #include "tools/validate/validation.h"
 
 #include "reports/base/text.h"

@@ -1,4 +1,4 @@
-/* Holds instructions and branches to single-stepping, exactly.
+/* Compares instructions and branches with single-stepping, exactly.
  *
  * One stepped run that matches settles it. After a mismatch, both sides are run again, to tell a
  * wrong count from a program that does not repeat itself. */

@@ -1,4 +1,4 @@
-/* The table that `simprof validate` fills: one row for each value held against a reference. */
+/* The table that `simprof validate` fills. Each row compares one value with a reference. */
 #pragma once
 
 #include "reports/base/array.h"
@@ -46,7 +46,7 @@ struct findings {
     ARRAY(char *) texts;
 };
 
-/* Text that lasts as long as the table. */
+/* Formats text that stays valid as long as the table. */
 __attribute__((format(printf, 2, 3))) const char *findings_text(struct findings *table,
                                                                 const char *format, ...);
 
@@ -60,7 +60,8 @@ enum { VERDICT_COUNT = VERDICT_INCONCLUSIVE + 1 };
 /* Adds to each verdict's count the number of rows that have it. */
 void findings_count_verdicts(const struct findings *table, size_t counts[VERDICT_COUNT]);
 
-/* 1 if anything disagrees; else 0 if something agrees, and 2 if nothing does. */
+/* Returns the exit status: 1 if any row disagrees, else 0 if some row agrees, and 2 if none
+ * does. */
 int findings_status(const struct findings *table);
 
 void findings_print(const struct findings *table, FILE *out);

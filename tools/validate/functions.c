@@ -3,7 +3,7 @@
 
 #include "reports/base/text.h"
 
-/* Offset 0 holds a file's header and never code, so it can stand for "the rest of the file". */
+/* Offset 0 holds a file's header and never code, so it is used to mean "the rest of the file". */
 bool functions_is_entry(struct place place) {
     return place.offset != 0;
 }

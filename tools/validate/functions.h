@@ -18,7 +18,7 @@ void functions_group(struct functions *functions, const struct place_counts *by_
 /* Whether a place that functions_group gave is a real function's entry. */
 bool functions_is_entry(struct place place);
 
-/* Of the function that holds a place; the caller frees it. */
+/* Returns the name of the function that holds a place. The caller frees it. */
 char *functions_name(struct functions *functions, struct place place);
 
 void functions_free(struct functions *functions);

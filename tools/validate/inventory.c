@@ -64,7 +64,8 @@ static bool same_fate(const struct inventory *inventory, size_t a, size_t b) {
     return inventory->counters[a].why_missing.cause == inventory->counters[b].why_missing.cause;
 }
 
-/* Prints a counter together with all that share its fate, unless an earlier one does. */
+/* Prints a counter together with all others that have the same diagnosis, unless it was printed
+ * with an earlier one. */
 static void print_group(const struct inventory *inventory, size_t first) {
     char names[MOST_COUNTERS * 32] = "";
     size_t size = 0;

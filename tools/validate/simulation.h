@@ -1,4 +1,4 @@
-/* One simulated run, boiled down to what native runs can be compared with. */
+/* One simulated run, reduced to the figures that can be compared with native runs. */
 #pragma once
 
 #include "reports/named_event.h"
@@ -22,5 +22,5 @@ void simulation_run(struct simulation *simulation, const struct guest_options *g
 void simulation_free(struct simulation *simulation);
 
 uint64_t simulation_total(const struct simulation *simulation, enum event event);
-/* What single-stepping should count. */
+/* Returns what single-stepping should count. */
 struct step_counts simulation_steps(const struct simulation *simulation);

@@ -1,5 +1,5 @@
-/* `simprof validate`: holds the simulation against the real machine. The checks are in validate/.
- */
+/* `simprof validate` compares the simulation with the real machine. This file reads the options;
+ * the checks are in check_*.c. */
 #include "isa/host/step.h"
 #include "reports/base/text.h"
 #include "tools/base/message.h"
@@ -52,7 +52,8 @@ static const char *checked_event(const char *name) {
                   named_event_nearest(name));
 }
 
-/* A function's name may hold any sign, so the last '=' and the first ':' count. */
+/* A function's name may contain ':' and '=', so the text is split at the first ':' and the last
+ * '='. */
 static void add_tolerance(struct findings *table, const char *text) {
     const char *equals = strrchr(text, '=');
     char *end = NULL;

@@ -60,7 +60,8 @@ static double shell_status(int status) {
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-/* Equal statuses get no row, as they would count as an agreement. */
+/* Equal exit statuses get no row, since that would count as an agreement and could make an empty
+ * validation pass. */
 static void compare_ends(struct validation *validation, int first_status) {
     struct findings *table = validation->table;
     struct native_run run = {.status = first_status};
@@ -98,7 +99,8 @@ void validation_start(struct validation *validation, const struct validation_opt
         message_fatal("cannot keep standard input for later runs: %s", strerror(-error));
     struct native_run first;
     error = native_run_plainly(&first, &validation->command);
-    /* Even if that failed: the simulator says better why a command can't be run. */
+    /* Simulate even if the native run failed, since the simulator explains better why a command
+     * cannot be run. */
     simulation_run(&validation->simulation, &options->guest, &validation->command,
                    &validation->files);
     if (error)

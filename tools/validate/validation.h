@@ -1,4 +1,5 @@
-/* One command's validation: its simulated run, and the checks that hold that to native runs. */
+/* One command's validation: its simulated run, and the checks that compare that with native
+ * runs. */
 #pragma once
 
 #include "tools/host/diagnosis.h"
@@ -38,7 +39,7 @@ void validation_end(struct validation *validation);
 /* Each adds rows to the table. check_steps returns NULL, or why it added none. */
 const char *check_steps(struct validation *validation);
 void check_counters(struct validation *validation, const char *why_not_stepped);
-/* The second relies on the first to have seen where code is mapped. */
+/* Call check_shares before check_calls, which needs the mappings that it has seen. */
 void check_shares(struct validation *validation);
 void check_calls(struct validation *validation);
 
@@ -53,11 +54,12 @@ void check_host(const struct validation_options *options, struct findings *table
 void validation_progress(const struct validation *validation, const char *text);
 /* Ends simprof unless `error` is 0. */
 void validation_expect_run(const struct validation *validation, int error);
-/* Another simulated run, made when first asked for, to see whether the program repeats itself. */
+/* Returns a second simulated run, made on first use, which shows whether the program repeats
+ * itself. */
 const struct simulation *validation_second_simulation(struct validation *validation);
 bool validation_simulates(const struct validation *validation, const struct named_event *named);
 const char *validation_function_name(struct validation *validation, struct place place);
-/* Why a counter has no readings, as a note. */
+/* Returns a note that says why a counter has no readings. */
 const char *validation_explain(struct validation *validation, int error);
 /* Gives a row its reference in cycles, from user time and the clock. */
 void validation_time_cycles(struct validation *validation, struct row *row);

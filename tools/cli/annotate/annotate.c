@@ -100,7 +100,7 @@ static _Noreturn void suggest(const struct annotate *annotate, const struct hot_
         count ? "did you mean " : "it may have been inlined, or never ran", list, count ? "?" : "");
 }
 
-/* Keeps the functions that answer best to the symbol, costliest first. */
+/* Keeps the functions that match the symbol best, costliest first. */
 static void find_functions(const struct annotate *annotate, struct hot_spots *functions) {
     hot_spots_collect(functions, &annotate->analysis, BY_FUNCTION, &annotate->filter);
     hot_spots_sort_by_cost(functions, &annotate->analysis, false);
@@ -119,7 +119,8 @@ static void find_functions(const struct annotate *annotate, struct hot_spots *fu
     functions->rows.count = kept;
 }
 
-/* Cachegrind knows no objects, and lists a function again for each file that was inlined in it. */
+/* Cachegrind's files name no objects, and list a function once for each source file that was
+ * inlined into it. Such entries are copies of one function. */
 static bool is_copy(const struct annotate *annotate, const struct hot_spot *a,
                     const struct hot_spot *b) {
     const struct profile_function *first = hot_spot_function(&annotate->analysis, a);

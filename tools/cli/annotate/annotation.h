@@ -10,8 +10,8 @@ struct annotation {
     const struct analysis *analysis;
     struct source_files *sources;
     bool source_only;
-    /* Code below this share of the function's cost is left out. If it is negative, only long
-     * functions lose any. */
+    /* Code below this share of the function's cost is left out. If it is negative, code is left out
+     * only of long functions. */
     double least_percent;
 };
 

@@ -77,7 +77,8 @@ const uint8_t *code_file_bytes(const struct code_file *file, uint64_t address, s
     return NULL;
 }
 
-/* Code between two samples of a function that are further apart is likely another function's. */
+/* If two samples of a function are further apart than this, the code between them probably belongs
+ * to another function. */
 enum { WIDEST_GAP = 2048 };
 
 static struct listed_instruction decode(const struct code_file *code, uint64_t address,
@@ -94,7 +95,8 @@ static struct listed_instruction decode(const struct code_file *code, uint64_t a
     return listed;
 }
 
-/* Samples skip instructions. Lists those up to the next sample, or else to the block's end. */
+/* Sampling misses most instructions. This lists the missed ones up to the next sample, or else to
+ * the end of the block. */
 static void fill_gap(struct listing *listing, const struct code_file *code,
                      const struct hot_spot *row, const struct hot_spot *next) {
     uint64_t limit = row->position.address + WIDEST_GAP;
@@ -161,7 +163,8 @@ static void absorb(struct hot_spot *block, const struct hot_spot *row,
     hot_spot_limit(block, analysis);
 }
 
-/* Blocks are written over the rows that have been listed already. */
+/* Folds instruction rows into block rows in place, overwriting only rows that have been read
+ * already. */
 static size_t fold_listing(const struct listing *listing, const struct analysis *analysis,
                            struct hot_spot *blocks) {
     size_t count = 0;

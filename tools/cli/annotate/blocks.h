@@ -20,7 +20,7 @@ struct code_file {
 void code_file_open(struct code_file *file, const struct profile *profile, uint32_t object);
 void code_file_close(struct code_file *file);
 
-/* The bytes from an address to the end of its segment, or NULL. */
+/* Returns the bytes from an address to the end of its segment, or NULL. */
 const uint8_t *code_file_bytes(const struct code_file *file, uint64_t address, size_t *size);
 
 struct listed_instruction {

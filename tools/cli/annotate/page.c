@@ -33,12 +33,12 @@ static void add_columns(struct page *page) {
     table_add_column(&page->table, "", TABLE_TEXT, 0);
 }
 
-/* On a narrow terminal the code needs the room more than the last digits do. */
+/* On a narrow terminal, costs are rounded to leave more room for the code. */
 static struct text_number cost_text(const struct page *page, uint64_t cost) {
     return page->is_narrow ? text_rounded(cost) : text_count(cost);
 }
 
-/* Takes over the text. The row may be NULL. */
+/* Takes ownership of the text. The row may be NULL. */
 static void add_row(struct page *page, const struct hot_spot *row, enum terminal_style style,
                     char *text) {
     struct table *table = &page->table;
@@ -51,7 +51,8 @@ static void add_row(struct page *page, const struct hot_spot *row, enum terminal
     table_give_cell(table, text);
 }
 
-/* A listing of source tells sites apart by their lines, and one of code by their addresses. */
+/* A source listing tells call sites apart by their lines, and a machine code listing by their
+ * addresses. */
 static struct profile_position site_key(const struct page *page, struct profile_position site) {
     if (page->listing.instructions.count && site.address)
         return (struct profile_position){.address = site.address};
@@ -149,7 +150,8 @@ static const struct hot_spot *next_worth_showing(const struct page *page,
     return NULL;
 }
 
-/* Context stops short of any line with costs, since it would show that line as having none. */
+/* The lines of context around a costly line stop before any other line with costs, which would
+ * otherwise appear to have none. */
 static void add_source_listing(struct page *page) {
     const struct hot_spot *rows = page->lines.rows.items, *previous = NULL;
     const struct hot_spot *end = rows + page->lines.rows.count;
@@ -209,7 +211,8 @@ static char *instruction_text(const struct page *page, const struct listed_instr
                          target - page->blocks.items + 1);
 }
 
-/* A line's code may be scattered. Its total stands where it first appears. */
+/* The instructions of one line may be scattered. The line's total is shown where it first
+ * appears. */
 static void add_interleaved_line(struct page *page, struct profile_position position) {
     uint32_t index = map_get(&page->line_rows, position.file, position.line);
     map_set(&page->line_rows, position.file, position.line, MAP_ABSENT);

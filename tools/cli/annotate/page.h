@@ -29,5 +29,6 @@ struct page {
     ARRAY(struct block) blocks;
 };
 
-/* Of the machine code if the page has a listing, and otherwise of the source. */
+/* Prints the table of machine code if the page has a listing, and otherwise the table of source
+ * lines. */
 void page_print_table(struct page *page);

@@ -70,7 +70,7 @@ struct record_job {
     bool cut_short;
 };
 
-/* Options */
+/* Reading the options. */
 
 static uint64_t read_duration(const struct options *options) {
     char *unit;
@@ -169,7 +169,7 @@ static void check_events(struct record_job *job) {
     job->guest.writes_perf_data = true;
 }
 
-/* The file */
+/* The output file. */
 
 static void name_output(void *context, pid_t pid) {
     struct record_job *job = context;
@@ -228,7 +228,7 @@ static int finish_output(struct record_job *job) {
     return 0;
 }
 
-/* A command of our own */
+/* Recording a command that simprof starts itself. */
 
 static void check_duration(void *context) {
     struct record_job *job = context;

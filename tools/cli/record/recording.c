@@ -31,7 +31,8 @@ static struct perf_event_attr describe(const struct listed_event *listed,
         .exclude_hv = true,
         .precise_ip = 3,
         .sample_id_all = true,
-        /* One event tells of mappings and threads for all. */
+        /* Only the first event asks for records of mappings and threads, since they serve all
+         * events. */
         .mmap = is_first,
         .mmap2 = is_first,
         .build_id = is_first,
@@ -46,7 +47,7 @@ static struct perf_event_attr describe(const struct listed_event *listed,
         attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
     if (options->weights)
         attr.sample_type |= PERF_SAMPLE_WEIGHT_STRUCT;
-    /* As on hardware, the threshold is for loads alone. */
+    /* As on hardware, the latency threshold applies to loads only. */
     if (recording_is_memory_event(event) && event->parts & QUANTITY_BIT(EVENT_DR))
         attr.config1 = listed->least_latency ? listed->least_latency : options->least_latency;
     return attr;

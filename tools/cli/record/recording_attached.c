@@ -80,7 +80,8 @@ void recording_attach(struct recording *recording, struct attachment *attachment
         uint64_t next = monotonic_ns() + READ_INTERVAL_NS;
         goes_on = attachment_wait(attachment, MIN(next, end)) && next < end;
         ARRAY_EACH (struct feed, feed, &feeds) {
-            /* Disabling delivers what is left. A run that no longer answers does so as it ends. */
+            /* Disabling the event delivers its remaining samples. A run that no longer answers
+             * delivers them as it ends. */
             if (!goes_on && switch_feed(feed, PERF_EVENT_IOC_DISABLE) < 0 &&
                 !pmu_client_has_ended(&feed->handle, &(struct pmu_reply){0}))
                 poll(&(struct pollfd){.fd = feed->handle.fd, .events = POLLRDHUP}, 1, 2000);

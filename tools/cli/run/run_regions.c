@@ -1,4 +1,5 @@
-/* Dumps are numbered through the whole run, whichever process makes them. */
+/* The options, dumps and table of measured regions; see run_regions.h. Dumps are numbered through
+ * the whole run, whichever process makes them. */
 #include "tools/cli/run/run_regions.h"
 
 #include "reports/base/text.h"

@@ -1,4 +1,4 @@
-/* Prints samples in the layout of perf script, which flame graph tools and others parse. */
+/* Prints samples in the format of perf script, which flame graph tools and others parse. */
 #include "reports/base/text.h"
 #include "tools/base/message.h"
 #include "tools/cli/script/script.h"

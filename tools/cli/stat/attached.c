@@ -43,7 +43,7 @@ static bool wants(const struct listed_event *listed) {
            (listed->event->kind == NAMED_REAL || !listed->kernel_only);
 }
 
-/* Under simprof */
+/* Targets that run under simprof. */
 
 static size_t place_in_group(const struct virtual_group *group, const struct named_event *event) {
     size_t place = 0;
@@ -77,7 +77,7 @@ static int join_group(struct watched *watched, const struct named_event *event) 
 
 static void open_virtual(const struct stat_job *job, struct watched *watched) {
     watched->group = memory_allocate(1, sizeof *watched->group);
-    /* With cycles as the leader, the group's time gives away the simulated clock. */
+    /* Cycles lead the group, so that the group's running time tells the simulated clock rate. */
     int error = join_group(watched, named_event_find("cycles"));
     for (size_t i = 0; i < job->events.count && (!error || error == -ENOENT); i++)
         if (wants(&job->events.items[i]))
@@ -116,7 +116,7 @@ static void read_virtual(struct stat_job *job, struct watched *watched) {
     }
 }
 
-/* Running natively */
+/* Targets that run natively. */
 
 static void open_real(const struct stat_job *job, struct watched *watched) {
     watched->real = memory_allocate(job->events.count, sizeof *watched->real);
@@ -124,7 +124,8 @@ static void open_real(const struct stat_job *job, struct watched *watched) {
         const struct named_event *event = job->events.items[i].event;
         if (!wants(&job->events.items[i]))
             continue;
-        /* Software events happen in the kernel, and hardware ones are for user mode, as ours. */
+        /* Software events happen in the kernel, so they include it. Hardware events count user mode
+         * only, as the simulator does. */
         unsigned flags = COUNTER_INHERIT | (event->kind == NAMED_REAL ? COUNTER_WITH_KERNEL : 0);
         int error = event->type == NAMED_NO_TYPE
                         ? -ENOENT
@@ -160,7 +161,7 @@ static void read_real(const struct stat_job *job, struct watched *watched) {
     }
 }
 
-/* Both */
+/* Targets of either kind. */
 
 static void watch(struct attached *attached, struct target target) {
     ARRAY_PUSH(&attached->watched, (struct watched){.target = target, .row.tid = target.id});
@@ -172,7 +173,8 @@ static void watch_each_thread(struct attached *attached, struct target process) 
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/task", process.id);
     struct dirent **threads;
-    /* All are listed before any is watched, or a new thread could be inherited and listed too. */
+    /* All threads are listed before any is watched. Otherwise a new thread could inherit a counter
+     * and also get its own, and be counted twice. */
     int count = scandir(path, &threads, NULL, versionsort);
     for (int i = 0; i < count; i++) {
         struct target thread = process;

@@ -59,7 +59,8 @@ static uint64_t nanoseconds(struct timeval time) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_usec * 1000;
 }
 
-/* wait4 misses processes that nobody waited for, and /proc the end of those that were killed. */
+/* wait4 misses processes that nobody waited for, and /proc misses the last moments of those that
+ * were killed. So each source makes up for the other. */
 static void top_up(struct quantities *sum, const struct rusage *usage) {
     struct quantities waited = {0};
     waited.of[QUANTITY_USER_TIME] = nanoseconds(usage->ru_utime);

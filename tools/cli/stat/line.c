@@ -1,4 +1,5 @@
-/* As `perf stat` does: the same columns, the same CSV fields, the same JSON keys. */
+/* Prints one line of counts as `perf stat` does, with the same columns, CSV fields and JSON
+ * keys. */
 #include "tools/cli/stat/line.h"
 
 #include "reports/base/json.h"

@@ -153,7 +153,8 @@ static void add_events(struct stat_job *job, const char *text) {
         message_fatal("at most %d events can be counted at once", STAT_MAX_EVENTS - 1);
 }
 
-/* The place of an event, which is added if need be. A metric needs a line that has none yet. */
+/* Returns the index of an event, which is added if need be. A line shows only one metric, so a
+ * metric needs a line that has none yet. */
 static size_t event_place(struct stat_job *job, const char *name, bool for_metric) {
     for (size_t i = 0; i < job->events.count; i++) {
         const struct listed_event *listed = &job->events.items[i];

@@ -19,7 +19,7 @@ struct stat_metric {
     const char *meaning;
 };
 
-/* The last has no name. */
+/* All metrics. An entry without a name ends the table. */
 extern const struct stat_metric STAT_METRICS[];
 
 /* Whether -M with this word asks for the metric, by its own name or its group's. */

@@ -13,7 +13,7 @@ static bool is_counted(const struct stat_count *count) {
     return count->origin == STAT_SIMULATED || count->origin == STAT_REAL;
 }
 
-/* The mean of any listed event that counts the same as the named one, or 0. */
+/* Returns the mean of any listed event that counts the same as the named one, or 0. */
 static double mean_of(const struct stat_job *job, const struct figures *figures, const char *name) {
     const struct named_event *wanted = named_event_find(name);
     for (size_t i = 0; i < job->events.count; i++) {
@@ -67,7 +67,8 @@ static struct derived derive(const struct stat_job *job, const struct figures *f
                                 metric->scale == 100};
     if (is_clock(event))
         return (struct derived){value / fmax(figures->elapsed_ns, 1), "CPUs utilized", 3, false};
-    /* Real time is mostly the simulator's own, so simulated events go by simulated time. */
+    /* Real time is mostly the simulator's own, so the rates of simulated events are per simulated
+     * second. */
     double time = count->origin == STAT_REAL ? mean_of(job, figures, "task-clock")
                                              : simulated_ns(job, figures);
     if (!time)
@@ -144,7 +145,7 @@ static int compare_ranks(const void *left, const void *right) {
     return a->value != b->value ? COMPARE(b->value, a->value) : COMPARE(a->row, b->row);
 }
 
-/* Event by event, and the busiest thread first. */
+/* Prints the lines event by event, and within an event the busiest thread first. */
 static void print_lines(const struct stat_job *job, const struct figures *rows, size_t row_count) {
     struct rank *ranks = memory_allocate(row_count, sizeof *ranks);
     for (size_t i = 0; i < job->shown_count; i++) {

@@ -1,4 +1,5 @@
-/* Runs calibration's passes, and keeps a low value of each reading. */
+/* Runs the passes of calibration. Interference only ever adds time, so a low value of each reading
+ * is kept. See readings.h. */
 #include "tools/host/calibration/calibration.h"
 
 #include "reports/base/memory.h"
@@ -23,7 +24,7 @@ union pass {
 };
 
 static void reduce(const union pass *passes, unsigned pass_count, union pass *low,
-                   union pass *middling) {
+                   union pass *median) {
     for (unsigned index = 0; index < READING_COUNT; index++) {
         double samples[MOST_PASSES];
         unsigned count = 0;
@@ -31,7 +32,7 @@ static void reduce(const union pass *passes, unsigned pass_count, union pass *lo
             if (passes[pass].values[index] > 0)
                 samples[count++] = passes[pass].values[index];
         low->values[index] = count ? stopwatch_typical(samples, count) : 0;
-        middling->values[index] = count ? samples[(count - 1) / 2] : 0;
+        median->values[index] = count ? samples[(count - 1) / 2] : 0;
     }
 }
 
@@ -55,10 +56,10 @@ bool calibrate(struct cpu_model *cpu, void (*progress)(unsigned percent)) {
     }
     progress(100);
 
-    union pass low, middling;
-    reduce(passes, count, &low, &middling);
-    readings_apply_core(&low.readings.core, &middling.readings.core, cpu);
-    readings_apply_memory(&low.readings.memory, &middling.readings.memory, cpu, arena);
+    union pass low, median;
+    reduce(passes, count, &low, &median);
+    readings_apply_core(&low.readings.core, &median.readings.core, cpu);
+    readings_apply_memory(&low.readings.memory, &median.readings.memory, cpu, arena);
     free(passes);
     munmap(arena.bytes, arena.size);
     return true;

@@ -1,4 +1,5 @@
-/* Measures the host by timing alone. */
+/* Calibration measures the host's CPU by timing small loops, called probes. It needs no hardware
+ * counters. */
 #pragma once
 
 #include "tools/model/cpu_model.h"

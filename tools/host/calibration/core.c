@@ -58,7 +58,7 @@ static void price_classes(struct cpu_model *cpu, const double *latencies, const 
                           const double *named) {
     struct class_cost *classes = cpu->classes;
     for (unsigned class = 0; class < TIMING_CLASS_COUNT; class ++) {
-        /* The chains of divisions have one more cycle, which keeps the dividend large. */
+        /* Each step of a division probe spends one extra cycle on keeping the dividend large. */
         bool padded = class == TIMING_DIVIDE || class == TIMING_LONG_DIVIDE;
         if (latencies[class])
             classes[class].latency = stopwatch_time(latencies[class] - padded);
@@ -79,7 +79,8 @@ static void price_classes(struct cpu_model *cpu, const double *latencies, const 
         latencies[TIMING_ADD_CONSTANT] < 0.75 ? UNIT_NONE : UNIT_INTEGER;
     classes[TIMING_TO_VECTOR].latency = classes[TIMING_FROM_VECTOR].latency =
         stopwatch_time(named[PROBE_TRANSFER] / 2);
-    /* Some adders are a cycle faster only when they feed themselves. */
+    /* Some adders are a cycle faster when their input comes from another addition. So the latency
+     * is the mean of that case and of an addition after a multiplication. */
     classes[TIMING_FLOAT_ADD].latency =
         stopwatch_time((latencies[TIMING_FLOAT_ADD] + named[PROBE_MULTIPLY_THEN_ADD] -
                         latencies[TIMING_FLOAT_MULTIPLY]) /
@@ -102,14 +103,15 @@ static void price_forwarding(struct cpu_model *cpu, const double *named) {
     double wait = named[PROBE_FORWARD_PAST_STORE] - PROBE_ADDRESS_DELAY;
     cpu->forward_wait = wait > 4 ? stopwatch_time(wait) : 0;
 
-    /* If only short loops forward at once, the core has room for about twice their loads. */
+    /* A core may forward stores to loads without delay, but only for so many loads. Its capacity is
+     * taken to be twice the loads of the longest probe that is still fast. */
     double much_faster = named[PROBE_FORWARD_ALIKE] / 2;
     enum probe_name longest =
         named[PROBE_FORWARD_SOME] < much_faster ? PROBE_FORWARD_SOME : PROBE_FORWARD_FEW;
     cpu->learned_forwards = named[longest] < much_faster ? 2 * probe_named(longest).steps : 0;
 }
 
-void readings_apply_core(const struct core_readings *readings, const struct core_readings *middling,
+void readings_apply_core(const struct core_readings *readings, const struct core_readings *median,
                          struct cpu_model *cpu) {
     const double *named = readings->named;
     cpu->megahertz = (uint32_t)fmin(fmax(1e3 / readings->nanoseconds_per_cycle, 100), 20000);
@@ -123,14 +125,14 @@ void readings_apply_core(const struct core_readings *readings, const struct core
     cpu->jump_time = stopwatch_time(named[PROBE_JUMP]);
     cpu->call_time = stopwatch_time(named[PROBE_CALL]);
     cpu->indirect_time = stopwatch_time(named[PROBE_INDIRECT]);
-    /* The model itself has a taken branch leave half a group of slots empty. Beyond a cycle, the
-     * probe shows its own branches colliding in the predictor, which comes and goes. */
+    /* The model already charges a taken branch half a cycle's issue slots. Any time beyond one
+     * cycle comes from the probe's own branches colliding in the predictor, which varies from run
+     * to run, so it is capped. */
     double slots = PROBE_BLOCK_SLOTS + (cpu->issue_width - 1) / 2.0;
     cpu->far_jump_time =
         stopwatch_time(fmin(named[PROBE_SCATTERED_BLOCK] - slots / cpu->issue_width, 1));
 
     /* Half of the random branches go wrong. The model itself counts the two cycles of the shift and
      * the branch that follow each restart. */
-    cpu->mispredict_penalty =
-        stopwatch_time(2 * middling->random_branch - middling->steady_branch - 2);
+    cpu->mispredict_penalty = stopwatch_time(2 * median->random_branch - median->steady_branch - 2);
 }

@@ -12,18 +12,18 @@
 
 enum { LINE = 64, PAGE = 4096, SMALLEST_RING = 8192, MOST_WARMING_ROUNDS = 20000 };
 enum { CHASE_ROUNDS = 60, TWO_CHASE_ROUNDS = 40, LISTED_ROUNDS = 200, LIST_LENGTH = 1 << 18 };
-enum { STREAM_SAMPLES = 8, STREAM_SAMPLE = 4 << 20, SHORTEST_REST = 4000000 /* cycles */ };
+enum { STREAM_SAMPLES = 8, STREAM_SAMPLE = 4 << 20, SHORTEST_PAUSE = 4000000 /* cycles */ };
 
 static double in_cycles(uint32_t time) {
     return (double)time / CPU_CYCLE;
 }
 
-/* Three to an octave. */
+/* Returns the size of a ring of pointers. There are three sizes for each doubling. */
 static size_t ring_size(unsigned index) {
     return (size_t)(SMALLEST_RING * exp2(index / 3.0));
 }
 
-/* A size that overflows the cache and fits the next one easily. */
+/* Returns the index of a ring size that overflows the cache and easily fits the next level. */
 static unsigned ring_beyond(struct cache_shape cache) {
     return (unsigned)fmax(round(3 * log2(2.5 * cache.size / SMALLEST_RING)), 0);
 }
@@ -59,18 +59,20 @@ static double time_ring(struct arena arena, size_t count, size_t stride) {
     return stopwatch_several(chase, CHASE_ROUNDS, &data);
 }
 
-/* Programs come back to a line after milliseconds, not at once as a ring does. By then, neighbours
- * may have pushed it out of a shared cache. */
-static double time_rested_ring(struct arena arena, size_t count, uint64_t rest) {
+/* Programs come back to a line after milliseconds, whereas a ring does so at once. In that time
+ * other tenants may have pushed the line out of a shared cache, so this times a ring after a
+ * pause. */
+static double time_paused_ring(struct arena arena, size_t count, uint64_t pause_cycles) {
     struct probe_data data;
     make_ring(arena, count, LINE, &data);
     struct probe chase = probe_named(PROBE_CHASE);
     chase.run(2 * count / chase.steps + 1, &data);
-    host_clock_spin(rest / HOST_CLOCK_CYCLES_PER_ROUND);
+    host_clock_spin(pause_cycles / HOST_CLOCK_CYCLES_PER_ROUND);
     return stopwatch_several(chase, count / chase.steps / 24 + 1, &data);
 }
 
-/* Passes over one stretch again and again, or on through the arena if it is the whole of it. */
+/* Times a streaming probe. A size below the arena's is passed over repeatedly, so that it stays
+ * cached. With the whole arena, each sample moves on to new memory. */
 static double time_stream(struct arena arena, enum probe_name name, size_t size) {
     size_t sample = size < arena.size ? size : STREAM_SAMPLE;
     double samples[STREAM_SAMPLES];
@@ -97,7 +99,8 @@ static void time_misses(struct memory_readings *readings, struct arena arena) {
         stopwatch_several(probe_named(PROBE_READ_LISTED), LISTED_ROUNDS, &data);
 }
 
-/* Independent loads from a line in each of some pages, out of order. The list is at the far end. */
+/* Times independent loads from one line in each of `count` pages, in shuffled order. The list of
+ * addresses is kept at the far end of the arena. */
 static double time_pages(struct arena arena, size_t count, bool in_one_set) {
     enum { PRIME = 10007 };
     void **list = (void **)(arena.bytes + arena.size) - LIST_LENGTH;
@@ -120,9 +123,9 @@ void readings_take_memory(struct memory_readings *readings, const struct cpu_mod
     readings->streams[SOURCE_L3] = time_stream(arena, PROBE_READ_LINES, ring_size(in_l3) & -LINE);
     readings->streams[SOURCE_MEMORY] = time_stream(arena, PROBE_READ_LINES, arena.size);
     readings->written_stream = time_stream(arena, PROBE_WRITE_LINES, arena.size);
-    for (unsigned rest = 0; rest < RESTS; rest++)
-        readings->rested_rings[rest] =
-            time_rested_ring(arena, ring_size(in_l3) / LINE, (uint64_t)SHORTEST_REST << rest);
+    for (unsigned pause_index = 0; pause_index < PAUSES; pause_index++)
+        readings->paused_rings[pause_index] = time_paused_ring(
+            arena, ring_size(in_l3) / LINE, (uint64_t)SHORTEST_PAUSE << pause_index);
     for (unsigned level = 0; level < 2; level++) {
         readings->paged[level] = time_ring(arena, pages_beyond_tlb(cpu, level), PAGE);
         readings->packed[level] = time_ring(arena, pages_beyond_tlb(cpu, level), LINE);
@@ -135,7 +138,7 @@ void readings_take_memory(struct memory_readings *readings, const struct cpu_mod
     }
 }
 
-/* The part of a ring's latency that is the caches'. */
+/* Returns a ring's latency without the time that the model charges for TLB misses. */
 static double without_tlbs(const struct cpu_model *cpu, double cycles, size_t size) {
     double pages = (double)size / PAGE;
     double walks = fmax(1 - cpu->second_tlb_entries / pages, 0);
@@ -157,21 +160,23 @@ static void find_size(const struct memory_readings *readings, const struct cpu_m
     for (unsigned larger = index; larger < RING_SIZES && readings->rings[larger]; larger++)
         index = ring_latency(readings, cpu, larger) < threshold ? larger : index;
     uint32_t granule = 16 * LINE * cache->ways;
-    /* Scattered pages overflow some sets of L2 well before it is full, and the model has that. */
+    /* Scattered pages overflow some sets of L2 well before it is full. The model has that effect
+     * too, so L2 gets one more step of slack here. */
     if (ring_size(index + 2 + (cache == &cpu->l2)) < cache->size)
         cache->size = (uint32_t)(ring_size(index + 1) / granule + 1) * granule;
 }
 
-/* Tries lifetimes for the one under which the model best explains the rested rings. */
+/* Finds how long an unused line survives in L3, by trying lifetimes until the model best explains
+ * the rings that were timed after a pause. */
 static void find_lifetime(const struct memory_readings *readings, struct cpu_model *cpu,
                           size_t size, double l3, double memory) {
-    double least_error = INFINITY, longest = 2.0 * (SHORTEST_REST << (RESTS - 1));
-    for (uint32_t lifetime = (uint32_t)longest; lifetime > SHORTEST_REST / 2;
+    double least_error = INFINITY, longest = 2.0 * (SHORTEST_PAUSE << (PAUSES - 1));
+    for (uint32_t lifetime = (uint32_t)longest; lifetime > SHORTEST_PAUSE / 2;
          lifetime -= lifetime / 8) {
         double error = 0;
-        for (unsigned rest = 0; rest < RESTS; rest++) {
-            double lost = (double)l3_contention_share_lost(SHORTEST_REST << rest, lifetime);
-            error += fabs(without_tlbs(cpu, readings->rested_rings[rest], size) - l3 -
+        for (unsigned pause_index = 0; pause_index < PAUSES; pause_index++) {
+            double lost = (double)l3_contention_share_lost(SHORTEST_PAUSE << pause_index, lifetime);
+            error += fabs(without_tlbs(cpu, readings->paused_rings[pause_index], size) - l3 -
                           (memory - l3) * lost / WHOLE_SHARE);
         }
         if (error < least_error) {
@@ -197,7 +202,7 @@ static void find_window(const double cycles[FILLER_COUNTS], struct cpu_model *cp
 }
 
 void readings_apply_memory(const struct memory_readings *readings,
-                           const struct memory_readings *middling, struct cpu_model *cpu,
+                           const struct memory_readings *median, struct cpu_model *cpu,
                            struct arena arena) {
     cpu->second_tlb_latency = stopwatch_time(readings->paged[0] - readings->packed[0]);
     cpu->page_walk_latency =
@@ -216,18 +221,18 @@ void readings_apply_memory(const struct memory_readings *readings,
     cpu->latency[SOURCE_MEMORY] = stopwatch_time(memory);
     find_size(readings, cpu, 0, (l1 + l2) / 2, &cpu->l1_data);
     find_size(readings, cpu, in_l2, (l2 + l3) / 2, &cpu->l2);
-    find_size(middling, cpu, in_l3, (l3 + memory) / 2, &cpu->l3);
+    find_size(median, cpu, in_l3, (l3 + memory) / 2, &cpu->l3);
     cpu->latency[SOURCE_L3] = stopwatch_time(l3);
-    find_lifetime(middling, cpu, ring_size(in_l3), l3, memory);
+    find_lifetime(median, cpu, ring_size(in_l3), l3, memory);
     cpu->page_walk_time = stopwatch_time(readings->independent_walk);
     for (unsigned level = 0; level < 2; level++)
         cpu->conflict_time[level] = stopwatch_time(readings->conflicts[level]);
 
     for (unsigned source = SOURCE_L2; source < SOURCE_COUNT; source++)
-        cpu->line_time[source] = stopwatch_time(middling->streams[source]);
-    cpu->written_line_time = stopwatch_time(middling->written_stream);
-    find_window(middling->two_chases, cpu);
+        cpu->line_time[source] = stopwatch_time(median->streams[source]);
+    cpu->written_line_time = stopwatch_time(median->written_stream);
+    find_window(median->two_chases, cpu);
     /* By Little's law, the misses in flight are their latency over the time between them. */
     cpu->parallel_misses = (uint32_t)fmin(
-        fmax(round(middling->whole_ring / middling->independent_miss), 1), CPU_MAX_QUEUE - 1);
+        fmax(round(median->whole_ring / median->independent_miss), 1), CPU_MAX_QUEUE - 1);
 }

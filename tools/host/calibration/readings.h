@@ -17,13 +17,13 @@ struct core_readings {
     double nanoseconds_per_cycle;
 };
 
-enum { RESTS = 5 };
+enum { PAUSES = 5 };
 enum { RING_SIZES = 48, FILLER_STEP = 16, FILLER_COUNTS = PROBE_MAX_FILLERS / FILLER_STEP };
 
 struct memory_readings {
     double rings[RING_SIZES], whole_ring; /* a load in a ring of lines of each size */
-    double packed[2], paged[2]; /* the same in rings beyond each TLB, and their controls */
-    double rested_rings[RESTS]; /* one beyond L2 that has gone unused for ever longer */
+    double packed[2], paged[2];  /* the same in rings beyond each TLB, and their controls */
+    double paused_rings[PAUSES]; /* one beyond L2 that has gone unused for ever longer */
     double two_chases[FILLER_COUNTS];
     double independent_miss, independent_walk;
     double conflicts[2]; /* a miss among others in its set of L1: to L2, and to L3 */
@@ -40,23 +40,26 @@ void readings_take_core(struct core_readings *readings);
 void readings_take_memory(struct memory_readings *readings, const struct cpu_model *cpu,
                           struct arena arena);
 
-/* What is shared with neighbours is judged by the middling readings, not the low ones. */
-void readings_apply_core(const struct core_readings *readings, const struct core_readings *middling,
+/* Resources that are shared with other tenants of the machine are judged by the median readings,
+ * not the low ones. */
+void readings_apply_core(const struct core_readings *readings, const struct core_readings *median,
                          struct cpu_model *cpu);
 void readings_apply_memory(const struct memory_readings *readings,
-                           const struct memory_readings *middling, struct cpu_model *cpu,
+                           const struct memory_readings *median, struct cpu_model *cpu,
                            struct arena arena);
 
-/* Cycles for each step of one run of the probe, by the clock rate just before and after it. */
+/* Runs the probe once, and returns the cycles for each step. Time becomes cycles through the clock
+ * rate measured just before and after. */
 double stopwatch_once(struct probe probe, uint64_t rounds, struct probe_data *data);
 
-/* A low quantile, since a lone low sample may come from a misjudged clock. Sorts the samples. */
+/* Sorts the samples and returns a low quantile. The minimum would not do, since a single low sample
+ * may come from a misjudged clock rate. */
 double stopwatch_typical(double *samples, unsigned count);
 
-/* The typical result of several runs. */
+/* Runs the probe several times, and returns stopwatch_typical of the results. */
 double stopwatch_several(struct probe probe, uint64_t rounds, struct probe_data *data);
 
-/* The next of a fixed sequence. */
+/* Returns the next number of a fixed pseudo-random sequence. */
 uint64_t stopwatch_random(void);
 
 /* Rounds to the precision that timing has, within the limits of a CPU file. */

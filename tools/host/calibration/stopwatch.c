@@ -17,8 +17,9 @@ double stopwatch_once(struct probe probe, uint64_t rounds, struct probe_data *da
     probe.run(rounds, data);
     double after = monotonic_seconds();
     host_clock_spin(CLOCK_ROUNDS);
-    /* If both spins were interrupted, the probe would seem impossibly fast. A real clock slows
-     * little by little, so a spin is held to a hair above the last. */
+    /* The clock rate is measured by a spin loop before and after the probe. If both were
+     * interrupted, the probe would seem impossibly fast. A real clock slows only gradually, so a
+     * spin's time is capped at slightly more than the previous one. */
     static double spin = INFINITY;
     spin = fmin(fmin(before - start, monotonic_seconds() - after), 1.002 * spin);
     double cycles = (after - before) / spin * HOST_CLOCK_CYCLES_PER_ROUND * CLOCK_ROUNDS;
