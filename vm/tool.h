@@ -47,7 +47,7 @@ void tool_thread_renamed(struct vm_thread *thread);
 uint64_t tool_thread_cycles(struct vm_thread *thread);
 
 /* How many descriptors the tool opens on the way. */
-enum { TOOL_FORK_DESCRIPTORS = 2, TOOL_EXEC_DESCRIPTORS = 4 };
+enum { TOOL_FORK_DESCRIPTORS = 2, TOOL_EXEC_DESCRIPTORS = 5 };
 
 /* With the vm's lock, and signals blocked. The first returns false if there is no memory for a
  * child; the second follows even then. */
@@ -62,6 +62,7 @@ bool tool_follows_exec(const char *path);
 
 struct vm_exec_files {
     int handoff, runtime, decoder;
+    int tool_file; /* one more that the next runtime inherits, for the tool to use and close */
 };
 /* Gets what the next runtime needs, and hands it a launch with these contents but for decoder_fd.
  * Returns false if the program must run natively. */

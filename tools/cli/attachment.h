@@ -10,8 +10,8 @@
 
 struct target {
     pid_t id;
-    bool is_process;                        /* with all its threads, or one thread alone */
-    char socket_name[RENDEZVOUS_NAME_SIZE]; /* of the run that it is in, or empty */
+    bool is_process;                     /* with all its threads, or one thread alone */
+    char socket_name[CHANNEL_NAME_SIZE]; /* of the run that it is in, or empty */
 };
 
 struct attachment {

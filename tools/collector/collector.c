@@ -5,6 +5,8 @@
 
 #include "tools/base/message.h"
 #include "tools/collector/address_limits.h"
+#include "tools/collector/doorbell.h"
+#include "tools/collector/local_socket.h"
 #include "tools/host/monotonic.h"
 
 #include <errno.h>
@@ -26,7 +28,8 @@ struct collector *collector_create(const struct guest_options *guest, enum colle
     collector->files.settings = guest->settings;
     if (!guest->settings.code_cache_size)
         collector->files.settings.code_cache_size = address_limits_code_cache_size();
-    collector->files.runtime_fd = collector->files.decoder_fd = -1;
+    collector->files.runtime_fd = collector->files.decoder_fd = collector->files.doorbell_fd = -1;
+    collector->listener = (struct listener){-1, -1};
     collector->files.run_state = (struct run_state_file){-1, -1};
     collector->sweep_pause = LONGEST_SWEEP_PAUSE;
     return collector;
@@ -81,22 +84,38 @@ void collector_notice(struct collector *collector, const char *format, ...) {
     message("%s", text);
 }
 
-static void offer_request(struct collector *collector, const struct collector_request *request) {
+const char *collector_socket_name(const struct collector *collector) {
+    return collector->files.settings.socket_name;
+}
+
+void collector_reply(struct collector *collector, struct collector_client client, const void *bytes,
+                     size_t size, int fd) {
+    if (client.origin_id)
+        channel_reply(collector->channel, client, bytes, size, &fd, fd >= 0);
+    else if (size)
+        local_socket_send(client.connection, bytes, size, &fd, fd >= 0);
+}
+
+void collector_offer_request(struct collector *collector, struct collector_request *request) {
+    bool is_claimed = false;
     ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
-        if (observer->calls.request && observer->calls.request(observer->calls.context, request))
-            return;
+        if (!is_claimed && observer->calls.request && request->size >= sizeof request->header)
+            is_claimed = observer->calls.request(observer->calls.context, request);
     }
-    close(request->connection);
+    if (!is_claimed)
+        collector_reply(collector, request->client, "", 0, -1);
+    if (request->client.connection >= 0)
+        close(request->client.connection);
 }
 
 void collector_take_arrivals(struct collector *collector) {
-    struct arrival arrivals[RENDEZVOUS_BACKLOG];
-    size_t count = rendezvous_take(collector->rendezvous, arrivals);
+    struct arrival arrivals[CHANNEL_BACKLOG];
+    size_t count = channel_take(collector->channel, arrivals);
     for (const struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
         if (arrival->file.record)
             records_add(collector, arrival->file);
         if (arrival->request)
-            offer_request(collector, arrival->request);
+            collector_offer_request(collector, arrival->request);
         free(arrival->request);
         if (arrival->error)
             collector_notice(collector, "some processes run unrecorded: %s",
@@ -117,9 +136,9 @@ static void take_signals(void *context, int fd) {
 }
 
 static void start_serving(struct collector *collector) {
-    int error = -rendezvous_start(collector->rendezvous);
+    int error = -channel_start(collector->channel);
     if (error) {
-        rendezvous_stop(collector->rendezvous);
+        doorbell_close(collector->files.doorbell);
         collector_notice(collector, "new processes run unrecorded: %s", strerror(error));
     }
 }
@@ -130,14 +149,13 @@ static void follow_stop(struct collector *collector) {
     struct guest *guest = &collector->guest;
     NOTIFY(collector, yield_terminal);
     collector_take_arrivals(collector);
-    rendezvous_pause(collector->rendezvous);
+    uint32_t rings_heard = channel_pause(collector->channel);
     collector_take_arrivals(collector);
     guest_handle_signals(guest);
     if (guest->stop_signal)
-        guest_follow_stop(guest);
+        guest_follow_stop(guest, rings_heard);
     guest->follow_at = monotonic_ns() + TIME_AWAKE;
-    if (rendezvous_listener(collector->rendezvous) >= 0)
-        start_serving(collector);
+    start_serving(collector);
 }
 
 /* Runs what is due, and returns the time of the next thing. */
@@ -189,8 +207,7 @@ static void serve_run(struct collector *collector, uint64_t start) {
     ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
         observer->next_tick = start + observer->calls.tick_ms * MILLISECOND;
     }
-    collector_watch(collector, rendezvous_signal_fd(collector->rendezvous), take_arrivals,
-                    collector);
+    collector_watch(collector, channel_signal_fd(collector->channel), take_arrivals, collector);
     if (collector->role != COLLECTOR_DETACHED)
         collector_watch(collector, collector->guest.signal_fd, take_signals, collector);
     while (!is_over(collector)) {
@@ -205,7 +222,9 @@ static void serve_run(struct collector *collector, uint64_t start) {
 
 static void end_run(struct collector *collector) {
     NOTIFY(collector, yield_terminal);
-    rendezvous_stop(collector->rendezvous);
+    doorbell_close(collector->files.doorbell);
+    channel_pause(collector->channel);
+    listener_close(collector);
     collector_take_arrivals(collector);
     records_end_all(collector);
 }
@@ -239,8 +258,9 @@ int collector_run(struct collector *collector, char *const *command,
 
 void collector_destroy(struct collector *collector) {
     NOTIFY(collector, destroy);
-    if (collector->rendezvous)
-        rendezvous_destroy(collector->rendezvous);
+    listener_close(collector);
+    if (collector->channel)
+        channel_destroy(collector->channel);
     run_files_close(&collector->files);
     if (collector->is_prepared)
         guest_release(&collector->guest);

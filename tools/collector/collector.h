@@ -22,8 +22,6 @@
 /* A record's memfd has this name, followed by the name of the run's socket. */
 #define COLLECTOR_RECORD_PREFIX "simprof:"
 
-enum { COLLECTOR_MAX_REQUEST = 8192 };
-
 enum collector_role {
     /* The guest is a child, and the run ends with it. */
     COLLECTOR_PARENT,
@@ -35,16 +33,20 @@ enum collector_role {
     COLLECTOR_DETACHED,
 };
 
-/* A packet on the run's socket that is not about fork or exec. It starts with a struct
- * rendezvous_request, and has the run's token or comes from the collector's own user. */
+/* Who has made a request: a runtime of this run, or a command of the collector's own user. */
+struct collector_client {
+    uint32_t origin_id; /* the runtime's record, or 0 for a command */
+    int connection;     /* -1 for a runtime that expects no descriptor */
+};
+
+/* A private copy of a request to the virtual PMU or about regions. Its sender is known, but its
+ * contents are unchecked. */
 struct collector_request {
-    int connection;
-    pid_t pid; /* of the sender */
-    bool has_token;
+    struct collector_client client;
     size_t size;
     union {
-        struct rendezvous_request header;
-        unsigned char bytes[COLLECTOR_MAX_REQUEST];
+        struct channel_header header;
+        unsigned char bytes[CHANNEL_MAX_REQUEST];
     };
 };
 
@@ -64,8 +66,9 @@ struct collector_observer {
     /* Every tick_ms since the start, without drift. */
     void (*tick)(void *context);
     unsigned tick_ms;
-    /* Returns true to claim the request, and with it the duty to close its connection. */
-    bool (*request)(void *context, const struct collector_request *request);
+    /* Returns true to claim the request, and with it the duty to call collector_reply once. The
+     * connection is closed afterwards, unless the observer takes it by setting it to -1. */
+    bool (*request)(void *context, struct collector_request *request);
     /* simprof is about to print a line, to stop with the guest, or to end the run. */
     void (*yield_terminal)(void *context);
     /* The collector is being destroyed, so the observer should free what it owns. */
@@ -109,6 +112,13 @@ const struct record_file *collector_record(const struct collector *collector, si
 void collector_watch(struct collector *collector, int fd, void (*ready)(void *context, int fd),
                      void *context);
 void collector_unwatch(struct collector *collector, int fd);
+
+/* Answers a request, with a copy of the descriptor unless that is -1. */
+void collector_reply(struct collector *collector, struct collector_client client, const void *bytes,
+                     size_t size, int fd);
+
+/* The name of the run's socket. */
+const char *collector_socket_name(const struct collector *collector);
 
 /* Sends a signal to the first process. */
 void collector_signal(struct collector *collector, int number);

@@ -6,6 +6,8 @@
  * does. */
 #pragma once
 
+#include "tools/protocol/channel.h"
+
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -15,15 +17,17 @@ struct group_monitor {
 };
 
 /* Call with every signal blocked. If no process can be made, the other calls do nothing. */
-void group_monitor_start(struct group_monitor *group_monitor, pid_t guest, int listener);
+void group_monitor_start(struct group_monitor *monitor, pid_t guest, int listener,
+                         const struct doorbell *doorbell);
 
 /* Whether the group monitor got this signal too. */
-bool group_monitor_saw(struct group_monitor *group_monitor, int number, pid_t sender);
+bool group_monitor_saw(struct group_monitor *monitor, int number, pid_t sender);
 
-/* While on, the group monitor sends SIGCONT to simprof whenever it finds the guest not stopped, or
- * another process of the run waiting at the listener. */
-void group_monitor_watch_guest(struct group_monitor *group_monitor, bool on);
+/* While it watches, the monitor sends SIGCONT to simprof whenever the guest is not stopped, a
+ * command waits at the listener, or the doorbell's count of rings is not this one. */
+void group_monitor_watch_guest(struct group_monitor *monitor, uint32_t rings_heard);
+void group_monitor_unwatch_guest(struct group_monitor *monitor);
 
 /* Tells it to go; group_monitor_reap then waits for that. */
-void group_monitor_dismiss(struct group_monitor *group_monitor);
-void group_monitor_reap(struct group_monitor *group_monitor);
+void group_monitor_dismiss(struct group_monitor *monitor);
+void group_monitor_reap(struct group_monitor *monitor);

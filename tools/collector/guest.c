@@ -60,9 +60,10 @@ void guest_exec(struct guest *guest, const struct command *command, const struct
     struct launch *launch = &run_files_settings(file)->launch;
     launch->decoder_fd = files->decoder_fd;
     launch->program_fd = -1;
+    run_files_settings(file)->doorbell_fd = files->doorbell_fd;
     memcpy(launch->limits, guest->memory_limits, sizeof launch->limits);
     memcpy(launch->path, command->path, sizeof launch->path);
-    int passed[] = {files->runtime_fd, files->decoder_fd, record_fd};
+    int passed[] = {files->runtime_fd, files->decoder_fd, files->doorbell_fd, record_fd};
     for (size_t i = 0; i < sizeof passed / sizeof *passed; i++)
         fcntl(passed[i], F_SETFD, 0);
     lseek(files->runtime_fd, record_fd, SEEK_SET);
@@ -80,9 +81,9 @@ void guest_exec(struct guest *guest, const struct command *command, const struct
     _exit(STATUS_FAILED);
 }
 
-void guest_adopt(struct guest *guest, pid_t pid, int listener) {
+void guest_adopt(struct guest *guest, pid_t pid, int listener, const struct doorbell *doorbell) {
     guest->outcome.pid = pid;
-    group_monitor_start(&guest->group_monitor, pid, listener);
+    group_monitor_start(&guest->group_monitor, pid, listener, doorbell);
 }
 
 /* PID 1 inherits every orphan, and must reap those too. */
@@ -190,10 +191,10 @@ static void suffer(int number) {
         sigaction(number, &old_action, NULL);
 }
 
-void guest_follow_stop(struct guest *guest) {
-    group_monitor_watch_guest(&guest->group_monitor, true);
+void guest_follow_stop(struct guest *guest, uint32_t rings_heard) {
+    group_monitor_watch_guest(&guest->group_monitor, rings_heard);
     suffer(guest->stop_signal);
-    group_monitor_watch_guest(&guest->group_monitor, false);
+    group_monitor_unwatch_guest(&guest->group_monitor);
 }
 
 void collector_exit(const struct collector_outcome *outcome) {

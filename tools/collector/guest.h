@@ -35,11 +35,11 @@ _Noreturn void guest_exec(struct guest *guest, const struct command *command,
                           int record_fd);
 
 /* Starts to stand in for a child. The listener is the run's socket. */
-void guest_adopt(struct guest *guest, pid_t pid, int listener);
+void guest_adopt(struct guest *guest, pid_t pid, int listener, const struct doorbell *doorbell);
 
 /* Forwards the signals that have arrived, and looks whether the guest has stopped or ended. */
 void guest_handle_signals(struct guest *guest);
 
 /* Stops simprof as the guest was stopped, and returns once either is continued, or once another
- * process needs the collector. */
-void guest_follow_stop(struct guest *guest);
+ * process needs the collector. The count is that from channel_pause. */
+void guest_follow_stop(struct guest *guest, uint32_t rings_heard);

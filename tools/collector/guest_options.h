@@ -23,7 +23,7 @@
     "  --real-pids            with --repeatable, let the program see its real pids\n"
 
 struct guest_options {
-    struct settings settings; /* the collector adds the launch, the socket and the token */
+    struct settings settings; /* the collector adds the launch and the socket's name */
     bool writes_perf_data;    /* so perf may want to name its samples later */
     bool quiet;
     bool model_given;

@@ -1,10 +1,10 @@
-/* What the parts of the collector share: start.c starts the guest, collector.c is the loop, and
- * records.c follows each record to its end. */
+/* What the parts of the collector share: start.c starts the guest, collector.c is the loop,
+ * listener.c hears other commands, and records.c follows each record to its end. */
 #pragma once
 
 #include "reports/base/array.h"
+#include "tools/collector/channel.h"
 #include "tools/collector/guest.h"
-#include "tools/collector/rendezvous.h"
 #include "tools/host/monotonic.h"
 
 #define SHORTEST_SWEEP_PAUSE (2 * MILLISECOND)
@@ -28,6 +28,11 @@ struct watch {
     void *context;
 };
 
+struct listener {
+    int fd;
+    int spare_fd; /* given up to turn a client away when descriptors run out */
+};
+
 struct collector {
     enum collector_role role;
     bool quiet, is_prepared;
@@ -36,7 +41,8 @@ struct collector {
     struct command command;
     struct run_files files;
     struct guest guest;
-    struct rendezvous *rendezvous;
+    struct channel *channel;
+    struct listener listener;
 
     ARRAY(struct attached_observer) observers;
     ARRAY(struct watch) watches;
@@ -57,8 +63,15 @@ struct collector {
  */
 int start_guest(struct collector *collector);
 
-/* Takes the new records and requests that the rendezvous has passed on. */
+/* Takes the new records and requests that the channel has passed on. */
 void collector_take_arrivals(struct collector *collector);
+
+/* Lets the observers answer a request, and refuses it if none does. */
+void collector_offer_request(struct collector *collector, struct collector_request *request);
+
+/* Returns 0 or a negative errno. Closing is safe at any time, and refuses clients that wait. */
+int listener_open(struct collector *collector);
+void listener_close(struct collector *collector);
 
 /* Takes over the file. */
 void records_add(struct collector *collector, struct record_file file);

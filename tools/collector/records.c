@@ -53,6 +53,7 @@ static void end_record(struct collector *collector, size_t index) {
     if (run_files_settings(&tracked->file)->launch.failure != LAUNCH_OK)
         report_failed_launch(collector, &tracked->file);
     NOTIFY(collector, record_ended, &tracked->file, has_run(&tracked->file));
+    channel_forget_record(collector->channel, &tracked->file);
     record_file_close(&tracked->file);
     free(tracked);
 }

@@ -4,6 +4,8 @@
 
 #include "tools/base/installation.h"
 #include "tools/base/message.h"
+#include "tools/collector/doorbell.h"
+#include "tools/collector/shared_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +17,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(struct settings) <= RECORD_SETTINGS_SIZE, "the settings fit the record");
+_Static_assert(sizeof(struct handoff) <= RECORD_SETTINGS_SIZE, "the settings fit the record");
 
 /* Sets errno and returns -1 on failure. */
 static int open_installed(char path[PATH_MAX], const char *relative) {
@@ -26,12 +28,11 @@ static int open_installed(char path[PATH_MAX], const char *relative) {
 int run_files_open(struct run_files *files) {
     struct settings *settings = &files->settings;
     uint64_t unique;
-    if (getrandom(settings->token, sizeof settings->token, 0) < 0 ||
-        getrandom(&unique, sizeof unique, 0) < 0)
+    if (getrandom(&unique, sizeof unique, 0) < 0)
         return message_error("cannot get random bytes: %s", strerror(errno));
     snprintf(settings->socket_name, sizeof settings->socket_name,
-             RENDEZVOUS_NAME_PREFIX "%016" PRIx64 "%s", unique,
-             settings->regions.stand_in ? RENDEZVOUS_STAND_IN_SUFFIX : "");
+             CHANNEL_NAME_PREFIX "%016" PRIx64 "%s", unique,
+             settings->regions.stand_in ? CHANNEL_STAND_IN_SUFFIX : "");
 
     char path[PATH_MAX];
     files->runtime_fd = open_installed(path, SIMPROF_LIBEXEC "/runtime");
@@ -43,12 +44,31 @@ int run_files_open(struct run_files *files) {
     return 0;
 }
 
+int run_files_make_doorbell(struct run_files *files) {
+    files->doorbell_fd = shared_file_create("simprof.doorbell", sizeof *files->doorbell);
+    if (files->doorbell_fd < 0)
+        return files->doorbell_fd;
+    void *page = mmap(NULL, sizeof *files->doorbell, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      files->doorbell_fd, 0);
+    if (page == MAP_FAILED)
+        return -errno;
+    files->doorbell = page;
+    return 0;
+}
+
 void run_files_close(struct run_files *files) {
+    if (files->doorbell) {
+        doorbell_close(files->doorbell);
+        munmap(files->doorbell, sizeof *files->doorbell);
+    }
+    files->doorbell = NULL;
+    if (files->doorbell_fd >= 0)
+        close(files->doorbell_fd);
     if (files->runtime_fd >= 0)
         close(files->runtime_fd);
     if (files->decoder_fd >= 0)
         close(files->decoder_fd);
-    files->runtime_fd = files->decoder_fd = -1;
+    files->runtime_fd = files->decoder_fd = files->doorbell_fd = -1;
     run_state_file_close(&files->run_state);
 }
 
@@ -60,16 +80,10 @@ int run_files_reopen(int fd, int flags) {
 }
 
 static int create_file(const struct settings *settings, struct record_file *file) {
-    char name[sizeof COLLECTOR_RECORD_PREFIX + RENDEZVOUS_NAME_SIZE];
+    char name[sizeof COLLECTOR_RECORD_PREFIX + CHANNEL_NAME_SIZE];
     snprintf(name, sizeof name, COLLECTOR_RECORD_PREFIX "%s", settings->socket_name);
-    int fd = memfd_create(name, MFD_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    if (ftruncate(fd, RECORD_FILE_SIZE) == 0)
-        return record_file_open(file, fd);
-    int error = -errno;
-    close(fd);
-    return error;
+    int fd = shared_file_create(name, RECORD_FILE_SIZE);
+    return fd < 0 ? fd : record_file_open(file, fd);
 }
 
 int run_files_record(struct run_files *files, uint32_t origin_id, bool from_exec,

@@ -1,4 +1,5 @@
-/* Makes what a runtime starts from: a record, the runtime's own file and the decoder library.
+/* Makes what a runtime starts from: a record, the runtime's own file, the decoder library and the
+ * run's doorbell.
  *
  * A process gets its record as an open file of its own that holds a lock. The kernel drops that
  * lock with the last descriptor or mapping, so it shows exactly when the record can change no more,
@@ -10,7 +11,8 @@
 
 struct run_files {
     struct settings settings; /* for every record */
-    int runtime_fd, decoder_fd;
+    int runtime_fd, decoder_fd, doorbell_fd;
+    struct doorbell *doorbell;
     struct run_state_file run_state; /* in a repeatable run */
     uint32_t last_id;
 };
@@ -18,6 +20,9 @@ struct run_files {
 /* Names the run and opens its files. Returns 0, or prints why not and returns STATUS_FAILED. */
 int run_files_open(struct run_files *files);
 void run_files_close(struct run_files *files);
+
+/* Returns 0 or a negative errno. */
+int run_files_make_doorbell(struct run_files *files);
 
 /* Returns the descriptor for the process, or a negative errno. */
 int run_files_record(struct run_files *files, uint32_t origin_id, bool from_exec,
@@ -29,5 +34,5 @@ bool run_files_record_in_use(const struct record_file *file);
 int run_files_reopen(int fd, int flags);
 
 static inline struct settings *run_files_settings(const struct record_file *file) {
-    return (struct settings *)file->record->settings;
+    return &handoff_of(file->record->settings)->settings;
 }

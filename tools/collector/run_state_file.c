@@ -5,6 +5,7 @@
 
 #include "tools/base/message.h"
 #include "tools/collector/local_socket.h"
+#include "tools/collector/shared_file.h"
 #include "vm/repeatable/run_state.h"
 
 #include <errno.h>
@@ -30,12 +31,13 @@ static uint32_t claim_aliases(int claim) {
 }
 
 int run_state_file_open(struct run_state_file *file, bool real_pids) {
-    file->fd = memfd_create("simprof.run_state", MFD_CLOEXEC);
     file->claim = real_pids ? -1 : socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     uint32_t base = file->claim < 0 ? 0 : claim_aliases(file->claim);
-    if (file->fd < 0 || ftruncate(file->fd, sizeof(struct run_state)) != 0 ||
+    file->fd = shared_file_create("simprof.run-state", sizeof(struct run_state));
+    if (file->fd < 0 ||
         pwrite(file->fd, &base, sizeof base, offsetof(struct run_state, alias_base)) < 0)
-        return message_error("cannot make shared memory for --repeatable: %s", strerror(errno));
+        return message_error("cannot make shared memory for --repeatable: %s",
+                             strerror(file->fd < 0 ? -file->fd : errno));
     if (!base && !real_pids)
         message("other repeatable runs have taken all the fixed pids; this one shows real ones");
     return 0;

@@ -19,48 +19,34 @@ const char *pmu_client_socket_in(const char *mapping_name) {
     return strncmp(mapping_name, PREFIX, strlen(PREFIX)) ? NULL : mapping_name + strlen(PREFIX);
 }
 
-bool pmu_client_find(pid_t tid, char socket_name[RENDEZVOUS_NAME_SIZE]) {
+bool pmu_client_find(pid_t tid, char socket_name[CHANNEL_NAME_SIZE]) {
     struct process_maps maps = process_maps_open(tid);
     const char *name = NULL;
     while (!name && process_maps_next(&maps))
         name = pmu_client_socket_in(maps.name);
     bool found = name != NULL;
     if (found)
-        snprintf(socket_name, RENDEZVOUS_NAME_SIZE, "%.*s", (int)strcspn(name, " "), name);
+        snprintf(socket_name, CHANNEL_NAME_SIZE, "%.*s", (int)strcspn(name, " "), name);
     process_maps_close(&maps);
     return found;
 }
 
 int pmu_client_connect(const char *socket_name) {
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int fd = local_socket_connect(socket_name, 0, NULL);
     if (fd < 0)
-        return -errno;
-    int error = 0;
-    if (local_socket_connect(fd, socket_name) != 0)
-        error = -ESRCH;
-    else if (local_socket_peer(fd).uid != geteuid())
-        error = -EACCES;
-    if (error)
-        close(fd);
-    return error ? error : fd;
+        return fd == -ECONNREFUSED ? -ESRCH : fd;
+    if (local_socket_peer_is_own_user(fd))
+        return fd;
+    close(fd);
+    return -EACCES;
 }
 
 static int64_t exchange(int fd, struct pmu_request *request, struct pmu_reply *reply,
                         int *attachment) {
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){reply, sizeof *reply},
-                             .msg_iovlen = 1,
-                             .msg_control = attachment ? &control : NULL,
-                             .msg_controllen = attachment ? sizeof control : 0};
-    request->header.kind = RENDEZVOUS_PMU;
-    if (send(fd, request, sizeof *request, MSG_NOSIGNAL) != sizeof *request ||
-        TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC)) != sizeof *reply)
+    request->header.kind = CHANNEL_PMU;
+    if (!local_socket_send(fd, request, sizeof *request, NULL, 0) ||
+        local_socket_receive(fd, reply, sizeof *reply, attachment) != sizeof *reply)
         return -ESRCH;
-    if (attachment && control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(attachment, CMSG_DATA(&control.header), sizeof *attachment);
     return reply->result;
 }
 
@@ -106,7 +92,7 @@ pid_t pmu_client_collector(const char *socket_name) {
     int fd = pmu_client_connect(socket_name);
     if (fd < 0)
         return fd;
-    pid_t pid = local_socket_peer(fd).pid;
+    pid_t pid = local_socket_peer_pid(fd);
     close(fd);
     return pid;
 }

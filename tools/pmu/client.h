@@ -10,7 +10,7 @@
 const char *pmu_client_socket_in(const char *mapping_name);
 
 /* Finds the socket of the run that a thread belongs to. Fails for another user's, too. */
-bool pmu_client_find(pid_t tid, char socket_name[RENDEZVOUS_NAME_SIZE]);
+bool pmu_client_find(pid_t tid, char socket_name[CHANNEL_NAME_SIZE]);
 
 /* The process ID of the run's collector, or a negative errno. */
 pid_t pmu_client_collector(const char *socket_name);
@@ -24,7 +24,7 @@ int pmu_client_connect(const char *socket_name);
 struct pmu_handle {
     int fd; /* poll it for wake-ups; closing it closes the counter */
     uint64_t inode;
-    char socket_name[RENDEZVOUS_NAME_SIZE];
+    char socket_name[CHANNEL_NAME_SIZE];
 };
 
 /* The caller fills in the request's part for PMU_OPEN. These return what the system call would,

@@ -77,7 +77,7 @@ void pmu_hear(struct pmu *pmu, const struct pmu_request *request, pid_t sender);
 
 /* requests.c */
 
-bool requests_serve(struct pmu *pmu, const struct collector_request *request);
+bool requests_serve(struct pmu *pmu, struct collector_request *request);
 int requests_check(const struct pmu *pmu, const struct named_event *event,
                    const struct perf_event_attr *attr);
 

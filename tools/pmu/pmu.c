@@ -233,7 +233,7 @@ static void record_ended(void *context, const struct record_file *file, bool ran
     }
 }
 
-static bool serve(void *context, const struct collector_request *request) {
+static bool serve(void *context, struct collector_request *request) {
     return requests_serve(context, request);
 }
 

@@ -1,8 +1,8 @@
 /* Answers perf_event_open and the calls on its descriptors, with the kernel's rules and errnos. */
 #include "tools/pmu/internal.h"
 
-#include "tools/collector/local_socket.h"
 #include "tools/pmu/client.h"
+#include "tools/pmu/relay.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -124,6 +124,8 @@ static int check_place(const struct pmu *pmu, const struct pmu_request *request,
 
 static int open_counter(struct pmu *pmu, const struct pmu_request *request, int connection,
                         struct pmu_reply *reply) {
+    if (connection < 0)
+        return -EINVAL;
     const struct named_event *event = requested_event(pmu, request);
     int result = refer(event, request);
     if (result)
@@ -285,31 +287,36 @@ static int64_t list_processes(const struct pmu *pmu, uint64_t least_pid, struct 
     return count;
 }
 
-bool requests_serve(struct pmu *pmu, const struct collector_request *packet) {
+bool requests_serve(struct pmu *pmu, struct collector_request *packet) {
     struct pmu_request request;
-    if (packet->header.kind != RENDEZVOUS_PMU || packet->size != sizeof request)
+    if (packet->header.kind != CHANNEL_PMU || packet->size != sizeof request)
         return false;
     memcpy(&request, packet->bytes, sizeof request);
     request.event_name[sizeof request.event_name - 1] = 0;
-    if (!packet->has_token)
-        request.header.origin_id = 0;
+    request.run[sizeof request.run - 1] = 0;
+    bool is_from_runtime = packet->client.origin_id != 0;
+    if (is_from_runtime && request.operation == PMU_OPEN)
+        pmu_note_descriptors(pmu);
+    if (is_from_runtime && *request.run &&
+        strcmp(request.run, collector_socket_name(pmu->collector)) != 0) {
+        relay_request(pmu->collector, &packet->client, &request);
+        return true;
+    }
 
     struct pmu_reply reply = {0};
     int attachment = -1;
     if (request.operation == PMU_OPEN) {
-        if (packet->has_token)
-            pmu_note_descriptors(pmu);
-        reply.result = open_counter(pmu, &request, packet->connection, &reply);
+        reply.result = open_counter(pmu, &request, packet->client.connection, &reply);
     } else if (request.operation <= PMU_MAP) {
         struct virtual_counter *counter = counter_with_inode(pmu, request.counter);
         reply.result = counter ? use_counter(counter, &request, &reply, &attachment) : -EBADF;
     } else if (request.operation == PMU_LIST) {
         reply.result = list_processes(pmu, request.argument, &reply);
-    } else if (packet->has_token) {
-        pmu_hear(pmu, &request, packet->pid);
+    } else if (is_from_runtime) {
+        pmu_hear(pmu, &request, request.pid);
     }
-    local_socket_reply(packet->connection, &reply, sizeof reply, &attachment, attachment >= 0);
-    if (request.operation != PMU_OPEN || reply.result != 0)
-        close(packet->connection);
+    collector_reply(pmu->collector, packet->client, &reply, sizeof reply, attachment);
+    if (request.operation == PMU_OPEN && reply.result == 0)
+        packet->client.connection = -1; /* the counter keeps it */
     return true;
 }

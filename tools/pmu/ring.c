@@ -1,5 +1,6 @@
 /* The kernel's side of the mapped page and the ring, as perf_event_open(2) describes them. */
 #include "tools/pmu/ring.h"
+#include "tools/collector/shared_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,9 +24,9 @@ int ring_create(struct ring *ring, size_t size, bool writable) {
         return -EINVAL;
     if (size - page_size() > LARGEST)
         return -ENOMEM;
-    int fd = memfd_create("perf_event", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = shared_file_create("perf_event", size);
     void *page = MAP_FAILED;
-    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
+    if (fd >= 0)
         page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED) {
         if (fd >= 0)

@@ -1,9 +1,10 @@
-/* How the virtual PMU, which lives in the collector, is reached through the run's socket.
+/* Requests to the virtual PMU, which lives in the collector; channel.h says how they travel.
  *
- * A client connects, sends one request and receives one reply. The connection on which a counter
- * was opened stays open as that counter's descriptor: its inode names the counter, a byte arriving
- * on it is a wake-up, the end of input means that the target has exited, and closing it closes the
- * counter. So dup, fork, exec and close need no help from the runtime. */
+ * The connection on which a counter was opened stays open as that counter's descriptor: its inode
+ * names the counter, a byte arriving on it is a wake-up, the end of input means that the target has
+ * exited, and closing it closes the counter. So dup, fork, exec and close need no help from the
+ * runtime. In a guest, the connection's own name starts with that of the run that has the counter.
+ */
 #pragma once
 
 #include "tools/protocol/settings.h"
@@ -37,12 +38,16 @@ enum pmu_referral {
 };
 
 struct pmu_request {
-    struct rendezvous_request header; /* RENDEZVOUS_PMU; origin_id is the sender's record */
+    struct channel_header header; /* CHANNEL_PMU */
     uint32_t operation;
     uint32_t command;
     uint64_t argument;
     uint64_t counter; /* the inode of its descriptor */
     uint64_t other;   /* likewise: a group's leader, or the counter whose ring to share; or 0 */
+
+    /* The socket of the run that has the counter, or empty. If that is another run, the runtime's
+     * own collector relays the request, and a new counter's descriptor comes attached. */
+    char run[CHANNEL_NAME_SIZE];
 
     /* PMU_OPEN */
     struct perf_event_attr attr;
@@ -56,6 +61,7 @@ struct pmu_request {
 
     /* PMU_THREAD_STARTED and PMU_THREAD_ENDING */
     uint32_t thread;       /* index into record.threads */
+    int32_t pid;           /* of its process */
     int32_t creator;       /* the tid that cloned it, or 0 */
     uint32_t watch_serial; /* as it was before the clone */
 };
@@ -64,6 +70,10 @@ struct pmu_reply {
     int64_t result; /* as from the system call */
     union {
         uint64_t words[PMU_MAX_READ_WORDS];
-        char socket_name[RENDEZVOUS_NAME_SIZE];
+        char socket_name[CHANNEL_NAME_SIZE];
     };
 };
+
+_Static_assert(sizeof(struct pmu_request) <= CHANNEL_MAX_REQUEST &&
+                   sizeof(struct pmu_reply) <= CHANNEL_MAX_REPLY,
+               "both fit a mailbox");

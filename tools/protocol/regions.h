@@ -1,7 +1,7 @@
 /* What the runtime, and simprof control, ask of the collector about regions and dumps.
  *
- * Each question has a connection of its own to the run's socket. The asking thread waits for the
- * reply, so that what the collector reads of its counters is exact. */
+ * channel.h says how the requests travel. The asking thread waits for the reply, so that what the
+ * collector reads of its counters is exact. */
 #pragma once
 
 #include "tools/protocol/settings.h"
@@ -37,7 +37,7 @@ enum region_operation {
 enum { REGION_TEXT_SIZE = 4096, REGION_MAX_MATCHES = 128, CONTROL_MAX_REPLY = 1 << 17 };
 
 struct region_request {
-    struct rendezvous_request header;
+    struct channel_header header;
     uint32_t operation, trigger, module;
     uint64_t address;
     char text[REGION_TEXT_SIZE];
@@ -50,3 +50,7 @@ struct region_reply {
         uint32_t triggers;
     } matches[REGION_MAX_MATCHES];
 };
+
+_Static_assert(sizeof(struct region_request) <= CHANNEL_MAX_REQUEST &&
+                   sizeof(struct region_reply) <= CHANNEL_MAX_REPLY,
+               "both fit a mailbox");

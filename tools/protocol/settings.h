@@ -1,15 +1,11 @@
-/* What the collector tells the runtime, and how the runtime reaches the collector. */
+/* What the collector tells each runtime of a run, through that runtime's record. */
 #pragma once
 
 #include "tools/model/cpu_model.h"
+#include "tools/protocol/channel.h"
 #include "vm/launch.h"
 
 #include <stdint.h>
-
-#define RENDEZVOUS_NAME_PREFIX "simprof-"
-#define RENDEZVOUS_STAND_IN_SUFFIX "-valgrind"
-
-enum { RENDEZVOUS_NAME_SIZE = 64, RENDEZVOUS_TOKEN_SIZE = 16 };
 
 enum stand_in { STAND_IN_NONE, STAND_IN_CALLGRIND, STAND_IN_CACHEGRIND };
 
@@ -31,9 +27,8 @@ struct valgrind_cache {
 /* The collector writes this into record.settings of every record that it hands out. */
 struct settings {
     struct launch launch; /* filled in by whoever execs the runtime; the record is the handoff */
-
-    char socket_name[RENDEZVOUS_NAME_SIZE]; /* abstract: without the leading zero byte */
-    uint8_t token[RENDEZVOUS_TOKEN_SIZE];   /* shows that a request comes from this run */
+    int32_t doorbell_fd;  /* likewise */
+    char socket_name[CHANNEL_NAME_SIZE]; /* abstract: without the leading zero byte */
 
     uint32_t model;            /* enum model */
     uint32_t separate_threads; /* give each thread a bank of its own */
@@ -57,18 +52,12 @@ struct settings {
     uint32_t timer_signal_us;  /* interrupt the guest this often with a signal it never sees */
 };
 
-/* A runtime that forks or execs connects (SOCK_SEQPACKET), sends one request, receives one byte
- * with descriptors attached, and disconnects. Any failure means that it goes on unrecorded. */
-enum rendezvous_kind {
-    RENDEZVOUS_FORK,      /* reply: a new record */
-    RENDEZVOUS_EXEC,      /* reply: a new record, the runtime (opened anew), the decoder library */
-    RENDEZVOUS_PMU,       /* see pmu_protocol.h */
-    RENDEZVOUS_REGION,    /* see regions/protocol.h */
-    RENDEZVOUS_RUN_STATE, /* reply: the file of vm/repeatable/run_state.h */
+/* The part of a record that reports/ leaves to the tools, as record.settings. */
+struct handoff {
+    struct settings settings;
+    struct mailbox mailbox;
 };
 
-struct rendezvous_request {
-    uint8_t token[RENDEZVOUS_TOKEN_SIZE];
-    uint32_t kind;
-    uint32_t origin_id;
-};
+static inline struct handoff *handoff_of(unsigned char *record_settings) {
+    return (struct handoff *)record_settings;
+}

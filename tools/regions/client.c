@@ -32,7 +32,7 @@ bool control_find(pid_t pid, struct profiled_process *found) {
     bool is_found = fstat(fileno(maps.file), &status) == 0 && status.st_uid == geteuid() &&
                     pmu_client_find(pid, found->socket_name);
     found->is_collector = is_found && !maps_a_bank(&maps);
-    found->is_stand_in = strstr(found->socket_name, RENDEZVOUS_STAND_IN_SUFFIX) != NULL;
+    found->is_stand_in = strstr(found->socket_name, CHANNEL_STAND_IN_SUFFIX) != NULL;
     process_maps_close(&maps);
     return is_found;
 }
@@ -68,9 +68,8 @@ char *control_command_line(pid_t pid) {
 bool control_send(const struct profiled_process *process, enum region_operation operation,
                   const char *text) {
     static char reply[CONTROL_MAX_REPLY + 1];
-    struct region_request request = {.header.kind = RENDEZVOUS_REGION,
-                                     .operation = operation,
-                                     .address = (uint64_t)process->pid};
+    struct region_request request = {
+        .header.kind = CHANNEL_REGION, .operation = operation, .address = (uint64_t)process->pid};
     snprintf(request.text, sizeof request.text, "%s", text ? text : "");
     int connection = pmu_client_connect(process->socket_name);
     if (connection < 0) {

@@ -10,7 +10,7 @@
 struct profiled_process {
     pid_t pid;
     bool is_collector, is_stand_in;
-    char socket_name[RENDEZVOUS_NAME_SIZE];
+    char socket_name[CHANNEL_NAME_SIZE];
 };
 
 struct profiled_processes {

@@ -6,7 +6,6 @@
 #include "tools/base/message.h"
 
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 const char *region_server_name(struct region_server *server, const struct record_file *file,
@@ -74,14 +73,14 @@ static void dump(struct region_server *server, const struct record_file *file,
     free(trigger);
 }
 
-static void answer_runtime(struct region_server *server, const struct region_request *request,
-                           int connection) {
+static bool answer_runtime(struct region_server *server, const struct region_request *request,
+                           struct collector_client client) {
     const struct record_file *file;
     for (size_t i = 0; (file = collector_record(server->collector, i)); i++)
         if (file->record->header.id == request->header.origin_id)
             break;
     if (!file)
-        return;
+        return false;
     struct region_reply reply = {0};
     if (request->operation == REGION_MATCH_MODULE)
         match_module(server, file, request, &reply);
@@ -97,7 +96,8 @@ static void answer_runtime(struct region_server *server, const struct region_req
         reply.value =
             !server->may_follow ||
             server->may_follow(server->context, request->trigger ? file : NULL, request->text);
-    send(connection, &reply, sizeof reply, MSG_DONTWAIT | MSG_NOSIGNAL);
+    collector_reply(server->collector, client, &reply, sizeof reply, -1);
+    return true;
 }
 
 /* A process that has made an exec may still have its old record, so the newest one counts. */
@@ -111,7 +111,7 @@ static bool is_current(const struct collector *collector, size_t index) {
 
 /* simprof's own pid stands for all the processes of its run. */
 static void answer_control(struct region_server *server, const struct region_request *request,
-                           int connection) {
+                           struct collector_client client) {
     char *text = NULL;
     size_t size = 0, served = 0;
     FILE *out = memory_open_stream(&text, &size);
@@ -130,23 +130,23 @@ static void answer_control(struct region_server *server, const struct region_req
         fputs("it is not being profiled\n", out);
     fclose(out);
     text[0] = (char)(failed || !served);
-    send(connection, text, size < CONTROL_MAX_REPLY ? size : CONTROL_MAX_REPLY,
-         MSG_DONTWAIT | MSG_NOSIGNAL);
+    collector_reply(server->collector, client, text,
+                    size < CONTROL_MAX_REPLY ? size : CONTROL_MAX_REPLY, -1);
     free(text);
 }
 
-static bool take_request(void *context, const struct collector_request *packet) {
+static bool take_request(void *context, struct collector_request *packet) {
     struct region_request request;
-    _Static_assert(sizeof request <= COLLECTOR_MAX_REQUEST, "a request fits a packet");
-    if (packet->header.kind != RENDEZVOUS_REGION || packet->size != sizeof request)
+    if (packet->header.kind != CHANNEL_REGION || packet->size != sizeof request)
         return false;
     memcpy(&request, packet->bytes, sizeof request);
     request.text[sizeof request.text - 1] = 0;
-    if (request.operation >= CONTROL_STATUS)
-        answer_control(context, &request, packet->connection);
-    else if (packet->has_token)
-        answer_runtime(context, &request, packet->connection);
-    close(packet->connection);
+    bool is_from_runtime = packet->client.origin_id != 0;
+    if (is_from_runtime != (request.operation < CONTROL_STATUS))
+        return false;
+    if (is_from_runtime)
+        return answer_runtime(context, &request, packet->client);
+    answer_control(context, &request, packet->client);
     return true;
 }
 

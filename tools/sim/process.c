@@ -1,10 +1,10 @@
 /* The life of a process in its record: start, modules, notices, fork and exec. */
 #include "tools/sim/blocks.h"
 #include "tools/sim/calls/call_stack.h"
+#include "tools/sim/channel.h"
 #include "tools/sim/mapping.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
-#include "tools/sim/rendezvous.h"
 #include "tools/sim/sampling/pmu_calls.h"
 #include "tools/sim/sampling/sample_ring.h"
 #include "tools/sim/threads.h"
@@ -56,6 +56,8 @@ struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
         .shared = &shared,
     };
     vm_protect_range(sim.record, sizeof *sim.record);
+    if (!channel_init(settings->doorbell_fd))
+        vm_give_up(&settings->launch, LAUNCH_RUNTIME, ENOMEM, "reserve address space");
     if (simulates())
         machine_shared_init(&shared, &settings->cpu);
     if (sim.has_valgrind_models && !valgrind_init())
@@ -220,7 +222,7 @@ bool tool_before_fork(struct vm_thread *thread) {
     int fd;
     totals_end_epoch(self);
     pmu_note_creator(self);
-    fork_is_recorded = rendezvous_ask(RENDEZVOUS_FORK, &fd, 1);
+    fork_is_recorded = channel_ask_for_descriptors(CHANNEL_FORK, &fd, 1);
     if (fork_is_recorded) {
         fork_is_recorded = mapping_open(&forked, fd);
         SYSCALL(close, fd);
@@ -248,6 +250,7 @@ void tool_after_fork(struct vm_thread *thread, bool is_child) {
     if (!forked.tables || !mapping_adopt(&forked, self->bank))
         vm_fail("no address space for a child process's record");
     sim.is_recorded = fork_is_recorded;
+    channel_reset_in_child();
     sample_ring_reset_in_child();
     threads_restart_in_child(self);
     start_running();
@@ -255,17 +258,18 @@ void tool_after_fork(struct vm_thread *thread, bool is_child) {
 
 int tool_open_run_state(void) {
     int fd;
-    return rendezvous_ask(RENDEZVOUS_RUN_STATE, &fd, 1) ? fd : -1;
+    return channel_ask_for_descriptors(CHANNEL_RUN_STATE, &fd, 1) ? fd : -1;
 }
 
 bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
                        struct vm_exec_files *files) {
-    int descriptors[3];
+    int descriptors[EXEC_DESCRIPTORS];
     (void)thread;
     threads_note_names();
-    if (!rendezvous_ask(RENDEZVOUS_EXEC, descriptors, LENGTH_OF(descriptors)))
+    if (!channel_ask_for_descriptors(CHANNEL_EXEC, descriptors, LENGTH_OF(descriptors)))
         return false;
-    *files = (struct vm_exec_files){descriptors[0], descriptors[1], descriptors[2]};
+    *files = (struct vm_exec_files){descriptors[EXEC_RECORD], descriptors[EXEC_RUNTIME],
+                                    descriptors[EXEC_DECODER], descriptors[EXEC_DOORBELL]};
     struct settings *settings = map_settings(files->handoff);
     if (!settings) {
         for (size_t i = 0; i < LENGTH_OF(descriptors); i++)
@@ -274,6 +278,7 @@ bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
     }
     settings->launch = *launch;
     settings->launch.decoder_fd = files->decoder;
+    settings->doorbell_fd = files->tool_file;
     system_release(settings, RECORD_SETTINGS_SIZE);
     return true;
 }

@@ -74,7 +74,8 @@ long exec_resolved(struct vm_thread *thread, const struct program *program, cons
     if (!failed(result) && !tool_prepare_exec(thread, &launch, &files))
         result = CANNOT_FOLLOW;
     if (!failed(result)) {
-        int descriptors[] = {program->fd, files.handoff, files.runtime, files.decoder};
+        int descriptors[] = {program->fd, files.handoff, files.runtime, files.decoder,
+                             files.tool_file};
         for (size_t i = 0; i < LENGTH_OF(descriptors); i++)
             SYSCALL(fcntl, descriptors[i], F_SETFD, 0);
         SYSCALL(lseek, files.runtime, files.handoff, SEEK_SET);

@@ -1,9 +1,9 @@
 /* Answers the program's requests: those of Valgrind's headers and of simprof.h, and the same made
  * through prctl, for languages that cannot issue the instructions. */
 #include "isa/client_request.h"
+#include "tools/sim/channel.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
-#include "tools/sim/rendezvous.h"
 
 #include <time.h>
 
@@ -28,16 +28,14 @@ uint32_t regions_ask(enum region_operation operation, unsigned trigger, struct v
                      const char *text, struct region_reply *reply) {
     struct region_reply unwanted;
     struct region_request request = {
-        rendezvous_header(RENDEZVOUS_REGION), operation, trigger, place.module, place.address, ""};
+        {.kind = CHANNEL_REGION}, operation, trigger, place.module, place.address, ""};
     format(request.text, sizeof request.text, "%s", text ? text : "");
     reply = reply ? reply : &unwanted;
-    int connection = rendezvous_connect(sim.settings->socket_name);
-    if (connection < 0)
-        return 0;
-    int result =
-        rendezvous_exchange(connection, &request, sizeof request, reply, sizeof *reply, NULL, 0);
-    SYSCALL(close, connection);
-    return result < 0 ? 0 : reply->value;
+    long error = channel_ask(&(struct channel_exchange){.request = &request,
+                                                        .request_size = sizeof request,
+                                                        .reply = reply,
+                                                        .reply_size = sizeof *reply});
+    return error ? 0 : reply->value;
 }
 
 void regions_tell(struct sim_thread *self, enum region_operation operation, unsigned trigger,

@@ -1,10 +1,9 @@
-/* The runtime keeps no list of counters. A descriptor is one if it is connected to a collector's
- * socket, and that is asked only once something in the run has opened a counter.
- *
- * Runs outside the code cache, without the vm's lock. */
+/* The runtime keeps no list of counters. A descriptor is one if it is a socket with a name of the
+ * channel's, and we ask the kernel for that name only once something in the run has opened a
+ * counter. This runs outside generated code, without the vm's lock. */
 #include "tools/sim/sampling/pmu_calls.h"
 
-#include "tools/sim/rendezvous.h"
+#include "tools/sim/channel.h"
 #include "vm/linux/address_space.h"
 
 #include <fcntl.h>
@@ -18,54 +17,48 @@
 
 struct counter {
     uint64_t inode;
-    char socket_name[RENDEZVOUS_NAME_SIZE];
+    char run[CHANNEL_NAME_SIZE];
 };
 
-static uint64_t inode_of(int fd) {
-    struct stat status = {0};
-    SYSCALL(fstat, fd, &status);
-    return status.st_ino;
-}
-
 static bool is_counter(int fd, struct counter *counter) {
-    struct sockaddr_un peer = {0};
-    socklen_t size = sizeof peer - 1;
-    if (SYSCALL(getpeername, fd, &peer, &size) || peer.sun_family != AF_UNIX || peer.sun_path[0] ||
-        !after_prefix(peer.sun_path + 1, RENDEZVOUS_NAME_PREFIX) ||
-        strlen(peer.sun_path + 1) != strlen(sim.settings->socket_name))
+    struct sockaddr_un own = {0};
+    socklen_t size = sizeof own - 1;
+    char *name = own.sun_path + 1, *mark = name;
+    if (SYSCALL(getsockname, fd, &own, &size) || own.sun_family != AF_UNIX || own.sun_path[0] ||
+        !after_prefix(name, CHANNEL_NAME_PREFIX))
+        return false;
+    while (*mark && *mark != CHANNEL_CALL_BACK_MARK)
+        mark++;
+    if (!*mark)
         return false;
     if (counter) {
-        counter->inode = inode_of(fd);
-        format(counter->socket_name, sizeof counter->socket_name, "%s", peer.sun_path + 1);
+        struct stat status = {0};
+        SYSCALL(fstat, fd, &status);
+        counter->inode = status.st_ino;
+        *mark = 0;
+        format(counter->run, sizeof counter->run, "%s", name);
     }
     return true;
 }
 
-static long exchange(int connection, struct pmu_request *request, struct pmu_reply *reply,
-                     int *attachment) {
-    request->header = rendezvous_header(RENDEZVOUS_PMU);
-    long attached = rendezvous_exchange(connection, request, sizeof *request, reply, sizeof *reply,
-                                        attachment, attachment != NULL);
-    return attached < 0                                ? -ENODEV
-           : attachment && !attached && !reply->result ? -EMFILE
-                                                       : reply->result;
+static struct channel_exchange exchange_of(struct pmu_request *request, struct pmu_reply *reply) {
+    request->header.kind = CHANNEL_PMU;
+    return (struct channel_exchange){.request = request,
+                                     .request_size = sizeof *request,
+                                     .reply = reply,
+                                     .reply_size = sizeof *reply};
 }
 
-static long ask(const char *socket_name, struct pmu_request *request, struct pmu_reply *reply,
-                int *attachment) {
-    int connection = rendezvous_connect(socket_name);
-    if (connection < 0)
-        return connection;
-    long result = exchange(connection, request, reply, attachment);
-    SYSCALL(close, connection);
-    return result;
+static long ask(struct pmu_request *request, struct pmu_reply *reply) {
+    struct channel_exchange exchange = exchange_of(request, reply);
+    return channel_ask(&exchange) ? -ENODEV : reply->result;
 }
 
-static long ask_counter(const struct counter *counter, struct pmu_request *request,
-                        struct pmu_reply *reply, int *attachment) {
-    request->counter = counter->inode;
-    long result = ask(counter->socket_name, request, reply, attachment);
-    return result == -ECONNREFUSED ? -ENODEV : result;
+static struct pmu_request request_about(const struct counter *counter,
+                                        enum pmu_operation operation) {
+    struct pmu_request request = {.operation = operation, .counter = counter->inode};
+    memcpy(request.run, counter->run, sizeof request.run);
+    return request;
 }
 
 /* Threads */
@@ -82,10 +75,11 @@ long pmu_tell(const struct sim_thread *self, enum pmu_operation operation) {
         return 0;
     struct pmu_request request = {.operation = operation,
                                   .thread = (uint32_t)(self->entry - sim.record->threads),
+                                  .pid = (int32_t)SYSCALL(getpid, 0),
                                   .creator = self->sampling.creator,
                                   .watch_serial = self->sampling.creator_serial};
     struct pmu_reply reply;
-    return ask(sim.settings->socket_name, &request, &reply, NULL);
+    return ask(&request, &reply);
 }
 
 /* perf_event_open */
@@ -114,16 +108,19 @@ static void name_other(struct pmu_request *request, int fd) {
     request->other = other.inode;
 }
 
-/* The connection becomes the descriptor. Returns a referral, or 0 with the outcome in *result. */
-static long try_open(const char *socket_name, struct pmu_request *request, struct pmu_reply *reply,
-                     uint64_t flags, long *result) {
-    int fd = rendezvous_connect(socket_name);
-    if (fd < 0) {
-        *result = fd;
+/* The connection becomes the descriptor, unless the reply brings one from another run. Returns a
+ * referral, or 0 with the outcome in *result. */
+static long try_open(struct pmu_request *request, struct pmu_reply *reply, uint64_t flags,
+                     long *result) {
+    struct channel_exchange exchange = exchange_of(request, reply);
+    long fd = *result = channel_ask_connected(&exchange, &request->counter);
+    if (fd < 0)
         return fd == -EMFILE ? 0 : PMU_ASK_KERNEL;
+    if (exchange.descriptor_count) {
+        SYSCALL(dup3, exchange.descriptors[0], fd, O_CLOEXEC);
+        SYSCALL(close, exchange.descriptors[0]);
     }
-    request->counter = inode_of(fd);
-    long answer = exchange(fd, request, reply, NULL);
+    long answer = reply->result;
     if (answer)
         SYSCALL(close, fd);
     else if (!(flags & PERF_FLAG_FD_CLOEXEC))
@@ -143,18 +140,17 @@ static bool open_counter(struct sim_thread *self, const struct isa_call *call, l
     name_other(&request, a[4] & PERF_FLAG_FD_NO_GROUP ? -1 : (int)a[3]);
 
     struct pmu_reply reply;
-    long referral = try_open(sim.settings->socket_name, &request, &reply, a[4], result);
+    long referral = try_open(&request, &reply, a[4], result);
     if (referral == PMU_TRY_KERNEL_FIRST) {
         long refusal = *result = SYSCALL(perf_event_open, a[0], a[1], a[2], a[3], a[4]);
         if (refusal != -EPERM && refusal != -EACCES && refusal != -ENOSYS)
             return true;
         request.kernel_refused = true;
-        referral = try_open(sim.settings->socket_name, &request, &reply, a[4], result);
+        referral = try_open(&request, &reply, a[4], result);
     }
     if (referral == PMU_ASK_OTHER_RUN) {
-        char socket_name[RENDEZVOUS_NAME_SIZE];
-        format(socket_name, sizeof socket_name, "%s", reply.socket_name);
-        referral = try_open(socket_name, &request, &reply, a[4], result);
+        format(request.run, sizeof request.run, "%s", reply.socket_name);
+        referral = try_open(&request, &reply, a[4], result);
     }
     return !referral;
 }
@@ -162,23 +158,25 @@ static bool open_counter(struct sim_thread *self, const struct isa_call *call, l
 /* Calls on a counter */
 
 static long read_counter(const struct counter *counter, const uint64_t *a) {
-    struct pmu_request request = {.operation = PMU_READ, .argument = a[2]};
+    struct pmu_request request = request_about(counter, PMU_READ);
+    request.argument = a[2];
     struct pmu_reply reply;
-    long size = ask_counter(counter, &request, &reply, NULL);
+    long size = ask(&request, &reply);
     return size > 0 && !vm_write(a[1], reply.words, lesser(size, sizeof reply.words)) ? -EFAULT
                                                                                       : size;
 }
 
 static long control_counter(const struct counter *counter, const uint64_t *a) {
-    struct pmu_request request = {
-        .operation = PMU_CONTROL, .command = (uint32_t)a[1], .argument = a[2]};
+    struct pmu_request request = request_about(counter, PMU_CONTROL);
+    request.command = (uint32_t)a[1];
+    request.argument = a[2];
     struct pmu_reply reply;
     if (request.command == PERF_EVENT_IOC_PERIOD &&
         !vm_read(&request.argument, a[2], sizeof(uint64_t)))
         return -EFAULT;
     if (request.command == PERF_EVENT_IOC_SET_OUTPUT)
         name_other(&request, (int)a[2]);
-    long result = ask_counter(counter, &request, &reply, NULL);
+    long result = ask(&request, &reply);
     if (!result && request.command == PERF_EVENT_IOC_ID &&
         !vm_write(a[2], reply.words, sizeof(uint64_t)))
         return -EFAULT;
@@ -190,13 +188,18 @@ static long map_counter(struct sim_thread *self, const struct counter *counter,
     const uint64_t *a = call->arguments;
     if ((a[3] & MAP_TYPE) == MAP_PRIVATE || a[5])
         return -EINVAL;
-    struct pmu_request request = {
-        .operation = PMU_MAP, .command = a[2] & PROT_WRITE, .argument = a[1]};
+    struct pmu_request request = request_about(counter, PMU_MAP);
+    request.command = a[2] & PROT_WRITE;
+    request.argument = a[1];
     struct pmu_reply reply;
-    int fd;
-    long result = ask_counter(counter, &request, &reply, &fd);
-    if (result)
-        return result;
+    struct channel_exchange exchange = exchange_of(&request, &reply);
+    long result = channel_ask_connected(&exchange, NULL);
+    if (result < 0)
+        return result == -EMFILE ? result : -ENODEV;
+    SYSCALL(close, result);
+    if (!exchange.descriptor_count)
+        return reply.result ? reply.result : -EMFILE;
+    int fd = exchange.descriptors[0];
     struct isa_call of_ring = *call;
     of_ring.arguments[4] = fd;
     result = address_space_mmap(self->vm, &of_ring);
