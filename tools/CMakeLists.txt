@@ -1,7 +1,7 @@
 # The simprof command. Sources are found by folder, so a new file needs no change here.
 
 # Everything in tools/ but sim/, which is the runtime's. tools/model is built into both programs.
-simprof_sources(hosted_sources reports reports/* tools/* tools/*/* isa/${SIMPROF_ISA}/host)
+simprof_sources(hosted_sources reports reports/* tools/* tools/*/* isa/host isa/${SIMPROF_ISA}/host)
 simprof_sources(runtime_only tools/sim tools/sim/*)
 list(REMOVE_ITEM hosted_sources ${runtime_only})
 list(REMOVE_ITEM hosted_sources ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.c)

@@ -39,8 +39,14 @@ static uint32_t even(uint64_t duration) {
 void core_init(struct core *core, const struct cpu_model *cpu) {
 #define GROUP_OF_UNIT(id, name, group) UNIT_##group,
     static const uint8_t groups[UNIT_COUNT] = {CPU_UNITS(GROUP_OF_UNIT)};
+    /* The command has checked a CPU file against the same bounds, which the rings need. */
+    RUNTIME_CHECK(cpu->issue_width >= 1);
+    RUNTIME_CHECK(cpu->window >= CORE_BATCH && cpu->window <= CPU_MAX_WINDOW);
+    RUNTIME_CHECK(cpu->scheduler <= CPU_MAX_QUEUE && cpu->store_queue <= CPU_MAX_QUEUE);
+    RUNTIME_CHECK(cpu->return_stack >= 1 && cpu->return_stack <= CPU_MAX_RETURN_STACK);
     core->cpu = cpu;
     core->slot_time = even(cpu->sharing_factor / cpu->issue_width + 1);
+    RUNTIME_CHECK(core->slot_time > 0);
     core->slots_per_time = (UINT64_C(1) << 32) / core->slot_time + 1;
     core->window_size = cpu->window;
     core->scheduler_size = cpu->scheduler;
@@ -58,6 +64,7 @@ void core_init(struct core *core, const struct cpu_model *cpu) {
     for (unsigned class = 0; class <= TIMING_COMPLEX_LOAD; class ++) {
         bool is_complex = class == TIMING_COMPLEX_LOAD;
         const struct class_cost *cost = &cpu->classes[is_complex ? TIMING_LOAD : class];
+        RUNTIME_CHECK(cost->unit < UNIT_COUNT);
         uint8_t group = groups[cost->unit];
         uint64_t interval = cost->unit == UNIT_NONE ? 0 : cost->interval;
         uint64_t group_interval = group == UNIT_INTEGER ? cpu->classes[TIMING_INTEGER].interval

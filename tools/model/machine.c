@@ -20,6 +20,7 @@ static void shape_l1(struct l1_cache *cache, struct cache_shape shape) {
     struct outer_shape nearest = outer_shape_of(shape, (uint32_t)__builtin_ctz(L1_MAX_SETS));
     cache->set_mask = nearest.set_mask;
     cache->way_count = nearest.oldest_shift / 4 + 1;
+    RUNTIME_CHECK(cache->set_mask < L1_MAX_SETS && cache->way_count <= L1_MAX_WAYS);
     cache->first_old_shift = 4 * ((cache->way_count + 1) / 2);
     cache->oldest_shift = nearest.oldest_shift;
     for (uint32_t set = 0; set <= cache->set_mask; set++)
@@ -70,6 +71,7 @@ void machine_shared_init(struct machine_shared *shared, const struct cpu_model *
 
 void machine_init(struct machine *machine, struct filters *filters, struct machine_shared *shared,
                   const struct cpu_model *cpu) {
+    RUNTIME_CHECK(cpu->parallel_misses >= 1 && cpu->parallel_misses <= CPU_MAX_QUEUE);
     machine->filters = filters;
     machine->shared = shared;
     machine->cpu = cpu;
@@ -77,7 +79,9 @@ void machine_init(struct machine *machine, struct filters *filters, struct machi
     struct outer_shape code = outer_shape_of(cpu->l1_code, (uint32_t)__builtin_ctz(L1_MAX_SETS));
     filters->code.set_mask = code.set_mask;
     filters->code.way_count = code.oldest_shift / 4 + 1;
+    RUNTIME_CHECK(code.set_mask < L1_MAX_SETS && filters->code.way_count <= L1_MAX_WAYS);
     filters->outer.l2_shape = outer_shape_of(cpu->l2, L2_MAX_SET_BITS);
+    RUNTIME_CHECK(filters->outer.l2_shape.set_mask < 1U << L2_MAX_SET_BITS);
     filters->outer.first_tlb_entries = cpu->data_tlb_entries;
     filters->outer.second_tlb_entries = cpu->second_tlb_entries;
     directions_init(&filters->directions, table_mask(cpu->branch_entries, DIRECTION_MAX_BITS));

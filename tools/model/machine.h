@@ -5,6 +5,7 @@
  * gives the same counts. All state must be zero-filled before its init, which touches one page. */
 #pragma once
 
+#include "isa/check.h"
 #include "isa/models/filters.h"
 #include "reports/events.h"
 #include "tools/model/cpu_model.h"

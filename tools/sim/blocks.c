@@ -19,6 +19,8 @@ _Static_assert((int)ISA_UNIT_VECTOR == (int)RECORD_UNIT_VECTOR &&
                    (int)ISA_UNIT_SCALAR == (int)RECORD_UNIT_SCALAR,
                "units");
 
+_Static_assert(RECORD_MAX_CELLS <= SITE_MASKED >> SITE_CELL_SHIFT, "a cell must fit in a site");
+
 void blocks_init(void) {
     sim.record->header.block_count = 1;
     sim.record->header.cell_count = SPARE_CELLS;
@@ -69,6 +71,7 @@ static uint64_t describe(const struct isa_block *decoded, struct record_instruct
         increment += PACKED(DR, reads) + PACKED(DW, writes);
         line = last_line;
     }
+    RUNTIME_CHECK(!(increment & ISA_FIELD_GUARDS));
     return increment;
 }
 
@@ -150,6 +153,7 @@ static void plan_sites(const struct isa_block *decoded, const struct record_inst
     for (unsigned i = 0, next_row = first_row; i < decoded->count; i++) {
         const struct isa_traits *traits = decoded->instructions[i].traits;
         struct cell_row row = cell_row(sim.model, described[i]);
+        RUNTIME_CHECK(row.size <= 1 << (SITE_CELL_SHIFT - SITE_COLUMN_SHIFT));
         plan->fetch_sites[i] = make_site(next_row, row.fetch, false);
         for (unsigned access = 0; access < traits->access_count; access++) {
             bool is_write = !traits->accesses[access].reads;
@@ -173,6 +177,7 @@ static void describe_timing(struct traced_block *traced, const struct isa_block 
     memcpy(code, decoded->bytes, decoded->size);
     memcpy(code + decoded->size, decoded->stub_bytes, stub_size);
     traced->op_count = timing_describe(code, decoded->size + stub_size, decoded->count, ops);
+    RUNTIME_CHECK(traced->op_count >= 1 && traced->op_count <= LENGTH_OF(ops));
     traced->ops = keep(ops, traced->op_count * sizeof *ops);
 }
 
@@ -205,6 +210,7 @@ static struct traced_block *plan_trace(const struct isa_block *decoded, const ui
     for (unsigned i = 0; plan->meter.store_size && i < lesser(decoded->count, 64); i++)
         traced.watched |= (uint64_t)isa_is_watched(&decoded->instructions[i], &plan->meter) << i;
     if (simulates()) {
+        RUNTIME_CHECK(traced.access_count <= LENGTH_OF(accesses));
         traced.accesses = keep(accesses, traced.access_count * sizeof *accesses);
         traced.fetches = keep(fetches, traced.fetch_count * sizeof *fetches);
         traced.rows = keep(rows, decoded->count * sizeof *rows);

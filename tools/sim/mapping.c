@@ -46,6 +46,7 @@ bool mapping_adopt(struct record_mapping *mapping, struct record_bank *bank) {
 }
 
 bool mapping_add_bank(struct record_bank *bank) {
+    RUNTIME_CHECK(last_bank && (uintptr_t)bank % ISA_PAGE_SIZE == 0);
     if (!sim.is_recorded)
         return !SYSCALL(mprotect, bank, RECORD_BANK_SIZE, PROT_READ | PROT_WRITE);
     /* An old size of 0 asks for a second mapping of the same file, from that page on. */

@@ -85,6 +85,7 @@ void outcome_costs_learn(struct sim_thread *self, int64_t ticks, int64_t outcome
 }
 
 void outcome_costs_apply(struct sim_thread *self, int64_t correction) {
+    RUNTIME_CHECK(correction > -SCALE_ONE && correction < SCALE_ONE);
     struct outcome_cost *costs = self->windows.costs.of;
     /* A block whose outcomes cost nothing is not learned from, so they never do. */
     for (struct outcome_cost *cost = costs; cost <= &costs[MISPREDICT]; cost++) {

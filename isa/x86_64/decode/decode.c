@@ -80,6 +80,7 @@ static enum isa_decoded search(struct entry *entry, const uint8_t *bytes, size_t
     for (unsigned length = 1; !entry->length && length <= MAX_INSTRUCTION_LENGTH; length++)
         *entry = find_entry(key_of(bytes, length));
     if (!entry->length) {
+        RUNTIME_CHECK(shape_count < MAX_SHAPES);
         if (2 * shape_count == 1U << table_bits)
             grow_table();
         struct shape *shape = &shapes[shape_count];
@@ -136,6 +137,7 @@ enum isa_decoded isa_decode(struct isa_block *block, uint64_t address, size_t av
     } while (shape->traits.ending == ISA_END_NEXT && !(properties & SHAPE_STOPS) &&
              count < ISA_MAX_INSTRUCTIONS);
 
+    RUNTIME_CHECK(size <= ISA_MAX_BYTES);
     block->address = address;
     block->next = address + size;
     block->size = size;
@@ -168,6 +170,7 @@ bool isa_is_stub(const uint8_t bytes[32]) {
 }
 
 void isa_absorb_stub(struct isa_block *block) {
+    RUNTIME_CHECK(block->ending == ISA_END_CALL || block->ending == ISA_END_JUMP);
     const struct shape *found[ISA_MAX_STUB];
     block->stub_count = match_stub(block->stub_bytes, found);
     for (unsigned i = 0, offset = 0; i < block->stub_count; offset += found[i++]->traits.length)

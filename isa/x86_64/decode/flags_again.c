@@ -69,7 +69,8 @@ static uint8_t *emit_operation(uint8_t *p, unsigned kind, struct operation opera
 uint8_t *emit_flags_again(uint8_t *p, const struct isa_instruction *source) {
     struct operation operation = {0};
     int32_t constant = (int32_t)immediate_of(source);
-    read_operation(source, &operation);
+    bool is_repeatable = read_operation(source, &operation);
+    RUNTIME_CHECK(is_repeatable);
     if (is_logical(operation))
         return register_form(p, operation.width, TEST_OPCODE, operation.destination,
                              operation.destination);

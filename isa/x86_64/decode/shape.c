@@ -445,6 +445,18 @@ static void describe_encoding(struct shape *shape, const ZydisDecodedInstruction
     }
 }
 
+/* The decoder's table and the emitter rely on these facts about what Zydis says. */
+static void check_shape(const struct shape *shape) {
+    const struct isa_traits *traits = &shape->traits;
+    RUNTIME_CHECK(traits->length <= MAX_INSTRUCTION_LENGTH);
+    RUNTIME_CHECK(shape->key_length >= 1 && shape->key_length <= traits->length);
+    RUNTIME_CHECK(shape->displacement_offset + shape->displacement_size <= traits->length);
+    RUNTIME_CHECK(shape->immediate_offset + shape->immediate_size <= traits->length);
+    RUNTIME_CHECK(shape->displacement_scale >= 1);
+    RUNTIME_CHECK(traits->ending != ISA_END_GATHER || shape->detail <= ISA_MAX_LANES);
+    RUNTIME_CHECK(!traits->lane_size || traits->accesses[0].size % traits->lane_size == 0);
+}
+
 enum isa_decoded shape_describe(struct shape *shape, const uint8_t *bytes, size_t available) {
     struct decoded decoded;
     const ZydisDecodedInstruction *instruction = &decoded.instruction;
@@ -485,5 +497,6 @@ enum isa_decoded shape_describe(struct shape *shape, const uint8_t *bytes, size_
         shape->traits.access_count = 0;
     if (ending == ISA_END_SYSCALL || ending == ISA_END_EMULATED)
         shape->flags_read = shape->flags_written = 0; /* these are not run in place */
+    check_shape(shape);
     return ISA_DECODED;
 }

@@ -324,6 +324,8 @@ static void describe_shape(struct description *description, const uint8_t *code,
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size, &instruction, operands)))
         return;
     const struct timing_op *end = describe(description->ops, &instruction, operands);
+    RUNTIME_CHECK(end > description->ops &&
+                  end <= description->ops + TIMING_MAX_OPS_PER_INSTRUCTION);
     description->op_count = (uint8_t)(end - description->ops);
     bool is_crowded = description->ops->kind == TIMING_READS && instruction.raw.imm[0].size;
     description->may_fuse =

@@ -16,6 +16,7 @@ static void compute_offset(struct emitter *e, const struct isa_instruction *inst
         if (shape->stolen_used)
             load_stolen(e, (is_stolen(operand->base) ? STOLEN_BIT(operand->base) : 0) |
                                (is_stolen(operand->index) ? STOLEN_BIT(operand->index) : 0));
+        RUNTIME_CHECK(fits_32(displacement));
         struct address address = {operand->base, operand->index, operand->scale_log2, false,
                                   (int32_t)displacement};
         e->p = memory_form(e->p, is_short ? DWORD : QWORD, 0x8d, X86_R9, address);
@@ -67,6 +68,7 @@ static struct address noted(size_t slot) {
 }
 
 static void note_mask(struct emitter *e, const struct shape *shape, size_t slot) {
+    RUNTIME_CHECK(shape->traits.access_count == 1);
     unsigned size = shape->traits.accesses[0].size, lane_size = shape->traits.lane_size,
              mask = shape->detail;
     if (shape->properties & SHAPE_EVEX) /* kmovq or kmovw r10, k; the first needs AVX-512BW */

@@ -69,6 +69,7 @@ static void emit_readdressed(struct emitter *e, const struct isa_instruction *in
     /* Beside its address, no instruction names more than two general registers. */
     unsigned named = shape->stolen_named;
     unsigned base = X86_R8 + __builtin_ctz(~(named | STOLEN_BIT(X86_R8)));
+    RUNTIME_CHECK(base <= X86_R11);
     if (base == X86_R11 || named & STOLEN_BIT(X86_R11))
         free_r11(e);
     if (base != X86_R9)
@@ -149,12 +150,15 @@ static void emit_exit_jump(struct emitter *e, struct isa_translation *result, un
 static void emit_conditional(struct emitter *e, const struct isa_instruction *instruction,
                              struct isa_translation *result) {
     const struct shape *shape = shape_of(instruction->traits);
-    if (shape->flags_read)
+    if (shape->flags_read) {
         need_real_flags(e);
+        RUNTIME_CHECK(e->flags & ISA_FLAGS_REAL);
+    }
     if (shape->properties & SHAPE_COUNTING_BRANCH) {
         memcpy(e->p, instruction->bytes, 16);
         uint8_t *after = e->p += shape->traits.length;
         emit_exit_jump(e, result, 0);
+        RUNTIME_CHECK(fits_8(e->p - after));
         after[-1] = e->p - after;
         emit_exit_jump(e, result, 1);
         return;
@@ -288,8 +292,10 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
     uint8_t *start = e->p;
     if (plan->checked)
         check_source(e, block);
-    if (plan->reports_heat)
+    if (plan->reports_heat) {
+        RUNTIME_CHECK(!plan->counts);
         e->p = bump_counter(e, e->p);
+    }
     if (plan->polls) {
         const uint8_t *exit = isa_emit_exit(e->code, plan->poll_exit);
         e->p = poll_guard(e->p, exit);
@@ -311,6 +317,7 @@ static void emit_indirect_exit(struct emitter *e, const struct isa_block *block,
     uint8_t *stub = e->code->cold;
     if (block->flags_source)
         e->code->cold = save_flags(emit_flags_again(stub, block->flags_source));
+    RUNTIME_CHECK(e->code->cold - stub <= UINT8_MAX);
     result->flags_again_size = e->code->cold - stub;
     isa_emit_exit(e->code, e->plan->exits[0]);
     emit_jump_to_stub(e, &result->exits[0], stub);
@@ -338,6 +345,10 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
                     struct isa_mark *marks) {
     struct emitter emitter = {.code = code, .plan = plan, .flags = result->entry_flags},
                    *e = &emitter;
+    RUNTIME_CHECK(block->count >= 1 && block->count <= ISA_MAX_BLOCK);
+    RUNTIME_CHECK(!plan->traced || !(plan->counts || plan->simulates));
+    RUNTIME_CHECK(plan->simulates == (result->convention == X86_THROUGH_R8));
+    const uint8_t *cold_start = code->cold;
     begin_emitting(result->convention);
     result->is_fixed =
         plan->is_hot && !plan->checked && !plan->polls && !plan->counts && !plan->simulates;
@@ -362,5 +373,8 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
             emit_transfer(e, block, instruction, &marks[i]);
     }
     emit_ending(e, block, result);
+    _Static_assert(ISA_CODE_RESERVE <= UINT16_MAX, "a mark's offset must fit");
+    RUNTIME_CHECK(e->p - code->hot <= ISA_CODE_RESERVE);
+    RUNTIME_CHECK(code->cold - cold_start <= ISA_CODE_RESERVE);
     code->hot = e->p;
 }

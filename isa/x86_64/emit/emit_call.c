@@ -25,12 +25,14 @@ const void *isa_tail_landing(enum isa_frames frames) {
 /* A real call, on the stack of frames, so that the processor can predict the return. The prologue
  * finds the guest's stack pointer in r10, and pushes the rest of the frame. */
 static uint8_t *call_prologue(uint8_t *p, uint32_t arc, const uint8_t *prologue) {
+    RUNTIME_CHECK(arc == ISA_OWNERS_ARC || arc % sizeof(uint64_t) == 0);
     p = load(move(p, X86_R10, X86_RSP), X86_RSP, in_bank(0));
     uint8_t *pushed = arc == ISA_OWNERS_ARC ? push(p, X86_R9) : push_constant(p, (int32_t)arc);
     return call(pushed, prologue ? prologue : p);
 }
 
 void isa_aim_call(uint8_t *aim, const uint8_t *prologue) {
+    RUNTIME_CHECK(aim[-JUMP_SIZE] == 0xe8 && fits_32(prologue - aim));
     uint32_t relative = distance(aim, prologue);
     memcpy(aim - sizeof relative, &relative, sizeof relative);
 }
@@ -58,6 +60,7 @@ struct isa_jump isa_emit_call(struct isa_edge *edge, enum isa_frames frames, uin
 
 void isa_emit_tail_call(struct isa_edge *edge, enum isa_frames frames, uint32_t arc,
                         uint32_t function, const uint8_t *prologue, const uint8_t *plain) {
+    RUNTIME_CHECK(frames != ISA_FRAMES_NONE);
     struct isa_code *code = edge->code;
     uint8_t *p = load(edge_destroy_flags(edge), X86_R10, in_bank(0));
     p = compare(p, QWORD, at(X86_R10, offsetof(struct isa_frame, stack_pointer)), X86_RSP);

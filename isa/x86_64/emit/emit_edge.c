@@ -14,6 +14,9 @@ extern const uint8_t x86_routines_start[], x86_routines_end[], x86_exit[], x86_r
 
 void isa_emit_routines(struct isa_code *code) {
     size_t size = (uintptr_t)x86_routines_end - (uintptr_t)x86_routines_start;
+    RUNTIME_CHECK(size <= ISA_CODE_RESERVE);
+    RUNTIME_CHECK((uintptr_t)code->cold % sizeof(uint64_t) == 0 &&
+                  is_nearby(code->hot, code->cold));
     memcpy(code->hot, x86_routines_start, size);
     uint64_t *increments = (uint64_t *)code->cold;
     for (unsigned i = 0; i < SHARED_INCREMENTS; i++)
@@ -43,6 +46,7 @@ void isa_emit_routines(struct isa_code *code) {
 
 struct isa_edge isa_begin_edge(struct isa_code *code, enum isa_flags flags,
                                const struct isa_translation *to) {
+    RUNTIME_CHECK(to->entry_flags != ISA_FLAGS_BOTH);
     begin_emitting(to->convention);
     return (struct isa_edge){code, flags, to->entry_flags};
 }
@@ -100,6 +104,7 @@ static uint8_t *compare_entry(uint8_t *p, const struct isa_targets *targets) {
 /* A mispredicted branch waits for this, so the first look takes no hashing. */
 void isa_emit_target_search(struct isa_code *code, const struct isa_targets *targets,
                             const uint8_t *otherwise) {
+    RUNTIME_CHECK(is_nearby(code->hot, targets) && is_nearby(code->cold, targets));
     struct address target = at(X86_R10, offsetof(struct isa_target, target)),
                    destination = at(X86_R10, offsetof(struct isa_target, code));
     uint8_t *p = compare_entry(move(code->hot, X86_R10, X86_R9), targets);
@@ -129,6 +134,8 @@ void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint
         p = load(p, X86_R9, THREAD(filters.history));
     if (prediction != ISA_PREDICT_NOTHING) {
         bool is_target = prediction == ISA_PREDICT_TARGET;
+        /* x86_conditional reaches the thread through r8. */
+        RUNTIME_CHECK(is_target || emitting.has_base);
         uint32_t multiplier = filter_multiplier(branch_address);
         p = taken
                 ? multiply_32(p, X86_R10, X86_R9, multiplier)

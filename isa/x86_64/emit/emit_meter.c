@@ -15,6 +15,7 @@ static const uint8_t kept_from_hooks[] = {X86_RAX, X86_RCX, X86_RDX, X86_RSI,
 
 /* The hook's arguments after the first are set up between these two. */
 static uint8_t *begin_hook(uint8_t *p) {
+    RUNTIME_CHECK(emitting.has_base == is_stolen(X86_R8));
     p = store(p, THREAD(anchor.guest_sp), X86_RSP);
     p = load(p, X86_RSP, THREAD(anchor.self));
     for (size_t i = 0; i < sizeof kept_from_hooks; i++)
@@ -38,6 +39,7 @@ static uint8_t *set_running(uint8_t *p, bool is_running) {
 }
 
 static uint8_t *switch_meter(uint8_t *p, unsigned words, bool on) {
+    RUNTIME_CHECK(words >= 1 && words <= ISA_METER_WORDS);
     for (unsigned word = 0; word < words; word++) {
         struct address amount = in_thread(offsetof(struct isa_thread, meter.amounts) + 8 * word);
         unsigned total = word ? X86_R10 : X86_R11;
@@ -78,6 +80,7 @@ void isa_emit_enter_hook(struct isa_edge *edge, bool always, uint32_t site) {
 void isa_emit_owners_arc(struct isa_edge *edge, uint32_t function) {
     _Static_assert(sizeof(struct isa_arc_slot) * ISA_METER_ARCS == 1 << 16, "a 16-bit offset");
     struct isa_code *code = edge->code;
+    RUNTIME_CHECK(function % 8 == 0);
     uint8_t *again = edge_destroy_flags(edge), *p = load(again, X86_R10, THREAD(meter.watch.owner));
     p = with_constant(p, QWORD, (enum arithmetic)EXCLUSIVE_OR, X86_R10, isa_function_key(function));
     p = put(p, 0xcab70f45, 4); /* movzx r9d, r10w */

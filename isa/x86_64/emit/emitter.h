@@ -58,6 +58,7 @@ static inline void load_stolen(struct emitter *e, unsigned wanted) {
 
 static inline void store_stolen(struct emitter *e, unsigned written) {
     written &= emitting.stolen;
+    RUNTIME_CHECK(!(written & STOLEN_BIT(X86_R11)) || e->totals_saved);
     e->loaded |= written;
     emitting.has_base &= !(written & STOLEN_BIT(X86_R8));
     for (; written; written &= written - 1) {
@@ -67,6 +68,7 @@ static inline void store_stolen(struct emitter *e, unsigned written) {
 }
 
 STEP destroy_flags(struct emitter *e, bool live) {
+    RUNTIME_CHECK(!live || e->flags != ISA_FLAGS_DEAD);
     if (live && e->flags == ISA_FLAGS_REAL) {
         e->p = save_flags(e->p);
         take_scratch(e, X86_R10);

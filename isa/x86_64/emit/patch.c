@@ -4,6 +4,7 @@
 /* Replaces bytes that lie within one cache line, by a single store. */
 static void replace_code(uint8_t *start, const uint8_t *bytes, unsigned size) {
     unsigned in_line = (uintptr_t)start & 63, skipped = in_line > 56 ? in_line - 56 : 0;
+    RUNTIME_CHECK(in_line + size <= 64);
     uint64_t word, replacement, mask = ((UINT64_C(1) << 8 * size) - 1) << 8 * skipped;
     memcpy(&word, start - skipped, sizeof word);
     memcpy(&replacement, bytes, sizeof replacement);
@@ -16,6 +17,7 @@ static bool is_conditional(const uint8_t *site) {
 }
 
 void isa_patch_jump(uint8_t *site, const uint8_t *to) {
+    RUNTIME_CHECK(site && is_nearby(site, to));
     uint8_t bytes[8];
     unsigned size = is_conditional(site) ? BRANCH_SIZE : JUMP_SIZE;
     if (size == BRANCH_SIZE)
@@ -56,6 +58,7 @@ bool isa_fall_through(struct isa_code *code, struct isa_translation *translation
 }
 
 void isa_divert_entry(uint8_t *entry, const uint8_t *to, uint8_t saved[8]) {
+    RUNTIME_CHECK(is_nearby(entry, to));
     uint8_t bytes[8];
     memcpy(saved, entry, 8);
     put(bytes, 0xe9 | distance(entry + JUMP_SIZE, to) << 8, JUMP_SIZE);

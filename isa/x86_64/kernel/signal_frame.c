@@ -124,22 +124,23 @@ enum { LEGACY_SIZE = 512, FIRST_MAGIC = 0x46505853, LAST_MAGIC = 0x46505845 };
 enum { LEGACY_STATE = 3, PROTECTION_KEYS = 1 << 9, INITIAL_MXCSR = 0x1f80 };
 
 /* Found on first use, as cpuid is slow in a virtual machine. Without xsave, features is 0. */
-static struct saved_state layout;
+static struct saved_state host_state;
 static uint32_t keys_offset;
 
-static void find_layout(void) {
+static void find_host_state(void) {
     enum { OS_XSAVE = 1 << 27 };
-    if (__atomic_load_n(&layout.size, __ATOMIC_ACQUIRE))
+    if (__atomic_load_n(&host_state.size, __ATOMIC_ACQUIRE))
         return;
     uint32_t size = LEGACY_SIZE;
     if (host_cpuid(1, 0).ecx & OS_XSAVE) {
-        layout.features = host_xgetbv(0) & KNOWN_XSAVE_STATE;
-        keys_offset = layout.features & PROTECTION_KEYS ? host_cpuid(0xd, 9).ebx : 0;
-        struct cpuid_result last = host_cpuid(0xd, 31 - __builtin_clz(layout.features));
-        size = layout.features > LEGACY_STATE ? last.ebx + last.eax
-                                              : offsetof(struct vector_state, extended);
+        host_state.features = host_xgetbv(0) & KNOWN_XSAVE_STATE;
+        keys_offset = host_state.features & PROTECTION_KEYS ? host_cpuid(0xd, 9).ebx : 0;
+        struct cpuid_result last = host_cpuid(0xd, 31 - __builtin_clz(host_state.features));
+        size = host_state.features > LEGACY_STATE ? last.ebx + last.eax
+                                                  : offsetof(struct vector_state, extended);
     }
-    __atomic_store_n(&layout.size, size, __ATOMIC_RELEASE);
+    RUNTIME_CHECK(size + sizeof(uint32_t) <= sizeof(struct vector_state));
+    __atomic_store_n(&host_state.size, size, __ATOMIC_RELEASE);
 }
 
 /* Whether the program has used registers that its pinned CPU lacks. All of them start as zero, but
@@ -148,7 +149,7 @@ static bool exceeds(const struct vector_state *state, struct saved_state pinned)
     enum { INITIAL_KEYS = 0x55555554 };
     const uint32_t *words = (const uint32_t *)state;
     size_t start = pinned.size ? pinned.size : offsetof(struct vector_state, extended);
-    for (size_t at = start; at < (keys_offset ? keys_offset : layout.size); at += sizeof *words)
+    for (size_t at = start; at < (keys_offset ? keys_offset : host_state.size); at += sizeof *words)
         if (words[at / sizeof *words])
             return true;
     return keys_offset && words[keys_offset / sizeof *words] != INITIAL_KEYS;
@@ -158,7 +159,7 @@ static bool exceeds(const struct vector_state *state, struct saved_state pinned)
 static struct saved_state clip(struct vector_state *state) {
     struct saved_state pinned = pinned_state();
     if (!pinned.features || exceeds(state, pinned))
-        return layout;
+        return host_state;
     state->present &= pinned.features;
     if (keys_offset)
         memset((uint8_t *)state + keys_offset, 0, sizeof(uint32_t));
@@ -167,13 +168,13 @@ static struct saved_state clip(struct vector_state *state) {
 
 /* Returns the size, with the closing magic number. */
 static size_t save_vectors(struct vector_state *state) {
-    find_layout();
-    memset(state, 0, layout.size > pinned_state().size ? layout.size : pinned_state().size);
-    if (!layout.features) {
+    find_host_state();
+    memset(state, 0, host_state.size > pinned_state().size ? host_state.size : pinned_state().size);
+    if (!host_state.features) {
         __asm__ volatile("fxsave64 %0" : "+m"(*state));
         return LEGACY_SIZE;
     }
-    __asm__ volatile("xsave64 %0" : "+m"(*state) : "a"(layout.features), "d"(0));
+    __asm__ volatile("xsave64 %0" : "+m"(*state) : "a"(host_state.features), "d"(0));
     struct saved_state shown = clip(state);
     if (!shown.size)
         return LEGACY_SIZE;
@@ -196,29 +197,29 @@ static void load_vectors(const struct vector_state *state, uint32_t features) {
 
 static void reset_vectors(void) {
     static const struct vector_state initial = {.x87_control = 0x37f, .mxcsr = INITIAL_MXCSR};
-    load_vectors(&initial, layout.features & ~PROTECTION_KEYS);
+    load_vectors(&initial, host_state.features & ~PROTECTION_KEYS);
 }
 
 static bool restore_vectors(uint64_t address) {
     struct vector_state state;
-    find_layout();
+    find_host_state();
     if (!address) {
         reset_vectors();
         return true;
     }
     if (isa_copy(&state, (void *)address, LEGACY_SIZE) != LEGACY_SIZE)
         return false;
-    bool is_extended = layout.features && state.magic == FIRST_MAGIC;
-    size_t size = is_extended && state.size < layout.size ? state.size : layout.size;
-    memset(&state.present, 0, layout.size - LEGACY_SIZE);
+    bool is_extended = host_state.features && state.magic == FIRST_MAGIC;
+    size_t size = is_extended && state.size < host_state.size ? state.size : host_state.size;
+    memset(&state.present, 0, host_state.size - LEGACY_SIZE);
     if (is_extended && isa_copy(&state, (void *)address, size) != size)
         return false;
-    uint32_t features = is_extended ? state.features & layout.features : LEGACY_STATE;
+    uint32_t features = is_extended ? state.features & host_state.features : LEGACY_STATE;
     /* Whatever the handler wrote, loading it must not fault. */
     state.present = is_extended ? state.present & features : LEGACY_STATE;
     memset(state.header_rest, 0, sizeof state.header_rest);
     state.mxcsr &= 0xffff;
-    load_vectors(&state, layout.features & (features | ~PROTECTION_KEYS));
+    load_vectors(&state, host_state.features & (features | ~PROTECTION_KEYS));
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 void isa_thread_init(struct isa_thread *thread) {
+    RUNTIME_CHECK((uintptr_t)thread % _Alignof(struct isa_thread) == 0);
     thread->anchor.self = thread;
     thread->registers.field_guards = ISA_FIELD_GUARDS;
     thread->anchor.base = (char *)thread + THREAD_BASE;

@@ -59,6 +59,8 @@ static void settle(struct isa_thread *cpu, uint64_t first, uint64_t second, uint
 }
 
 void call_stack_init(struct sim_thread *self) {
+    /* Generated code finds the stack at a fixed distance from the thread. */
+    RUNTIME_CHECK(self->bank == bank_of(&self->vm->cpu));
     struct record_bank *bank = self->bank;
     bank->top = bank->base = &bank->frames[LENGTH_OF(bank->frames) - 1];
     *bank->base = (struct bank_frame){.stack_pointer = UINT64_MAX, .marks = FRAME_AGED};
@@ -135,6 +137,7 @@ void call_stack_age(struct sim_thread *self) {
 }
 
 void call_stack_copy(struct record_bank *to, const struct record_bank *from) {
+    RUNTIME_CHECK(to != from);
     to->top = from->top;
     to->base = from->base;
     to->epoch_start[0] = from->epoch_start[0];

@@ -140,6 +140,7 @@ void *valgrind_plan(const struct isa_block *decoded, const struct record_instruc
         count += plan_instruction(steps + count, step, &decoded->instructions[i],
                                   described[i].flags & RECORD_ENTERS_LINE);
     }
+    RUNTIME_CHECK(count <= LENGTH_OF(steps));
     struct planned_block *planned = vm_allocate(sizeof *planned + count * sizeof *steps);
     *planned = (struct planned_block){plan->first_increment, plan->second_increment, count, step};
     memcpy(planned->steps, steps, count * sizeof *steps);
