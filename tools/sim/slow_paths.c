@@ -1,7 +1,8 @@
-/* What generated code calls when an inline check fails, on the probe stack.
+/* The hooks that generated code calls when an inline check fails. They run on the probe stack.
  *
- * These take much of a run's time. Generated code has done what it can of the usual cases, so each
- * of those is short, with all that it calls left for the end. */
+ * They take much of a run's time. Generated code has already done most of the usual case, so that
+ * case is kept short here. Any call comes last, as a tail call, so that no registers need
+ * saving. */
 #include "tools/sim/outcomes.h"
 #include "tools/sim/simulate.h"
 
@@ -93,6 +94,16 @@ static void on_indirect(struct isa_thread *cpu, uint64_t branch, uint64_t target
     charge_branch(self, site, machine_indirect(&self->machine, branch, target));
 }
 
+/* The settings are in the record, where a stray store of the guest's could reach them. So the
+ * models use a private copy of the CPU, which is made for the first thread, before the guest runs.
+ */
+static const struct cpu_model *private_cpu_model(void) {
+    static struct cpu_model copy;
+    if (!copy.issue_width)
+        memcpy(&copy, &sim.settings->cpu, sizeof copy);
+    return &copy;
+}
+
 void simulate_init(struct sim_thread *self) {
     struct isa_thread *cpu = &self->vm->cpu;
     if (!simulates())
@@ -104,6 +115,6 @@ void simulate_init(struct sim_thread *self) {
     cpu->hooks.site_words = pending_at(cpu, 0);
     cpu->hooks.mispredict = on_mispredict;
     cpu->hooks.indirect = on_indirect;
-    machine_init(&self->machine, &cpu->filters, sim.shared, &sim.settings->cpu);
-    core_init(&self->core, &sim.settings->cpu);
+    machine_init(&self->machine, &cpu->filters, sim.shared, private_cpu_model());
+    core_init(&self->core, private_cpu_model());
 }
