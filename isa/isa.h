@@ -1,8 +1,18 @@
 /* The contract between an instruction set and the rest of the runtime.
  *
- * The vm decodes a block, lets the tool plan its probes, and has it emitted. Blocks end in jumps to
- * exit stubs. When an exit is first taken, the vm has an edge emitted (predictor, call frame,
- * fetch) and patches the jump, so that code is only ever generated for paths that ran. */
+ * The vm decodes a block (a straight run of the guest's instructions), lets the tool plan its
+ * probes, and has it emitted. A probe is a few instructions of ours between the guest's, which
+ * count something or check whether a model has anything to do. When such a check fails, the probe
+ * calls a slow path, which may end in one of the tool's hooks.
+ *
+ * A block ends in jumps to exit stubs, which return to the dispatcher. When an exit is first taken,
+ * the vm has an edge emitted and patches the jump to go there. The edge is the code between two
+ * blocks: it runs the branch predictor, pushes a call frame and fetches the target's first line. So
+ * code is only ever generated for paths that ran.
+ *
+ * Three more terms recur. A thread's bank is its counters in the record, and a "bank offset" is in
+ * bytes from the start of that. A site is a number, chosen by the tool, that tells a hook which
+ * instruction to charge. A landing is the generated code at which a call's return continues. */
 #pragma once
 
 #include "isa/check.h"
@@ -36,15 +46,18 @@ enum {
     ISA_BANK_OFFSET = 1 << 24,      /* from struct isa_thread to the tool's counters */
 };
 
-/* Running totals are packed, four 16-bit fields to a word. A poll leaves generated code when the
- * first word has a bit of the thread's guard set. */
+/* A thread's running totals are packed, four 16-bit fields to a word, so that one addition updates
+ * several. They must be emptied before a field overflows. So generated code polls: it returns to
+ * the dispatcher if the first word has any bit in common with the thread's guard. The guard is
+ * normally this mask, the top bit of each field. */
 #define ISA_FIELD_GUARDS UINT64_C(0x8000800080008000)
 
 /* A function that removes its own arguments returns with the stack pointer up to this much higher.
  */
 enum { ISA_MOST_ARGUMENT_BYTES = 512 };
 
-/* One open call. The stack grows down, and its top is the first word of the bank. */
+/* One open call on the shadow call stack. That stack grows down, and the first word of the bank
+ * points to its top frame. */
 struct isa_frame {
     uint64_t totals[ISA_TOTAL_WORDS]; /* at entry */
     uint64_t function;                /* bank offset of a 32-bit count of open calls */
@@ -52,29 +65,38 @@ struct isa_frame {
     uint64_t return_address;
     const void *landing; /* the generated code that a return goes to */
     uint32_t arc;        /* bank offset of a call count followed by packed costs */
-    uint32_t marks;      /* the tool's; the outermost call of a function with any is settled in C */
+    /* Flags that belong to the tool. If any is set, generated code calls the settle hook instead of
+     * charging the call itself. */
+    uint32_t marks;
 };
 
 struct isa_thread;
 typedef void isa_hook(struct isa_thread *thread, uint64_t first, uint64_t second, uint32_t site);
 
-/* Slow paths. They run on the probe stack with the guest's vector registers live. */
+/* The tool's functions that slow paths call. They run on the probe stack, a private stack of the
+ * thread, while the guest's vector registers are live. Each comment says when the hook is called,
+ * and what its `first` and `second` are. */
 struct isa_hooks {
-    isa_hook *access;     /* the first line's offset in the filter, last line */
-    isa_hook *fetch;      /* unused, line */
-    isa_hook *mispredict; /* of a conditional branch; neither is used */
-    isa_hook *indirect;   /* branch, target */
-    isa_hook *settle;     /* charge the top frame to its arc, which generated code could not */
-    /* In place of the first two where generated code has done most itself: what outer_miss_data or
-     * outer_miss_code gives, and the line. Data is in L1 by then, and code is not. */
+    /* A data access failed its check: its first line's offset in the filter, and its last line. */
+    isa_hook *access;
+    isa_hook *fetch;      /* a fetch failed its check: nothing, and the line */
+    isa_hook *mispredict; /* a conditional branch was mispredicted: no arguments */
+    isa_hook *indirect;   /* an indirect branch failed its check: its address, and its target */
+    isa_hook *settle;     /* the top frame is returning and C must charge it: no arguments */
+    /* These are called instead of `access` and `fetch` when the slow path has already run the TLBs,
+     * the prefetchers and L2. They take what outer_miss_data or outer_miss_code would return, and
+     * the line. A data line has been put in L1 by then, but a line of code has not. */
     isa_hook *data_miss, *code_miss;
-    const uint64_t *site_words; /* by site >> ISA_SITE_WORD_SHIFT, what they will add to */
+    /* The counters that the hooks add to, indexed by site >> ISA_SITE_WORD_SHIFT. Slow paths use
+     * this only to prefetch them. */
+    const uint64_t *site_words;
 };
 
-/* Generated code addresses this through a segment or a reserved register. */
+/* The state of a thread that generated code uses. It is reached through a segment or a reserved
+ * register. */
 struct isa_thread {
     struct isa_anchor anchor;
-    struct filters filters; /* so near the start that probes reach it with a short displacement */
+    struct filters filters; /* early, so that probes reach it with a short displacement */
     uint64_t totals[ISA_TOTAL_WORDS];
     struct isa_registers registers; /* the guest's, while it is outside generated code */
     uint64_t pc;
@@ -87,16 +109,18 @@ struct isa_thread {
     struct isa_landings landings;
 };
 
-/* It is the bank's third word, so that whoever maps the bank can raise it. */
+/* The guard that polls test. It lies in the bank so that anyone who maps the bank, the collector
+ * included, can set all its bits and so bring the thread back to the dispatcher. */
 static inline volatile uint64_t *isa_guard(struct isa_thread *thread) {
     return (uint64_t *)((char *)thread + ISA_BANK_OFFSET + ISA_GUARD_OFFSET);
 }
 
 /* Relocates the runtime itself. Nothing that uses a global pointer may run before it. */
 void isa_relocate_self(void);
-/* Takes the decoder library, mapped at base. Returns whether it could be linked. */
+/* Links the decoder library, which the vm has mapped at `base`. Returns whether that worked. */
 bool isa_init(uint64_t base, const void *dynamic_section);
-/* What the guest is told about the processor. It must outlive the process. */
+/* Sets what the guest is told about the processor. The identity must stay valid for as long as the
+ * process runs. */
 void isa_set_identity(const struct isa_identity *identity);
 /* Has the instructions that read the cycle counter or a random number ask these functions instead.
  * Call it before any decoding. */
@@ -120,6 +144,7 @@ size_t isa_copy(void *to, const void *from, size_t size);
 
 /* ---- Decoding ---- */
 
+/* How a block's last instruction passes control on. */
 enum isa_ending {
     ISA_END_NEXT, /* runs on into the next block */
     ISA_END_JUMP,
@@ -145,8 +170,10 @@ struct isa_access {
     bool reads, writes;
 };
 
-/* A masked move notes its address and then a bit for each lane: in its two slots of the thread's
- * addresses if it is traced, and otherwise in the first two, with this in the third. */
+/* A masked move touches only some of its lanes, so it notes its address and then its mask, which
+ * has a bit for each lane. A traced block puts these in the instruction's two slots of
+ * thread->addresses. Any other block puts them in slots 0 and 1, and this description of the lanes
+ * in slot 2. */
 static inline uint32_t isa_lanes(unsigned size, unsigned lane_size) {
     return size << 8 | lane_size;
 }
@@ -159,8 +186,8 @@ struct isa_traits {
     uint8_t flops;
     uint8_t lane_size : 4; /* of a masked move, and otherwise 0 */
     bool atomic : 1;
-    bool
-        prefetches : 1; /* it has no access, but a traced block notes an address as if it had one */
+    /* A prefetch instruction counts as no access, but a traced block still notes its address. */
+    bool prefetches : 1;
     uint8_t access_count; /* 0 for string instructions */
     struct isa_access accesses[ISA_MAX_ACCESSES];
 };
@@ -169,8 +196,10 @@ struct isa_instruction {
     uint64_t address;
     const uint8_t *bytes;
     const struct isa_traits *traits; /* valid until isa_forget_instructions */
-    uint8_t live_flags;              /* before it runs */
-    uint8_t covered; /* a bit for each access whose lines other accesses of the block touch too */
+    uint8_t live_flags;              /* the condition flags that are live before it runs */
+    /* A bit for each access that needs no probe, because other accesses of the block touch the same
+     * lines. */
+    uint8_t covered;
 };
 
 struct isa_block {
@@ -181,10 +210,12 @@ struct isa_block {
     uint32_t count;
     uint32_t stub_count; /* how many of the instructions are a PLT stub's */
     enum isa_ending ending;
-    bool switches_stack;                        /* it loads the stack pointer, as longjmp does */
-    bool needs_flags;                           /* the condition flags matter on entry */
-    uint8_t final_flags;                        /* those that are live at its end */
-    const struct isa_instruction *flags_source; /* gives them again, so that none need be */
+    bool switches_stack; /* it loads the stack pointer, as longjmp does */
+    bool needs_flags;    /* the condition flags matter on entry */
+    uint8_t final_flags; /* the flags that are live at its end */
+    /* If this is not NULL, repeating this instruction recomputes the flags that the block ends
+     * with, so the block need not save them. */
+    const struct isa_instruction *flags_source;
     struct isa_instruction instructions[ISA_MAX_BLOCK];
     uint8_t bytes[ISA_MAX_BYTES + 16], stub_bytes[32];
 };
@@ -198,14 +229,18 @@ enum isa_decoded isa_decode(struct isa_block *block, uint64_t address, size_t av
 /* If block->stub_bytes, read from block->target, are a PLT stub, makes it part of the block. */
 void isa_absorb_stub(struct isa_block *block);
 bool isa_is_stub(const uint8_t bytes[32]);
-/* Works out which flags are live. With `precise`, all are wherever a fault may show them. */
+/* Works out which flags are live before each instruction. A signal handler can read the flags at a
+ * fault, so with `precise` all of them are live at any instruction that may fault. */
 void isa_analyse(struct isa_block *block, bool precise, bool live_at_end);
 /* Whether some flag would come out of the block as it went in. */
 bool isa_passes_flags_on(const struct isa_block *block);
-/* Whether this code sets every flag before it reads one or branches. Reads 16 bytes beyond. */
+/* Whether this code sets every flag before it reads one or branches. Sixteen bytes beyond those
+ * that are available must be readable. */
 bool isa_overwrites_flags(const uint8_t *bytes, size_t available, bool precise);
 /* Finds the accesses that need no probe. */
 void isa_cover_accesses(struct isa_block *block);
+/* The decoder remembers each kind of instruction that it has seen. When its table is nearly full,
+ * the vm must drop all blocks and have it forget them. */
 bool isa_decoder_full(void);
 void isa_forget_instructions(void);
 /* For diagnostics. Returns the instruction's length, or 0. */
@@ -222,13 +257,17 @@ enum isa_flags {
     ISA_FLAGS_BOTH = ISA_FLAGS_REAL | ISA_FLAGS_SAVED,
 };
 
-/* Cursors into the code cache. One block and one edge need at most ISA_CODE_RESERVE of each. */
+/* Where the next code goes in the two halves of the code cache: `hot` for the usual path, and
+ * `cold` for stubs and slow paths. One block and one edge need at most ISA_CODE_RESERVE bytes of
+ * each. */
 struct isa_code {
     uint8_t *hot, *cold;
 };
 enum { ISA_CODE_RESERVE = 1 << 15 };
 
-/* How much a call records. The first makes no frame, and notes only where its return will land. */
+/* How much a call records. NONE pushes no frame, and notes only the call's landing. BARE pushes a
+ * frame without costs. COUNT also charges the first two words of the totals to the call's arc (its
+ * pair of call site and function), and FULL charges all four. */
 enum isa_frames { ISA_FRAMES_NONE, ISA_FRAMES_BARE, ISA_FRAMES_COUNT, ISA_FRAMES_FULL };
 
 static inline bool isa_frames_have_costs(enum isa_frames frames) {
@@ -242,24 +281,33 @@ enum {
     ISA_EXIT_FAULT = 23,
 };
 
+/* What a block's translation is to do besides running the guest's instructions. */
 struct isa_block_plan {
-    /* From the tool. A traced block only notes its addresses, and leaves all else to C. */
+    /* The tool fills in this part. A block that `counts` updates its counter and the totals, and
+     * one that `simulates` also probes the caches. A traced block does neither: it only notes the
+     * addresses that it accesses, and leaves the rest to C. */
     bool traced, counts, simulates;
-    bool reports_heat; /* in place of counting: its poll also leaves every so many executions */
+    /* A block that does not count can still show that it is hot: it raises its counter, and its
+     * poll also returns to the dispatcher once in several hundred executions. */
+    bool reports_heat;
     enum isa_frames frames;
-    uint64_t first_increment; /* of the first two words of the totals */
+    uint64_t first_increment; /* what one execution adds to the first word of the totals */
     int32_t second_increment;
-    uint32_t counter;    /* bank offset; 0 for none */
-    uint32_t correction; /* bank offset of an addend to second_increment, if it simulates */
+    uint32_t counter; /* bank offset of its count of executions; 0 for none */
+    /* If the block simulates, the word at this bank offset is added to second_increment. That lets
+     * the tool change the block's cost without translating it again. */
+    uint32_t correction;
     uint32_t fetch_sites[ISA_MAX_BLOCK]; /* for the instructions that enter a line */
     uint32_t access_sites[ISA_MAX_BLOCK][ISA_MAX_ACCESSES];
     struct isa_meter_plan meter;
 
-    /* From the vm. */
-    bool checked; /* compare the guest's bytes on entry */
+    /* The vm fills in this part. */
+    bool checked; /* the guest may rewrite this code, so compare its bytes on entry */
     bool polls;
-    bool is_hot;       /* it is worth more bytes */
-    uint32_t exits[2]; /* for the next address or an indirect target, and for a direct target */
+    bool is_hot; /* it runs often enough to be worth longer but faster code */
+    /* The numbers that isa_run returns: exits[0] for the next address or an indirect target, and
+     * exits[1] for a direct target. */
+    uint32_t exits[2];
     uint32_t poll_exit, stale_exit;
 };
 
@@ -276,13 +324,19 @@ struct isa_jump {
     const uint8_t *stub; /* where it goes while it is not linked */
 };
 
+/* A block's generated code, as the vm needs to know it for linking. */
 struct isa_translation {
     uint8_t *entry;
     struct isa_jump exits[2];
     uint8_t entry_flags, exit_flags; /* enum isa_flags */
-    uint8_t convention;              /* the same in all blocks that are linked together */
-    bool is_fixed; /* it is hot, and has no room at its entry for isa_divert_entry's jump */
-    uint8_t flags_again_size; /* of code at the start of its stub that saves the flags belatedly */
+    /* Which registers the code reserves. Only blocks that agree on this may be linked together. */
+    uint8_t convention;
+    /* The entry cannot be patched: the block is hot, and no room was left there for
+     * isa_divert_entry's jump. */
+    bool is_fixed;
+    /* If the block has a flags_source, its exit stub starts with this many bytes of code that
+     * recompute the flags and save them. */
+    uint8_t flags_again_size;
 };
 
 /* Copies the routines and constants that generated code shares to the start of the cache. */
@@ -290,7 +344,8 @@ void isa_emit_routines(struct isa_code *code);
 /* Says how the block is to be entered, given where its first predecessor has the flags. */
 void isa_plan_entry(const struct isa_block *block, const struct isa_block_plan *plan,
                     enum isa_flags incoming, struct isa_translation *result);
-/* Follows that plan. Fills in a mark for each instruction. */
+/* Emits the block, whose entry isa_plan_entry has planned in `result`. Fills in a mark for each
+ * instruction. */
 void isa_emit_block(struct isa_code *code, const struct isa_block *block,
                     const struct isa_block_plan *plan, struct isa_translation *result,
                     struct isa_mark *marks);
@@ -304,15 +359,19 @@ struct isa_edge {
 
 struct isa_edge isa_begin_edge(struct isa_code *code, enum isa_flags flags,
                                const struct isa_translation *to);
+/* Emits a cold stub that makes isa_run return this number. */
 const uint8_t *isa_emit_exit(struct isa_code *code, uint32_t exit);
-/* Goes on if the indirect target is this one. Returns the jump taken otherwise. */
+/* Emits a check that falls through if the indirect target is this one. Returns the jump that is
+ * taken otherwise, so that another check can be chained to it. */
 uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uint8_t *otherwise);
-/* Comes first on an indirect branch's edge, after any check. */
+/* Recomputes the flags from the block's flags_source, if the target needs them. On an indirect
+ * branch's edge this must come first, after any target check. */
 void isa_emit_flags_again(struct isa_edge *edge, const struct isa_translation *from);
-/* A hash table of the targets of one branch, within reach of the code. A search looks at the entry
- * that the masked target gives, and then from that of its masked hash up to an empty one. */
+/* A hash table of one indirect branch's targets, which must lie within reach of the code. A search
+ * first tries the entry at the byte offset `target & mask`, which needs no hashing. It then probes
+ * linearly from `isa_target_hash(target) & mask` until it meets an empty entry. */
 struct isa_targets {
-    uint64_t mask; /* for an offset in bytes; raise it only after the entries are replaced */
+    uint64_t mask; /* When the table grows, replace the entries before raising this. */
     struct isa_target {
         uint64_t target;
         const uint8_t *code;
@@ -323,7 +382,8 @@ void isa_emit_target_search(struct isa_code *code, const struct isa_targets *tar
 uint32_t isa_target_hash(uint64_t target);
 
 enum isa_prediction { ISA_PREDICT_NOTHING, ISA_PREDICT_DIRECTION, ISA_PREDICT_TARGET };
-/* Checks the filter if there is something to predict, and extends the history if taken. */
+/* Emits the branch predictor's part of an edge: a check of the filter if there is something to
+ * predict, and an update of the history if the branch is taken. */
 void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint64_t branch,
                      uint64_t target, bool taken, uint32_t site);
 void isa_emit_fetch(struct isa_edge *edge, uint64_t line, uint32_t site);
@@ -332,26 +392,31 @@ void isa_emit_poll(struct isa_edge *edge, uint32_t exit);
 void isa_emit_arrival(struct isa_edge *edge);
 void isa_emit_jump(struct isa_code *code, const uint8_t *to);
 
-/* A call enters its function through a prologue that all callers share. With no prologue yet, it
- * must be emitted next. Returns the jump that follows the return, and where the call can be aimed
- * anew until it first runs. */
+/* Emits a call. All callers of a function share one prologue, which pushes the rest of the frame.
+ * If `prologue` is NULL, the call goes to whatever is emitted next, which must be the prologue.
+ * Returns the jump at the call's landing. `*aim` is set to a place through which isa_aim_call can
+ * redirect the call, as long as it has not yet run. */
 struct isa_jump isa_emit_call(struct isa_edge *edge, enum isa_frames frames, uint32_t arc,
                               const uint8_t *prologue, uint64_t return_address,
                               uint32_t landing_exit, uint8_t **aim);
 void isa_aim_call(uint8_t *aim, const uint8_t *prologue);
-/* Likewise for a jump to a function's entry. It goes on at `plain` if the stack pointer is not the
- * top frame's, and also, counting the call, if the function is already open. */
+/* Emits a jump to a function's entry as a call. No frame is pushed, and execution goes on at
+ * `plain`, in two cases: if the stack pointer is not the top frame's, as this is then no tail call;
+ * and if the function is already open, in which case the call is only counted. */
 void isa_emit_tail_call(struct isa_edge *edge, enum isa_frames frames, uint32_t arc,
                         uint32_t function, const uint8_t *prologue, const uint8_t *plain);
 void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function);
-/* Leaves if the top frame is below the word at this bank offset. */
+/* Emits code that takes the exit if the call stack has grown past the limit that is stored at the
+ * bank offset `floor`. */
 void isa_emit_depth_check(struct isa_edge *edge, uint32_t floor, uint32_t exit);
 
-/* For ISA_FRAMES_NONE. A return that finds a wrong landing, or none, takes ISA_EXIT_RETURN. */
+/* With ISA_FRAMES_NONE a thread keeps only a ring of landings. These empty the ring, and add an
+ * entry for a call that the dispatcher made. A return that finds a wrong landing, or none, takes
+ * ISA_EXIT_RETURN. */
 void isa_forget_landings(struct isa_thread *thread);
 void isa_note_call(struct isa_thread *thread);
 
-/* Landings for frames that C pushes. */
+/* The landings for frames that C pushes: for an ordinary call, and for a tail call. */
 const void *isa_resume_landing(void);
 const void *isa_tail_landing(enum isa_frames frames);
 
@@ -360,9 +425,10 @@ void isa_patch_jump(uint8_t *site, const uint8_t *to);
  * can follow in line, and returns true. No other thread may be running. */
 bool isa_fall_through(struct isa_code *code, struct isa_translation *translation, unsigned exit,
                       bool keep_jump);
-/* Likewise for any jump. */
+/* Takes a jump back if it is the last thing emitted, and returns whether it did. */
 bool isa_drop_jump(struct isa_code *code, struct isa_jump *jump);
-/* Overwrites a block's entry with a jump, keeping what was there; and undoes that. */
+/* The first overwrites a block's entry with a jump and keeps the old bytes in `saved`. The second
+ * puts them back. */
 void isa_divert_entry(uint8_t *entry, const uint8_t *to, uint8_t saved[8]);
 void isa_restore_entry(uint8_t *entry, const uint8_t saved[8]);
 
@@ -370,7 +436,8 @@ void isa_restore_entry(uint8_t *entry, const uint8_t saved[8]);
 
 /* Runs generated code until it takes an exit. */
 uint32_t isa_run(struct isa_thread *thread, const struct isa_translation *translation);
-/* Completes the registers after an exit, given where the flags were. */
+/* After an exit, copies the guest's flags into its registers if `flags` says that generated code
+ * had saved them elsewhere. */
 void isa_recover_flags(struct isa_thread *thread, enum isa_flags flags);
 
 struct isa_signal;
@@ -401,11 +468,13 @@ struct isa_call {
 
 void isa_read_call(const struct isa_thread *thread, struct isa_call *call);
 void isa_finish_call(struct isa_thread *thread, long result);
-/* Makes the call unless a signal waits or arrives first, or the kernel wants it restarted. */
+/* Makes a system call for the guest. Returns ISA_NOT_STARTED instead if a signal is waiting or
+ * arrives first, or if the kernel wants the call restarted. */
 long isa_guest_call(const struct isa_call *call);
 /* Answers the calls that concern this architecture's registers. Returns whether it did. */
 bool isa_answer_call(struct isa_thread *thread, const struct isa_call *call, long *result);
-/* Code to run in place of an entry that the kernel carries out without an instruction, or 0. */
+/* The kernel emulates calls to a few addresses that hold no readable code. For such an address this
+ * returns code to translate in its place, and for any other 0. */
 uint64_t isa_kernel_entry_stand_in(uint64_t address);
 /* Makes a clone call whose child has a new stack, and runs function(argument) in the child. */
 long isa_clone(const struct isa_call *call, void (*function)(void *), void *argument);
@@ -429,19 +498,24 @@ struct isa_signal {
 long isa_install_handler(int number, void (*handler)(int, siginfo_t *, void *), uint64_t flags);
 
 /* These run in the host's signal handler, on its context. */
-void isa_context_entered(const void *context); /* before all else */
+void isa_context_entered(const void *context); /* the handler must call this first */
 const uint8_t *isa_context_pc(const void *context);
 uint64_t *isa_context_mask(void *context);
 void isa_context_details(const void *context, struct isa_signal *signal);
+/* If the signal is a fault in isa_copy, makes that return early, and returns true. */
 bool isa_context_abandon_copy(void *context);
+/* If isa_guest_call was about to enter the kernel, makes it return ISA_NOT_STARTED. */
 void isa_context_abandon_call(void *context);
 bool isa_context_after_call(const void *context);
+/* Makes generated code that has faulted return from isa_run with ISA_EXIT_FAULT. */
 void isa_context_leave_code(struct isa_thread *thread, void *context);
 
 /* Whether the signal is reported after its instruction has retired. */
 bool isa_is_trap(const siginfo_t *info);
+/* After ISA_EXIT_FAULT, puts back the registers and flags that a probe had borrowed. */
 void isa_recover_fault(struct isa_thread *thread, struct isa_mark mark);
-/* The signal that fetching from the address raises, or an invalid instruction or a step there. */
+/* Makes up the signal that the hardware would raise at this address, for a failed fetch, an invalid
+ * instruction or a single step. */
 void isa_describe_fault(struct isa_signal *signal, int number, int code, uint64_t address);
 
 /* Builds the kernel's frame below stack_top and enters the handler. False if it does not fit. */
@@ -450,5 +524,5 @@ bool isa_enter_handler(struct isa_thread *thread, const struct isa_signal *signa
                        const stack_t *alternate_stack);
 /* Undoes that, from the frame as the handler left it. False if it is unreadable. */
 bool isa_leave_handler(struct isa_thread *thread, uint64_t *mask, stack_t *alternate_stack);
-/* For testing: does both, on a stack of its own. */
+/* For testing: enters a handler and leaves it again, on a stack of its own. */
 bool isa_rehearse_signal(struct isa_thread *thread, const struct isa_signal *signal);

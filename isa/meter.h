@@ -1,8 +1,12 @@
-/* Probes for code whose cost belongs to an owner that changes as it runs, as an interpreter's cost
- * belongs to a line of the script. Included by isa.h; other code pays nothing for them.
+/* The meter: probes for code whose cost belongs to something other than that code. An interpreter's
+ * cost, for one, belongs to the line of the script that it is running. Whatever is being charged is
+ * called the owner. This is part of isa.h, and other code pays nothing for it.
  *
- * The meter runs while such code does, and the tool empties it whenever the owner changes. Calls
- * out of that code are charged to an arc that depends on the owner. */
+ * The meter is a second set of packed totals, which advances only while such code runs. Whenever
+ * the owner changes, the tool charges the meter's contents to the old owner and empties it. The
+ * tool learns of a change by watching the store with which the interpreter records its position. A
+ * call out of metered code is charged to an arc from the owner, so that arc is looked up as the
+ * call is made. */
 #pragma once
 
 #include "isa/hash.h"
@@ -16,23 +20,29 @@ struct isa_thread;
 struct isa_edge;
 struct isa_instruction;
 
-/* A watched store that writes low <= value < low + span through this base changes nothing. */
+/* The positions that belong to the present owner. A watched store calls no hook if its base
+ * register equals `base`, and low <= value < low + span. */
 struct isa_watch {
     uint64_t base;
     uint32_t low, span;
     uint64_t owner; /* from isa_owner */
 };
 
-/* They run on the probe stack, and may push and pop frames. */
+/* The tool's hooks. They run on the probe stack, and may push and pop frames. */
 struct isa_meter_hooks {
-    /* Before a watched store. Its block has already added the last two to the totals. */
+    /* Called before a watched store that may change the owner. The increments are what the store's
+     * block has already added to the first two words of the totals. */
     void (*store)(struct isa_thread *thread, uint64_t base, uint32_t value,
                   uint64_t first_increment, uint64_t second_increment);
-    /* On entry to a function, with its first two arguments. */
+    /* Called on entry to a function, with that function's first two arguments. */
     void (*enter)(struct isa_thread *thread, uint64_t first, uint64_t second, uint32_t site);
-    /* Must put the owner's arc to the function into its slot. */
+    /* Called when the table of arcs lacks the owner's arc to this function. It must put that arc
+     * into its slot. */
     void (*find_arc)(struct isa_thread *thread, uint32_t function);
+    /* Called when the meter starts and the frame `floor` has been popped, so that the owner is out
+     * of date. */
     void (*below_floor)(struct isa_thread *thread);
+    /* Called at the return of a block whose plan has calls_leave. */
     void (*leave)(struct isa_thread *thread);
 };
 
@@ -43,13 +53,15 @@ struct isa_meter {
     const void *floor; /* the owner holds until this frame has been popped */
     bool is_running;
     struct isa_meter_hooks hooks;
+    /* A direct-mapped cache from an owner and a function to their arc's bank offset. */
     _Alignas(16) struct isa_arc_slot {
         uint64_t key;
         uint32_t arc;
     } arcs[ISA_METER_ARCS];
 };
 
-/* An owner is any number but 0, with a hash of it below. */
+/* Makes an owner from any number but 0. The number goes in the upper half. The lower half is a hash
+ * of it, scaled to a byte offset in the table of arcs, so that generated code need not hash. */
 static inline uint64_t isa_owner(uint32_t number) {
     return (uint64_t)number << 32 | (number * GOLDEN_RATIO_32 >> 20) * sizeof(struct isa_arc_slot);
 }
@@ -58,7 +70,8 @@ static inline uint32_t isa_owner_number(uint64_t owner) {
     return (uint32_t)(owner >> 32);
 }
 
-/* An arc's key is its owner exclusive-or this. Functions are multiples of 8. */
+/* The key of an arc is its owner XORed with this. A function is named by its bank offset, which is
+ * a multiple of 8. */
 static inline int32_t isa_function_key(uint32_t function) {
     return (int32_t)(function / 8 * GOLDEN_RATIO_32 * (uint32_t)sizeof(struct isa_arc_slot));
 }
@@ -67,11 +80,14 @@ static inline struct isa_arc_slot *isa_arc_slot(struct isa_meter *meter, uint64_
     return &meter->arcs[key / sizeof(struct isa_arc_slot) % ISA_METER_ARCS];
 }
 
-/* What a block does. A traced one only notes a watched store's value, after its address. */
+/* What a block does for the meter. A traced block calls no hook: it only notes a watched store's
+ * value, in the slot after the store's address. */
 struct isa_meter_plan {
-    bool stops;         /* at its return */
-    bool calls_leave;   /* likewise */
-    uint8_t store_size; /* 0, or it watches stores of a register to base + store_offset */
+    bool stops;       /* its return stops the meter */
+    bool calls_leave; /* its return calls the leave hook */
+    /* If this is not 0, the block watches each store of this size from a register to base +
+     * store_offset. */
+    uint8_t store_size;
     int32_t store_offset;
 };
 
@@ -80,9 +96,9 @@ bool isa_is_watched(const struct isa_instruction *instruction, const struct isa_
 /* The address that an instruction calls, jumps to or puts in a register, or 0. */
 uint64_t isa_named_address(const struct isa_instruction *instruction);
 
-/* Pieces of an edge. `words` of the totals are in use. */
+/* The rest are pieces of an edge. `words` says how many words of the totals are in use. */
 
-/* Also calls below_floor if the top frame is. */
+/* Starts the meter, and calls below_floor if the frame `floor` has been popped. */
 void isa_emit_meter_start(struct isa_edge *edge, unsigned words);
 void isa_emit_meter_stop(struct isa_edge *edge, unsigned words);
 /* Calls the enter hook, always or only if the meter is not running. */

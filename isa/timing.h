@@ -62,7 +62,8 @@ enum timing_class {
         TIMING_CLASS_COUNT
 };
 
-/* Registers are numbers below this limit that mean nothing outside isa/, but for the first two. */
+/* Registers are numbered below TIMING_REGISTER_LIMIT. Only the first two numbers have a meaning
+ * outside isa/. */
 enum {
     TIMING_NO_SOURCE, /* never written */
     TIMING_NO_RESULT, /* never read */
@@ -105,7 +106,7 @@ struct timing_op {
     uint8_t instruction; /* its place in the block */
     uint8_t sources[3];
     uint8_t results[2];
-    uint8_t form; /* equal for loads and stores that spell their address alike */
+    uint8_t form; /* a hash of the address registers: equal if an address is written alike */
     uint8_t exit; /* enum timing_exit */
 };
 

@@ -1,7 +1,6 @@
 /* What single-stepping needs to know about the architecture. Threads are stopped under ptrace.
- *
  * Instructions are classified here and not by the translator's decoder, so that the stepper is an
- * independent witness. */
+ * independent check on that. */
 #pragma once
 
 #include "isa/identity.h"

@@ -1,9 +1,13 @@
-/* The predictor of conditional branches behind the inline filter: a table indexed by address alone,
- * overruled by tagged tables indexed by ever longer paths, as in Seznec's TAGE. This is its
- * definition; generated code has a routine that does the same.
+/* The predictor of conditional branches behind the inline filter. A table that is indexed by
+ * address alone is overruled by tagged tables that are indexed by ever longer paths (histories of
+ * taken branches), as in Seznec's TAGE. This is its definition; generated code has a routine that
+ * does the same.
  *
- * The tables never see what the filter passes, so a contradicted entry of that stays off for a
- * while: otherwise they would learn from the exceptions alone and seem to predict them. */
+ * The tables never see a branch that passes the filter. If a filter entry came back at once after
+ * being wrong, they would learn from the exceptions alone, and would seem to predict them. So such
+ * an entry is paused: it stays off until the tables have been right a number of times.
+ *
+ * Runs in the runtime, on the probe stack or in the dispatcher. */
 #pragma once
 
 #include "isa/hash.h"
@@ -13,7 +17,8 @@
 
 enum { TAGGED_TABLES = 3, LONGEST_TABLE = TAGGED_TABLES - 1, DIRECTION_MAX_BITS = 14 };
 
-/* The long pause outlasts the 20 branches by which the longest path exceeds a filter's. */
+/* The longest path is 20 branches longer than the filter's, and the long pause must outlast
+ * those. */
 enum { SHORT_PAUSE = 1, LONG_PAUSE = 26 };
 
 /* An entry is a tag, a bit that protects it from eviction, and a counter from 0 to 7. The counter
@@ -22,9 +27,10 @@ enum { COUNTER_MAX = 7, WEAKLY_TAKEN = 4, SURE = 5, USEFUL = 8, DIRECTION_TAG = 
 
 struct directions {
     _Alignas(64) uint64_t paths[TAGGED_TABLES]; /* the bits of history that each table uses */
-    uint8_t steps[COUNTER_MAX + 1];             /* by belief: what adds one to it, by XOR */
+    uint8_t steps[COUNTER_MAX + 1]; /* for each belief, the XOR mask that adds one to it */
     uint32_t slot_mask;
-    uint16_t entries[(1 + TAGGED_TABLES) << DIRECTION_MAX_BITS]; /* the first go by address */
+    /* The table by address comes first. */
+    uint16_t entries[(1 + TAGGED_TABLES) << DIRECTION_MAX_BITS];
 };
 
 /* The rest must be zero-filled. A taken branch adds two bits to a path, and a filter uses 24. */
@@ -49,7 +55,8 @@ static inline uint16_t path_tag(uint64_t hash) {
     return (uint16_t)(hash >> 32);
 }
 
-/* A filter entry is a verdict, or a count of right predictions still needed before it may be. */
+/* A filter entry holds either a verdict or a pause, which counts the right predictions that are
+ * still needed before it may hold a verdict again. These two return its next value. */
 ALWAYS_INLINE unsigned filter_after_right(unsigned entry, unsigned verdict, bool sure) {
     return choose(entry - 1 < LONG_PAUSE, entry - 1, choose(sure, verdict, entry));
 }
@@ -63,7 +70,8 @@ static inline size_t direction_slot(const struct directions *directions, uint64_
     return path_slot(hash, directions->slot_mask) + ((1 + table) << DIRECTION_MAX_BITS);
 }
 
-/* Seen from the way that the branch went, a counter of 7 is sure of it and 0 of the other. */
+/* A belief is an entry's counter as seen from the way that the branch went: 7 is sure of that way,
+ * and 0 is sure of the other. */
 static inline unsigned direction_belief(unsigned entry, unsigned verdict) {
     return (entry ^ (WEAKLY_TAKEN - 1 + (verdict & 1))) & COUNTER_MAX;
 }
@@ -101,15 +109,17 @@ static inline bool directions_learn(struct directions *directions, uint64_t hist
     /* The first table with a longer path than the one that predicts. */
     size_t longer = slot >> DIRECTION_MAX_BITS;
     if (overruled && longer > LONGEST_TABLE) {
-        /* If even this path is sure of the other way, as at the end of a long loop, no path
-         * foretells the exception, and there is nothing to learn. */
+        /* The filter was wrong and the longest table predicts. If that was sure of the wrong way
+         * too, as at the end of a long loop, then no path foretells the exception, and there is
+         * nothing to learn. */
         entries[slot] = (uint16_t)((belief ? trained : entries[slot]) | USEFUL);
         *filter = belief ? LONG_PAUSE : SHORT_PAUSE;
         return belief < WEAKLY_TAKEN;
     }
     entries[slot] = (uint16_t)(trained & ~USEFUL);
     *filter = (uint8_t)filter_after_wrong(*filter, SHORT_PAUSE);
-    /* The filter stands for a table too, so only the longest path can know better than it. */
+    /* The filter acts as a table with a fairly long path, so if it was wrong, only the longest
+     * table can do better. */
     if (longer <= LONGEST_TABLE)
         direction_allocate(directions, overruled ? LONGEST_TABLE : longer, history, key, verdict);
     return true;

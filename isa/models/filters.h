@@ -1,6 +1,15 @@
-/* The part of the cache and branch models that generated code runs, and its definition in plain C.
- * Each inline check answers "did nothing happen?". What follows a failed one is in directions.h and
- * outer_levels.h, and the rest is the tool's. */
+/* The models' state that generated code uses, and the filters in front of the branch predictors.
+ *
+ * Most accesses hit and most branches are predicted, so a full model would mostly find that nothing
+ * happened. A filter is a table that says so with one compare, which generated code makes inline.
+ * What follows a failed check is in l1_caches.h, directions.h and outer_levels.h, and the rest is
+ * the tool's.
+ *
+ * A branch filter is indexed by the branch and the recent history. Its entry holds a verdict: a
+ * short hash of what the predictor is sure will happen there. Generated code compares that with the
+ * verdict for what did happen.
+ *
+ * Runs in the runtime, during translation and in the slow paths. */
 #pragma once
 
 #include "isa/hash.h"
@@ -15,14 +24,16 @@
 enum {
     BRANCH_FILTER_BITS = 15,
     TARGET_FILTER_BITS = 13,
-    FILTER_PAUSES = 32, /* entries below this are the slow path's own */
+    /* An entry below this is no verdict but a pause, which the slow path counts down. */
+    FILTER_PAUSES = 32,
 };
 
 _Static_assert((int)LONG_PAUSE < (int)FILTER_PAUSES, "a pause must not look like a verdict");
 
 struct filters {
     struct l1_cache data;
-    /* An entry holds branch_verdict() while the predictor is sure of it in that context. */
+    /* An entry holds branch_verdict() while the predictor is sure of that direction after that
+     * history. */
     uint8_t branches[1 << BRANCH_FILTER_BITS];
     uint16_t targets[1 << TARGET_FILTER_BITS]; /* likewise, target_verdict() */
     struct directions directions;
@@ -56,7 +67,7 @@ static inline uint8_t branch_verdict(uint64_t branch, bool taken) {
                      taken);
 }
 
-/* What the slow path hashes a history with. */
+/* The hash of a branch's address that the predictors combine with a history. */
 static inline uint64_t branch_key(uint64_t branch) {
     return branch * UINT64_C(0xd6e8feb86659fd93) * GOLDEN_RATIO_64;
 }

@@ -1,4 +1,4 @@
-/* What the hottest C code tells the compiler. */
+/* Hints to the compiler about inlining and branches, for the C code that runs most often. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,8 @@
 #define USUALLY(condition) __builtin_expect(!!(condition), true)
 #define SELDOM(condition) __builtin_expect(!!(condition), false)
 
-/* Compilers would turn some conditional expressions into branches, which the host mispredicts. */
+/* A conditional expression that stays a conditional move. Compilers would turn some of those into
+ * branches, which the host then mispredicts. */
 ALWAYS_INLINE size_t choose(bool condition, size_t if_true, size_t if_false) {
     __asm__("" : "+r"(if_true), "+r"(if_false));
     size_t chosen = condition ? if_true : if_false;

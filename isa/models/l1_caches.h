@@ -21,31 +21,33 @@ enum {
 
 /* The first-level data cache. A tag is the low half of a line number.
  *
- * Replacement is LRU, except that using a line in the newer half of its set does not move it. Those
- * lines are listed in the filter, so that one compare settles such a hit. Exact LRU would take
- * several times the slow paths. A line that drops into the older half leaves its tag behind, XORed
- * with L1_OLD_LINE and its way, so that generated code can move it unaided. */
+ * Replacement is LRU, except that using a line in the newer half of its set does not move it. Exact
+ * LRU would take several times as many slow paths. The lines of the newer halves have their tags in
+ * `filter`, so that one compare settles a hit on them. When a line drops into the older half, its
+ * filter entry is XORed with L1_OLD_LINE and with its way. The inline compare then fails, but the
+ * slow path can read the way from the entry and need not search the set. */
 struct l1_cache {
     _Alignas(64) uint32_t filter[L1_FILTER_SIZE];
     uint32_t tags[L1_MAX_SETS][L1_MAX_WAYS];
     uint64_t orders[L1_MAX_SETS]; /* see order_after_hit */
     uint32_t set_mask, way_count;
-    uint32_t first_old_shift, oldest_shift; /* of those ways' nibbles in an order */
+    uint32_t first_old_shift, oldest_shift; /* where those two ways are in an order, in bits */
 };
 
-/* The first-level instruction cache. A line's address is a constant, so each has a byte of its own,
- * shared only with lines 128 MiB away. Setting LINE_USED in it both uses the line and tells
- * whether it is there. Replacement is LRU, but for the order of uses between two misses in one set.
- */
+/* The first-level instruction cache. The address of a fetch is known during translation, so each
+ * line has a byte of its own in `states`, shared only with lines 128 MiB away. One instruction sets
+ * LINE_USED in that byte and tests LINE_PRESENT. Replacement is LRU, except that the order of uses
+ * between two misses in one set is not known. */
 enum { LINE_PRESENT = 0x80, LINE_USED = 1, CODE_LINES = 1 << 21 };
 
 struct code_lines {
     struct code_set {
-        _Alignas(16) uint64_t uses[2]; /* 16 bits for each recent miss: the ways used before it */
-        uint32_t places[L1_MAX_WAYS];  /* of the ways' bytes */
+        /* For each of the last eight misses, 16 bits that say which ways were used before it. */
+        _Alignas(16) uint64_t uses[2];
+        uint32_t places[L1_MAX_WAYS]; /* the index in `states` of each way's line */
     } sets[L1_MAX_SETS];
     uint32_t set_mask, way_count;
-    _Alignas(64) uint8_t states[CODE_LINES + 1]; /* the first is that of empty ways */
+    _Alignas(64) uint8_t states[CODE_LINES + 1]; /* empty ways point to the first */
 };
 
 static inline uint32_t code_place(uint64_t line) {
@@ -69,7 +71,8 @@ ALWAYS_INLINE size_t code_take_uses(const struct code_set *set, uint8_t *states,
     return sum - (((size_t)LINE_PRESENT << way_count) - LINE_PRESENT);
 }
 
-/* Narrows a set of ways to those that went unused, one miss after another, but never to none. */
+/* Finds the least recently used of these ways. Going back one miss at a time, it drops the ways
+ * that were used then, unless that would leave none. */
 ALWAYS_INLINE size_t code_least_used(size_t ways, uint64_t uses) {
     uint64_t idle = ~uses;
 #pragma GCC unroll 4

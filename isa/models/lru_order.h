@@ -1,4 +1,5 @@
-/* The order in which the ways of a set, 16 at most, were last used. */
+/* The order in which the ways of a set, 16 at most, were last used. It is packed into one word, so
+ * that the L1 and L2 models can update it without a loop. */
 #pragma once
 
 #include "isa/models/hints.h"
@@ -7,7 +8,8 @@
 
 #define FIRST_ORDER UINT64_C(0xfedcba9876543210)
 
-/* An order has a way in each nibble, newest lowest. Nibbles beyond the last way mean nothing. */
+/* Moves a way to the front. An order has a way's number in each nibble, with the most recently used
+ * lowest. Nibbles beyond the last way mean nothing. */
 ALWAYS_INLINE uint64_t order_after_hit(uint64_t order, uint64_t way) {
     const uint64_t ones = UINT64_C(0x1111111111111111);
     uint64_t difference = order ^ ones * way;

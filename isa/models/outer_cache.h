@@ -1,6 +1,8 @@
-/* The second-level cache: exact LRU, searched without vector registers.
+/* The second-level cache, with exact LRU replacement. Zero-filled sets are empty.
  *
- * Zero-filled sets are empty. */
+ * It runs in the runtime's slow paths, which must leave the guest's vector registers alone. So each
+ * tag is split: the low bytes of eight ways are compared at once in an ordinary register, and the
+ * high part is checked only where those match. */
 #pragma once
 
 #include "isa/models/lru_order.h"
@@ -15,7 +17,7 @@ struct outer_set {
         uint8_t of_way[OUTER_MAX_WAYS]; /* the low byte of each tag */
         uint64_t words[2];
     } low_tags;
-    uint16_t high_tags[OUTER_MAX_WAYS]; /* the rest of each tag; never zero */
+    uint16_t high_tags[OUTER_MAX_WAYS]; /* a hash of the rest of each tag; 0 for an empty way */
     uint64_t order;                     /* see order_after_hit; XORed with FIRST_ORDER */
 };
 

@@ -1,13 +1,16 @@
 /* What a line meets once a first-level cache has missed it: the TLBs, the prefetchers and L2. This
  * is their definition; generated code has routines that do the same in the usual case.
  *
- * The prefetchers fetch nothing: they only judge whether a miss could have been foreseen. */
+ * The prefetchers fetch nothing: they only judge whether a miss could have been foreseen.
+ *
+ * Runs in the runtime, on the probe stack or in the dispatcher. */
 #pragma once
 
 #include "isa/hash.h"
 #include "isa/models/outer_cache.h"
 
-/* A miss is these flags, and above them the place in its page of the miss before. */
+/* outer_miss_data and outer_miss_code return these flags. From MISS_PLACE_SHIFT up, they add which
+ * line of the same page missed last. */
 enum {
     MISS_PREFETCHED = 1 << 0, /* a prefetcher would have asked for the line ahead of time */
     MISS_TLB_MISS = 1 << 1,   /* missed the first-level TLB */
@@ -27,10 +30,11 @@ enum {
 /* What the TLBs and the stream prefetcher know about a page. */
 struct page_state {
     uint32_t tag;
-    uint32_t first_tlb_expiry, second_tlb_expiry; /* the count of fills that pushes it out */
-    uint8_t last_line;                            /* the latest miss, within the page */
-    uint8_t streak;                               /* a bit for each miss: was it near the last? */
-    uint8_t frame;                                /* the low bits of its physical number */
+    /* The TLB's count of fills at which the page is evicted. */
+    uint32_t first_tlb_expiry, second_tlb_expiry;
+    uint8_t last_line; /* the latest miss, within the page */
+    uint8_t streak;    /* a bit for each miss: was it near the last? */
+    uint8_t frame;     /* the low bits of its physical number */
 };
 
 /* What the stride prefetcher knows about an instruction. */
@@ -51,8 +55,9 @@ struct outer_levels {
     struct outer_set l2[1 << L2_MAX_SET_BITS];
 };
 
-/* A kernel gives pages whatever runs of frames it has free, so some sets of L2 overflow before it
- * is full. Here they come in a fixed order, so that the result does not depend on addresses. */
+/* Picks the physical frame of a new page. A kernel hands out whatever runs of frames it has free,
+ * so some sets of L2 overflow before the cache is full. Here the runs come from a fixed
+ * pseudo-random sequence, so that the result does not depend on addresses. */
 ALWAYS_INLINE uint8_t next_frame(struct outer_levels *outer) {
     uint32_t chance = outer->frame_chance = outer->frame_chance * 1664525 + 1013904223;
     bool ends_run = chance < UINT32_MAX / FRAMES_IN_RUN;
@@ -94,7 +99,8 @@ ALWAYS_INLINE unsigned walk_if_needed(struct outer_levels *outer, struct page_st
     return MISS_TLB_MISS | MISS_PAGE_WALK;
 }
 
-/* Bit 0 of the result says that this miss is near the page's last one, bit 1 the same of that. */
+/* Returns the page's streak. Bit 0 says that this miss is near the one before, and bit 1 that the
+ * one before was near its own predecessor. */
 ALWAYS_INLINE unsigned follow_stream(struct page_state *page, uint64_t line) {
     unsigned place = line & ((1U << PAGE_LINE_BITS) - 1);
     bool near = place - page->last_line + STREAM_REACH <= 2 * STREAM_REACH;
@@ -103,7 +109,8 @@ ALWAYS_INLINE unsigned follow_stream(struct page_state *page, uint64_t line) {
     return page->streak;
 }
 
-/* A stride in bytes that is no multiple of a line wobbles by one line. */
+/* Returns whether the instruction has missed three times with the same stride. Strides may differ
+ * by one line, since one in bytes need not be a multiple of a line. */
 ALWAYS_INLINE bool follow_stride(struct outer_levels *outer, uint32_t site, uint64_t line) {
     struct stride_state *state = &outer->strides[site * GOLDEN_RATIO_32 >> (32 - STRIDE_BITS)];
     uint32_t stride = (uint32_t)line - state->last_line;
@@ -126,7 +133,7 @@ ALWAYS_INLINE uint32_t outer_miss_code(struct outer_levels *outer, uint64_t line
     return miss | ask_l2(outer, page, line);
 }
 
-/* The site tells instructions apart. */
+/* The stride prefetcher tells instructions apart by their site. */
 ALWAYS_INLINE uint32_t outer_miss_data(struct outer_levels *outer, uint64_t line, uint32_t site) {
     uint32_t miss = follow_stride(outer, site, line) * MISS_PREFETCHED;
     struct page_state *page = find_page(outer, line >> PAGE_LINE_BITS);

@@ -37,18 +37,23 @@ enum x86_register {
     X86_RIP,
 };
 
-/* Code with many probes takes r8 from the guest too, and reaches the thread through that. It is
- * half the bytes of going through gs, and some cores forward a store to a load much sooner. */
+/* How generated code reaches its thread. Code with many probes takes r8 from the guest and points
+ * it into the thread. That takes half the bytes of going through gs, and some cores then forward a
+ * store to a load much sooner. */
 enum x86_convention { X86_THROUGH_GS, X86_THROUGH_R8 };
 
 /* offsets.h has these offsets for the assembly files. */
 struct isa_anchor {
-    uint64_t guest_sp; /* the guest's, while rsp is ours; first, so that a pop reloads it */
+    /* The guest's rsp, while the real one is on the probe stack. It comes first, just above that
+     * stack, so that a pop reloads it. */
+    uint64_t guest_sp;
     struct isa_thread *self;
-    uint8_t rare_flags; /* one that C needs clear may be set; asking with pushf is slow */
+    /* Whether the guest may have set a flag that C code needs clear. This saves asking with pushf,
+     * which is slow. */
+    uint8_t rare_flags;
     uint8_t convention; /* of the code that runs */
     const void **top_landing;
-    void *base; /* for r8 */
+    void *base; /* the value that r8 has under X86_THROUGH_R8 */
 };
 
 struct isa_registers {
@@ -64,8 +69,9 @@ struct isa_registers {
     uint8_t gather_indices[64], gather_mask[32];
 };
 
-/* Room for a ring of landings. It is the upper half of an aligned range, so that setting one bit
- * wraps it, and the word above it stays when it is popped. */
+/* Room for the ring of landings that ISA_FRAMES_NONE keeps. The ring is the upper half of an
+ * aligned range, so that setting one bit of the pointer wraps it. The word just above it holds the
+ * landing for a return that finds the ring empty. */
 enum { X86_RING_SIZE = 1 << 18 };
 struct isa_landings {
     uint8_t room[4 * X86_RING_SIZE + sizeof(void *)];
@@ -89,7 +95,7 @@ static inline void isa_set_stack_pointer(struct isa_registers *registers, uint64
     registers->general[X86_RSP] = value;
 }
 
-/* Whether the processor takes it for an address at all. */
+/* Whether the address is canonical. The processor refuses any other without a page fault. */
 static inline int isa_is_canonical(uint64_t address) {
     return (address + (UINT64_C(1) << 47)) >> 48 == 0;
 }

@@ -1,7 +1,8 @@
-/* The branch predictors behind the inline filters. Targets are predicted as isa/models/directions.h
- * does directions, by tables of ever longer paths, as in Seznec's ITTAGE.
+/* The branch predictors behind the inline filters. Directions are predicted in
+ * isa/models/directions.h. Targets are predicted here in the same way, by tables that are indexed
+ * by ever longer histories, as in Seznec's ITTAGE.
  *
- * Runs in the runtime whenever a filter entry does not hold the verdict. */
+ * Runs in the runtime whenever a branch's filter entry does not hold its verdict. */
 #include "tools/model/machine.h"
 
 /* The bits of history that each table uses. */

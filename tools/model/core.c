@@ -8,13 +8,17 @@
 #include "isa/hash.h"
 
 enum {
-    BY_MEMORY = 1,                   /* the low bit of a time */
-    LONG_WAIT = CPU_CYCLES(6),       /* an operation that waits longer holds a scheduler entry */
-    DECODED_LEAD = CPU_CYCLES(8),    /* how far fetching may run ahead of dispatch */
-    PREDICTED_LEAD = CPU_CYCLES(16), /* and prediction, which prefetches code, ahead of fetching */
-    DECODE_TIME = CPU_CYCLES(4),     /* for a line that is in no cache of decoded operations */
-    COLD_TARGET_TIME = CPU_CYCLES(12), /* more if it is jumped to, as no target buffer knows it */
-    REFILL_TIME = CPU_CYCLES(4), /* real code restarts more slowly than the loop that calibrates */
+    BY_MEMORY = 1,             /* the low bit of a time, which is set if a load decided that time */
+    LONG_WAIT = CPU_CYCLES(6), /* an operation that waits longer holds a scheduler entry */
+    DECODED_LEAD = CPU_CYCLES(8), /* how far fetching may run ahead of dispatch */
+    /* How far branch prediction, which prefetches code, may run ahead of fetching. */
+    PREDICTED_LEAD = CPU_CYCLES(16),
+    DECODE_TIME = CPU_CYCLES(4), /* for a line that is in no cache of decoded operations */
+    /* Added if that line is jumped to, as the branch target buffer will not know it either. */
+    COLD_TARGET_TIME = CPU_CYCLES(12),
+    /* Added to a mispredict's penalty, because real code restarts more slowly than the loop that
+     * calibrates it. */
+    REFILL_TIME = CPU_CYCLES(4),
     PREFETCH_LEAD_LINES = 16,
     SURE_REPEATS = 3,
     NEAR_JUMP = 128, /* bytes */
@@ -89,7 +93,8 @@ void core_resume(struct core *core) {
         core->returns[i] = 0;
 }
 
-/* Whole lines are written without being read, and come a little faster than to a loop. */
+/* A string instruction writes whole lines without reading them first, and gets its lines a little
+ * faster than a loop would. */
 uint32_t core_streaming_time(const struct core *core, struct outcome outcome, bool is_write) {
     uint32_t time =
         core->intervals[TIMING_WIDE + (is_write ? TIMING_VECTOR_STORE : TIMING_VECTOR_LOAD)];
@@ -125,7 +130,7 @@ OUT_OF_LINE uint64_t await_line(struct core *core, const struct core_access *acc
     uint64_t line = access->address >> LINE_SHIFT, arrives;
     struct core_arrival *prefetch = &core->prefetches[line_slot(line)];
     if (outcome.flags & OUTCOME_PREFETCHED) {
-        /* A prefetcher leads by so many lines, but has to start over in a page that is new. */
+        /* A prefetcher runs PREFETCH_LEAD_LINES ahead, but has to start over in a new page. */
         uint32_t lead = outcome.flags & OUTCOME_PAGE_WALK ? 2 : PREFETCH_LEAD_LINES;
         arrives = asked + translation_time(cpu, outcome) / 2 +
                   later(cpu->classes[TIMING_LOAD].latency, cpu->latency[source] / lead);
@@ -160,12 +165,15 @@ ALWAYS_INLINE bool overlaps(const struct core_store *store, const struct core_ac
     return reach < access->size + store->size - 1U;
 }
 
+/* Registers' values are not known here, but the times at which they were set are. Two accesses with
+ * equal times are taken to use the same values of their address registers. */
 ALWAYS_INLINE uint32_t basis_of(const struct core *core, const struct timing_op *op) {
     return (uint32_t)(core->registers[op->sources[0]] + core->registers[op->sources[1]]) &
            -(uint32_t)(op->form != TIMING_STACK_FORM);
 }
 
-/* Some cores remember, for a few loads, how many stores back the one that feeds it lies. */
+/* Memory renaming: some cores remember, for a few loads, how many stores back the one that feeds
+ * the load lies. Returns whether this load's distance has been steady enough for that. */
 OUT_OF_LINE bool is_foreseen(struct core *core, const struct timing_op *op,
                              const struct core_store *store) {
     struct core_pair *pair =
@@ -190,7 +198,8 @@ ALWAYS_INLINE uint64_t forward(struct core *core, const struct timing_op *op,
         store = upper;
     uint32_t offset = (uint32_t)access->address - store->address;
     if (SELDOM(offset >= store->size || offset + access->size > store->size)) {
-        /* It needs more than the store has, and so waits for the store to reach the cache. */
+        /* The load needs bytes that the store lacks, and so waits for the store to reach the
+         * cache. */
         return later(done, store->committed + cpu->forward_blocked);
     }
     bool vector = (op->class % TIMING_WIDE == TIMING_VECTOR_LOAD) | store->is_vector;
@@ -208,7 +217,8 @@ ALWAYS_INLINE uint64_t forward(struct core *core, const struct timing_op *op,
     return later(done, store->ready + delay);
 }
 
-/* Returns when a load's value is there. A store long gone is harmless, as its times have passed. */
+/* Returns when a load's value is ready. The table of stores is never cleared, but an old entry does
+ * no harm, as its times have passed. */
 ALWAYS_INLINE uint64_t time_load(struct core *core, const struct timing_op *op,
                                  struct core_access *access, uint64_t dispatched, uint64_t start) {
     uint64_t line = access->address >> LINE_SHIFT, done = start + core->latencies[op->class];
@@ -295,7 +305,8 @@ static void fetch_block(struct core *core, const struct core_trace *trace) {
     }
 }
 
-/* Returns whether the return stack got it wrong. An empty entry dates from before core_resume. */
+/* Keeps the return-address predictor up to date, and returns whether it mispredicted. An empty
+ * entry is for a call that was made before core_resume, and counts as right. */
 static bool follow_calls(struct core *core, const struct core_trace *trace, enum timing_exit exit) {
     unsigned entries = core->cpu->return_stack;
     if (exit == TIMING_CALLS || exit == TIMING_CALLS_INDIRECTLY) {
@@ -325,7 +336,8 @@ static void redirect(struct core *core, uint64_t resolved) {
 static void leave_block(struct core *core, const struct core_trace *trace, uint64_t busy,
                         uint64_t resolved) {
     enum timing_exit exit = trace->ops[trace->op_count - 1].exit;
-    /* Fetching is a third wider than dispatch, but a taken branch cuts a group of each short. */
+    /* Fetching is a third wider than dispatch. A taken branch ends both the group that is being
+     * fetched and the one that is being dispatched, which wastes their other slots. */
     uint32_t taken_time = core->taken_times[exit] & -(uint32_t)(trace->next != trace->end);
     core->predicted += taken_time;
     core->fetched = later(core->predicted, core->fetched + busy * 3 / 4 + taken_time / 2);
@@ -376,8 +388,9 @@ OUT_OF_LINE uint64_t time_accesses(struct core *core, const struct core_trace *t
     return done;
 }
 
-/* When the queues have room for a few more operations. Asking for each would slow the model, as
- * every operation would depend on the one before. */
+/* Returns when the reorder window, the scheduler and the store queue all have room for a batch of
+ * operations. Asking for each operation would slow the model, as each would then depend on the one
+ * before. */
 ALWAYS_INLINE uint64_t room_in_queues(const struct core *core, unsigned waiter_count) {
     return later(
         later(core->window[(uint8_t)((core->slot_count - core->window_size) / CORE_BATCH)],

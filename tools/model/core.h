@@ -2,7 +2,9 @@
  *
  * The model takes operations in program order and works out when each is dispatched, starts, is
  * done and retires. Every advance of the retirement clock is charged to the instruction that caused
- * it, so instructions add up to the total. State must be zero-filled before core_init. */
+ * it, so instructions add up to the total. State must be zero-filled before core_init.
+ *
+ * Runs in the dispatcher, after each traced block that is timed. */
 #pragma once
 
 #include "tools/model/machine.h"
@@ -51,20 +53,22 @@ enum { CORE_SETS = 64, CORE_CLASSES = 2 * TIMING_WIDE };
 enum { CORE_BATCH = 8 };
 _Static_assert(CPU_MAX_WINDOW / CORE_BATCH < UINT8_MAX, "the window must fit its ring");
 
-/* Times are in units of CPU_CYCLE. Durations are even, and a time is odd if memory set it. */
+/* Times are in units of CPU_CYCLE. Their lowest bit says that a load decided them, which is how a
+ * stall is blamed on memory. Durations are even, so that adding one keeps that bit. */
 struct core {
     const struct cpu_model *cpu;
     uint64_t predicted, fetched, dispatched, retired;
     uint64_t spent[CAUSE_COUNT]; /* for the caller to take and clear */
     uint32_t slot_time;
-    uint32_t cut_times[2]; /* of dispatch that a taken branch wastes: a near one, and a far one */
+    /* The dispatch time that a taken branch wastes, for a near target and for a far one. */
+    uint32_t cut_times[2];
     uint32_t window_size, scheduler_size, store_queue_size;
     uint64_t slots_per_time;                        /* with 32 bits of fraction */
     uint32_t taken_times[TIMING_ENTERS_KERNEL + 1]; /* by enum timing_exit */
     uint32_t slot_count, waiter_count, store_count, miss_count, call_depth;
     uint16_t pair_count;
     bool was_mispredicted; /* the last block, as its trace said */
-    bool saw_prefetch;     /* an instruction of that kind, since core_resume */
+    bool saw_prefetch;     /* a prefetch instruction has run since core_resume */
     uint64_t miss_done;
     uint64_t far_miss_done; /* until then, a stall is blamed on memory */
     uint64_t walker;        /* when the next page walk can begin */
@@ -75,7 +79,7 @@ struct core {
     uint64_t registers[TIMING_REGISTER_LIMIT];
     uint64_t units[UNIT_COUNT];
     uint64_t channels[SOURCE_COUNT]; /* when each level can deliver its next line */
-    uint64_t sets[CORE_SETS];        /* and each set of L1 take one */
+    uint64_t sets[CORE_SETS];        /* when each set of L1 can take its next line */
 
     /* By an operation's class. */
     uint32_t latencies[CORE_CLASSES], intervals[CORE_CLASSES], group_intervals[CORE_CLASSES];
@@ -94,7 +98,7 @@ struct core {
     } stores[CPU_MAX_QUEUE];
     uint8_t latest_stores[1 << CORE_STORE_BITS];
     struct core_pair {
-        uint16_t expiry;  /* the count of pairs that pushes it out */
+        uint16_t expiry;  /* the value of pair_count at which this entry is evicted */
         uint8_t distance; /* in stores, from the load back to the one that fed it */
         uint8_t repeats;
     } pairs[1 << CORE_PAIR_BITS];
@@ -117,8 +121,8 @@ uint32_t core_streaming_time(const struct core *core, struct outcome outcome, bo
  * The array needs room for one more. */
 uint64_t core_run(struct core *core, const struct core_trace *trace, uint32_t ticks[]);
 
-/* A guess at a block's ticks, apart from its outcomes', from its length and the class of a last
- * instruction that holds all others up. About one block in three ends in a far jump. */
+/* Guesses the standing cost of a block that has not been timed. `last` is the class of its last
+ * instruction, if that holds all others up. About one block in three ends in a far jump. */
 static inline uint16_t core_guess_ticks(const struct cpu_model *cpu, unsigned instruction_count,
                                         enum timing_class last) {
     uint32_t slot_time = cpu->sharing_factor / cpu->issue_width;

@@ -51,7 +51,7 @@ enum source { SOURCE_L1, SOURCE_L2, SOURCE_L3, SOURCE_MEMORY, SOURCE_COUNT };
 
 struct class_cost {
     uint32_t latency;
-    uint32_t interval; /* for which it keeps its unit busy */
+    uint32_t interval; /* the time for which it keeps its unit busy */
     uint32_t unit;     /* enum cpu_unit */
 };
 
@@ -80,7 +80,7 @@ struct cpu_model {
     uint32_t issue_width, window, scheduler, store_queue;
     uint32_t forward_alike, forward_unlike, forward_vector, forward_blocked;
     uint32_t forward_wait;  /* after the addresses of all earlier stores; 0 if there is no wait */
-    uint32_t renames_stack; /* so that forwarding there takes no time */
+    uint32_t renames_stack; /* whether forwarding through the stack takes no time */
     uint32_t learned_forwards; /* loads whose store the core can remember, and so foresee */
     uint32_t sharing_factor;   /* by which a busy sibling thread stretches all intervals */
     uint32_t wide_factor;      /* multiplies intervals beyond 256 bits; CPU_CYCLE is one */

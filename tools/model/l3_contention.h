@@ -1,8 +1,10 @@
-/* What other tenants do to a shared L3: they push out any line that goes unused for long enough.
+/* Contention for a shared L3. On a cloud host, other tenants evict any line that goes unused for
+ * long enough.
  *
- * This costs time but is not counted as a miss, so counts do not depend on the clock. One line in
- * 64 has its last use noted. Those lines tell what share of the hits in L3 would have come too
- * late, and that share of all hits is charged as if from memory.
+ * That costs time here but is not counted as a miss, so that counts do not depend on the simulated
+ * clock. Keeping a time for every line would be slow, so one line in 64 is sampled and has its last
+ * use noted. Those lines give a moving average of the share of L3's hits that came too late, and
+ * that share of all hits is charged as if from memory.
  *
  * Runs in the runtime's slow paths. State must be zero-filled before its init. */
 #pragma once
@@ -37,13 +39,14 @@ static inline void l3_contention_init(struct l3_contention *contention, const st
     contention->lifetime = (uint32_t)(lifetime >> USE_TIME_SHIFT) + (lifetime != 0);
 }
 
-/* No line is lost in half the lifetime, and all are in one and a half. */
+/* The chance that a line of this age has been evicted. It rises linearly from none at half the
+ * lifetime to WHOLE_SHARE at one and a half lifetimes. */
 static inline int32_t l3_contention_share_lost(uint32_t age, uint32_t lifetime) {
     int64_t share = (int64_t)age * WHOLE_SHARE / lifetime - WHOLE_SHARE / 2;
     return share < 0 ? 0 : share > WHOLE_SHARE ? WHOLE_SHARE : (int32_t)share;
 }
 
-/* Takes each use of L3. Returns whether it was a hit that would have come too late. */
+/* Call this for each use of L3. Returns whether it was a hit that is to be charged as evicted. */
 static inline bool l3_contention_evicted(struct l3_contention *contention, uint64_t line,
                                          bool hit) {
     if (!contention->lifetime)

@@ -1,8 +1,11 @@
-/* The last-level cache: fully associative, as a hashed one nearly is, and kept by page.
+/* The last-level cache. It is fully associative, as a real one with hashed sets nearly is, and it
+ * is stored by page.
  *
- * A model with sets would be as large as the host's own L2, and miss it on every use. Here a page
- * takes 32 bytes, which give each of its lines a life from 0 to 7. A line arrives with 7 and loses
- * one each epoch, which is a sixth of the capacity in arrivals. A hit in its last epoch renews it.
+ * A model with sets would be as large as the host's own L2, and would miss that on every use. Here
+ * a page takes 32 bytes, which give each of its lines a remaining life from 0 to 7. A line arrives
+ * with 7. All lines lose one with each generation, which ends when a sixth of the capacity has
+ * arrived. A hit on a line whose life is down to 1 renews it. So replacement is first in, first
+ * out, with a second chance.
  *
  * Runs in the runtime's slow paths. Threads share it unlocked: a race can only lose a line. */
 #pragma once
@@ -19,19 +22,19 @@ enum { LAST_BUCKET_BITS = 16, LONGEST_LIFE = 7 };
 enum { ARRIVAL_BATCH = 16 };
 
 struct last_page {
-    uint32_t tag, epoch;
-    uint64_t lives[3]; /* word n has bit n of every line's life, as of that epoch */
+    uint32_t tag, generation;
+    uint64_t lives[3]; /* word n has bit n of every line's life, as of that generation */
 };
 
 struct last_cache {
-    uint32_t epoch, epoch_length;
+    uint32_t generation, generation_length;
     _Alignas(64) uint32_t arrivals;
     _Alignas(64) struct last_page buckets[1 << LAST_BUCKET_BITS][2];
 };
 
 static inline void last_cache_init(struct last_cache *cache, uint32_t size) {
-    cache->epoch = LONGEST_LIFE;
-    cache->epoch_length = size / 64 / (LONGEST_LIFE - 1) + 1;
+    cache->generation = LONGEST_LIFE;
+    cache->generation_length = size / 64 / (LONGEST_LIFE - 1) + 1;
 }
 
 static inline struct last_page *last_cache_bucket(struct last_cache *cache, uint64_t line) {
@@ -41,12 +44,12 @@ static inline struct last_page *last_cache_bucket(struct last_cache *cache, uint
 }
 
 /* Subtracts from all 64 lives at once, stopping at zero. */
-static inline void last_page_age(struct last_page *page, uint32_t epochs) {
+static inline void last_page_age(struct last_page *page, uint32_t generations) {
     uint64_t borrow = 0, lives[3];
-    epochs = epochs < LONGEST_LIFE ? epochs : LONGEST_LIFE;
+    generations = generations < LONGEST_LIFE ? generations : LONGEST_LIFE;
 #pragma GCC unroll 3
     for (unsigned bit = 0; bit < 3; bit++) {
-        uint64_t life = page->lives[bit], taken = -(uint64_t)(epochs >> bit & 1);
+        uint64_t life = page->lives[bit], taken = -(uint64_t)(generations >> bit & 1);
         lives[bit] = life ^ taken ^ borrow;
         borrow = (~life & (taken | borrow)) | (taken & borrow);
     }
@@ -59,12 +62,13 @@ static inline void last_page_age(struct last_page *page, uint32_t epochs) {
 static inline bool last_cache_touch(struct last_cache *cache, uint64_t line, uint32_t *batch) {
     struct last_page *page = last_cache_bucket(cache, line);
     uint32_t tag = (uint32_t)(line >> (PAGE_LINE_BITS + LAST_BUCKET_BITS)) + 1,
-             epoch = cache->epoch;
-    page += (page[1].tag == tag) | ((page[0].tag != tag) & (page[1].epoch < page[0].epoch));
-    if (page->tag != tag || page->epoch != epoch) {
-        last_page_age(page, (epoch - page->epoch) | -(uint32_t)(page->tag != tag));
+             generation = cache->generation;
+    page +=
+        (page[1].tag == tag) | ((page[0].tag != tag) & (page[1].generation < page[0].generation));
+    if (page->tag != tag || page->generation != generation) {
+        last_page_age(page, (generation - page->generation) | -(uint32_t)(page->tag != tag));
         page->tag = tag;
-        page->epoch = epoch;
+        page->generation = generation;
     }
 
     uint64_t bit = UINT64_C(1) << line % 64;
@@ -75,9 +79,9 @@ static inline bool last_cache_touch(struct last_cache *cache, uint64_t line, uin
     page->lives[2] |= arriving;
     if ((*batch += arriving != 0) == ARRIVAL_BATCH) {
         *batch = 0;
-        if ((cache->arrivals += ARRIVAL_BATCH) >= cache->epoch_length) {
+        if ((cache->arrivals += ARRIVAL_BATCH) >= cache->generation_length) {
             cache->arrivals = 0;
-            cache->epoch = epoch + 1;
+            cache->generation = generation + 1;
         }
     }
     return hit;

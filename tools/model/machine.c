@@ -1,7 +1,8 @@
 /* Sets a thread's models up from a CPU's description. Runs in the runtime, as a thread starts. */
 #include "tools/model/machine.h"
 
-enum { RESOLVE_TIME = CPU_CYCLES(10) }; /* that a mispredict typically adds to its penalty */
+/* The typical wait for a branch's condition, which a mispredict adds to its penalty. */
+enum { RESOLVE_TIME = CPU_CYCLES(10) };
 
 struct outer_shape outer_shape_of(struct cache_shape cache, uint32_t max_set_bits) {
     uint32_t lines = cache.size / 64;
@@ -29,6 +30,7 @@ static void shape_l1(struct l1_cache *cache, struct cache_shape shape) {
     __builtin_memset(cache->tags, 0xff, (cache->set_mask + 1) * sizeof *cache->tags);
 }
 
+/* The mask for the largest power of two of entries that both limits allow. */
 static uint32_t table_mask(uint32_t entries, unsigned max_bits) {
     unsigned bits = 0;
     while (bits < max_bits && 2U << bits <= entries)
@@ -48,8 +50,9 @@ static uint32_t miss_events(enum access_kind kind, enum source source, unsigned 
     return mask;
 }
 
-/* A first guess at a miss's cost, which timing windows improve. Little hides a fetch, other work
- * hides part of a read, and the store queue most of a write. */
+/* A first guess at a miss's cost, which timing windows improve. A core can do little while it waits
+ * for a fetch. Other work hides part of a read's latency, and the store queue hides most of a
+ * write's. */
 static uint16_t miss_ticks(const struct cpu_model *cpu, enum access_kind kind, enum source source,
                            unsigned flags) {
     source = flags & OUTCOME_EVICTED ? SOURCE_MEMORY : source;

@@ -1,8 +1,13 @@
-/* The always-on models of one thread: caches, TLBs, prefetchers and branch predictors.
+/* The machine: one thread's models of the caches, TLBs, prefetchers and branch predictors. Unlike
+ * the core model, these run all the time.
  *
- * These complete the models of isa/models/filters.h. Each changes nothing more and returns an empty
- * outcome where the inline check would have passed, so calling it always or only on a failed check
- * gives the same counts. All state must be zero-filled before its init, which touches one page. */
+ * Generated code checks for the common case, in which nothing happens, by itself
+ * (isa/models/filters.h). These functions do the rest. Where the inline check would have passed,
+ * they change nothing more and return an empty outcome. So calling them always, or only after a
+ * failed check, gives the same counts.
+ *
+ * They run on the probe stack and in the dispatcher. All state must be zero-filled before its init,
+ * which touches one page. */
 #pragma once
 
 #include "isa/check.h"
@@ -16,12 +21,13 @@ enum outcome_flag {
     OUTCOME_PREFETCHED = MISS_PREFETCHED,
     OUTCOME_TLB_MISS = MISS_TLB_MISS,
     OUTCOME_PAGE_WALK = MISS_PAGE_WALK,
-    OUTCOME_EVICTED = 1 << 3, /* it counts as a hit in L3, but neighbours had pushed it out */
+    OUTCOME_EVICTED = 1 << 3, /* it counts as a hit in L3, but other tenants had evicted it */
     OUTCOME_FLAG_COMBINATIONS = 1 << 4,
 };
 
-/* All zero when nothing happened. Misses are demand misses as callgrind counts them:
- * prefetching shortens the wait but never removes a miss. */
+/* What the models say of one access, fetch or branch. It is all zero when nothing happened. Misses
+ * are demand misses as callgrind counts them: prefetching shortens the wait but never removes a
+ * miss. */
 struct outcome {
     uint32_t events; /* 1u << EVENT_x for each event */
     uint16_t ticks;  /* a typical cost, charged where the timing model does not run */
@@ -68,13 +74,15 @@ struct outer_shape outer_shape_of(struct cache_shape cache, uint32_t max_set_bit
 
 void machine_shared_init(struct machine_shared *shared, const struct cpu_model *cpu);
 
-/* Also shapes the models in the filters. All three arguments must outlive the machine. */
+/* Also sets the sizes of the models in the filters. The other three arguments must outlive the
+ * machine. */
 void machine_init(struct machine *machine, struct filters *filters, struct machine_shared *shared,
                   const struct cpu_model *cpu);
 
 struct outcome machine_fetch(struct machine *machine, uint64_t line);
 
-/* The site tells instructions apart. However many lines, each level counts one miss at most. */
+/* Runs a data access through the caches. The stride prefetcher tells instructions apart by their
+ * site. However many lines the access spans, each level counts one miss at most. */
 struct outcome machine_access(struct machine *machine, uint64_t first_line, uint64_t last_line,
                               bool is_write, uint32_t site);
 
@@ -82,11 +90,12 @@ struct outcome machine_access(struct machine *machine, uint64_t first_line, uint
 struct outcome machine_conditional(struct machine *machine, uint64_t branch, bool taken);
 struct outcome machine_indirect(struct machine *machine, uint64_t branch, uint64_t target);
 
-/* Finishes a miss that the outer levels have seen. */
+/* Finishes a miss, given what outer_miss_data or outer_miss_code returned for it. If L2 missed too,
+ * this looks in L3. */
 struct outcome machine_finish_miss(struct machine *machine, enum access_kind kind, uint64_t line,
                                    uint32_t miss);
 
-/* A conditional branch that had only ever gone one way went the other. */
+/* The outcome of a mispredicted conditional branch. */
 static inline struct outcome machine_mispredict(const struct machine *machine) {
     return (struct outcome){.events = 1U << EVENT_BCM, .ticks = machine->mispredict_ticks};
 }

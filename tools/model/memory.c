@@ -7,7 +7,8 @@ enum {
     PREFETCH_AHEAD = 4, /* strides by which the host's own prefetches lead */
 };
 
-/* The source and flags are given apart, so that a caller that is inlined need not load them. */
+/* Looks an outcome up. The table holds the source and flags too, but taking them from the arguments
+ * saves an inlined caller two loads. */
 ALWAYS_INLINE struct outcome outcome_of(const struct machine *machine, enum access_kind kind,
                                         enum source source, unsigned flags) {
     const struct outcome *known = &machine->misses[kind][source][flags];
@@ -37,7 +38,8 @@ struct outcome machine_fetch(struct machine *machine, uint64_t line) {
 
 static struct outcome search(struct machine *machine, uint64_t line, bool is_write, uint32_t site) {
     struct filters *filters = machine->filters;
-    /* The host is likely to miss on it too, and may as well do so meanwhile. */
+    /* The guest is about to access this line, and will probably miss the host's real cache too. A
+     * prefetch overlaps that wait with our work. */
     __builtin_prefetch((const void *)(line << LINE_SHIFT));
     if (l1_search(&filters->data, (uint32_t)line))
         return (struct outcome){0};

@@ -1,6 +1,10 @@
-/* A block of the record is known by its address and its instructions' descriptions. So counters
- * survive a flush of the code cache and are shared by all variants, and a JIT that keeps putting
- * similar code at one address adds nothing. Runs under the vm's lock, but for tool_cut_block. */
+/* Enters each translated block in the record, and plans its probes and those of its edges.
+ *
+ * A block of the record is identified by its address and the descriptions of its instructions, and
+ * not by its translation. So its counters survive a flush of the code cache and are shared by all
+ * variants, and a JIT that keeps putting similar code at one address adds no entries.
+ *
+ * Runs under the vm's lock, except for tool_cut_block. */
 #include "tools/sim/blocks.h"
 
 #include "tools/sim/calls/arcs.h"
@@ -9,7 +13,8 @@
 #include "tools/sim/totals.h"
 #include "tools/sim/valgrind/engine.h"
 
-/* Block 0 and its cells take all that no longer fits, and are never reported. */
+/* When the record is full, further blocks all count into block 0 and its spare cells, which are
+ * never reported. */
 enum { BUCKET_BITS = 19, SPARE_CELLS = 16 * ISA_MAX_BLOCK };
 
 struct block_notes block_notes[RECORD_MAX_BLOCKS];
@@ -147,7 +152,8 @@ static uint32_t intern(struct record_block block, const struct record_instructio
     return id;
 }
 
-/* A read and write of one place can miss only as a read. */
+/* Gives each fetch and access its site. An access that both reads and writes can miss only as a
+ * read. */
 static void plan_sites(const struct isa_block *decoded, const struct record_instruction *described,
                        uint32_t first_row, uint32_t *rows, struct isa_block_plan *plan) {
     for (unsigned i = 0, next_row = first_row; i < decoded->count; i++) {
@@ -319,7 +325,8 @@ void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *t
     plan->fetch_site = first_fetch_site(to->id);
 }
 
-/* The execution is moved to a shorter block. Its cycles stay where they were charged. */
+/* A block was counted whole, but only `retired` of its instructions ran. This moves the execution
+ * to a block that is just that prefix. Its cycles stay where they were charged. */
 void tool_cut_block(struct vm_thread *thread, uint32_t id, unsigned retired) {
     struct sim_thread *self = sim_thread(thread);
     struct record_bank *bank = self->bank;

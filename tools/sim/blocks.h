@@ -1,13 +1,15 @@
-/* Enters blocks in the record, and plans their probes. */
+/* Enters blocks in the record, and plans their probes during translation. */
 #pragma once
 
 #include "tools/sim/sim.h"
 
-/* A site tells a slow path where to count: a cell, its column in its row, and a kind. */
+/* Each instruction has a row of cells (64-bit counters) in a bank. A site tells a slow path where
+ * to count. It packs the index of a cell, that cell's column in its row, and whether the access is
+ * a write. */
 enum {
     SITE_COLUMN_SHIFT = 1,
     SITE_CELL_SHIFT = 5,
-    SITE_MASKED = 1 << 30 /* in generated code only */
+    SITE_MASKED = 1 << 30 /* marks a masked move; only generated code passes this */
 };
 
 static inline uint32_t make_site(uint32_t row, unsigned column, bool is_write) {
@@ -28,9 +30,10 @@ static inline bool site_writes(uint32_t site) {
 
 /* What only the runtime needs to know about a block of the record. It outlives the code cache. */
 struct block_notes {
-    uint32_t last_row; /* the cells of its last instruction */
+    uint32_t last_row; /* the first cell of its last instruction */
     uint8_t mispredict_column;
-    uint8_t directions; /* that its conditional branch has gone: bit 1 for taken, bit 0 for not */
+    /* The ways that its conditional branch has gone: bit 1 for taken, and bit 0 for not taken. */
+    uint8_t directions;
 };
 
 enum { BOTH_DIRECTIONS = 3 };
@@ -45,20 +48,23 @@ static inline uint32_t first_fetch_site(uint32_t block) {
     return make_site(sim.record->blocks[block].first_cell + 1, 1, false);
 }
 
-/* What a block adds to the thread's cycles each time that it is counted. */
+/* A block's standing cost: the ticks that each execution adds to the thread's total, apart from
+ * misses and mispredicts. */
 static inline int64_t block_ticks(const struct sim_thread *self, uint32_t block) {
     return sim.record->blocks[block].base_ticks +
            ((int64_t)self->bank->counters[2 * block + 1] >> FIELD_BITS);
 }
 
-/* A loop closed by a jump would otherwise leave no trace in the history. */
+/* Whether a transfer goes into the branch history. Backward jumps do, because a loop that one
+ * closes would otherwise not show in it. */
 static inline bool extends_history(const struct vm_transfer *transfer) {
     return isa_is_indirect(transfer->ending) ||
            (transfer->ending == ISA_END_BRANCH && transfer->taken) ||
            (transfer->ending == ISA_END_JUMP && transfer->target <= transfer->branch);
 }
 
-/* The tool_data of a traced block: what its probes would have done. */
+/* The tool_data of a traced block. It lists what the block's probes would have done, so that C can
+ * do the same. */
 struct traced_block {
     uint64_t watched; /* a bit for each instruction that is a watched store */
     uint64_t first_increment;

@@ -1,7 +1,10 @@
-/* Chooses between the fast engine and the traced one, and is the traced one.
+/* Chooses between the fast engine and the traced one, and implements the traced one.
  *
- * A traced block only notes its addresses. Counting it and running the models is then plain C,
- * which is the definition that the fast engine's probes are tested against. */
+ * A traced block only notes the addresses that it accesses. Counting it and running the models is
+ * then plain C. That serves the timing windows and exact sampling, and it is the reference that the
+ * fast engine's probes are tested against.
+ *
+ * Runs in the dispatcher. */
 #include "tools/sim/valgrind/engine.h"
 #include "tools/sim/blocks.h"
 #include "tools/sim/python/python.h"
@@ -53,7 +56,8 @@ static const struct traced_access *access_at(const struct traced_block *traced, 
     return access;
 }
 
-/* All that the probes of a fast block do, up to and including this instruction. */
+/* Does all that the probes of a fast block would have done, up to and including the instruction
+ * `last`. */
 static void replay(struct sim_thread *self, const struct vm_block *block, unsigned last) {
     const struct traced_block *traced = block->tool_data;
     struct isa_thread *cpu = &self->vm->cpu;
@@ -79,8 +83,9 @@ static void replay(struct sim_thread *self, const struct vm_block *block, unsign
                                           : traced->accesses + traced->access_count);
 }
 
-/* Undoes what replay has charged, before a long string instruction can end the epoch: the packed
- * cycles must never fall below their start. */
+/* A timed block is charged by the core model, so this takes back the standing cost that replay
+ * added. It must come before a long string instruction can end the epoch, because the packed cycles
+ * must never fall below their value at the epoch's start. */
 static void refund_standing_cost(struct sim_thread *self, const struct vm_block *block) {
     if (sim.model == MODEL_DETAIL) /* there, blocks have none */
         return;

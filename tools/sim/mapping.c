@@ -1,3 +1,5 @@
+/* Maps the record and its banks; see mapping.h. Runs in the runtime, outside generated code, as a
+ * process or a thread starts. */
 #include "tools/sim/mapping.h"
 
 #include "tools/sim/sim.h"

@@ -1,5 +1,6 @@
-/* Maps the record and its banks. No descriptor is kept for that: each new bank is reached by
- * extending the mapping of the one before. */
+/* Maps the record and its banks into the guest's process. The guest could see or close a
+ * descriptor, so none is kept: each new bank is reached by extending the mapping of the one
+ * before. */
 #pragma once
 
 #include "reports/record/record_bank.h"
@@ -11,7 +12,8 @@ struct record_mapping {
     struct record_bank *first_bank;
 };
 
-/* With fd -1 it makes private memory of the same shape. Returns false without address space. */
+/* Maps the record's tables and first bank. With fd -1 it makes private memory of the same size
+ * instead. Returns false if there is no address space. */
 bool mapping_open(struct record_mapping *mapping, int fd);
 void mapping_close(struct record_mapping *mapping);
 /* Moves the tables over those of this process, and the first bank to `bank`. */

@@ -1,6 +1,16 @@
-/* A miss may cost its whole latency or overlap with many others, and that decides much of a short
- * run, in which most blocks are never timed. So whatever a timed block took beyond its charges is
- * shared among them by their size, and each kind of outcome keeps a running mean of its part.
+/* Estimates what each kind of miss, and a mispredict, costs in the running program.
+ *
+ * A miss may cost its whole latency, or overlap with many others and cost little. That decides much
+ * of a short run, in which most blocks are never timed. So each kind of outcome has a cost t, which
+ * starts as a guess from the CPU file and is fitted in the timing windows. When a timed block took
+ * T, and would have been charged C (its standing cost plus the t of each of its k outcomes), each
+ * of those outcomes takes a step
+ *
+ *     t += (T - C) * (t + 1 cycle) / (C + 1 cycle) / (w + k)
+ *
+ * That shares the error among the parts of C in proportion to their size. The weight w counts the
+ * outcomes of that kind so far, up to a cap, so t is a running mean that turns into an exponential
+ * moving average. The extra cycle lets a cost of zero grow again.
  *
  * Runs in the dispatcher. */
 #include "tools/sim/sim.h"
@@ -8,7 +18,8 @@
 enum { GUESS_WEIGHT = 16, MAX_WEIGHT = 128 };
 enum { MISPREDICT = MISS_COST_COUNT, WALK = SOURCE_L1 };
 
-/* The outcomes of one block, as places among the costs. Those of a long string are cut short. */
+/* The outcomes of one execution of a block, as indices into the costs. A long string instruction
+ * may have more, and the rest are left out. */
 struct outcome_list {
     unsigned count;
     uint8_t indices[64];
@@ -87,7 +98,8 @@ void outcome_costs_learn(struct sim_thread *self, int64_t ticks, int64_t outcome
 void outcome_costs_apply(struct sim_thread *self, int64_t correction) {
     RUNTIME_CHECK(correction > -SCALE_ONE && correction < SCALE_ONE);
     struct outcome_cost *costs = self->windows.costs.of;
-    /* A block whose outcomes cost nothing is not learned from, so they never do. */
+    /* Every outcome costs at least one tick. windows_learn skips a block whose outcomes cost
+     * nothing, so a cost of zero could never recover. */
     for (struct outcome_cost *cost = costs; cost <= &costs[MISPREDICT]; cost++) {
         uint64_t ticks = cost->time * (SCALE_ONE + correction) / (SCALE_ONE * CPU_TICK);
         cost->ticks = (uint16_t)greater(lesser(ticks, UINT16_MAX), 1);

@@ -1,4 +1,5 @@
-/* Charges what the models say of an access, fetch or branch: to its site, and to the totals. */
+/* Charges the outcome of an access, a fetch or a branch, which is what the models say of it, to its
+ * site and to the thread's totals. Runs on the probe stack and in the dispatcher. */
 #pragma once
 
 #include "tools/sim/blocks.h"
@@ -12,6 +13,8 @@ _Static_assert(EVENT_D1MW == EVENT_I1MR + ACCESS_WRITE && EVENT_DLMW == EVENT_IL
                    EVENT_DTLB_WRITE_MISSES == EVENT_ITLB_MISSES + ACCESS_WRITE,
                "order of misses");
 
+/* A site's events first gather in one packed word, so that a miss touches one line of the host's
+ * cache. move_pending adds them to the site's cells before that word overflows. */
 ALWAYS_INLINE uint64_t *pending_at(struct isa_thread *cpu, uint32_t site) {
     _Static_assert(ISA_SITE_WORD_SHIFT == SITE_CELL_SHIFT + 1, "a word for two cells");
     return &bank_of(cpu)->pending[site >> ISA_SITE_WORD_SHIFT];
@@ -54,7 +57,8 @@ ALWAYS_INLINE void count_miss(struct isa_thread *cpu, uint32_t site, enum access
     count_event(cpu, site, ticks, missed_last_level);
 }
 
-/* The ticks to charge now. In a window, the core model has the say. */
+/* Returns the ticks to charge now. In a timing window that is none, as the core model will charge
+ * for the outcome. */
 static inline uint64_t untimed_ticks(struct sim_thread *self, struct outcome outcome) {
     if (!self->is_timed)
         return outcome.ticks;
@@ -66,7 +70,8 @@ static inline void charge_miss(struct sim_thread *self, uint32_t site, struct ou
                                enum access_kind kind, uint64_t address) {
     if (!outcome.events || self->regions.variant)
         return;
-    /* These are the events of all its lines together. */
+    /* An access may span lines, and its events are those of all of them. So the level is worked out
+     * from the events. */
     count_miss(&self->vm->cpu, site, kind, untimed_ticks(self, outcome),
                SOURCE_L2 + (outcome.events >> (EVENT_L2_FETCH_MISSES + kind) & 1) +
                    (outcome.events >> (EVENT_ILMR + kind) & 1),
@@ -89,7 +94,8 @@ static inline struct outcome touch(struct sim_thread *self, uint64_t address, un
                           site_writes(site), site);
 }
 
-/* From the first active lane to the last, given the address and the mask as noted. */
+/* Runs a masked move through the caches, as one access from its first active lane to its last.
+ * `noted` holds its address and its mask. */
 static inline struct outcome touch_lanes(struct sim_thread *self, const uint64_t noted[2],
                                          uint32_t lanes, uint32_t site) {
     unsigned lane_size = (uint8_t)lanes, count = (lanes >> 8) / lane_size;

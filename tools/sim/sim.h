@@ -1,4 +1,5 @@
-/* The tool's state in the guest's process, and in each of its threads. */
+/* The state of the tool, which is the part of the runtime that counts and simulates: for the
+ * guest's process, and for each of its threads. */
 #pragma once
 
 #include "reports/record/record_bank.h"
@@ -11,6 +12,7 @@
 #include "tools/sim/windows.h"
 #include "vm/tool.h"
 
+/* A block can have several translations, and each thread runs one variant at a time. */
 enum variant {
     VARIANT_FAST,   /* counts, and checks the filters, inline */
     VARIANT_TRACED, /* returns to C after each block, where the same is done plainly */
@@ -34,7 +36,8 @@ struct sim_process {
 
 extern struct sim_process sim;
 
-/* The fields of the first packed word, which can each end an epoch early. */
+/* The fields of the first packed word. Each can be given a deadline, at which it ends the epoch
+ * early. */
 enum budget { BUDGET_IR, BUDGET_DR, BUDGET_DW, BUDGET_BC, BUDGET_COUNT };
 
 enum { MAX_TIMED_ACCESSES = 512 };
@@ -78,7 +81,7 @@ static inline struct sim_thread *sim_thread(void *vm_or_isa_thread) {
     return (struct sim_thread *)((char *)vm_or_isa_thread + VM_TOOL_OFFSET);
 }
 
-/* The same as its sim_thread's bank, without a load. */
+/* The thread's bank. This equals sim_thread(cpu)->bank, but takes no load. */
 static inline struct record_bank *bank_of(struct isa_thread *cpu) {
     return (struct record_bank *)((char *)cpu + ISA_BANK_OFFSET);
 }
@@ -96,7 +99,8 @@ static inline void publish(uint32_t *place, uint32_t value) {
     __atomic_store_n(place, value, __ATOMIC_RELEASE);
 }
 
-/* With sim.lock. Returns an empty text if the table is full. */
+/* Adds a text to the record. The caller holds sim.lock. Returns an empty text if the table is
+ * full. */
 struct record_text process_add_text(const void *bytes, size_t size);
 /* Says, once, that something has not been recorded because there were too many of these. */
 void process_reached_limit(const char *things, unsigned limit);

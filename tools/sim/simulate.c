@@ -1,4 +1,5 @@
-/* Runs in the dispatcher. slow_paths.c does the same for generated code. */
+/* Feeds the accesses, fetches and branches of a block that has just run to the models, and charges
+ * their outcomes. Runs in the dispatcher; slow_paths.c does the same for generated code. */
 #include "tools/sim/simulate.h"
 
 #include "tools/sim/outcomes.h"
@@ -78,9 +79,10 @@ static struct cell_row last_row_of(const struct vm_block *block) {
         sim.record->instructions[entry->first_instruction + (block->id ? block->count - 1 : 0)]);
 }
 
-/* Goes through a run of elements a line at a time, adding to the amounts. Beyond the first few, a
- * line's cost is the same in and out of a window: no window could speak for strings of any length.
- */
+/* Runs a string instruction's elements through the caches a line at a time, adding to the amounts.
+ * Only the first TIMED_BYTES go to the core model. The rest are priced by bandwidth, in and out of
+ * a window alike, because what a window measures of one string says nothing about a string of
+ * another length. */
 static void touch_run(struct sim_thread *self, const struct vm_block *block,
                       const struct isa_run_of_accesses *run, uint64_t *amounts) {
     enum { TIMED_BYTES = 512 };
@@ -130,8 +132,8 @@ void simulate_string(struct sim_thread *self, const struct vm_block *block) {
     totals_add_many(self, amounts);
 }
 
-/* It is one access, and so one miss at most, but each lane brings in its line and takes its time.
- */
+/* A gather counts as one access, and so as one miss at most, but each lane brings in its line and
+ * takes its time. */
 void simulate_gather(struct sim_thread *self, const struct vm_block *block) {
     uint64_t addresses[ISA_MAX_LANES];
     struct isa_access element = block->last->accesses[0];

@@ -9,12 +9,13 @@ void simulate_init(struct sim_thread *self);
 void simulate_fetch(struct sim_thread *self, uint64_t line, uint32_t site);
 void simulate_accesses(struct sim_thread *self, const struct traced_access *access,
                        const struct traced_access *end);
-/* For a block that has just ended with such an instruction. The first also counts its elements. */
+/* Call these after a block that ends in a string or gather instruction. The first also counts the
+ * string's elements. */
 void simulate_string(struct sim_thread *self, const struct vm_block *block);
 void simulate_gather(struct sim_thread *self, const struct vm_block *block);
 
 struct branch_result {
     bool mispredicted;
-    bool went_both_ways; /* for the first time */
+    bool went_both_ways; /* it has just gone its second way for the first time */
 };
 struct branch_result simulate_branch(struct sim_thread *self, const struct vm_transfer *transfer);

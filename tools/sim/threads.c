@@ -1,5 +1,10 @@
-/* A new thread carries on in the bank of one that has ended, unless threads are kept apart. So
- * nothing is merged at thread exit, and memory follows the number of threads alive at once. */
+/* Gives each thread a bank and an entry in the record.
+ *
+ * A new thread carries on in the bank of one that has ended, unless threads are to be kept apart.
+ * So nothing is merged at a thread's exit, and memory use follows the number of threads that are
+ * alive at once.
+ *
+ * Runs outside generated code, as threads start and end. */
 #include "tools/sim/threads.h"
 
 #include "tools/sim/calls/call_stack.h"

@@ -1,3 +1,5 @@
+/* Ends epochs, and publishes a thread's totals to the collector; see totals.h. Runs in the
+ * dispatcher. */
 #include "tools/sim/totals.h"
 
 #include "tools/sim/calls/call_stack.h"
@@ -28,7 +30,8 @@ void totals_end_epoch(struct sim_thread *self) {
     uint64_t *packed = self->vm->cpu.totals, start = 0;
     call_stack_age(self);
     add_packed(bank->totals, packed, bank->epoch_start);
-    /* A field starts so far up that its guard bit is set just when its deadline comes. */
+    /* A poll fires when a field's top bit is set. So each field starts that far below its top bit
+     * which is left until its deadline. */
     for (unsigned budget = 0; budget < BUDGET_COUNT; budget++) {
         uint64_t total = bank->totals[budget_events[budget]], deadline = self->deadlines[budget];
         if (budget == BUDGET_IR && self->windows.opens_at > total)
@@ -37,7 +40,9 @@ void totals_end_epoch(struct sim_thread *self) {
         uint64_t left = deadline > total ? lesser(deadline - total, EPOCH_LENGTH) : EPOCH_LENGTH;
         start |= (EPOCH_LENGTH - left) << budget * FIELD_BITS;
     }
-    start += !start; /* a poll sees a raised guard only through a bit that is set */
+    /* A poll ANDs this word with the guard, so it could not see a raised guard if the word were
+     * zero. */
+    start += !start;
     if (sim.follows_python)
         python_end_epoch(self, start);
     packed[0] = bank->epoch_start[0] = start;

@@ -1,4 +1,6 @@
-/* A thread's running totals, packed and wide: see reports/record/record_bank.h. */
+/* A thread's running totals. Generated code adds to packed 16-bit fields. Before those can
+ * overflow, they are added to the bank's 64-bit totals and start again, which ends an epoch.
+ * reports/record/record_bank.h has the format. */
 #pragma once
 
 #include "tools/sim/sim.h"
@@ -9,16 +11,19 @@ enum { PACKED_FIELDS(PACKED_UNIT_OF) PACKED_WORD_CYCLES = 1, PACKED_SHIFT_CYCLES
 #undef PACKED_UNIT_OF
 
 #define PACKED(event, amount) ((uint64_t)(amount) << PACKED_SHIFT_##event)
-/* For small amounts: the fields have room for 8,192 more than a block can add. */
+/* Adds to a packed field. The amount must be small: a field has room for 8,192 more than a block
+ * can add. */
 #define TOTALS_ADD(self, event, amount) \
     ((self)->vm->cpu.totals[PACKED_WORD_##event] += PACKED(event, amount))
 
 /* The bank's totals at this moment. The thread's own are these less self->inherited. */
 void totals_now(const struct sim_thread *self, uint64_t totals[RUNNING_EVENT_COUNT]);
 void totals_publish(struct sim_thread *self);
-/* Also applies self->deadlines. Afterwards bank->totals are current, and may be changed. */
+/* Ends the epoch, and arranges for the next to end by self->deadlines. Afterwards bank->totals are
+ * current, and may be changed. */
 void totals_end_epoch(struct sim_thread *self);
-/* Where the process may end without another word. */
+/* Call this where the process may die without running our code again. If blocks keep no counters,
+ * the totals are all that the collector has, so they are brought up to date. */
 static inline void totals_before_death(struct sim_thread *self) {
     if (sim.settings->only_totals)
         totals_end_epoch(self);

@@ -1,33 +1,58 @@
-/* Places the timing windows, and turns what they see into the standing costs of blocks.
+/* Places the timing windows, and turns what they measure into the costs of blocks.
  *
- * Outside a window, a block is charged its standing cost plus a typical cost for each miss and
- * mispredict, which outcome_costs.c learns. The standing cost is the recent mean of whatever else
- * the core model charged it.
- * Each window also tests the costs that were in force, which gives an unbiased estimate of how far
- * the thread's total has strayed, say through blocks that no window has seen. Later lessons and
- * the costs of misses are scaled a little to make that up.
+ * The core model is too slow to run all the time, so it runs in short windows. Outside them, an
+ * execution of a block is charged the block's standing cost c, plus a typical cost for each of its
+ * misses and mispredicts (its outcomes), which outcome_costs.c estimates.
  *
- * Runs in the dispatcher. Windows depend on no clock, so equal runs get equal cycles.
- */
+ * Estimating a cost. Say that a window timed n executions of a block, which took T ticks in all,
+ * and whose outcomes are priced at P. Then c becomes the weighted mean
+ *
+ *     c = (w * c + (1 + u) * T - P) / (w + n)
+ *
+ * where the weight w is the number of executions that the old c rests on. It is capped, which makes
+ * this an exponential moving average that follows a program through its phases.
+ *
+ * Correcting the total. Blocks that no window has seen keep a guessed cost, so the thread's total
+ * drifts from what the core model would have said. Each window measures that, because it tests the
+ * costs that were in force before it. With R its residual (the ticks that it measured, less those
+ * that would have been charged), S the ticks that it measured, and m the instructions that it
+ * measured,
+ *
+ *     drift += R * (instructions that ran untimed since the last window) / m
+ *     period = S * (all instructions since the last window) / m
+ *     u = drift / (HORIZON_WINDOWS * period), limited to +-1/4
+ *
+ * The correction u scales new standing costs, as above, and the costs of outcomes. This is an
+ * integral controller: the drift sums the error, and overcharging by u works it off in about
+ * HORIZON_WINDOWS periods. It shrinks because later windows find residuals of the opposite sign.
+ *
+ * Runs in the dispatcher. Windows depend on no clock, so equal runs get equal cycles. */
 #include "tools/sim/blocks.h"
 #include "tools/sim/totals.h"
 
-/* In instructions. The core fills up during the first part of a window, which teaches nothing. */
+/* The two parts of a window, in instructions. The core's queues fill during the first, so only the
+ * second is measured. */
 enum { WARM_UP = 256, MEASURED = 768 };
 
-/* Gaps grow with a thread's life: quickly up to the usual one, and then slowly. */
+/* The gap between windows, in instructions, grows with the thread's age. It is 1/YOUNG_GAP_SHARE of
+ * the age until that reaches USUAL_GAP, and later 1/OLD_GAP_SHARE of it. */
 enum { SHORTEST_GAP = 4 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 2048 << 10 };
-/* Code that is slower than this has its windows spaced by cycles. */
+/* In code that is slower than this, windows are spaced by cycles instead, so that they are where
+ * the time goes. */
 enum { SLOW_CYCLES_PER_INSTRUCTION = 2 };
 enum { YOUNG_GAP_SHARE = 64, OLD_GAP_SHARE = 256 };
 
 enum {
     LONGEST_WAIT = 8 << 10,
     PREFETCH_WARM_UP = 3 << 10,
-    GUESS_WEIGHT = 4, /* so that one odd execution does not set a block's cost */
+    /* The weight of a block's guessed cost, so that one odd execution does not set it. A long
+     * block's guess weighs no more than GUESS_INSTRUCTIONS instructions. */
+    GUESS_WEIGHT = 4,
     GUESS_INSTRUCTIONS = 48,
-    MAX_WEIGHT = 48,          /* so that costs follow a program through its phases */
-    MAX_OLD_WEIGHT_RATIO = 4, /* a window has at least this part of the say in a hot block's cost */
+    MAX_WEIGHT = 48, /* so that costs follow a program through its phases */
+    /* A block that runs many times in one window would lose its past at once. So at full weight,
+     * the old cost counts for at least this many times the window's executions. */
+    MAX_OLD_WEIGHT_RATIO = 4,
     HORIZON_WINDOWS = 12,
     MAX_CORRECTION = SCALE_ONE / 4,
     MAX_COST = 1 << 24, /* in ticks: the packed cycles must not overflow in an epoch */
@@ -42,7 +67,8 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
     return value < least ? least : value > most ? most : value;
 }
 
-/* Executions so far keep the cost that they were charged. */
+/* Changes a block's standing cost. The collector multiplies all executions by the latest cost, so
+ * the difference for those so far is put into the block's first cell. */
 static void set_cost(struct sim_thread *self, uint32_t block, int64_t ticks) {
     const struct record_block *entry = &sim.record->blocks[block];
     uint64_t *counter = &self->bank->counters[2 * block];
@@ -54,7 +80,9 @@ static void update_block_cost(struct sim_thread *self, struct block_sample *samp
                               int64_t correction) {
     struct windows *windows = &self->windows;
     uint32_t old_weight = windows->weights[sample->block];
-    if (!old_weight) /* the longer a block, the more one execution says about it */
+    /* The cost is still a guess. The longer a block is, the more one execution says about it, and
+     * so the less the guess weighs. */
+    if (!old_weight)
         old_weight = lesser(GUESS_WEIGHT,
                             GUESS_INSTRUCTIONS /
                                 greater(sim.record->blocks[sample->block].instruction_count, 1));
@@ -70,8 +98,9 @@ static void update_block_cost(struct sim_thread *self, struct block_sample *samp
     *sample = (struct block_sample){0};
 }
 
-/* The ticks that a block is charged as a whole would be shared evenly among its instructions. This
- * hands them to the instructions that the core model blames, as far as one execution speaks for. */
+/* Ticks that are charged to a block as a whole are shared evenly among its instructions in the
+ * profile. This moves some of them to the instructions that the core model blames: as many
+ * executions' worth as this timed execution stands for. */
 static void place_ticks(struct sim_thread *self, uint32_t block, int64_t ticks,
                         uint32_t outcome_ticks) {
     const struct record_block *entry = &sim.record->blocks[block];
@@ -82,7 +111,8 @@ static void place_ticks(struct sim_thread *self, uint32_t block, int64_t ticks,
         return;
     uint64_t times = (uint64_t)self->windows.stands_for * self->windows.length / MEASURED;
     times = unplaced < ticks * (int64_t)times ? (uint64_t)(unplaced / ticks) : times;
-    /* Misses and mispredicts are charged where they happen, most likely to the dearest. */
+    /* Misses and mispredicts are already charged to their own instructions, so their ticks are left
+     * out here. They most likely belong to the costliest instruction. */
     uint32_t costliest = 0;
     for (unsigned i = 0; i < entry->instruction_count; i++)
         costliest = self->ticks[i] > self->ticks[costliest] ? i : costliest;
@@ -122,12 +152,14 @@ void windows_learn(struct sim_thread *self, uint32_t block, unsigned instruction
 static void open_window(struct sim_thread *self) {
     struct windows *windows = &self->windows;
     uint64_t gap = self->bank->totals[EVENT_IR] - windows->closed_at;
-    /* Generated code stops only at a loop's head or a call. Waiting for as long again as it
-     * overshot gives every part of a long loop its turn. */
+    /* Generated code polls only at a loop's head or a call, so windows would always open at the
+     * same places. The warm-up is lengthened by however far the thread ran past the planned
+     * opening, which gives every part of a long loop its turn. */
     uint64_t overshoot = gap - lesser(gap, windows->opens_at - windows->closed_at);
     windows->opens_at = windows->opens_by_ticks = UINT64_MAX;
     windows->left = WARM_UP + MEASURED + (int32_t)lesser(overshoot, LONGEST_WAIT);
-    /* Prefetch instructions work far ahead, and a load must not be timed without its own. */
+    /* A prefetch instruction runs long before the load that it serves. The warm-up is lengthened so
+     * that the core model sees the prefetch of each load that is measured. */
     windows->left += self->core.saw_prefetch ? PREFETCH_WARM_UP : 0;
     windows->stands_for = 1 + (uint32_t)lesser(gap / (uint32_t)windows->left, UINT16_MAX);
     windows->length = windows->left;
@@ -149,7 +181,8 @@ static void close_window(struct sim_thread *self) {
             update_block_cost(self, &windows->samples[i], correction);
     outcome_costs_apply(self, correction);
 
-    /* Gaps vary, or they could keep step with a loop. */
+    /* The gap is randomised, as a fixed one could keep step with a loop and always sample the same
+     * part of it. */
     int64_t life = (int64_t)(now - windows->started_at);
     int64_t gap = clamp(life / YOUNG_GAP_SHARE, SHORTEST_GAP,
                         clamp(life / OLD_GAP_SHARE, USUAL_GAP, LONGEST_GAP));

@@ -1,4 +1,6 @@
-/* Under --model=sim, the core model runs only in short windows, which teach each block its cost. */
+/* Timing windows. Under --model=sim, the core model runs only for about a thousand instructions at
+ * a time, and what it measures there sets the costs that are charged elsewhere. windows.c has the
+ * method. Runs in the dispatcher. */
 #pragma once
 
 #include "reports/record/record.h"
@@ -9,20 +11,24 @@
 enum { BLOCK_SAMPLE_BITS = 9 };
 
 struct windows {
-    uint64_t opens_at;       /* the bank's count of instructions at which the next window does */
-    uint64_t opens_by_ticks; /* or its cycles, if those come first */
+    uint64_t opens_at;       /* the next window opens at this count of instructions */
+    uint64_t opens_by_ticks; /* or at this count of ticks, if that comes first */
     int32_t length, left;    /* instructions, in the window that is open */
-    uint32_t stands_for;     /* how many windows' worth of instructions have run since the last */
-    uint64_t
-        outcome_ticks; /* that the block now running would have been charged outside a window */
+    /* How many instructions each one in the open window stands for, counting the gap before it. It
+     * is 0 while no window is open. */
+    uint32_t stands_for;
+    /* What the outcomes of the running block would have been charged outside a window. */
+    uint64_t outcome_ticks;
     uint64_t started_at, closed_at;
     uint64_t random;
 
-    /* Over the window: what the core model said, and by how much the standing costs fell short. */
+    /* Sums over the open window: the ticks that the core model measured, and by how much those
+     * exceed what would have been charged without it. */
     int64_t ticks, residual;
-    int64_t drift; /* the estimated shortfall of the whole thread so far */
+    int64_t drift; /* the estimated ticks by which the thread's total is too low */
 
     struct outcome_costs costs;
+    /* The timed executions of each block in the open window, in a direct-mapped table. */
     struct block_sample {
         uint32_t block, count;
         int64_t ticks;
@@ -39,7 +45,7 @@ void windows_start(struct sim_thread *self);
 /* Opens or closes a window if it is time to. Returns whether one is open. */
 bool windows_advance(struct sim_thread *self);
 
-/* Takes what the core model said of one execution of a block. */
+/* Takes the ticks that the core model measured for one execution of a block. */
 void windows_learn(struct sim_thread *self, uint32_t block, unsigned instruction_count,
                    uint64_t ticks);
 

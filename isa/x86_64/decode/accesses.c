@@ -1,4 +1,5 @@
-/* Works out, after the fact, what a string or gather instruction touched. */
+/* Works out what a string or gather instruction touched, from the registers that were noted before
+ * it ran. Runs in the dispatcher, after the instruction. */
 #include "isa/x86_64/decode/shape.h"
 #include "isa/x86_64/emit/offsets.h"
 

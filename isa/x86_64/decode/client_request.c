@@ -1,4 +1,5 @@
-/* A request rotates rdi by 128 bits in four steps, and then exchanges rbx with itself. */
+/* Recognises and answers Valgrind's client requests on x86-64. A request rotates rdi by 128 bits in
+ * four steps, and then exchanges rbx with itself. Runs in the dispatcher. */
 #include "isa/client_request.h"
 
 #include "isa/x86_64/decode/shape.h"

@@ -1,9 +1,11 @@
-/* Finds the accesses of a block that need no probe.
+/* Finds the accesses of a block that need no probe, because others cover them.
  *
- * Bytes that span no more than a line lie in the lines of their two ends. So once two accesses
- * through an unchanged register have been probed, any between them is known to hit. On the stack,
- * where it matters little which instruction is blamed for a miss, the ends may also come later:
- * a run of pushes has two probes. */
+ * A span of bytes that is no longer than a line lies within the lines of its two ends. So once two
+ * such ends have been probed, through a register that has not changed, any access between them is
+ * known to hit. On the stack it matters little which instruction is blamed for a miss, so there the
+ * ends may also come later: a run of pushes has just two probes.
+ *
+ * Runs during translation, under the vm's lock. */
 #include "isa/x86_64/decode/shape.h"
 
 struct end {

@@ -1,4 +1,5 @@
-/* Cuts guest code into blocks, through a table of the shapes seen so far. */
+/* Cuts guest code into blocks, and works out which flags are live in them. Instructions are looked
+ * up in a hash table of the shapes seen so far (see shape.h). Runs under the vm's lock. */
 #include "isa/hash.h"
 #include "isa/x86_64/decode/flags_again.h"
 #include "isa/x86_64/decode/shape.h"
@@ -7,8 +8,9 @@
 
 enum { SHAPE_BITS = 17, MAX_SHAPES = 1 << SHAPE_BITS, FIRST_TABLE_BITS = 11 };
 
-/* Enough that a wrong shape is seldom looked at, and that the next instruction can be looked up
- * while this one's shape is still on its way from memory. */
+/* An entry of the hash table. The fingerprint means that a wrong shape is seldom looked at. The
+ * length lets the next instruction be looked up while this one's shape is still on its way from
+ * memory. */
 struct entry {
     uint32_t shape : SHAPE_BITS, length : 4, fingerprint : 32 - SHAPE_BITS - 4;
 };
@@ -18,7 +20,8 @@ static uint32_t shape_count;
 static struct entry table[2 * MAX_SHAPES]; /* only as much is used as keeps it half empty */
 static unsigned table_bits = FIRST_TABLE_BITS;
 
-/* For each first two bytes, how long the key was last time, apart from any SIB byte. */
+/* The length of an instruction's key is not known until it has been decoded, so it is guessed. This
+ * holds the last length, apart from any SIB byte, for each pair of first bytes. */
 enum { ENDS_IN_MODRM = 0x80 };
 static uint8_t guesses[1 << 16];
 
@@ -31,7 +34,8 @@ void isa_forget_instructions(void) {
     memset(table, 0, sizeof *table << table_bits);
 }
 
-/* The last byte is the length, so that zero bytes count. */
+/* Makes a key from the first bytes of an instruction. The key's last byte is its length, so that
+ * trailing zero bytes make a difference. */
 static inline struct shape_key key_of(const uint8_t *bytes, unsigned length) {
     struct shape_key key;
     memcpy(&key, bytes, sizeof key);

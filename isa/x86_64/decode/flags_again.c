@@ -1,3 +1,6 @@
+/* Recomputes the flags after an indirect branch; see flags_again.h. A comparison is simply
+ * repeated, a logical operation's result is tested, and an addition or subtraction is undone and
+ * done again. Runs during translation, under the vm's lock. */
 #include "isa/x86_64/decode/flags_again.h"
 
 #include "isa/x86_64/decode/shape.h"

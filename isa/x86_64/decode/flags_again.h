@@ -5,7 +5,8 @@
 
 #include "isa/isa.h"
 
-/* The instruction that set the flags which the block ends with, if they can be had again. */
+/* Returns the instruction that set the flags which the block ends with, or NULL if they cannot be
+ * recomputed from the registers. */
 const struct isa_instruction *find_flags_source(const struct isa_block *block);
-/* Sets them as it did, and leaves the registers as they are. */
+/* Emits code that sets the flags as that instruction did, and leaves the registers as they are. */
 uint8_t *emit_flags_again(uint8_t *p, const struct isa_instruction *source);

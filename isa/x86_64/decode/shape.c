@@ -1,4 +1,5 @@
-/* Boils Zydis's account of an instruction down to a struct shape. */
+/* Reduces Zydis's description of an instruction to a struct shape. Runs under the vm's lock, once
+ * for each new shape. */
 #include "isa/x86_64/decode/shape.h"
 #include "isa/x86_64/kernel/clipped_state.h"
 #include "isa/x86_64/kernel/sources.h"

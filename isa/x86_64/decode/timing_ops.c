@@ -333,7 +333,8 @@ static void describe_shape(struct description *description, const uint8_t *code,
     description->is_conditional = instruction.meta.category == ZYDIS_CATEGORY_COND_BR;
 }
 
-/* Zydis is slow, so its answers are kept. They lie end to end, so as to touch few pages. */
+/* Zydis is slow, so descriptions are cached. They are stored one after another, behind a small
+ * index, so as to touch few pages. */
 static const struct description *description_of(const struct shape *shape, const uint8_t *code) {
     enum { PLACE_BITS = 13, MOST_KEPT = 4096 };
     static uint16_t places[1 << PLACE_BITS], kept_count;

@@ -1,4 +1,6 @@
-/* The x86-64 instructions that Valgrind splits, merges or carries out through memory. */
+/* The x86-64 instructions that Valgrind splits, merges or carries out through memory.
+ *
+ * Runs in the runtime, during translation and in the dispatcher. */
 #include "isa/valgrind_view.h"
 
 #include "isa/x86_64/decode/shape.h"

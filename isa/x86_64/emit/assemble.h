@@ -1,6 +1,8 @@
 /* Just enough of an assembler for probes. Each function takes a cursor and returns it advanced;
  * with constant arguments they fold into a few stores. Up to seven bytes past the end may be
- * overwritten. Operands are in Intel order, destination first. */
+ * overwritten. Operands are in Intel order, destination first.
+ *
+ * Runs during translation, under the vm's lock. */
 #pragma once
 
 #include "isa/isa.h"
@@ -10,7 +12,8 @@
 
 #define EMITTER static inline __attribute__((always_inline)) uint8_t *
 
-/* Of the code that is being emitted. */
+/* The use of registers in the code that is being emitted. A stolen register is one that generated
+ * code uses for itself. */
 extern struct emitting {
     uint8_t stolen; /* a STOLEN_BIT for each register that the guest keeps in memory */
     bool has_base;  /* r8 points into the thread just now */
@@ -185,7 +188,8 @@ static inline uint64_t distance(const uint8_t *from, const uint8_t *to) {
     return (uint32_t)(to - from);
 }
 
-/* Of this place, and of the next few instructions. */
+/* Whether a 32-bit displacement reaches the data from this place and from the next few
+ * instructions. */
 static inline bool is_nearby(const uint8_t *p, const void *data) {
     int64_t away = (int64_t)((uintptr_t)data - (uintptr_t)p);
     return fits_32(away) && fits_32(away - 64);
@@ -229,8 +233,8 @@ EMITTER keep_in_line(uint8_t *p, unsigned size) {
     return left < size ? nop(p, left) : p;
 }
 
-/* Unlike pushf and popf these are fast, and need no stack. They destroy r10 if no other is named.
- */
+/* These save and restore the arithmetic flags. Unlike pushf and popf they are fast, and need no
+ * stack. They destroy r10, or the scratch register that is named. */
 EMITTER save_flags_through(uint8_t *p, unsigned scratch) {
     p = move(p, scratch, X86_RAX);
     p = put(p, 0xc0900f9f, 4); /* lahf; seto al */

@@ -1,8 +1,10 @@
 /* The routines of routines.S for a failed probe of a first-level cache. They do what l1_search,
- * outer_miss_data and outer_miss_code do, and leave every unusual case to a hook, untouched.
+ * outer_miss_data and outer_miss_code do. In any unusual case they change nothing, and call a hook
+ * that does it all in C.
  *
- * Their time goes in waiting for the host's caches, so they ask early for what they will need.
- * The line is in r10. Once registers are pushed, rdi is the thread and r9 gathers the miss. */
+ * They run on the probe stack. Most of their time goes in waiting for the host's caches, so they
+ * prefetch what they will need. The line is in r10. Once registers are pushed, rdi points to the
+ * thread and r9 gathers the MISS_ flags. */
 
 #define L1 THREAD_DATA_FILTER
 #define OUTER rdi + THREAD_OUTER
@@ -229,7 +231,7 @@
     mov     [r11 + PAGE_STREAK], al
 .endm
 
-/* outer_matches, on a word that has been XORed with the print. */
+/* Does what outer_matches does, on a word that has been XORed with the low tag. */
 .macro find_zero_bytes word
     mov     rdx, \word
     sub     rdx, [rip + .Lbyte_ones]
@@ -244,14 +246,14 @@
     lea     r11, [OUTER + OUTER_L2 + rax]
     mov     ecx, [OUTER + OUTER_TAG_SHIFT]
     mov     rsi, r10
-    shr     rsi, cl                 /* its low byte is the print */
+    shr     rsi, cl                 /* its low byte is the low tag */
     mov     r8, rsi
     shr     r8, 8
     mov     rax, rsi
     shr     rax, 23
     imul    eax, eax, 0x2f1b
     add     r8d, eax
-    or      r8d, 0x8000             /* the rest */
+    or      r8d, 0x8000             /* the high tag */
     movzx   eax, sil
     imul    rax, [rip + .Lbyte_ones]
     mov     rcx, [r11]
@@ -349,7 +351,7 @@ routine x86_access
     jne     .Lone_line
     ret     8
 
-/* It may not touch the line at all. */
+/* A masked move may not touch the line at all, so the hook decides. */
 routine x86_masked_access
     push_scratch
     push_the_rest

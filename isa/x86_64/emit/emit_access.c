@@ -1,3 +1,6 @@
+/* Emits what comes before an instruction that accesses memory: code that computes the address, and
+ * then either probes the L1 filter or notes the address for C. Runs during translation, under the
+ * vm's lock. */
 #include "isa/x86_64/emit/emit_access.h"
 
 /* Puts the address of an operand, without its segment, into r9. Leaves the flags alone. */
@@ -38,7 +41,9 @@ void compute_address(struct emitter *e, const struct isa_instruction *instructio
 
 enum { DATA_FILTER = offsetof(struct isa_thread, filters.data.filter) };
 
-/* The entry comes from the first byte and the tag from the last, so a straddle never matches. */
+/* Probes the access whose address is in r9. The filter entry is chosen by the first byte's line and
+ * compared with the last byte's, so an access that straddles two lines always takes the slow
+ * path. */
 static void probe_access(struct emitter *e, const struct isa_traits *traits, unsigned index,
                          uint32_t site) {
     unsigned size = traits->accesses[index].size;

@@ -15,8 +15,9 @@ static inline uint64_t constant_address(const struct isa_instruction *instructio
     return instruction->address + instruction->traits->length + displacement_of(instruction);
 }
 
-/* Into r9. With a segment it needs r10 too. Leaves the flags alone. */
+/* Emits code that puts the operand's address into r9. With a segment it destroys r10 too. It leaves
+ * the flags alone. */
 void compute_address(struct emitter *e, const struct isa_instruction *instruction,
                      const struct memory_operand *operand);
-/* Whatever the plan wants before the instruction with this index runs. */
+/* Emits whatever probes or notes the plan wants before the instruction with this index runs. */
 void watch_accesses(struct emitter *e, const struct isa_instruction *instruction, unsigned index);

@@ -1,4 +1,6 @@
-/* Translates a block: copies its instructions, with its counts before them and its exits after. */
+/* Translates a block: copies its instructions, with its counts before them and its exits after.
+ *
+ * Runs under the vm's lock. */
 #include "isa/x86_64/decode/flags_again.h"
 #include "isa/x86_64/emit/emit_access.h"
 #include "isa/x86_64/emit/emit_meter.h"
@@ -197,11 +199,13 @@ static void emit_transfer(struct emitter *e, const struct isa_block *block,
     }
 }
 
-/* Leaves unless the guest's bytes are still the ones translated. */
+/* Emits code that takes the stale exit unless the guest's bytes are still the ones that were
+ * translated. */
 static void check_source(struct emitter *e, const struct isa_block *block) {
     const uint8_t *stale = isa_emit_exit(e->code, e->plan->stale_exit);
     uint8_t *p = move_constant(e->p, X86_R9, block->address);
-    /* If the guest has asked for alignment checks, wider loads fault, which brings it here. */
+    /* If the guest has turned alignment checks on, a wide compare could fault. The block is then
+     * translated again, and compares single bytes. */
     bool must_align = isa_current_thread()->registers.flags & FLAG_ALIGNMENT;
     unsigned step = must_align ? 1 : block->size >= 8 ? 8 : block->size >= 4 ? 4 : 1;
     for (unsigned done = 0; done < block->size; done += step) {
@@ -220,7 +224,9 @@ static void check_source(struct emitter *e, const struct isa_block *block) {
 
 static uint8_t *add_first_increment(uint8_t *p, uint64_t amount) {
     unsigned index = increment_index(amount);
-    if (fits_32((int64_t)amount) && !fits_8((int64_t)amount)) /* too short to come first */
+    /* The form with an 8-bit constant is too short to be a block's first instruction; see
+     * emit_entry. */
+    if (fits_32((int64_t)amount) && !fits_8((int64_t)amount))
         return with_constant(p, QWORD, ADD, X86_R11, (int32_t)amount);
     if (index < SHARED_INCREMENTS)
         return nearby_form(p, QWORD, 0x03, X86_R11, &routines.increments[index]);
@@ -266,7 +272,8 @@ static void fetch_later_lines(struct emitter *e, const struct isa_block *block) 
 
 static enum isa_flags entry_flags(const struct isa_block *block, const struct isa_block_plan *plan,
                                   enum isa_flags incoming) {
-    /* Checked code may be replaced by code that does need them. */
+    /* A checked block may later be replaced by one that needs the flags, so it always has them
+     * saved. */
     if (plan->checked)
         return ISA_FLAGS_SAVED;
     if (!block->needs_flags)

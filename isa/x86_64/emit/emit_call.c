@@ -1,4 +1,9 @@
-/* Calls and returns, and the frames or landings that they keep. */
+/* Emits calls and returns, which keep the shadow call stack or the ring of landings.
+ *
+ * A guest's call becomes a real call, made with rsp pointing at our own stack of frames. Its return
+ * is then a real ret, which the host's processor predicts.
+ *
+ * The emitters run under the vm's lock, and the functions on landings in the dispatcher. */
 #include "isa/x86_64/emit/emit_meter.h"
 #include "isa/x86_64/emit/routines.h"
 
@@ -103,7 +108,7 @@ void isa_emit_depth_check(struct isa_edge *edge, uint32_t floor, uint32_t exit) 
     edge->code->hot = branch(p, IF_ABOVE, isa_emit_exit(edge->code, exit));
 }
 
-/* The usual way through x86_leave_bare. */
+/* An inline copy of the usual path through x86_leave_bare, for hot code. */
 static uint8_t *leave_bare_frame(uint8_t *p) {
     p = load(move(p, X86_R10, X86_RSP), X86_RSP, in_bank(0));
     p = branch(compare(p, QWORD, at(X86_RSP, FRAME_RETURN_ADDRESS), X86_R9), IF_NOT_ZERO,

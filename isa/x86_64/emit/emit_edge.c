@@ -1,4 +1,5 @@
-/* The code between blocks: target checks, predictors, polls and fetches. */
+/* Emits the code between blocks: target checks, predictors, polls and fetches. Runs under the vm's
+ * lock. */
 #include "isa/hash.h"
 #include "isa/x86_64/emit/emit_meter.h"
 #include "isa/x86_64/emit/routines.h"
@@ -101,7 +102,8 @@ static uint8_t *compare_entry(uint8_t *p, const struct isa_targets *targets) {
     return compare(p, QWORD, at(X86_R10, offsetof(struct isa_target, target)), X86_R9);
 }
 
-/* A mispredicted branch waits for this, so the first look takes no hashing. */
+/* When the host mispredicts the jump, it has to wait for this lookup. So the first try indexes the
+ * table by the target's own bits, with no hashing. */
 void isa_emit_target_search(struct isa_code *code, const struct isa_targets *targets,
                             const uint8_t *otherwise) {
     RUNTIME_CHECK(is_nearby(code->hot, targets) && is_nearby(code->cold, targets));

@@ -1,5 +1,6 @@
-/* Emits the probes of isa/meter.h. Metered code is compiled C, so the direction flag is clear and
- * a hook can be called with less ceremony than the slow paths of routines.S need. */
+/* Emits the probes of isa/meter.h, under the vm's lock. Metered code is compiled C, so the
+ * direction flag is clear, and a hook can be called without the checks that the slow paths of
+ * routines.S make. */
 #include "isa/x86_64/emit/emit_meter.h"
 
 #include "isa/x86_64/emit/routines.h"
@@ -9,7 +10,7 @@ enum { SUBTRACT_FROM = 0x29, SUBTRACT = 0x2b }; /* opcodes */
 enum { MOVE_TO_MEMORY = 0x89, MOVE_FROM_MEMORY = 0x8b };
 enum { EXCLUSIVE_OR = 6 };
 
-/* Eight, which keeps the stack aligned. */
+/* The registers that are saved around a hook. There are eight, which keeps the stack aligned. */
 static const uint8_t kept_from_hooks[] = {X86_RAX, X86_RCX, X86_RDX, X86_RSI,
                                           X86_RDI, X86_R8,  X86_R9,  X86_R11};
 

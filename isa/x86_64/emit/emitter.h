@@ -1,8 +1,9 @@
-/* Where the guest's registers and flags are while a block is being emitted.
+/* Tracks where the guest's registers and flags are while a block is being emitted.
  *
- * The stolen registers live in memory. An instruction that reads one has it loaded first, and one
- * that writes one has it stored at once, so that memory is right whenever a fault comes. The flags
- * move lazily between the real flags and memory. */
+ * Generated code steals a few registers for itself, and the guest's values of those live in memory.
+ * An instruction that reads one has it loaded first, and one that writes one has it stored at once,
+ * so that memory is right whenever a fault comes. The flags move between the real flags and memory
+ * only when they must. */
 #pragma once
 
 #include "isa/x86_64/emit/routines.h"
@@ -32,6 +33,8 @@ STEP free_r11(struct emitter *e) {
     e->totals_saved = true;
 }
 
+/* Puts the base back in r8 and the totals back in r11, if the guest's values had taken their
+ * place. */
 STEP regain_registers(struct emitter *e) {
     if (is_stolen(X86_R8) && !emitting.has_base) {
         e->p = load(e->p, X86_R8, THREAD(anchor.base));
@@ -44,7 +47,8 @@ STEP regain_registers(struct emitter *e) {
     take_scratch(e, X86_R11);
 }
 
-/* r8 comes last, as the others are reached through it. */
+/* Loads the guest's values of these stolen registers. r8 comes last, as the others are reached
+ * through it. */
 static inline void load_stolen(struct emitter *e, unsigned wanted) {
     wanted &= emitting.stolen;
     if (wanted & STOLEN_BIT(X86_R11))
@@ -67,6 +71,7 @@ static inline void store_stolen(struct emitter *e, unsigned written) {
     }
 }
 
+/* Call this before emitting code that overwrites the flags. It saves them if they are live. */
 STEP destroy_flags(struct emitter *e, bool live) {
     RUNTIME_CHECK(!live || e->flags != ISA_FLAGS_DEAD);
     if (live && e->flags == ISA_FLAGS_REAL) {

@@ -1,4 +1,4 @@
-/* Holds the numbers that the assembly files use to the C declarations. */
+/* Checks, at compile time, that the numbers in offsets.h agree with the C declarations. */
 #include "isa/x86_64/emit/offsets.h"
 
 #include "isa/isa.h"

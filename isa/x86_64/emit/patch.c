@@ -1,4 +1,6 @@
-/* Changes to code that has been emitted, and that other threads may be running. */
+/* Changes code that has been emitted, and that other threads may be running. Each patch is one
+ * store within one cache line, so that they see either the old instruction or the new. Runs under
+ * the vm's lock. */
 #include "isa/x86_64/emit/assemble.h"
 
 /* Replaces bytes that lie within one cache line, by a single store. */
@@ -40,6 +42,8 @@ bool isa_drop_jump(struct isa_code *code, struct isa_jump *jump) {
 bool isa_fall_through(struct isa_code *code, struct isa_translation *translation, unsigned exit,
                       bool keep_jump) {
     struct isa_jump *wanted = &translation->exits[exit], *other = &translation->exits[!exit];
+    /* If the block ends in a conditional branch to the wanted exit and an unlinked jump to the
+     * other, invert the condition and swap them, so that the wanted exit comes last. */
     if (other->at && other->at + JUMP_SIZE == code->hot && is_conditional(wanted->at) &&
         other->at[0] == 0xe9 &&
         (uint32_t)distance(code->hot, other->stub) == *(uint32_t *)(other->at + 1)) {

@@ -1,3 +1,6 @@
+/* Re-encodes an instruction's memory operand. A copy of an instruction runs at another address, and
+ * gs is the runtime's, so an operand that is relative to rip or gs cannot be copied as it is. Runs
+ * during translation, under the vm's lock. */
 #include "isa/x86_64/emit/readdress.h"
 
 #include "isa/x86_64/decode/shape.h"

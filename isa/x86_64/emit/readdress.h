@@ -5,5 +5,6 @@
 
 /* The base is rsi, or one of r9, r10 and r11. Returns the cursor after the instruction. */
 uint8_t *readdress(uint8_t *p, const struct isa_instruction *instruction, unsigned base);
-/* For an operand that is relative to rip, without a register. Returns NULL if it is too far. */
+/* Copies an instruction whose operand is relative to rip, and adjusts its displacement, which needs
+ * no register. Returns NULL if the operand is out of reach. */
 uint8_t *readdress_in_place(uint8_t *p, const struct isa_instruction *instruction);

@@ -206,7 +206,7 @@ x86_unmatched:
     mov     r10d, EXIT_RETURN
     jmp     .Lexit
 
-/* The ring's landing for a call that the dispatcher made. */
+/* The landing that the ring holds for a call that the dispatcher made. */
 routine x86_unknown_landing
     mov     gs:[THREAD_LANDINGS_TOP], rsp
     jmp     .Lunmatched

@@ -14,8 +14,8 @@ struct routines {
 
 extern struct routines routines;
 
-/* The commonest additions to the totals are constants in memory, which takes the fewest bytes.
- * Returns SHARED_INCREMENTS for the rest. */
+/* The commonest increments of the totals are kept in a table, because adding one from memory takes
+ * the fewest bytes. Returns an increment's index there, or SHARED_INCREMENTS if it has none. */
 enum { SHARED_INCREMENTS = 1024 };
 static inline unsigned increment_index(uint64_t increment) {
     if (increment & ~UINT64_C(0x000100030007000f))
@@ -74,7 +74,7 @@ EMITTER poll_guard(uint8_t *p, const uint8_t *exit) {
     return branch(test(p, in_bank(ISA_GUARD_OFFSET), X86_R11), IF_NOT_ZERO, exit);
 }
 
-/* With r9. Destroys r10. */
+/* Compares the target with r9. Destroys r10. */
 EMITTER compare_target(uint8_t *p, uint64_t target) {
     if (fits_32((int64_t)target))
         return with_constant(p, QWORD, CMP, X86_R9, (int32_t)target);

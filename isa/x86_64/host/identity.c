@@ -208,7 +208,7 @@ static void pin_caches(const struct cache_shape caches[CACHE_COUNT], bool amd,
 }
 
 /* The host's xsave does the saving, so the offsets are the host's. Those of the AVX-512 state
- * differ by vendor, and the size is then always that of Intel's layout, the larger. */
+ * differ by vendor, and the size is then always that of Intel's format, the larger. */
 static void pin_saved_state(uint64_t state, struct isa_identity *answers) {
     enum { LEGACY_SIZE = 576, AVX_END = 832, AVX512_END = 2688 };
     uint32_t *all = answer_to(answers, 13, 0), *compacted = answer_to(answers, 13, 1);

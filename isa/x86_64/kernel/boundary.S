@@ -1,4 +1,5 @@
-/* Where the runtime meets the kernel and generated code. */
+/* The assembly routines at the runtime's boundaries: its entry point, the way into generated code,
+ * the system calls that C cannot make, and calls into the decoder library. */
 #include "isa/x86_64/emit/offsets.h"
 
 #include <sys/syscall.h>
@@ -83,8 +84,9 @@ function isa_run
     mov     r9, [\from + 48]
 .endm
 
-/* A signal that lands from the test up to the syscall instruction, where the kernel also leaves
- * the pc of a call that it wants restarted, moves the pc to x86_call_abandoned. */
+/* A signal must not wait behind a system call that blocks. So if one arrives between the test and
+ * the syscall instruction, its handler moves the pc to x86_call_abandoned. That also covers a call
+ * that the kernel wants restarted, for which it leaves the pc at the syscall instruction. */
 function isa_guest_call
     mov     rcx, rdi
     load_call rcx

@@ -1,3 +1,5 @@
+/* Limits xsave and xrstor to the register state of the pinned CPU, by masking eax around them; see
+ * clipped_state.h. Runs during translation, under the vm's lock. */
 #include "isa/x86_64/kernel/clipped_state.h"
 
 #include "isa/x86_64/emit/assemble.h"

@@ -1,4 +1,5 @@
-/* The guest's view of the processor: the host's, less what the translator cannot carry. */
+/* Answers the guest's cpuid and xgetbv. It sees the pinned CPU, or else the host's processor less
+ * the features that the translator cannot run. Runs in the dispatcher. */
 #include "isa/isa.h"
 #include "isa/x86_64/kernel/host_features.h"
 

@@ -1,4 +1,6 @@
-/* Signal contexts: editing the host's from its handler, and building the guest's as Linux does.
+/* Signal contexts. The isa_context_ functions run in the host's signal handler, and edit its
+ * context. The rest run in the dispatcher, and build and undo the guest's signal frame as Linux
+ * does.
  *
  * The runtime never touches the vector registers, so the real ones are the guest's. */
 #include "isa/x86_64/emit/offsets.h"
@@ -123,7 +125,8 @@ struct vector_state {
 enum { LEGACY_SIZE = 512, FIRST_MAGIC = 0x46505853, LAST_MAGIC = 0x46505845 };
 enum { LEGACY_STATE = 3, PROTECTION_KEYS = 1 << 9, INITIAL_MXCSR = 0x1f80 };
 
-/* Found on first use, as cpuid is slow in a virtual machine. Without xsave, features is 0. */
+/* What xsave saves on this host. It is found on first use, as cpuid is slow in a virtual machine.
+ * Without xsave, features is 0. */
 static struct saved_state host_state;
 static uint32_t keys_offset;
 

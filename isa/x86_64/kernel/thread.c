@@ -1,4 +1,6 @@
-/* A thread's registers outside generated code: start-up, system calls and emulated instructions. */
+/* A thread's registers outside generated code: start-up, system calls and emulated instructions.
+ *
+ * Runs in the dispatcher. */
 #include "isa/x86_64/decode/shape.h"
 #include "isa/x86_64/emit/offsets.h"
 #include "isa/x86_64/emit/routines.h"
@@ -84,7 +86,7 @@ bool isa_answer_call(struct isa_thread *thread, const struct isa_call *call, lon
         if (!*result)
             thread->registers.gs_base = value;
         break;
-    case ARCH_GET_GS: /* the kernel checks the pointer */
+    case ARCH_GET_GS: /* asking for fs first has the kernel check the pointer */
         *result = isa_syscall(SYS_arch_prctl, ARCH_GET_FS, (long)value, 0, 0, 0, 0);
         if (!*result)
             memcpy((void *)value, &thread->registers.gs_base, sizeof value);

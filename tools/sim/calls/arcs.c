@@ -1,10 +1,15 @@
+/* Hash tables that number the functions and arcs of the call graph. An arc is a pair of call site
+ * and function.
+ *
+ * Runs during translation, in the dispatcher and on the probe stack. Entries are added under
+ * sim.lock and never removed, so a lookup needs no lock. */
 #include "tools/sim/calls/arcs.h"
 
 #include "tools/sim/python/python.h"
 
 enum { BUCKETS = 1 << 16 };
 
-/* Chains hold an index plus one.  */
+/* A link in a chain is an index plus one, so that 0 ends the chain. */
 static uint32_t function_buckets[BUCKETS], next_function[RECORD_MAX_FUNCTIONS];
 static uint32_t arc_buckets[BUCKETS], next_arc[RECORD_MAX_ARCS];
 
@@ -12,8 +17,8 @@ static uint32_t *function_bucket(struct vm_place function) {
     return &function_buckets[address_hash(function.address) % BUCKETS];
 }
 
-/* Above its link, an arc's bucket has a bit for some of the hashes in its chain. So the search for
- * a new arc seldom follows that. */
+/* The bits above the link in an arc's bucket are a small Bloom filter of the arcs in its chain. So
+ * the search for a new arc seldom has to follow the chain. */
 enum { LINK_BITS = 21, HINT_BITS = 8, LINK_MASK = (1 << LINK_BITS) - 1 };
 _Static_assert((int)RECORD_MAX_ARCS <= (int)LINK_MASK, "links fit");
 

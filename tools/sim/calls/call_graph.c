@@ -1,14 +1,18 @@
-/* Decides what a transfer of control means for the call stack.
+/* Decides what a transfer of control means for the shadow call stack.
  *
- * The stack pointer is the guide. A return, a longjmp, an exception and a switch of coroutines all
- * land with the stack pointer that some call would have returned with. */
+ * The stack pointer is the guide. After a return, a longjmp, an exception or a switch of
+ * coroutines, it has the value that some open call would have returned with.
+ *
+ * Runs in the dispatcher. */
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/totals.h"
 
 enum {
-    SEARCH_DEPTH = 256,   /* among frames that seem to be on another stack */
+    /* A search gives up after this many frames that lie a little above the wanted stack pointer, on
+     * what seems to be the same stack. */
+    SEARCH_DEPTH = 256,
     SAME_STACK = 1 << 20, /* a frame this close below the stack pointer has been abandoned */
 };
 
@@ -43,7 +47,8 @@ static bool tail_call(struct sim_thread *self, struct vm_place site, struct vm_p
     return !is_open;
 }
 
-/* Pops the frames above this one. They may be a coroutine's, so each stack among them is parked. */
+/* Pops the frames above this one. They may be those of coroutines that will resume, so each stack
+ * among them is saved. */
 static void suspend_above(struct sim_thread *self, const struct bank_frame *kept) {
     struct suspended_stack *stack = NULL;
     for (; self->bank->top < kept; call_stack_pop(self)) {
@@ -72,7 +77,7 @@ static bool resume_suspended(struct sim_thread *self, uint64_t stack_pointer, ui
         const struct suspended_frame *frame = &stack->frames[stack->depth - 1];
         call_stack_push(self, (struct arc_offsets){frame->arc, frame->function},
                         frame->stack_pointer, frame->return_address);
-        if (tracks_costs()) /* it was counted when it was parked */
+        if (tracks_costs()) /* the call was counted when its frame was popped */
             ((struct bank_arc *)((char *)self->bank + frame->arc))->count--;
     }
     return true;
@@ -93,7 +98,7 @@ static const struct bank_frame *find_frame(const struct record_bank *bank, uint6
     return NULL;
 }
 
-/* Pops the top frame, and those that it was a tail call from. */
+/* Pops the top frame, and the frames of the functions that reached it by tail calls. */
 static void return_from_top(struct sim_thread *self) {
     uint64_t stack_pointer = self->bank->top->stack_pointer,
              target = self->bank->top->return_address;
@@ -145,7 +150,8 @@ static bool follow_binding(struct sim_thread *self, const struct vm_transfer *tr
         if (!transfer->needs_lookup || !(top->marks & FRAME_RESOLVER) ||
             top->stack_pointer != stack_pointer_of(self))
             return false;
-        /* Binding may have bound other symbols, so the frame is asked where it came from. */
+        /* The resolver may have bound other symbols meanwhile, which overwrites self->binding. So
+         * the call site is read from the resolver's frame. */
         const struct record_arc *arc = &sim.record->arcs[tracks_costs() ? arc_index(top) : 0];
         *binding = (struct binding){{arc->site, arc->module},
                                     top->stack_pointer,

@@ -1,5 +1,10 @@
-/* Only the outermost activation of a function is charged to its arc. That keeps inclusive costs
- * within the total under recursion of any shape, and makes recursive returns cheap. */
+/* Pushes, pops and charges the frames of the shadow call stack.
+ *
+ * Only the outermost open call of a function is charged to its arc. That keeps inclusive costs
+ * within the total under any kind of recursion, and makes recursive returns cheap.
+ *
+ * Runs in the dispatcher and on the probe stack. The frames are in the record, where the guest
+ * could overwrite them, so nothing is asserted about them. */
 #include "tools/sim/calls/call_stack.h"
 
 #include "tools/sim/regions/regions.h"

@@ -13,7 +13,9 @@ void call_stack_push(struct sim_thread *self, struct arc_offsets call, uint64_t 
 void call_stack_pop(struct sim_thread *self);
 void call_stack_close_all(struct sim_thread *self);
 
-/* At the end of an epoch, before the packed totals start again. */
+/* Call this at the end of an epoch. A frame holds the packed totals at its entry, which are about
+ * to lose their meaning. So this ages the new frames: it keeps 64-bit entry totals for the
+ * outermost call of each function. */
 void call_stack_age(struct sim_thread *self);
 /* Puts the open calls, all aged, into the empty bank of a child about to be forked. */
 void call_stack_copy(struct record_bank *to, const struct record_bank *from);

@@ -1,5 +1,6 @@
-/* The frames of coroutines that are not running, kept so that they go on being charged when they
- * do. It is a cache: a coroutine that has been pushed out resumes without its callers. */
+/* The frames of coroutines that are not running. They are saved so that their calls go on being
+ * charged when the coroutine resumes. This is a cache: a coroutine whose entry has been evicted
+ * resumes without its callers. Used in the dispatcher. */
 #pragma once
 
 #include "isa/hash.h"
@@ -18,7 +19,7 @@ struct suspended_stacks {
     } stacks[1 << SUSPENDED_STACK_BITS];
 };
 
-/* By the stack pointer of the innermost frame. */
+/* Finds a stack's entry from the stack pointer of its innermost frame. */
 static inline struct suspended_stack *suspended_stack_at(struct suspended_stacks *suspended,
                                                          uint64_t stack_pointer) {
     return &suspended->stacks[stack_pointer * GOLDEN_RATIO_64 >> (64 - SUSPENDED_STACK_BITS)];

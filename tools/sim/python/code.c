@@ -1,7 +1,7 @@
 /* Copies what is needed from a code object when it first runs, and drops that when it is freed.
  *
- * Changes are made under sim.lock. Entries are reused but never unmapped, so that a reader without
- * the lock at worst misses. */
+ * May run on the probe stack. Changes are made under sim.lock. Entries are reused but never
+ * unmapped, so that a reader without the lock at worst finds nothing. */
 #include "tools/sim/python/code.h"
 
 #include "tools/sim/python/line_table.h"
@@ -137,7 +137,8 @@ void code_forget(uint64_t address) {
     lock_release(&sim.lock);
 }
 
-/* The type itself may have been copied into the executable, so it is known by a slot. */
+/* Whether the object is a code object. The dynamic linker may have copied the type into the
+ * executable, so the type is recognised by its deallocator and not by its address. */
 static bool is_code(uint64_t object) {
     uint64_t type = 0, dealloc = 0;
     isa_copy(&type, (void *)(object + OBJECT_TYPE), sizeof type);
@@ -193,7 +194,8 @@ static struct line_reader read_lines(uint64_t address) {
         .running_line = (int32_t)guest_int(address, offsets->code_first_line)};
 }
 
-/* Instructions without a line go with those before. With no entry it only counts the runs. */
+/* Groups instructions into runs of one line, and returns how many runs there are. An instruction
+ * without a line joins the run before it. If `code` is NULL, this only counts. */
 static uint32_t make_runs(struct python_code *code, struct line_reader reader) {
     unsigned shift = interpreter.offsets.position_shift;
     uint32_t last = 0, line = (uint32_t)reader.running_line;

@@ -20,7 +20,7 @@ struct python_code {
     uint8_t size_class;
     bool is_resumable;
     uint32_t *lines;        /* of each run */
-    uint32_t *run_of;       /* each instruction */
+    uint32_t *run_of;       /* the index of each instruction's run */
     struct line_run runs[]; /* the first is empty, and stands for the function's first line */
 };
 
@@ -35,7 +35,8 @@ static inline struct python_code **code_bucket(uint64_t address) {
 struct python_code *code_learn(uint64_t address);
 void code_forget(uint64_t address);
 
-/* The line table is compared in case the object's end went unseen. */
+/* A code object may have been freed unseen and its address reused, so the line table is compared
+ * too. */
 static inline struct python_code *code_find(uint64_t address) {
     struct python_code *code = __atomic_load_n(code_bucket(address), __ATOMIC_ACQUIRE);
     while (code && code->address != address)

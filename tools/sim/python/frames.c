@@ -1,10 +1,12 @@
-/* Keeps the call stack in step with the interpreter's frames, and the meter with the line that
- * runs. The hooks run on the probe stack, in the middle of a block.
+/* Keeps the call stack in step with the interpreter's frames, and the meter's owner with the line
+ * that is running. The hooks run on the probe stack, in the middle of a block.
  *
- * A Python frame on the call stack has the guest's frame for its return address, and a stack
- * pointer one below that of the native frame under it, so that no native return matches it. A
- * guest's frame is read only while it is known to be running: it may be freed before its end shows.
- */
+ * A Python function's frame on our call stack holds the address of the interpreter's frame in place
+ * of a return address. Its stack pointer is one below that of the native frame under it, so that no
+ * native return matches it.
+ *
+ * An interpreter's frame is read only while it is known to be running, because it may be freed
+ * before we learn that it has ended. */
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/python/code.h"
 #include "tools/sim/python/owner.h"
@@ -65,7 +67,7 @@ ALWAYS_INLINE void resume(struct isa_thread *cpu, const struct bank_frame *frame
     cpu->meter.floor = frame;
 }
 
-/* Reads the owner off the call stack. The meter must be empty. */
+/* Works the owner out from the call stack. The meter must be empty. */
 static void find_owner(struct isa_thread *cpu) {
     const struct bank_frame *frame = bank_of(cpu)->top;
     for (; frame < bank_of(cpu)->base; frame++) {
@@ -74,7 +76,9 @@ static void find_owner(struct isa_thread *cpu) {
             return;
         }
         if (!sim.record->functions[function_index(frame)].is_folded) {
-            own_from_entry(cpu, frame); /* it has jumped to an open function, which gets no frame */
+            /* Native code jumped to a folded function that was already open, which gets no
+             * frame. */
+            own_from_entry(cpu, frame);
             return;
         }
         const struct record_arc *arc = &sim.record->arcs[arc_index(frame)];
@@ -183,7 +187,8 @@ static bool is_outermost(uint64_t guest_frame) {
            (offsets->frame_is_entry && bytes[offsets->frame_is_entry]);
 }
 
-/* As after instrumentation has come on. All the guest's frames then go on the stack together. */
+/* Whether the call stack lacks the native call that is evaluating Python, as it does after
+ * instrumentation has been switched on. All the interpreter's frames are then pushed together. */
 static bool lacks_evaluation(struct isa_thread *cpu) {
     const struct bank_frame *frame = bank_of(cpu)->top;
     while (is_python(frame))
@@ -191,9 +196,10 @@ static bool lacks_evaluation(struct isa_thread *cpu) {
     return frame == bank_of(cpu)->base;
 }
 
-/* Any change of frame but a plain call or return. An exception can pop many frames at once, and the
- * caller may be a shim. If no frame is known at all, the thread has switched to another greenlet,
- * whose calls were counted when they were made. */
+/* Handles any change of frame other than a plain call or return. An exception can pop many frames
+ * at once, and the caller may be a shim (a frame of the interpreter's own). If no frame is known at
+ * all, the thread has switched to another greenlet, whose calls were counted when they were
+ * made. */
 static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t running,
                                                uint32_t position) {
     const struct python_offsets *offsets = &interpreter.offsets;
@@ -239,10 +245,11 @@ static __attribute__((noinline)) void on_any_store(struct isa_thread *cpu, uint6
     const struct bank_frame *top = bank_of(cpu)->top;
     bool is_same_frame = base == cpu->meter.watch.base;
     bool is_return = !is_same_frame && is_python(top) && top[1].return_address == base;
-    /* Other structures have a field at the same offset. */
+    /* The watch also catches stores to other structures that have a field at the same offset. */
     if (!base || (!is_same_frame && !is_return && base != running_frame(cpu)))
         return;
-    /* The block with the store is the first of the new instruction. */
+    /* The block that makes the store belongs to the new bytecode instruction, so its cost is kept
+     * from the old owner. */
     cpu->totals[0] -= first_increment;
     cpu->totals[1] -= second_increment;
     owner_charge(cpu);
@@ -290,7 +297,8 @@ static void on_simulated_store(struct isa_thread *cpu, uint64_t base, uint32_t p
     on_store(cpu, base, position, first_increment, second_increment, PACKED_WORDS);
 }
 
-/* A jump to the evaluation function gets no frame if that is open already. */
+/* Whether another call of the evaluation function is open. If so, a jump to that function gets no
+ * frame, so the top frame may be some other function's. */
 static bool is_nested_evaluation(struct isa_thread *cpu) {
     uint32_t function = function_index(bank_of(cpu)->top);
     return function >= RECORD_MAX_FUNCTIONS ||

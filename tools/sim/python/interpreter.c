@@ -179,7 +179,8 @@ static void fold_unnamed_glue(const uint64_t at[LANDMARK_COUNT]) {
     fold_function(word_at(at[AT_PyFrame_Type], TYPE_DEALLOC));
     if (interpreter.offsets.minor >= 10)
         fold_function(word_at(word_at(at[AT_PyGen_Type], TYPE_AS_ASYNC), ASYNC_SEND));
-    /* These choose the function through which their object is called. */
+    /* These constructors pick the function through which their object will be called, so the
+     * functions whose addresses they take are glue. */
     for (enum landmark maker = AT_PyCMethod_New; maker <= AT_PyMethod_New; maker++)
         for (unsigned i = list_mentions(at[maker], false, found, LENGTH_OF(found)); i--;)
             fold_function(found[i]);
@@ -218,7 +219,7 @@ static void fill_sieve(bool *sieve, const struct name *names, size_t count) {
         sieve[sieve_index(names[count])] = true;
 }
 
-/* Looks at few names, since every module comes through here. */
+/* Every module comes through here, so this looks only at the names of large symbols. */
 static bool has_evaluation_loop(const struct elf_symbols *symbols) {
     for (size_t i = 0; i < symbols->count; i++) {
         if (symbols->items[i].st_size < LEAST_EVALUATION_SIZE)
@@ -281,7 +282,8 @@ static bool read_debug_file(uint64_t at[LANDMARK_COUNT]) {
     return symbols.count;
 }
 
-/* Says why there is none. */
+/* Returns the offsets for this version of CPython, or NULL after telling the user why there are
+ * none. */
 static const struct python_offsets *find_offsets(const uint64_t at[LANDMARK_COUNT]) {
     enum { RELEASE_CANDIDATE = 0xc };
     uint64_t version = word_at(at[AT_Py_Version], 0);

@@ -1,10 +1,13 @@
+/* Decodes CPython's three formats of line table: steps (3.9), ranges (3.10) and locations (since
+ * 3.11). It only reads the table that it is given, and may run on the probe stack. */
 #include "tools/sim/python/line_table.h"
 
 static uint8_t take(struct line_reader *reader) {
     return reader->next < reader->end ? *reader->next++ : 0;
 }
 
-/* Six bits a byte, the lowest first, and the sign in the very lowest. */
+/* Reads a signed number that is stored six bits to a byte, lowest first, with its sign in the
+ * lowest bit. */
 static int64_t take_signed(struct line_reader *reader) {
     uint64_t value = 0;
     for (unsigned shift = 0, byte = 64; byte & 64 && shift < 32; shift += 6) {

@@ -1,3 +1,5 @@
+/* Charges the meter to its owner, and finds the owner's arcs; see owner.h. Runs on the probe stack,
+ * in the dispatcher and during translation. */
 #include "tools/sim/python/owner.h"
 
 #include "tools/sim/python/interpreter.h"

@@ -1,5 +1,7 @@
-/* The owner of folded code: a Python line, or the native instruction that called it. An owner's
- * number is the offset in the bank of its arc to PYTHON_SELF. All may run on the probe stack. */
+/* The owner of folded code. The interpreter's own code is folded: it is not shown as functions, and
+ * its cost goes to its owner, which is a Python line or else the native instruction that called it.
+ * An owner's number is the bank offset of its arc to PYTHON_SELF. All of these may run on the probe
+ * stack. */
 #pragma once
 
 #include "tools/sim/calls/arcs.h"
@@ -11,9 +13,9 @@ void owner_find_arc(struct isa_thread *cpu, uint32_t function);
 /* The slow way to empty the meter. `totals` are the running ones, or zeros if it is stopped. */
 void owner_charge_wide(struct sim_thread *self, const uint64_t totals[PACKED_WORDS]);
 
-/* Empties the running meter into its owner's packed costs, but for what the present block has added
- * to the first two words. Fails if a field might overflow; the first word's bound all the others.
- */
+/* Empties the running meter into its owner's packed costs. `first` and `second` are what the
+ * present block has added to the first two words, and stay in the meter. Returns false if a field
+ * might overflow. Only the first word is checked, as its fields bound all the others. */
 static inline __attribute__((always_inline)) bool
 owner_try_charge(struct isa_thread *cpu, unsigned words, uint64_t first, uint64_t second) {
     struct isa_meter *meter = &cpu->meter;

@@ -1,4 +1,6 @@
-/* Says which of the meter's probes the interpreter's blocks and edges get. */
+/* Says which of the meter's probes the interpreter's blocks and edges get.
+ *
+ * Runs during translation, under the vm's lock. The dispatcher also uses plan_entry_of. */
 #include "tools/sim/python/plan.h"
 
 #include "tools/sim/python/interpreter.h"

@@ -10,13 +10,15 @@
 
 #include "tools/sim/sim.h"
 
-/* Always. */
+/* These two are called whether or not Python is followed. */
 void python_thread_init(struct sim_thread *self);
 void python_thread_created(struct sim_thread *self);
-/* As instrumentation goes off or on. The frames are found again when one of them next runs. */
+/* Call this as instrumentation goes off or on. The frames are found again when one of them next
+ * runs. */
 void python_start_again(struct sim_thread *self);
 
-/* Translation. The first returns whether the block is folded. */
+/* These run during translation. The first returns whether the block is folded, which means that its
+ * cost goes to a Python line. */
 bool python_plan_block(const struct vm_block *block, const struct isa_block *decoded,
                        struct isa_meter_plan *plan);
 void python_plan_edge(const struct vm_transfer *transfer, const struct vm_block *to,
@@ -25,7 +27,8 @@ bool python_is_folded(struct vm_place place);
 
 /* What generated code does inline, for the dispatcher and traced blocks. */
 void python_enter_block(struct sim_thread *self, const struct vm_block *block);
-/* Takes a bit for each instruction that is left to do, and does and clears the lowest. */
+/* `watched` has a bit for each watched store that is still to be replayed. This replays the lowest,
+ * and returns the rest. */
 uint64_t python_replay_store(struct sim_thread *self, uint64_t watched, uint64_t first_increment,
                              uint64_t second_increment);
 void python_replay_return(struct sim_thread *self, const struct vm_block *block);
@@ -40,5 +43,5 @@ uint64_t python_sampled_address(const struct sim_thread *self, uint64_t address)
 void python_settle(struct sim_thread *self);
 /* Likewise, before the packed totals start again with this first word. */
 void python_end_epoch(struct sim_thread *self, uint64_t start);
-/* For amounts that bypass the packed totals. */
+/* Charges the owner with amounts that are too large for the packed totals. */
 void python_add_wide(struct sim_thread *self, const uint64_t amounts[PROFILE_EVENT_COUNT]);

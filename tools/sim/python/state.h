@@ -8,14 +8,16 @@ enum { PYTHON_ACTIVATIONS = 1 << 12, PYTHON_THREAD_STATES = 16 };
 struct python_thread {
     uint64_t thread_state; /* the guest's */
     struct activation *current;
-    bool has_started_again; /* so evaluations may be under way that the call stack lacks */
+    /* Instrumentation has been switched, so evaluations may be under way that the call stack
+     * lacks. */
+    bool has_started_again;
     bool had_many_states;
 
-    /* Those of other interpreters, which have called this one. */
+    /* The thread states of other interpreters, which have called into this one. */
     unsigned outer_count;
     struct outer_state {
         uint64_t thread_state;
-        const void *frame; /* that they come back into force at the end of */
+        const void *frame; /* the state comes back into force when this frame ends */
     } outer[PYTHON_THREAD_STATES];
 
     /* Where each frame has got to. It is a cache: deep stacks and greenlets overwrite entries. */

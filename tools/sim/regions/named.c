@@ -1,5 +1,7 @@
 /* Regions that the program names. Each is charged the difference of its thread's running totals,
- * and like a recursive function, only for its outermost entry. */
+ * and like a recursive function, only for its outermost entry.
+ *
+ * Runs in the dispatcher. */
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/totals.h"
 

@@ -1,4 +1,6 @@
-/* Moves a thread between the variants that count and those that do not. */
+/* Moves a thread between the variants that count and those that do not.
+ *
+ * Runs in the dispatcher, except for switches_plan_block, which runs during translation. */
 #include "tools/sim/blocks.h"
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/python/python.h"
@@ -28,7 +30,8 @@ static void change_variant(struct sim_thread *self, unsigned wanted) {
     self->regions.variant = wanted;
     self->is_timed = false;
     sim.record->header.was_switched = true;
-    tool_forget_code(self->vm); /* or returns would go back into the other variant */
+    /* Reset the landings, or returns would go back into the old variant. */
+    tool_forget_code(self->vm);
 }
 
 unsigned switches_apply(struct sim_thread *self) {
@@ -71,7 +74,7 @@ void switches_plan_block(const struct vm_block *block, struct isa_block_plan *pl
     plan->counter = offsetof(struct record_bank, heat) + block->id * sizeof(uint64_t);
     plan->simulates &= has_probes(variant);
     plan->first_increment = plan->second_increment = 0;
-    plan->correction = offsetof(struct record_bank, counters[1]); /* the spare block's */
+    plan->correction = offsetof(struct record_bank, counters[1]); /* block 0's, which stays zero */
 }
 
 static void warm_with_string(struct sim_thread *self, const struct vm_block *block) {

@@ -1,7 +1,9 @@
-/* The functions that --toggle-collect, --dump-before and their kin name.
+/* Triggers: the functions that --toggle-collect, --dump-before and similar options name.
  *
  * Only the collector demangles, so it is asked about each new module. Calls to those functions are
- * never linked: the dispatcher pushes their frames, and so their returns come back to it too. */
+ * never linked: the dispatcher pushes their frames, and so their returns come back to it too.
+ *
+ * Runs in the dispatcher, and on the probe stack when a Python frame is pushed or popped. */
 #include "tools/sim/regions/regions.h"
 
 enum { TABLE_BITS = 20, IS_KNOWN = 1 << 7 };
@@ -105,7 +107,8 @@ void triggers_fire_due(struct sim_thread *self) {
     unsigned first = regions->trigger_count;
     while (first && !regions->triggers[first - 1].has_fired)
         first--;
-    /* After a tail call, the return would go straight on through the frames below. */
+    /* After a tail call, generated code would return through the frames below without coming to the
+     * dispatcher. Resetting the landings prevents that. */
     if (first < regions->trigger_count)
         tool_forget_code(self->vm);
     for (; first < regions->trigger_count; first++) {

@@ -1,5 +1,7 @@
 /* All threads of a process share one ring, under a lock. A sample is published only when it is
- * whole, so the ring is sound whenever the process dies. */
+ * whole, so the ring is sound whenever the process dies.
+ *
+ * Runs in the dispatcher, or on the probe stack for a sample of a miss or a mispredict. */
 #include "tools/sim/sampling/sample_ring.h"
 
 #include "tools/sim/python/python.h"

@@ -6,8 +6,9 @@
 #include "tools/sim/sampling/sampler.h"
 #include "tools/sim/sampling/sampling.h"
 
-/* Follows the pace, by steps that a burst of events cannot make wild. The jitter keeps a period
- * from falling in step with a loop. */
+/* Chooses the next period of a sampler that aims at a frequency. A period at most halves or
+ * doubles, so that a burst of events cannot throw it far off. The jitter keeps it from falling in
+ * step with a loop. */
 static uint64_t adapted_period(struct sim_thread *self, struct sampler *sampler) {
     uint64_t now = clock_now(self), period = lesser(sampler->period, INT32_MAX);
     uint64_t pace = lesser(sampler->order.pace, UINT64_C(1) << 33);
@@ -88,7 +89,8 @@ static struct sample_place place_of_site(uint32_t site) {
     return (struct sample_place){address, 0, block->module};
 }
 
-/* A period that ended before the penalty began belongs to the block, whose end will sample it. */
+/* Takes the samples that fall within the penalty of a miss or a mispredict. A period that ended
+ * before the penalty began belongs to the block, and is sampled at the block's end. */
 static void hear_penalty(struct sim_thread *self, struct sampler *sampler, uint32_t site,
                          uint64_t ticks) {
     uint64_t now = ticks_now(self);

@@ -14,7 +14,8 @@
          (sampler) < (self)->sampling.samplers + (self)->sampling.count; (sampler)++) \
         if ((sampler)->order.period)
 
-/* Cycles can rise by any amount between polls. A rare overshoot moves a sample to the next one. */
+/* A sample of cycles is near when it is this close. Cycles can rise by any amount between polls, so
+ * a thread can overshoot, though rarely. The sample is then taken at the next poll. */
 enum { NEAR_TICKS = 1024 * TICKS_PER_CYCLE };
 
 static inline uint64_t ticks_now(const struct sim_thread *self) {
@@ -24,7 +25,8 @@ static inline uint64_t ticks_now(const struct sim_thread *self) {
             PACKED_SHIFT_CYCLES);
 }
 
-/* Of the events in the first packed word, whose fields are in the order of enum budget. */
+/* The running total of one of the events in the first packed word, whose fields are in the order of
+ * enum budget. */
 static inline uint64_t budget_now(const struct sim_thread *self, enum budget budget) {
     static const uint8_t events[BUDGET_COUNT] = {EVENT_IR, EVENT_DR, EVENT_DW, EVENT_BC};
     const struct record_bank *bank = self->bank;

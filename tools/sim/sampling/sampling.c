@@ -1,6 +1,8 @@
-/* Generated code knows its totals only roughly, at its polls. So a thread runs fast until a sample
- * is near, and traced from there on: after each traced block it is plain arithmetic to find the
- * instruction. Misses and mispredicts need none of that, since their slow paths know the place.
+/* Decides when a thread must run traced in order to take an exact sample.
+ *
+ * Generated code checks its totals only at its polls. So a thread runs fast until a sample is near,
+ * and traced from there on: after each traced block, plain arithmetic finds the instruction. Misses
+ * and mispredicts need none of that, since their slow paths know the place.
  *
  * Runs in the dispatcher. */
 #include "tools/sim/sampling/sampling.h"
@@ -108,8 +110,9 @@ static bool approach_total(struct sim_thread *self, uint64_t events, uint64_t le
     return share <= OVERSHOOT;
 }
 
-/* Goes half of the way, at the speed of the last stretch but no more than two instructions a cycle.
- */
+/* Only instructions can have a deadline, so this stops after those that should take half of the
+ * ticks that are left. It assumes the speed of the last stretch, but no more than two instructions
+ * a cycle. */
 static bool approach_cycles(struct sim_thread *self, uint64_t left) {
     const struct thread_sampling *sampling = &self->sampling;
     uint64_t instructions = budget_now(self, BUDGET_IR) - sampling->planned_instructions;

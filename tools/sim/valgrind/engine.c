@@ -1,4 +1,7 @@
-/* Planning runs under the vm's lock, and the rest in the dispatcher. */
+/* Counts and simulates a block as Valgrind's tools would; see engine.h. Each block is planned as a
+ * list of steps, which is replayed through Valgrind's models after the block has run.
+ *
+ * Planning runs under the vm's lock, and the rest in the dispatcher. */
 #include "tools/sim/valgrind/engine.h"
 
 #include "isa/valgrind_view.h"
@@ -194,7 +197,8 @@ static void count_accesses(struct bill *bill, const struct step *step, bool writ
     charge(bill, step, step->columns.elements + writes, writes ? EVENT_DW : EVENT_DR, count, 0);
 }
 
-/* The block has already counted one pass, with one test. */
+/* Valgrind runs a string instruction as a loop, and counts each pass. The block has already counted
+ * one pass, with one test. */
 static void count_loop(struct bill *bill, const struct step *step,
                        const struct valgrind_loop *loop) {
     uint64_t passes = loop->elements - loop->ended_by_comparison;
@@ -207,7 +211,7 @@ static void count_loop(struct bill *bill, const struct step *step,
 
 static void simulate_loop(struct bill *bill, const struct step *step,
                           const struct valgrind_loop *loop) {
-    /* The sense that the test of the count has when the loop goes on. */
+    /* Whether the branch that tests the count is seen as taken when the loop goes on. */
     bool goes_on = !loop->compares || is_cachegrind();
     for (uint64_t element = 0; element < loop->elements; element++) {
         branch(bill, step, goes_on);

@@ -1,5 +1,5 @@
 /* The caches and predictors that Valgrind's manual describes. As there, one of each serves all
- * threads. They share nothing with the models in tools/sim/model, and so can check them. */
+ * threads. They share nothing with the models in tools/model, and so can check them. */
 #pragma once
 
 #include "tools/protocol/settings.h"
