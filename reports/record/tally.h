@@ -66,7 +66,7 @@ struct tally_visitor {
     /* After the instructions, in no order. A pair of places may come more than once. */
     void (*call)(void *context, const struct tally_call *call);
     uint64_t *totals; /* if not NULL, gets what tally_totals gives, which saves a second pass */
-    struct tally_mark *since; /* if not NULL, gives only what is new, and moves it (tally/mark.h) */
+    struct tally_mark *since; /* if not NULL, gives only what is new, and moves it (mark.h) */
 };
 
 /* A bank belongs to a single thread if the run keeps threads apart. */

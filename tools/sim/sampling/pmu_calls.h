@@ -1,5 +1,5 @@
 /* The guest's end of the virtual PMU: passes perf_event_open, and the calls on its descriptors, to
- * the collector (pmu_protocol.h), and tells it of threads that start and end. */
+ * the collector (protocol/pmu.h), and tells it of threads that start and end. */
 #pragma once
 
 #include "tools/protocol/pmu.h"
