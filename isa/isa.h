@@ -115,10 +115,9 @@ static inline volatile uint64_t *isa_guard(struct isa_thread *thread) {
     return (uint64_t *)((char *)thread + ISA_BANK_OFFSET + ISA_GUARD_OFFSET);
 }
 
-/* Relocates the runtime itself. Nothing that uses a global pointer may run before it. */
-void isa_relocate_self(void);
-/* Links the decoder library, which the vm has mapped at `base`. Returns whether that worked. */
-bool isa_init(uint64_t base, const void *dynamic_section);
+/* Takes the decoder library, once it is relocated. `find` gives the address of one of its
+ * functions, or 0. Returns whether the library can be used. */
+bool isa_init(uint64_t (*find)(const void *library, const char *name), const void *library);
 /* Sets what the guest is told about the processor. The identity must stay valid for as long as the
  * process runs. */
 void isa_set_identity(const struct isa_identity *identity);

@@ -10,6 +10,7 @@
 #include "vm/linux/signals.h"
 #include "vm/load/code_ranges.h"
 #include "vm/load/file_names.h"
+#include "vm/load/linker.h"
 #include "vm/load/loader.h"
 #include "vm/repeatable/fixed_addresses.h"
 #include "vm/repeatable/repeatable.h"
@@ -85,7 +86,7 @@ static void load_decoder(void) {
     view_or_give_up(&view, launch->decoder_fd, LAUNCH_RUNTIME, "read the decoder library");
     require(loader_map(&image, &view, launch->decoder_fd, 0, false), "map the decoder library");
     const Elf64_Phdr *dynamic = elf_find_segment(&view, PT_DYNAMIC);
-    if (!dynamic || !isa_init(image.bias, (void *)(image.bias + dynamic->p_vaddr)))
+    if (!dynamic || !linker_link_decoder(image.bias, (void *)(image.bias + dynamic->p_vaddr)))
         give_up(LAUNCH_RUNTIME, ELIBBAD, "link the decoder library");
     vm_protect_range((void *)image.bias, image.end - image.bias);
     module_close_view(&view);
@@ -202,10 +203,12 @@ static void start_guest(void *argument) {
     char path[LAUNCH_PATH_SIZE];
     file_names_note_open(fd, (uintptr_t)launch->path);
     file_names_inside(fd, path);
+    vm_lock(thread);
     if (options.fixed_addresses)
         fix_addresses();
     uint64_t entry = load_program(fd);
     add_vdso();
+    vm_unlock();
     set_program_name();
     proc_self_init(fd, path, stack.auxiliary);
     SYSCALL(close, fd);
@@ -232,7 +235,7 @@ static int find_handoff(void) {
 }
 
 _Noreturn void runtime_main(uint64_t *initial_stack) {
-    isa_relocate_self();
+    linker_relocate_self();
     read_stack(initial_stack);
     int handoff = find_handoff();
     launch = tool_attach(handoff, &options);

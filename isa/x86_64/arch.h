@@ -12,6 +12,15 @@ enum {
     ISA_CLONE_TLS_ARGUMENT = 4,
 };
 
+/* The kinds of ELF relocation that the runtime and its decoder library may have. */
+enum {
+    ISA_RELOCATE_NOTHING = R_X86_64_NONE,
+    ISA_RELOCATE_BASE = R_X86_64_RELATIVE,
+    ISA_RELOCATE_SYMBOL = R_X86_64_64,
+    ISA_RELOCATE_GOT = R_X86_64_GLOB_DAT,
+    ISA_RELOCATE_PLT = R_X86_64_JUMP_SLOT,
+};
+
 /* Where the kernel loads position-independent programs, and the end of user space. */
 #define ISA_PROGRAM_BASE UINT64_C(0x555555554000)
 #define ISA_ADDRESS_LIMIT UINT64_C(0x7ffffffff000)

@@ -22,6 +22,7 @@ bool lock_try(struct lock *lock) {
 }
 
 bool lock_take(struct lock *lock) {
+    RUNTIME_CHECK(!lock_is_held_by(lock, vm_current_thread()->serial));
     /* A translation takes a microsecond or two: less than a sleep and a wake-up. */
     enum { SPINS = 4000, FIRST_SLEEP_NS = 4000000, LONGEST_SLEEP_NS = 128 * FIRST_SLEEP_NS };
     for (unsigned i = 0; i < SPINS; i++)
@@ -43,8 +44,13 @@ bool lock_take(struct lock *lock) {
 }
 
 void lock_release(struct lock *lock) {
+    RUNTIME_CHECK(__atomic_load_n(&lock->state, __ATOMIC_RELAXED) != FREE);
     if (thread_is_alone())
         __atomic_store_n(&lock->state, FREE, __ATOMIC_RELEASE);
     else if (__atomic_exchange_n(&lock->state, FREE, __ATOMIC_RELEASE) & HAS_WAITERS)
         SYSCALL(futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+}
+
+bool lock_is_held_by(const struct lock *lock, uint32_t serial) {
+    return (__atomic_load_n(&lock->state, __ATOMIC_RELAXED) & ~(uint32_t)HAS_WAITERS) == serial;
 }

@@ -16,3 +16,4 @@ bool lock_try(struct lock *lock);
 /* Returns false if it was taken from a holder that died. */
 bool lock_take(struct lock *lock);
 void lock_release(struct lock *lock);
+bool lock_is_held_by(const struct lock *lock, uint32_t serial);

@@ -1,6 +1,6 @@
 #include "vm/code/cache.h"
 
-#include "vm/linux/signals.h"
+#include "vm/linux/signal_catch.h"
 #include "vm/load/code_ranges.h"
 #include "vm/tool.h"
 
@@ -104,11 +104,18 @@ void vm_lock(struct vm_thread *thread) {
     holder_to_unblock = thread->owns_process ? NULL : thread;
 }
 
+bool vm_holds_lock(void) {
+    return lock_is_held_by(&lock, vm_current_thread()->serial);
+}
+
 void vm_unlock(void) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(!cache.draft.block);
+    RUNTIME_CHECK(!cache.is_laying_out);
     struct vm_thread *thread = holder_to_unblock;
     lock_release(&lock);
     if (thread)
-        signals_set_mask(thread->mask_outside_lock);
+        signal_set_mask(thread->mask_outside_lock);
 }
 
 void cache_step_outside(struct vm_thread *thread) {
@@ -152,6 +159,7 @@ bool cache_holds(const uint8_t *pc) {
 
 struct vm_block *cache_block_at(const uint8_t *pc) {
     uint32_t low = 0, high = __atomic_load_n(&block_count, __ATOMIC_ACQUIRE);
+    RUNTIME_CHECK(high > 0);
     while (high - low > 1) {
         uint32_t middle = (low + high) / 2;
         *(block_named(in_code_order[middle])->code.entry <= pc ? &low : &high) = middle;
@@ -160,6 +168,7 @@ struct vm_block *cache_block_at(const uint8_t *pc) {
 }
 
 void cache_flush(struct vm_thread *thread) {
+    RUNTIME_CHECK(vm_holds_lock());
     __atomic_store_n(&cache.flushing, 1, __ATOMIC_SEQ_CST);
     for (struct vm_thread *other = vm_threads; other; other = other->next) {
         while (other != thread && other->in_use &&
@@ -178,6 +187,7 @@ void cache_flush(struct vm_thread *thread) {
     heap_used = 64;
     block_count = replaced_count = 0;
     cache.is_laying_out = false;
+    cache.draft.block = NULL;
     cache.generation++;
     __atomic_store_n(&cache.flushing, 0, __ATOMIC_RELEASE);
 }
@@ -207,15 +217,25 @@ void cache_make_room(struct vm_thread *thread) {
         cache_flush(thread);
 }
 
+void cache_check_emitted(struct isa_code before) {
+    RUNTIME_CHECK(cache.code.hot - before.hot <= ISA_CODE_RESERVE);
+    RUNTIME_CHECK(cache.code.cold - before.cold <= ISA_CODE_RESERVE);
+    RUNTIME_CHECK(cache.code.hot <= hot_start + area_size);
+    RUNTIME_CHECK(cache.code.cold <= cold_start + area_size);
+}
+
 uint32_t cache_block_count(void) {
     return block_count;
 }
 
 struct vm_block *cache_block(uint32_t index) {
+    RUNTIME_CHECK(index < block_count);
     return block_named(in_code_order[index]);
 }
 
 void *vm_allocate(size_t size) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(heap_used <= area_size && size <= area_size - heap_used);
     void *memory = cache.heap + heap_used;
     heap_used += (size + 7) & -(size_t)8;
     return memory;
@@ -236,8 +256,12 @@ static void remove_from_chains(const struct vm_block *block, struct vm_block *fi
 }
 
 void cache_add(struct vm_block *block) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(cache_holds(block->code.entry));
+    RUNTIME_CHECK(block_count < area_size / SMALLEST_BLOCK);
     struct vm_block *old = cache_find(block->address, block->variant);
     uint32_t name = cache_exit_number(block, 0);
+    RUNTIME_CHECK(!block_count || cache_block(block_count - 1)->code.entry <= block->code.entry);
     in_code_order[block_count] = name;
     __atomic_store_n(&block_count, block_count + 1, __ATOMIC_RELEASE);
     block->page_next = *page_bucket(block->address);
@@ -254,6 +278,8 @@ void cache_add(struct vm_block *block) {
 }
 
 void cache_divert(struct vm_block *block) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(block->code.entry);
     if (block->diverted)
         return;
     if (!block->stale_stub)
@@ -263,6 +289,7 @@ void cache_divert(struct vm_block *block) {
 }
 
 void cache_divert_range(uint64_t start, uint64_t end) {
+    RUNTIME_CHECK(vm_holds_lock());
     uint64_t first_page = page_floor(start - lesser(start, ISA_MAX_BYTES));
     uint64_t pages =
         lesser((end - first_page + ISA_PAGE_SIZE - 1) / ISA_PAGE_SIZE, LENGTH_OF(by_page));

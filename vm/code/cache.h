@@ -7,6 +7,14 @@
 #include "vm/code/block.h"
 #include "vm/linux/thread.h"
 
+/* What translate_begin has worked out for a block, and translate_finish needs in order to emit it.
+ */
+struct draft {
+    struct vm_block *block; /* NULL while no block is between those two steps */
+    struct isa_block decoded;
+    struct isa_block_plan plan;
+};
+
 struct code_cache {
     struct isa_code code;
     char *heap;
@@ -14,6 +22,7 @@ struct code_cache {
     volatile uint32_t flushing;
     bool is_laying_out; /* blocks that have been added may not be finished; see layout.h */
     bool precise;       /* the guest can look at the flags of a faulting instruction */
+    struct draft draft;
 };
 
 extern struct code_cache cache;
@@ -34,6 +43,7 @@ bool cache_init(uint32_t size);
 /* The cache may be flushed while a thread waits here: see cache.generation. */
 void vm_lock(struct vm_thread *thread);
 void vm_unlock(void);
+bool vm_holds_lock(void);
 /* Around anything that may block. */
 void cache_step_outside(struct vm_thread *thread);
 void cache_step_inside(struct vm_thread *thread);
@@ -56,6 +66,8 @@ struct vm_block *cache_block(uint32_t index);
 bool cache_has_room(void);
 void cache_make_room(struct vm_thread *thread);
 void cache_flush(struct vm_thread *thread);
+/* Checks that the block and edge emitted since the cursors were `before` kept within their room. */
+void cache_check_emitted(struct isa_code before);
 /* Like vm_allocate, but for any size. Returns NULL if there is no room. */
 void *cache_try_allocate(size_t size);
 /* Publishes a block, in place of any other for its address and variant. */

@@ -12,6 +12,7 @@
 static void run_syscall(struct vm_thread *thread, const struct vm_block *block) {
     uint32_t id = block->id, retired = block->count - 1;
     uint64_t instruction = block->address + block->last_offset;
+    RUNTIME_CHECK(!thread->outside && !vm_holds_lock());
     cache_step_outside(thread);
     bool started = syscalls_handle(thread);
     cache_step_inside(thread);
@@ -90,6 +91,7 @@ static struct vm_block *go_on(struct vm_thread *thread, uint32_t exit, uint64_t 
 }
 
 static struct vm_block *after_fault(struct vm_thread *thread) {
+    RUNTIME_CHECK(cache_holds(thread->fault_pc));
     bool is_trap = isa_is_trap(&thread->fault.info);
     const uint8_t *pc = thread->fault_pc - is_trap;
     struct vm_block *block = cache_block_at(pc);
@@ -154,6 +156,7 @@ static struct vm_block *after_step(struct vm_thread *thread, uint32_t exit, unsi
 }
 
 void dispatch(struct vm_thread *thread) {
+    RUNTIME_CHECK(thread == vm_current_thread() && thread->has_started);
     cache_step_inside(thread);
     for (struct vm_block *block = NULL;;) {
         /* The guard is lowered first, so that whoever raises it after the tests below is heard. */

@@ -68,6 +68,7 @@ static struct isa_target *find_entry(const struct isa_targets *table, uint64_t t
 
 static void put_in_table(struct indirect_site *site, const struct isa_targets *table,
                          struct isa_target added) {
+    RUNTIME_CHECK(site->count <= slots_of(table) / 2);
     struct isa_target *entry = find_entry(table, added.target);
     site->count += !entry->target;
     __atomic_store_n(&entry->code, added.code, __ATOMIC_RELEASE);
@@ -76,6 +77,7 @@ static void put_in_table(struct indirect_site *site, const struct isa_targets *t
 
 /* Threads on their way through meanwhile at worst miss, and find their edge in the dispatcher. */
 static bool replace_table(struct indirect_site *site, size_t slots) {
+    RUNTIME_CHECK(slots && !(slots & (slots - 1)) && slots <= MOST_SLOTS);
     struct isa_targets table = {(slots - 1) * sizeof *table.entries,
                                 cache_try_allocate(entries_for(slots) * sizeof *table.entries)};
     if (!table.entries)
@@ -116,8 +118,11 @@ bool indirect_wants_check(const struct vm_block *from) {
 
 void indirect_add_edge(struct vm_block *from, uint64_t target, const uint8_t *code,
                        const uint8_t *checked, uint8_t *otherwise) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(isa_is_indirect(from->ending));
     struct indirect_site *site = site_of(from);
     if (checked) {
+        RUNTIME_CHECK(site->count < LONGEST_CHAIN);
         isa_patch_jump(site->count ? site->chain_end : from->code.exits[0].at, checked);
         site->chain[site->count++] = (struct isa_target){target, code};
         site->chain_end = otherwise;
@@ -138,12 +143,14 @@ bool indirect_copy_table(struct vm_block *block, const struct vm_block *old) {
 
 unsigned indirect_chained_targets(const struct vm_block *from, uint64_t targets[LONGEST_CHAIN]) {
     unsigned count = from->site ? from->site->count : 0;
+    RUNTIME_CHECK(count <= LONGEST_CHAIN);
     for (unsigned i = 0; i < count; i++)
         targets[i] = from->site->chain[i].target;
     return count;
 }
 
 void indirect_forget_targets(uint64_t start, uint64_t end) {
+    RUNTIME_CHECK(vm_holds_lock());
     for (struct indirect_site *site = *current_sites(); site; site = site->next) {
         const struct isa_jump *exit = &site->block->code.exits[0];
         struct isa_target *entries = site->table.entries;

@@ -35,7 +35,7 @@ struct layout {
 };
 
 bool layout_is_stressed;
-static uint64_t polls_heard, polls_to_wait;
+static _Atomic uint64_t polls_heard, polls_to_wait; /* also used without the lock */
 static uint32_t layout_count;
 
 static uint64_t coldest_heat(void) {
@@ -167,6 +167,7 @@ static void start_trace(struct layout *layout, struct vm_block *old, uint64_t he
 }
 
 static void send_on(const struct vm_block *old, const struct vm_block *block) {
+    RUNTIME_CHECK(old->address == block->address && block->code.entry);
     const uint8_t *code = cache.code.hot;
     struct isa_edge edge = isa_begin_edge(&cache.code, old->code.entry_flags, &block->code);
     isa_emit_arrival(&edge);
@@ -196,6 +197,8 @@ static bool switch_over(const struct layout *layout) {
 }
 
 static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(!cache.is_laying_out);
     struct layout layout = {.thread = thread,
                             .variant = variant,
                             .number = layout_count++ % OFFSET_NUMBERS + 1,

@@ -35,6 +35,7 @@ static void emit_arrival(struct isa_edge *edge, struct vm_block *to) {
 }
 
 static void emit_prologue(struct vm_block *to, const struct vm_edge_plan *plan) {
+    RUNTIME_CHECK(!to->prologue);
     struct isa_edge edge = isa_begin_edge(
         &cache.code, to->code.entry_flags ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD, &to->code);
     uint32_t poll_exit = cache_exit_number(to, EXIT_POLL);
@@ -97,27 +98,55 @@ static const uint8_t *emit_step(struct isa_edge *edge, const uint8_t *start, uin
     return start;
 }
 
-/* Whether the last bytes emitted can be taken back. */
+/* Bytes that have been emitted can be taken back only if no other thread can be running them. */
 static bool is_unseen(void) {
     return cache.is_laying_out || thread_is_alone();
 }
 
+/* An exit is a jump to its edge. If the block is the last thing emitted, the jump can be taken
+ * back, and the block then runs straight on into the edge. Returns whether that was done. */
+static bool fall_into_edge(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
+                           const struct vm_edge_plan *plan, const struct vm_block *to, bool polls) {
+    /* An empty edge gains nothing, since the exit can jump to the target itself. */
+    bool edge_has_code = !to->code.entry || isa_is_indirect(from->ending) || vm_is_call(transfer) ||
+                         from->watches_accesses || polls;
+    /* A jump that may be patched again has to stay. An indirect branch gains more targets, and a
+     * conditional one is linked afresh once the tool wants it predicted (link_undo_branch). */
+    bool keeps_jump = isa_is_indirect(from->ending) ||
+                      (from->ending == ISA_END_BRANCH && from->watches_accesses &&
+                       plan->prediction == ISA_PREDICT_NOTHING);
+    return edge_has_code && !from->site && is_unseen() &&
+           isa_fall_through(&cache.code, &from->code, exit, keeps_jump);
+}
+
+/* What the tool does for the branch itself, whatever kind of edge follows. */
+static void emit_branch_probes(struct isa_edge *edge, const struct vm_transfer *transfer,
+                               const struct vm_edge_plan *plan) {
+    isa_emit_branch(edge, plan->prediction, transfer->branch, transfer->target,
+                    plan->extends_history, plan->branch_site);
+    if (plan->meter.stops)
+        isa_emit_meter_stop(edge, plan->meter.words);
+    if (plan->arc == ISA_OWNERS_ARC)
+        isa_emit_owners_arc(edge, plan->function);
+}
+
+/* An edge has up to three parts: a check of the target if the branch is indirect, the probes for
+ * the branch, and then a call, a tail call or a plain step into the target. */
 struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
                            struct vm_block *to) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(exit <= EXIT_TARGET && from->code.entry && !from->traced);
+    RUNTIME_CHECK(to->address == transfer->target);
+    struct isa_code before = cache.code;
     struct vm_edge_plan plan;
     tool_plan_edge(transfer, to, &plan);
+    /* A tail call jumps to the target's prologue, so that must exist before the edge begins. */
     bool is_tail_call = isa_frames_have_costs(plan.frames) && vm_may_be_tail_call(transfer, to);
     if (is_tail_call && !to->prologue)
         emit_prologue(to, &plan);
 
-    /* Only a jump that is never patched again can be dropped. */
-    bool is_indirect = isa_is_indirect(from->ending);
-    bool keeps_jump = is_indirect || (from->ending == ISA_END_BRANCH && from->watches_accesses &&
-                                      plan.prediction == ISA_PREDICT_NOTHING);
-    bool has_code = !to->code.entry || is_indirect || vm_is_call(transfer) ||
-                    from->watches_accesses || edge_must_poll(from, to);
-    bool falls_through = has_code && !from->site && is_unseen() &&
-                         isa_fall_through(&cache.code, &from->code, exit, keeps_jump);
+    bool is_indirect = isa_is_indirect(from->ending), polls = edge_must_poll(from, to);
+    bool falls_through = fall_into_edge(from, exit, transfer, &plan, to, polls);
 
     struct isa_edge edge = isa_begin_edge(&cache.code, from->code.exit_flags, &to->code);
     const uint8_t *check = is_indirect && indirect_wants_check(from) ? cache.code.hot : NULL;
@@ -126,12 +155,8 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     const uint8_t *start = cache.code.hot, *code = start;
     if (is_indirect)
         isa_emit_flags_again(&edge, &from->code);
-    isa_emit_branch(&edge, plan.prediction, transfer->branch, transfer->target,
-                    plan.extends_history, plan.branch_site);
-    if (plan.meter.stops)
-        isa_emit_meter_stop(&edge, plan.meter.words);
-    if (plan.arc == ISA_OWNERS_ARC)
-        isa_emit_owners_arc(&edge, plan.function);
+    emit_branch_probes(&edge, transfer, &plan);
+
     struct landing *landing = NULL;
     if (vm_is_call(transfer)) {
         landing = emit_call(&edge, transfer, &plan, to);
@@ -139,18 +164,22 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
         isa_emit_tail_call(&edge, plan.frames, plan.arc, plan.function, to->prologue,
                            to->past_prologue);
     } else {
-        if (edge_must_poll(from, to))
+        if (polls)
             isa_emit_poll(&edge, cache_exit_number(to, EXIT_POLL));
         code = emit_step(&edge, start, transfer->end, &plan, to);
+        /* The edge turned out empty, but the code before it runs on into this place. */
         if (code != start && (check || falls_through))
             isa_emit_jump(&cache.code, code);
     }
+    RUNTIME_CHECK(to->code.entry);
 
+    /* Other threads can take the edge from here on, so this comes last. */
     from->linked |= 1U << exit;
     if (is_indirect)
         indirect_add_edge(from, to->address, code, check, otherwise);
     else if (!falls_through)
         isa_patch_jump(from->code.exits[exit].at, code);
+    cache_check_emitted(before);
     return landing;
 }
 
@@ -163,6 +192,8 @@ static const uint8_t *emit_plain_edge(uint32_t from, enum isa_flags flags, struc
 }
 
 void link_landing(struct landing *landing, struct vm_block *to) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(landing->address == to->address);
     if (!cache.is_laying_out || !isa_drop_jump(&cache.code, &landing->jump)) {
         isa_patch_jump(landing->jump.at, emit_plain_edge(0, ISA_FLAGS_SAVED, to));
         return;
@@ -175,6 +206,7 @@ void link_landing(struct landing *landing, struct vm_block *to) {
 /* Most callers still enter at the original, so code that is rewritten over and over must not leave
  * them a chain of all its versions to go through. */
 static void redirect(struct vm_block *old, struct vm_block *to) {
+    RUNTIME_CHECK(old->diverted && old->address == to->address);
     isa_patch_jump(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));
     if (old->original && old->original->checked && to->checked)
         isa_patch_jump(old->original->code.entry, to->code.entry);
@@ -205,6 +237,7 @@ bool link_is_allowed(const struct vm_transfer *transfer, const struct vm_block *
 static struct vm_block *link_locked(struct vm_thread *thread, uint32_t exit,
                                     const struct vm_transfer *transfer, unsigned variant) {
     enum exit_kind kind = exit & EXIT_KIND_MASK;
+    RUNTIME_CHECK(kind <= EXIT_LANDING && kind != EXIT_POLL);
     struct landing *landing = cache_exit_owner(exit);
     struct vm_block *from = cache_exit_owner(exit);
     if (kind == EXIT_STALE && !from->diverted) { /* by its own check */

@@ -6,10 +6,6 @@
 
 enum { USUAL_BYTES = 48, NEAR_LOOP = 512 };
 
-/* Of the block in hand. */
-static struct isa_block decoded;
-static struct isa_block_plan plan;
-
 static bool is_code(const struct code_range *range) {
     return range && range->executable;
 }
@@ -22,13 +18,15 @@ static void describe_fetch_fault(struct vm_thread *thread, uint64_t address) {
         isa_describe_fault(&thread->fault, SIGBUS, BUS_ADRERR, address);
 }
 
-static enum isa_decoded decode_up_to(uint64_t address, size_t size, size_t *available) {
-    *available = isa_copy(decoded.bytes, (void *)address, size);
-    return isa_decode(&decoded, address, *available);
+static enum isa_decoded decode_up_to(struct isa_block *decoded, uint64_t address, size_t size,
+                                     size_t *available) {
+    *available = isa_copy(decoded->bytes, (void *)address, size);
+    return isa_decode(decoded, address, *available);
 }
 
 /* Decodes the block, and copies out the range that it starts in. */
-static bool decode(struct vm_thread *thread, uint64_t address, struct code_range *range) {
+static bool decode(struct isa_block *decoded, struct vm_thread *thread, uint64_t address,
+                   struct code_range *range) {
     int code = is_code(code_ranges_find(address)) ? 0 : code_ranges_discover(address);
     if (code) {
         isa_describe_fault(&thread->fault, SIGSEGV, code, address);
@@ -37,15 +35,16 @@ static bool decode(struct vm_thread *thread, uint64_t address, struct code_range
     *range = *code_ranges_find(address);
     size_t available;
     enum isa_decoded status =
-        decode_up_to(address, lesser(USUAL_BYTES, range->end - address), &available);
-    if (status == ISA_DECODED && decoded.ending == ISA_END_NEXT && available == USUAL_BYTES)
-        status = decode_up_to(address, lesser(ISA_MAX_BYTES, range->end - address), &available);
+        decode_up_to(decoded, address, lesser(USUAL_BYTES, range->end - address), &available);
+    if (status == ISA_DECODED && decoded->ending == ISA_END_NEXT && available == USUAL_BYTES)
+        status =
+            decode_up_to(decoded, address, lesser(ISA_MAX_BYTES, range->end - address), &available);
     if (status == ISA_TRUNCATED && address + available == range->end &&
         (is_code(code_ranges_find(range->end)) || !code_ranges_discover(range->end))) {
         /* An instruction that spans two ranges is a block of its own, and always checked. */
         range->writable = true;
         for (size_t size = available; status == ISA_TRUNCATED && size == available;)
-            status = decode_up_to(address, ++size, &available);
+            status = decode_up_to(decoded, address, ++size, &available);
     }
     if (status == ISA_INVALID)
         isa_describe_fault(&thread->fault, SIGILL, ILL_ILLOPN, address);
@@ -55,16 +54,16 @@ static bool decode(struct vm_thread *thread, uint64_t address, struct code_range
 }
 
 /* A branch to a PLT stub takes the stub into its block, and so calls the real function. */
-static void absorb_stub(const struct code_range *range) {
-    uint64_t target = decoded.target;
-    if ((decoded.ending != ISA_END_CALL && decoded.ending != ISA_END_JUMP) ||
+static void absorb_stub(struct isa_block *decoded, const struct code_range *range) {
+    uint64_t target = decoded->target;
+    if ((decoded->ending != ISA_END_CALL && decoded->ending != ISA_END_JUMP) ||
         code_range_is_checked(range) || target < range->start || target >= range->end ||
         !module_in_stubs(range->module, target))
         return;
-    memset(decoded.stub_bytes, 0, sizeof decoded.stub_bytes);
-    isa_copy(decoded.stub_bytes, (void *)target,
-             lesser(sizeof decoded.stub_bytes, range->end - target));
-    isa_absorb_stub(&decoded);
+    memset(decoded->stub_bytes, 0, sizeof decoded->stub_bytes);
+    isa_copy(decoded->stub_bytes, (void *)target,
+             lesser(sizeof decoded->stub_bytes, range->end - target));
+    isa_absorb_stub(decoded);
 }
 
 static bool overwrites_flags(const struct code_range *range, uint64_t address) {
@@ -79,34 +78,35 @@ static bool overwrites_flags(const struct code_range *range, uint64_t address) {
 /* Nothing is assumed of a successor that cannot be read now and trusted to stay: hand-written code
  * passes flags even through returns, though not through a PLT, where binding would lose them. It is
  * worth a look only if they would have to be kept. */
-static bool flags_live_at_end(const struct code_range *range) {
-    enum isa_ending ending = decoded.ending;
-    if (decoded.stub_count)
+static bool flags_live_at_end(struct isa_block *decoded, const struct code_range *range) {
+    enum isa_ending ending = decoded->ending;
+    if (decoded->stub_count)
         return false;
-    if (ending > ISA_END_CALL || code_range_is_checked(range) || !isa_passes_flags_on(&decoded))
+    if (ending > ISA_END_CALL || code_range_is_checked(range) || !isa_passes_flags_on(decoded))
         return true;
-    return (ending != ISA_END_NEXT && !overwrites_flags(range, decoded.target)) ||
+    return (ending != ISA_END_NEXT && !overwrites_flags(range, decoded->target)) ||
            ((ending == ISA_END_NEXT || ending == ISA_END_BRANCH) &&
-            !overwrites_flags(range, decoded.next));
+            !overwrites_flags(range, decoded->next));
 }
 
 /* Loops poll in the block that closes them, so that their edges need no code. For the rest, see
  * edge_must_poll. */
-static bool block_must_poll(const struct vm_block *block) {
-    if ((decoded.ending != ISA_END_JUMP && decoded.ending != ISA_END_BRANCH) ||
-        decoded.address - decoded.target >= NEAR_LOOP)
-        return decoded.ending == ISA_END_INDIRECT_JUMP;
-    if (block->counts || !block->layout || decoded.target == decoded.address)
+static bool block_must_poll(const struct isa_block *decoded, const struct vm_block *block) {
+    if ((decoded->ending != ISA_END_JUMP && decoded->ending != ISA_END_BRANCH) ||
+        decoded->address - decoded->target >= NEAR_LOOP)
+        return decoded->ending == ISA_END_INDIRECT_JUMP;
+    if (block->counts || !block->layout || decoded->target == decoded->address)
         return true;
-    const struct vm_block *head = cache_find(decoded.target, block->variant);
+    const struct vm_block *head = cache_find(decoded->target, block->variant);
     return head && head->layout == block->layout;
 }
 
-static void describe_function(struct vm_block *block, struct module *module) {
+static void describe_function(const struct isa_block *decoded, struct vm_block *block,
+                              struct module *module) {
     block->module = module->id;
     if (!module_in_stubs(module, block->address))
         block->function_size = module_function_size(module, block->address);
-    else if (isa_is_stub(decoded.bytes))
+    else if (isa_is_stub(decoded->bytes))
         block->function_size = block->size;
     else
         block->binds_lazily = true;
@@ -127,55 +127,65 @@ static bool revive(struct vm_block *block) {
 
 static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsigned variant,
                               enum isa_flags incoming, struct vm_block *old, unsigned layout) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(!cache.draft.block);
+    RUNTIME_CHECK((variant & ~(unsigned)VM_STEPPED) < VM_VARIANTS);
+    struct isa_block *decoded = &cache.draft.decoded;
+    struct isa_block_plan *plan = &cache.draft.plan;
     struct code_range range;
-    if (!decode(thread, address, &range))
+    if (!decode(decoded, thread, address, &range))
         return NULL;
-    cache_expect(decoded.next);
-    if (decoded.target) {
-        cache_expect(decoded.target);
-        __builtin_prefetch((const void *)decoded.target);
+    cache_expect(decoded->next);
+    if (decoded->target) {
+        cache_expect(decoded->target);
+        __builtin_prefetch((const void *)decoded->target);
     }
     if (variant & VM_STEPPED)
-        isa_decode(&decoded, address, decoded.instructions[0].traits->length);
-    absorb_stub(&range);
-    isa_analyse(&decoded, cache.precise, variant & VM_STEPPED || flags_live_at_end(&range));
+        isa_decode(decoded, address, decoded->instructions[0].traits->length);
+    absorb_stub(decoded, &range);
+    isa_analyse(decoded, cache.precise, variant & VM_STEPPED || flags_live_at_end(decoded, &range));
 
-    struct vm_block *block = vm_allocate(sizeof *block + decoded.count * sizeof *block->marks);
-    const struct isa_instruction *last = &decoded.instructions[decoded.count - 1];
+    RUNTIME_CHECK(decoded->count > decoded->stub_count && decoded->count <= ISA_MAX_BLOCK);
+    RUNTIME_CHECK(decoded->size <= ISA_MAX_BYTES);
+    struct vm_block *block = vm_allocate(sizeof *block + decoded->count * sizeof *block->marks);
+    const struct isa_instruction *last = &decoded->instructions[decoded->count - 1];
     *block = (struct vm_block){
         .address = address,
         .variant = variant,
-        .ending = decoded.ending,
-        .count = decoded.count,
-        .stub_count = decoded.stub_count,
+        .ending = decoded->ending,
+        .count = decoded->count,
+        .stub_count = decoded->stub_count,
         .checked = code_range_is_checked(&range),
-        .switches_stack = decoded.switches_stack,
-        .last_offset = last[-(int)decoded.stub_count].address - address,
-        .size = decoded.size,
-        .target = decoded.target,
+        .switches_stack = decoded->switches_stack,
+        .last_offset = last[-(int)decoded->stub_count].address - address,
+        .size = decoded->size,
+        .target = decoded->target,
         .last = last->traits,
         .original = old && old->original ? old->original : old,
         .layout = layout,
     };
     if (range.module)
-        describe_function(block, range.module);
+        describe_function(decoded, block, range.module);
 
     const struct vm_block *alike = cache_find_any(address);
     block->id = alike ? alike->id : 0;
-    tool_plan_block(block, !alike && !cache.generation, &decoded, &plan);
-    block->traced = plan.traced;
-    block->watches_accesses = plan.traced || plan.simulates;
-    plan.checked = block->checked;
-    block->counts = plan.counts;
+    tool_plan_block(block, !alike && !cache.generation, decoded, plan);
+    RUNTIME_CHECK(plan->traced || !(variant & VM_STEPPED));
+    block->traced = plan->traced;
+    block->watches_accesses = plan->traced || plan->simulates;
+    plan->checked = block->checked;
+    block->counts = plan->counts;
     /* Edges to a block that polls rely on that, and lead on to whatever replaces it. */
-    block->polls = plan.polls =
-        !plan.traced && (block_must_poll(block) || (old && old->polls && (plan.counts || !layout)));
-    plan.is_hot = layout;
-    plan.exits[0] = cache_exit_number(block, EXIT_NEXT);
-    plan.exits[1] = cache_exit_number(block, EXIT_TARGET);
-    plan.poll_exit = cache_exit_number(block, EXIT_POLL);
-    plan.stale_exit = cache_exit_number(block, EXIT_STALE);
-    isa_plan_entry(&decoded, &plan, incoming, &block->code);
+    block->polls = plan->polls =
+        !plan->traced &&
+        (block_must_poll(decoded, block) || (old && old->polls && (plan->counts || !layout)));
+    plan->is_hot = layout;
+    plan->exits[0] = cache_exit_number(block, EXIT_NEXT);
+    plan->exits[1] = cache_exit_number(block, EXIT_TARGET);
+    plan->poll_exit = cache_exit_number(block, EXIT_POLL);
+    plan->stale_exit = cache_exit_number(block, EXIT_STALE);
+    isa_plan_entry(decoded, plan, incoming, &block->code);
+    cache.draft.block = block;
     return block;
 }
 
@@ -189,10 +199,16 @@ struct vm_block *translate_begin(struct vm_thread *thread, uint64_t address, uns
 
 struct vm_block *translate_again(struct vm_thread *thread, struct vm_block *old,
                                  enum isa_flags incoming, unsigned layout) {
+    RUNTIME_CHECK(cache.is_laying_out && layout);
     return begin(thread, old->address, old->variant, incoming, old, layout);
 }
 
 void translate_finish(struct vm_block *block) {
-    isa_emit_block(&cache.code, &decoded, &plan, &block->code, block->marks);
+    struct draft *draft = &cache.draft;
+    struct isa_code before = cache.code;
+    RUNTIME_CHECK(draft->block == block);
+    draft->block = NULL;
+    isa_emit_block(&cache.code, &draft->decoded, &draft->plan, &block->code, block->marks);
+    cache_check_emitted(before);
     cache_add(block);
 }

@@ -57,6 +57,8 @@ static uint64_t readable_if_executable(uint64_t protection) {
 
 void address_space_note_mapping(uint64_t start, uint64_t size, int protection, int flags, int fd,
                                 uint64_t offset) {
+    RUNTIME_CHECK(vm_holds_lock());
+    RUNTIME_CHECK(start == page_floor(start));
     uint64_t end = page_ceiling(start + size);
     code_ranges_remove(start, end);
     if (protection & PROT_EXEC)
@@ -186,6 +188,7 @@ void address_space_set_break(uint64_t start) {
 long address_space_brk(struct vm_thread *thread, struct isa_call *call) {
     uint64_t wanted = call->arguments[0];
     vm_lock(thread);
+    RUNTIME_CHECK(break_start <= break_end);
     uint64_t old_top = page_ceiling(break_end), new_top = page_ceiling(wanted);
     bool granted = wanted >= break_start && wanted < ISA_ADDRESS_LIMIT;
     if (granted && new_top > old_top) {

@@ -7,7 +7,7 @@
 #include "vm/code/stress.h"
 #include "vm/linux/descriptors.h"
 #include "vm/linux/limits.h"
-#include "vm/linux/signals.h"
+#include "vm/linux/signal_catch.h"
 #include "vm/tool.h"
 
 #include <linux/sched.h>
@@ -98,7 +98,9 @@ static long fork_process(struct vm_thread *thread, struct request *request) {
     if (!child) {
         thread->tid = (int)SYSCALL(gettid, 0);
         thread->owns_process = true;
-        thread->is_debugged = thread->has_own_pids = thread->freed_by_parent = false;
+        thread->is_debugged = thread->has_own_pids = false;
+        thread->waiting_parent = NULL;
+        descriptors_reset_lock();
         limits_inherit(thread, thread);
         signals_unshare(thread, thread->signals, request->flags & CLONE_CLEAR_SIGHAND);
         thread_drop_others(thread);
@@ -113,6 +115,9 @@ static void run_child(void *argument) {
     struct vm_thread *thread = argument;
     if (thread_install(thread))
         SYSCALL(exit_group, 125);
+    /* The table has been copied, but the parent sleeps until this child execs or exits. */
+    if (thread->waiting_parent)
+        descriptors_unlock(thread->waiting_parent);
     if (thread->clears_handlers)
         signals_unshare(thread, thread->signals, true);
     /* A parent outside the namespace has no number in it. */
@@ -121,7 +126,7 @@ static void run_child(void *argument) {
     tool_thread_started(thread);
     thread->has_started = true;
     stress_start(thread);
-    signals_set_mask(thread->initial_mask);
+    signal_set_mask(thread->initial_mask);
     dispatch(thread);
 }
 
@@ -143,7 +148,7 @@ static long share_memory(struct vm_thread *thread, struct request *request, uint
     child->owner_pid = thread->owns_process && !(request->flags & (CLONE_THREAD | CLONE_PARENT))
                            ? (int)SYSCALL(getpid, 0)
                            : 0;
-    child->freed_by_parent = request->flags & CLONE_VFORK;
+    child->waiting_parent = request->flags & CLONE_VFORK ? thread : NULL;
     child->clears_handlers = request->flags & CLONE_CLEAR_SIGHAND;
     child->limits = thread->limits;
     if (!(request->flags & CLONE_THREAD))
@@ -169,9 +174,12 @@ long clone_task(struct vm_thread *thread, struct isa_call *call) {
         return result;
     if (!signals_block(thread, &mask))
         return ISA_NOT_STARTED;
+    if (!(request.flags & CLONE_FILES))
+        descriptors_lock(thread);
     result = request.flags & CLONE_VM ? share_memory(thread, &request, mask)
                                       : fork_process(thread, &request);
-    signals_set_mask(mask);
+    descriptors_unlock(thread);
+    signal_set_mask(mask);
     return result;
 }
 
@@ -180,7 +188,7 @@ long clone_exit(struct vm_thread *thread, struct isa_call *call) {
     if (!signals_block(thread, &mask))
         return ISA_NOT_STARTED;
     bool is_last = thread_is_alone();
-    if (!thread->freed_by_parent) {
+    if (!thread->waiting_parent) {
         tool_thread_ended(thread);
         thread_retire(thread);
     }
@@ -191,5 +199,5 @@ long clone_exit(struct vm_thread *thread, struct isa_call *call) {
     if (is_last)
         tool_process_exiting(thread);
     uint32_t unused;
-    isa_exit_thread(thread->freed_by_parent ? &unused : &thread->in_use, call);
+    isa_exit_thread(thread->waiting_parent ? &unused : &thread->in_use, call);
 }

@@ -2,7 +2,7 @@
  * waits as for vfork. */
 #include "vm/linux/descriptors.h"
 
-#include "vm/linux/signals.h"
+#include "vm/linux/signal_catch.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
@@ -37,7 +37,7 @@ static void run_errand(void *argument) {
         if (!errand->need.for_exec ||
             (fd != errand->need.kept && SYSCALL(fcntl, fd, F_GETFD) == FD_CLOEXEC))
             closed += !SYSCALL(close, fd);
-    signals_set_mask(errand->mask); /* an exec hands it on */
+    signal_set_mask(errand->mask); /* an exec hands it on */
     errand->result = errand->function(errand->argument);
     uint64_t unused;
     signals_block(vm_current_thread(), &unused);
@@ -55,13 +55,30 @@ static __attribute__((noinline)) long send_stand_in(struct vm_thread *thread,
         isa_clone(&(struct isa_call){SYS_clone, {flags, (uintptr_t)stack + sizeof stack}},
                   run_errand, errand);
     if (!thread->cpu.interrupted)
-        signals_set_mask(errand->mask);
+        signal_set_mask(errand->mask);
     return started < 0 ? errand->function(errand->argument) : errand->result;
 }
 
 long descriptors_provide(struct vm_thread *thread, struct descriptor_need need,
                          long (*function)(void *), void *argument) {
+    RUNTIME_CHECK(need.count <= MOST_NEEDED);
     return are_free(need.count)
                ? function(argument)
                : send_stand_in(thread, &(struct errand){need, function, argument, 0, 0});
+}
+
+static struct lock table_lock;
+
+void descriptors_lock(const struct vm_thread *thread) {
+    if (thread->owns_process)
+        lock_take(&table_lock);
+}
+
+void descriptors_unlock(const struct vm_thread *holder) {
+    if (lock_is_held_by(&table_lock, holder->serial))
+        lock_release(&table_lock);
+}
+
+void descriptors_reset_lock(void) {
+    table_lock = (struct lock){0};
 }

@@ -171,5 +171,8 @@ long exec_program(struct vm_thread *thread, struct isa_call *call) {
                                    .for_exec = true,
                                    .kept =
                                        call->number == SYS_execveat ? (int)call->arguments[0] : -1};
-    return descriptors_provide(thread, need, follow, call);
+    descriptors_lock(thread);
+    long result = descriptors_provide(thread, need, follow, call);
+    descriptors_unlock(thread);
+    return result;
 }

@@ -77,7 +77,7 @@ void signal_catch(int number, siginfo_t *info, void *context) {
     }
 }
 
-void signals_set_mask(uint64_t mask) {
+void signal_set_mask(uint64_t mask) {
     struct vm_thread *thread = vm_current_thread();
     thread->catches_faults = !(mask & COPY_FAULTS);
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, &thread->mask_returned, sizeof mask);
@@ -93,7 +93,7 @@ void signal_end_delivery(struct vm_thread *thread, uint64_t mask) {
     thread->mask_borrowed = 0;
     thread->mask_returned = UNWRITTEN;
     thread->cpu.interrupted = 0;
-    signals_set_mask(mask);
+    signal_set_mask(mask);
 }
 
 uint64_t signal_allow_faults(struct vm_thread *thread) {
@@ -110,7 +110,7 @@ size_t signal_safe_copy(void *to, const void *from, size_t size) {
         return isa_copy(to, from, size);
     uint64_t mask = signal_allow_faults(thread);
     size_t copied = isa_copy(to, from, size);
-    signals_set_mask(mask);
+    signal_set_mask(mask);
     return copied;
 }
 

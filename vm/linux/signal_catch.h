@@ -15,11 +15,14 @@ void signal_catch(int number, siginfo_t *info, void *context);
 /* Hands a signal back to the kernel, for this thread. Safe in a signal handler. */
 void signal_requeue(const struct vm_thread *thread, const siginfo_t *info);
 
+/* Sets the real mask, and ends what signal_allow_faults began. */
+void signal_set_mask(uint64_t mask);
+
 /* Lets the next signal be caught, under the mask that the guest goes on with. */
 void signal_end_delivery(struct vm_thread *thread, uint64_t mask);
 
 /* A fault is fatal while its signal is blocked, as the guest may have it. From this until
- * signals_set_mask, isa_copy is safe and nothing else gets through. Returns the old mask. */
+ * signal_set_mask, isa_copy is safe and nothing else gets through. Returns the old mask. */
 uint64_t signal_allow_faults(struct vm_thread *thread);
 
 /* Whether it is known to be safe already. */

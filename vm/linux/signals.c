@@ -23,6 +23,7 @@ bool signals_block(struct vm_thread *thread, uint64_t *old_mask) {
 }
 
 static long install(int number, const struct isa_action *action) {
+    RUNTIME_CHECK(number > 0 && number < SIGNAL_LIMIT);
     uint64_t kernel_flags = action->flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT);
     if (action->handler > IGNORE)
         return isa_install_handler(number, signal_catch, SA_SIGINFO | SA_ONSTACK | kernel_flags);
@@ -176,13 +177,14 @@ static _Noreturn void die(struct vm_thread *thread, const siginfo_t *info) {
     tool_process_exiting(thread);
     SYSCALL(rt_sigaction, info->si_signo, &default_action, 0, sizeof default_action.mask);
     signal_requeue(thread, info);
-    signals_set_mask(~SIGNAL_BIT(info->si_signo));
+    signal_set_mask(~SIGNAL_BIT(info->si_signo));
     /* The first process of a PID namespace does not die of a signal that it sends. */
     for (;;)
         SYSCALL(exit_group, 128 + info->si_signo);
 }
 
 static struct isa_action take_action(struct vm_thread *thread, int number) {
+    RUNTIME_CHECK(number > 0 && number < SIGNAL_LIMIT);
     lock_take(&thread->signals->lock);
     struct isa_action *entry = &thread->signals->actions[number], action = *entry;
     if (action.handler > IGNORE && action.flags & SA_RESETHAND) {
@@ -201,6 +203,7 @@ static struct vm_place place_of(uint64_t address) {
 /* With signals blocked. Updates *mask to the handler's. Returns false if the frame did not fit. */
 static bool enter_handler(struct vm_thread *thread, const struct isa_signal *signal,
                           const struct isa_action *action, uint64_t *mask) {
+    RUNTIME_CHECK(action->handler > IGNORE);
     stack_t *alternate = &thread->alternate_stack;
     uint64_t interrupted = thread->cpu.pc;
     uint64_t top = isa_stack_pointer(&thread->cpu.registers) - ISA_RED_ZONE;
@@ -210,7 +213,7 @@ static bool enter_handler(struct vm_thread *thread, const struct isa_signal *sig
     uint64_t blocked = is_safe ? 0 : signal_allow_faults(thread);
     bool entered = isa_enter_handler(&thread->cpu, signal, action, top, alternate);
     if (!is_safe)
-        signals_set_mask(blocked);
+        signal_set_mask(blocked);
     if (!entered)
         return false;
     if (alternate->ss_flags & AUTO_DISARM)
@@ -260,6 +263,8 @@ bool signals_put_off(struct vm_thread *thread, bool is_running) {
 }
 
 void signals_deliver_pending(struct vm_thread *thread) {
+    RUNTIME_CHECK(thread->cpu.interrupted);
+    RUNTIME_CHECK(!thread->steps_before_signal);
     struct isa_signal *signal = &thread->pending;
     int number = signal->info.si_signo;
     uint64_t mask = signal->mask;
@@ -296,8 +301,9 @@ void signals_deliver_fault(struct vm_thread *thread) {
             signal_requeue(thread, &thread->pending.info);
         thread->cpu.interrupted = 0;
     }
+    RUNTIME_CHECK(SIGNAL_BIT(thread->fault.info.si_signo) & FAULT_SIGNALS);
     force(thread, &thread->fault, &mask);
-    signals_set_mask(mask);
+    signal_set_mask(mask);
 }
 
 long signals_return(struct vm_thread *thread, struct isa_call *call) {
@@ -310,6 +316,6 @@ long signals_return(struct vm_thread *thread, struct isa_call *call) {
     } else if (may_start) {
         force_bad_frame(thread, &mask);
     }
-    signals_set_mask(mask);
+    signal_set_mask(mask);
     return may_start ? 0 : ISA_NOT_STARTED;
 }

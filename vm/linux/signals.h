@@ -23,7 +23,6 @@ void signals_unshare(struct vm_thread *thread, const struct signal_table *from,
 
 /* Blocks every signal. Returns false, with nothing to undo, if one already waits for delivery. */
 bool signals_block(struct vm_thread *thread, uint64_t *old_mask);
-void signals_set_mask(uint64_t mask);
 
 /* Whether the waiting signal should come a few single steps later. One that met a system call may
  * not: is_running says that the thread has come straight from an ordinary block. */

@@ -61,6 +61,7 @@ static bool handle(struct vm_thread *thread) {
 }
 
 bool syscalls_handle(struct vm_thread *thread) {
+    RUNTIME_CHECK(thread->outside);
     stress_stop(thread);
     bool started = handle(thread);
     stress_start(thread);

@@ -20,7 +20,7 @@ static char *memory_of(struct vm_thread *thread) {
 }
 
 static bool is_free(struct vm_thread *thread) {
-    if (thread->in_use && !thread->owns_process && !thread->freed_by_parent && !thread->is_dead &&
+    if (thread->in_use && !thread->owns_process && !thread->waiting_parent && !thread->is_dead &&
         thread_has_vanished(thread))
         thread_bury(thread);
     return !thread->in_use;
@@ -79,6 +79,7 @@ long thread_install(struct vm_thread *thread) {
 }
 
 void thread_retire(struct vm_thread *thread) {
+    RUNTIME_CHECK(thread->in_use || thread->is_retired);
     if (!__atomic_exchange_n(&thread->is_retired, true, __ATOMIC_RELAXED))
         __atomic_sub_fetch(&running_count, 1, __ATOMIC_RELEASE);
 }
@@ -86,6 +87,7 @@ void thread_retire(struct vm_thread *thread) {
 /* One that was killed as it ran left the tool's state half changed. That stays as it is, to be
  * read like a killed process's. */
 void thread_bury(struct vm_thread *thread) {
+    RUNTIME_CHECK(thread != vm_current_thread());
     bool is_whole = thread->outside;
     if (is_whole && thread->has_started && !thread->is_retired)
         tool_thread_ended(thread);
@@ -137,6 +139,7 @@ bool thread_memory_overlaps(uint64_t start, uint64_t end) {
 }
 
 void thread_drop_others(struct vm_thread *survivor) {
+    RUNTIME_CHECK(survivor == vm_current_thread() && survivor->owns_process);
     for (struct vm_thread *thread = vm_threads, *next; thread; thread = next) {
         next = thread->next;
         if (thread != survivor)

@@ -20,10 +20,10 @@ struct vm_thread {
     struct isa_thread cpu;
     int tid, creator_tid;
     volatile uint32_t in_use;
-    volatile uint32_t outside; /* holds no pointer into the code cache */
-    uint32_t generation;       /* of the code cache, when it last looked */
-    bool owns_process;         /* false if it only shares the memory, as after vfork */
-    bool freed_by_parent;      /* which waits for it to exec or exit */
+    volatile uint32_t outside;              /* holds no pointer into the code cache */
+    uint32_t generation;                    /* of the code cache, when it last looked */
+    bool owns_process;                      /* false if it only shares the memory, as after vfork */
+    const struct vm_thread *waiting_parent; /* after vfork, and otherwise NULL */
     bool clears_handlers;
     bool is_debugged; /* it has asked its parent to trace it */
     struct launch_limit *limits;

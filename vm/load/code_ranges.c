@@ -2,14 +2,14 @@
 
 #include "vm/code/cache.h"
 #include "vm/code/indirect.h"
+#include "vm/load/mappings.h"
 #include "vm/tool.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
-enum { MAX_REGIONS = 1 << 20 }; /* sixteen times the kernel's usual limit on mappings */
+enum { MAX_RANGES = 1 << 20 }; /* sixteen times the kernel's usual limit on mappings */
 
-static struct code_range ranges[MAX_REGIONS]; /* sorted */
+static struct code_range ranges[MAX_RANGES]; /* sorted */
 static size_t count;
 
 bool code_ranges_were_patched;
@@ -36,13 +36,17 @@ const struct code_range *code_ranges_find(uint64_t address) {
 }
 
 bool code_ranges_overlap(uint64_t start, uint64_t end) {
+    RUNTIME_CHECK(vm_holds_lock());
     size_t index = first_after(start);
     return index < count && ranges[index].start < end;
 }
 
 static void insert_at(size_t index, struct code_range range) {
-    if (count == MAX_REGIONS)
+    if (count == MAX_RANGES)
         vm_fail("too many executable mappings");
+    RUNTIME_CHECK(index <= count);
+    RUNTIME_CHECK(index == 0 || ranges[index - 1].end <= range.start);
+    RUNTIME_CHECK(index == count || range.start <= ranges[index].start);
     memmove(ranges + index + 1, ranges + index, (count++ - index) * sizeof *ranges);
     ranges[index] = range;
     if (range.module)
@@ -60,12 +64,14 @@ static size_t split_at(uint64_t address) {
 }
 
 void code_ranges_remove(uint64_t start, uint64_t end) {
+    RUNTIME_CHECK(vm_holds_lock());
     size_t first = split_at(start), last = split_at(end);
     for (struct code_range *range = ranges + first; range < ranges + last; range++) {
         if (range->executable)
             cache_divert_range(range->start, range->end);
         if (range->module && range->module->is_indexed)
             indirect_forget_targets(range->start, range->end);
+        RUNTIME_CHECK(!range->module || range->module->range_count > 0);
         if (range->module && !--range->module->range_count)
             module_drop(range->module);
     }
@@ -76,6 +82,8 @@ void code_ranges_remove(uint64_t start, uint64_t end) {
 
 void code_ranges_add(struct code_range range) {
     code_ranges_remove(range.start, range.end);
+    RUNTIME_CHECK(range.start < range.end);
+    RUNTIME_CHECK(!code_ranges_overlap(range.start, range.end));
     insert_at(first_after(range.start), range);
 }
 
@@ -87,6 +95,7 @@ static void recognise_copy(struct code_range *range) {
 }
 
 void code_ranges_protect(uint64_t start, uint64_t end, int protection) {
+    RUNTIME_CHECK(vm_holds_lock());
     bool executable = protection & PROT_EXEC, writable = protection & PROT_WRITE;
     size_t index = split_at(start);
     split_at(end);
@@ -107,77 +116,38 @@ void code_ranges_protect(uint64_t start, uint64_t end, int protection) {
     }
 }
 
-/* Reads "start-end rwxp" from each line of the kernel's list, for as long as visit wants more. */
-static void visit_mappings(bool (*visit)(struct code_range mapping, void *context), void *context) {
-    int fd = (int)SYSCALL(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    char chunk[4096] = "", line[48] = "";
-    size_t length = 0;
-    bool wants_more = fd >= 0;
-    for (long size; wants_more && (size = SYSCALL(read, fd, chunk, sizeof chunk)) > 0;) {
-        for (long i = 0; i < size && wants_more; i++) {
-            if (chunk[i] != '\n') {
-                if (length < sizeof line - 1)
-                    line[length++] = chunk[i];
-                continue;
-            }
-            const char *text = line;
-            struct code_range mapping = {.start = parse_number(&text, 16)};
-            text++;
-            mapping.end = parse_number(&text, 16);
-            mapping.writable = text[2] == 'w';
-            mapping.executable = text[3] == 'x';
-            mapping.shared = text[4] == 's';
-            wants_more = visit(mapping, context);
-            length = 0;
-        }
-    }
-    SYSCALL(close, fd);
-}
-
-static bool keep_if_around(struct code_range mapping, void *context) {
-    struct code_range *wanted = context;
-    uint64_t address = wanted->start;
-    if (mapping.start <= address && address < mapping.end)
-        *wanted = mapping;
-    return mapping.end <= address;
-}
-
-static bool find_mapping(uint64_t address, struct code_range *found) {
-    *found = (struct code_range){.start = address};
-    visit_mappings(keep_if_around, found);
-    return found->end;
-}
-
-/* Checked code is left for code_ranges_discover. */
-static bool add_if_module(struct code_range mapping, void *unused) {
+/* Code that must be checked on entry is left for code_ranges_discover to find again. */
+static bool add_if_module(const struct mapping *mapping, void *unused) {
     (void)unused;
-    if (mapping.executable && !mapping.writable && !mapping.shared)
-        mapping.module = module_with_code(mapping.start, mapping.end);
-    if (mapping.module)
-        code_ranges_add(mapping);
+    struct code_range range = {.start = mapping->start, .end = mapping->end, .executable = true};
+    if (mapping->executable && !mapping->writable && !mapping->shared)
+        range.module = module_with_code(range.start, range.end);
+    if (range.module)
+        code_ranges_add(range);
     return true;
 }
 
 void code_ranges_mend(void) {
+    RUNTIME_CHECK(vm_holds_lock());
     if (!code_ranges_may_change)
         return;
     count = 0;
-    visit_mappings(add_if_module, NULL);
+    mappings_visit(add_if_module, NULL);
 }
 
 bool code_ranges_kernel_executes(uint64_t address) {
-    struct code_range mapping;
-    return find_mapping(address, &mapping) && mapping.executable;
+    struct mapping mapping;
+    return mappings_find(address, &mapping) && mapping.executable;
 }
 
 int code_ranges_discover(uint64_t address) {
     unsigned char resident;
-    struct code_range mapping;
+    struct mapping mapping;
     if (!isa_is_canonical(address))
         return SI_KERNEL;
     if (SYSCALL(mincore, page_floor(address), 1, &resident) == -ENOMEM)
         return SEGV_MAPERR;
-    if (!find_mapping(address, &mapping) || !mapping.executable)
+    if (!mappings_find(address, &mapping) || !mapping.executable)
         return SEGV_ACCERR;
     code_ranges_may_change = true;
     code_ranges_protect(mapping.start, mapping.end, PROT_EXEC | PROT_WRITE);

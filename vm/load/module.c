@@ -103,6 +103,7 @@ struct module *module_for_vdso(uint64_t start, uint64_t *end) {
 }
 
 void module_drop(struct module *module) {
+    RUNTIME_CHECK(!module->range_count);
     /* The program itself is always kept. */
     if (module->is_file && module != modules)
         module_close_view(&module->view);

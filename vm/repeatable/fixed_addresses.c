@@ -4,7 +4,9 @@
  * If the list of gaps is ever wrong, the kernel picks another address; nothing is overwritten. */
 #include "vm/repeatable/fixed_addresses.h"
 
-#include <fcntl.h>
+#include "vm/code/cache.h"
+#include "vm/load/mappings.h"
+
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -54,6 +56,7 @@ long fixed_addresses_start(void) {
 }
 
 static void mark(uint64_t start, uint64_t size, bool is_free) {
+    RUNTIME_CHECK(vm_holds_lock());
     struct range range = {greater(start, area.start), lesser(page_ceiling(start + size), area.end)};
     if (range.start >= range.end || gap_count == MAX_GAPS)
         return;
@@ -156,25 +159,16 @@ long fixed_addresses_call(const struct isa_call *call) {
 }
 
 /* The vDSO's code finds its data at a fixed distance, and only /proc says how much there is. */
-static size_t find_vdso_parts(struct range parts[MAX_VDSO_PARTS]) {
-    static char maps[1 << 15];
-    long fd = SYSCALL(openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    long size = 0, got;
-    while ((got = SYSCALL(read, fd, maps + size, sizeof maps - 1 - size)) > 0)
-        size += got;
-    SYSCALL(close, fd);
-    size_t count = 0;
-    const char *line = maps;
-    for (const char *at = maps; *at && count < MAX_VDSO_PARTS; at++) {
-        if (*at == '\n')
-            line = at + 1;
-        if (after_prefix(at, "  [vvar") || after_prefix(at, "  [vdso]")) {
-            parts[count].start = parse_number(&line, 16);
-            line++;
-            parts[count++].end = parse_number(&line, 16);
-        }
-    }
-    return count;
+struct vdso {
+    struct range parts[MAX_VDSO_PARTS];
+    size_t count;
+};
+
+static bool note_vdso_part(const struct mapping *mapping, void *context) {
+    struct vdso *vdso = context;
+    if (after_prefix(mapping->name, "[vvar") || after_prefix(mapping->name, "[vdso]"))
+        vdso->parts[vdso->count++] = (struct range){mapping->start, mapping->end};
+    return vdso->count < MAX_VDSO_PARTS;
 }
 
 static bool move_part(struct range part, uint64_t from, uint64_t to) {
@@ -184,8 +178,10 @@ static bool move_part(struct range part, uint64_t from, uint64_t to) {
 }
 
 uint64_t fixed_addresses_move_vdso(uint64_t address) {
-    struct range parts[MAX_VDSO_PARTS];
-    size_t count = find_vdso_parts(parts);
+    struct vdso vdso = {0};
+    mappings_visit(note_vdso_part, &vdso);
+    const struct range *parts = vdso.parts;
+    size_t count = vdso.count;
     long room = count > 1 ? reserve(parts[count - 1].end - parts[0].start) : -ENOENT;
     if (failed(room))
         return address;
