@@ -474,7 +474,7 @@ long isa_guest_call(const struct isa_call *call);
 bool isa_answer_call(struct isa_thread *thread, const struct isa_call *call, long *result);
 /* The kernel emulates calls to a few addresses that hold no readable code. For such an address this
  * returns code to translate in its place, and for any other 0. */
-uint64_t isa_kernel_entry_stand_in(uint64_t address);
+uint64_t isa_kernel_entry_substitute(uint64_t address);
 /* Makes a clone call whose child has a new stack, and runs function(argument) in the child. */
 long isa_clone(const struct isa_call *call, void (*function)(void *), void *argument);
 /* Clears *in_use and makes the exit call, without touching memory in between. */

@@ -180,7 +180,7 @@ static void set_program_name(void) {
 }
 
 static void fix_addresses(void) {
-    require(fixed_addresses_start(), "fix the address layout");
+    require(fixed_addresses_start(), "fix the addresses");
     long start = fixed_addresses_build_stack(
         stack.arguments, stack.environment,
         repeatable_is_on ? repeatable_auxiliary(stack.auxiliary) : stack.auxiliary, launch->path);

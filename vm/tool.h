@@ -18,7 +18,7 @@ struct vm_options {
     bool stresses_layout; /* see layout.h */
 };
 
-struct vm_module_identity {
+struct vm_module_info {
     uint64_t start, end, file_offset, bias;
     uint64_t device, inode, file_size;
     int64_t modified_ns;
@@ -78,7 +78,7 @@ void tool_syscall_done(const struct isa_call *call, long result);
 /* ---- Translation, with the vm's lock ---- */
 
 /* Returns the module's number. */
-uint32_t tool_module_added(const struct vm_module_identity *module);
+uint32_t tool_module_added(const struct vm_module_info *module);
 /* Before its first block. The view lasts as long as the module is mapped. */
 void tool_module_runs(uint32_t module, const struct elf_view *view, uint64_t bias);
 /* Sets block->id and block->tool_data, and the tool's part of the plan. The id starts as that of

@@ -145,7 +145,7 @@ void process_reached_limit(const char *things, unsigned limit) {
 }
 
 /* A library that is closed and opened again at the same place is still the same module. */
-static uint32_t find_module(const struct vm_module_identity *wanted) {
+static uint32_t find_module(const struct vm_module_info *wanted) {
     for (uint32_t id = sim.record->header.module_count; --id;) {
         const struct record_module *known = &sim.record->modules[id];
         if (known->start == wanted->start && known->end == wanted->end &&
@@ -158,7 +158,7 @@ static uint32_t find_module(const struct vm_module_identity *wanted) {
     return 0;
 }
 
-static uint32_t add_module(const struct vm_module_identity *module) {
+static uint32_t add_module(const struct vm_module_info *module) {
     uint32_t id = sim.record->header.module_count;
     if (id == RECORD_MAX_MODULES) {
         process_reached_limit("mappings of libraries", RECORD_MAX_MODULES);
@@ -184,7 +184,7 @@ static uint32_t add_module(const struct vm_module_identity *module) {
     return id;
 }
 
-uint32_t tool_module_added(const struct vm_module_identity *module) {
+uint32_t tool_module_added(const struct vm_module_info *module) {
     lock_take(&sim.lock);
     uint32_t id = find_module(module);
     bool is_new = !id;

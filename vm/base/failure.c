@@ -1,4 +1,5 @@
-/* May run in the host's signal handler. */
+/* Tells the user why the runtime must end a process, and at which instruction. It may run in the
+ * signal handler. */
 #include "vm/base/failure.h"
 
 #include "vm/linux/signal_catch.h"

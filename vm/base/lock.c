@@ -1,3 +1,6 @@
+/* A lock that spins briefly and then sleeps on a futex. It holds its owner's serial number, so
+ * that a waiter can tell if the owner has died. Runs outside generated code, and never in the
+ * signal handler. */
 #include "vm/base/lock.h"
 
 #include "vm/linux/thread.h"
@@ -12,7 +15,8 @@ static bool replace(struct lock *lock, uint32_t expected, uint32_t state) {
                                        __ATOMIC_RELAXED);
 }
 
-/* A locked instruction waits for all earlier stores, and a translation's miss the cache. */
+/* A locked instruction must wait for every earlier store. Translation makes many stores that
+ * miss the cache, so that wait is long, and we avoid it while there is only one thread. */
 bool lock_try(struct lock *lock) {
     if (thread_is_alone() && lock->state == FREE) {
         lock->state = vm_current_thread()->serial;

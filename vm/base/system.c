@@ -1,3 +1,5 @@
+/* Reserves memory, and formats and parses text, in place of libc. It takes no lock, so it may
+ * run anywhere in the runtime. */
 #include "vm/base/system.h"
 
 #include <fcntl.h>

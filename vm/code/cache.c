@@ -1,3 +1,5 @@
+/* The memory of the code cache, the hash tables that find a block by its address or page, and
+ * the vm's lock. Runs outside generated code; the signal handler also calls cache_holds. */
 #include "vm/code/cache.h"
 
 #include "vm/linux/signal_catch.h"
@@ -32,8 +34,8 @@ static struct isa_code after_routines;
 static uint32_t by_address[1 << ADDRESS_BITS], by_page[1 << PAGE_BITS];
 static uint32_t *in_code_order, block_count, replaced_count;
 
-/* Above the name of its first block, a bucket of by_address has a bit for some of the addresses in
- * it. So a search for new code seldom looks at any block. */
+/* A bucket of by_address holds the name of its first block in the low bits. The high bits are a
+ * small Bloom filter of its addresses, so a search for new code seldom reads any block. */
 enum { HINT_BITS = 7, NAME_BITS = 32 - HINT_BITS, NAME_UNIT = 8 };
 _Static_assert(DEFAULT_SIZE / NAME_UNIT <= 1 << NAME_BITS, "names fit");
 
@@ -85,7 +87,9 @@ bool cache_init(uint32_t size) {
     return true;
 }
 
-/* A child that only shares our memory, as after vfork, can then die with it of SIGKILL alone. */
+/* A child that only shares our memory, as after vfork, could be killed by a signal while it
+ * holds the lock. It blocks signals meanwhile, so that only SIGKILL can do that. If the holder
+ * did die, its changes may be half made, and the cache starts again. */
 void vm_lock(struct vm_thread *thread) {
     if (!thread->owns_process)
         signals_block(thread, &thread->mask_outside_lock);
@@ -122,7 +126,8 @@ void cache_step_outside(struct vm_thread *thread) {
     __atomic_store_n(&thread->outside, 1, __ATOMIC_RELEASE);
 }
 
-/* The dispatcher looks at cache.flushing next, and the flusher sets that before it looks here. */
+/* This store must be ordered before the dispatcher reads cache.flushing. A flusher sets that
+ * flag before it reads this one, so at least one of the two sees the other. */
 void cache_step_inside(struct vm_thread *thread) {
     __atomic_store_n(&thread->outside, 0, __ATOMIC_SEQ_CST);
 }
@@ -203,7 +208,8 @@ static bool code_is_full(void) {
            cache.code.cold + ISA_CODE_RESERVE > cold_start + area_size;
 }
 
-/* As a JIT leaves it. Translating the rest again then costs less than the dead blocks did. */
+/* A JIT that keeps rewriting its code leaves many replaced blocks behind. Once they are the
+ * majority, translating the live ones again costs less than the dead ones did. */
 static bool is_mostly_dead(void) {
     return replaced_count > MOST_REPLACED && replaced_count > block_count / 2;
 }

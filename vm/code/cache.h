@@ -44,7 +44,8 @@ bool cache_init(uint32_t size);
 void vm_lock(struct vm_thread *thread);
 void vm_unlock(void);
 bool vm_holds_lock(void);
-/* Around anything that may block. */
+/* A thread is outside while it holds no pointer into the cache, and a flush need not wait for
+ * it. It must step outside before anything that may block. */
 void cache_step_outside(struct vm_thread *thread);
 void cache_step_inside(struct vm_thread *thread);
 
@@ -62,7 +63,7 @@ struct vm_block *cache_block_at(const uint8_t *pc);
 uint32_t cache_block_count(void);
 struct vm_block *cache_block(uint32_t index);
 
-/* For one more block and edge. The second flushes if it must. */
+/* Both ask whether one more block and one more edge fit. The second flushes if they do not. */
 bool cache_has_room(void);
 void cache_make_room(struct vm_thread *thread);
 void cache_flush(struct vm_thread *thread);

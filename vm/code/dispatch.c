@@ -81,7 +81,8 @@ static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
                            : link_find(thread, transfer.target, variant));
 }
 
-/* For an exit that is no transfer of the guest's, or one that has been accounted for. */
+/* Continues at an address after an exit that the tool need not hear of: either the guest made no
+ * branch, or generated code has already counted it. */
 static struct vm_block *go_on(struct vm_thread *thread, uint32_t exit, uint64_t address,
                               enum isa_flags flags, unsigned variant) {
     isa_recover_flags(&thread->cpu, flags);
@@ -125,7 +126,7 @@ static struct vm_block *after_exit(struct vm_thread *thread, uint32_t exit, unsi
     case EXIT_POLL:
         isa_recover_flags(&thread->cpu, block->code.entry_flags ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD);
         thread->cpu.pc = block->address;
-        return layout_hear_poll(thread, block);
+        return layout_note_poll(thread, block);
     case EXIT_STALE:
         return go_on(thread, exit, block->address, block->code.entry_flags, block->variant);
     case EXIT_LANDING:
@@ -170,7 +171,7 @@ void dispatch(struct vm_thread *thread) {
             continue;
         }
         if (layout_is_stressed && block)
-            block = layout_hear_poll(thread, block);
+            block = layout_note_poll(thread, block);
         if (thread->steps_before_signal || thread->cpu.traps_each_step)
             variant |= VM_STEPPED;
         if (cache.flushing) {

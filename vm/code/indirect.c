@@ -1,3 +1,6 @@
+/* Builds the chains of checks and the hash tables by which an indirect branch finds its edge.
+ * Other threads may be searching them meanwhile. Runs outside generated code, with the vm's
+ * lock. */
 #include "vm/code/indirect.h"
 
 #include "vm/code/cache.h"

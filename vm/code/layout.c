@@ -16,7 +16,7 @@ enum {
     VERY_HOT = 16,    /* times that; such blocks are placed first */
     FIRST_WAIT = 512, /* polls in hot code that has not been laid out; each costs about a block */
     FINAL_PATIENCE = 16, /* times that, for code that counts nothing and is never moved again */
-    OFFSET_NUMBERS = 15,
+    LAYOUT_NUMBERS = 15,
 };
 
 struct placed {
@@ -35,7 +35,7 @@ struct layout {
 };
 
 bool layout_is_stressed;
-static _Atomic uint64_t polls_heard, polls_to_wait; /* also used without the lock */
+static _Atomic uint64_t polls_seen, polls_to_wait; /* also used without the lock */
 static uint32_t layout_count;
 
 static uint64_t coldest_heat(void) {
@@ -76,7 +76,8 @@ static struct placed *place(struct layout *layout, struct vm_block *old, enum is
     return placed;
 }
 
-/* A successor may have other predecessors, so the colder one says more. */
+/* Guesses which exit is taken more often, from how often each successor ran. A successor may
+ * also be entered from elsewhere, so the colder one's count is the better estimate of its edge. */
 static unsigned likelier_exit(const struct layout *layout, const struct vm_block *block) {
     if (block->ending != ISA_END_BRANCH || block->linked != 3)
         return block->linked >> 1;
@@ -142,7 +143,8 @@ static void follow_trace(struct layout *layout, struct placed *from) {
                            likeliest_target(layout, from->old));
 }
 
-/* So that the edge of a branch's other way falls into its target. */
+/* Starts a trace at the less likely exit of each branch, so that this edge too falls into its
+ * target. */
 static void follow_side_exits(struct layout *layout, struct placed *first, uint64_t heat) {
     for (struct placed *from = first; from; from = from->next) {
         const struct vm_block *block = from->block;
@@ -201,7 +203,7 @@ static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited)
     RUNTIME_CHECK(!cache.is_laying_out);
     struct layout layout = {.thread = thread,
                             .variant = variant,
-                            .number = layout_count++ % OFFSET_NUMBERS + 1,
+                            .number = layout_count++ % LAYOUT_NUMBERS + 1,
                             .coldest = coldest_heat()};
     layout.end = &layout.first;
     uint32_t count = 0, all = cache_block_count();
@@ -228,16 +230,16 @@ static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited)
     polls_to_wait = greater(3 * waited, layout.count);
 }
 
-struct vm_block *layout_hear_poll(struct vm_thread *thread, struct vm_block *block) {
+struct vm_block *layout_note_poll(struct vm_thread *thread, struct vm_block *block) {
     bool is_final = !block->counts;
     if (block->traced || (block->layout && !layout_is_stressed) ||
-        tool_block_heat(thread, block) < coldest_heat() || ++polls_heard < wait_in_polls(is_final))
+        tool_block_heat(thread, block) < coldest_heat() || ++polls_seen < wait_in_polls(is_final))
         return block;
     unsigned variant = block->variant;
     vm_lock(thread);
-    if (polls_heard >= wait_in_polls(is_final) && cache_block_count())
+    if (polls_seen >= wait_in_polls(is_final) && cache_block_count())
         lay_out(thread, variant, wait_in_polls(is_final));
-    polls_heard = 0;
+    polls_seen = 0;
     vm_unlock();
     return NULL;
 }

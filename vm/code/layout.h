@@ -12,4 +12,4 @@ extern bool layout_is_stressed;
 
 /* A poll has stopped the thread at this block, and so shows where its time goes. Returns the block,
  * or NULL if it should be found anew. */
-struct vm_block *layout_hear_poll(struct vm_thread *thread, struct vm_block *block);
+struct vm_block *layout_note_poll(struct vm_thread *thread, struct vm_block *block);

@@ -1,3 +1,7 @@
+/* Emits edges. An edge is the code between two blocks: it runs the tool's probes for the branch,
+ * and goes on to the target. A block's exit first leads to the dispatcher, which has the edge
+ * emitted here and the exit patched to jump to it. Runs outside generated code, and changes the
+ * cache only with the vm's lock. */
 #include "vm/code/link.h"
 
 #include "vm/code/cache.h"
@@ -71,9 +75,12 @@ static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer
     return landing;
 }
 
-/* Every cycle has a call, a return or a step back, and calls always poll. Where there are packed
- * totals, so do returns, and polling once a page keeps a straight run from overflowing them. Where
- * not, a step back in the order of translation will do, and a trace has fewer of those. */
+/* A thread must poll in every cycle of blocks, or it could not be stopped for a signal. Every
+ * cycle has a call, a return or a backward jump, and calls always poll. Code that counts adds to
+ * narrow totals, which a poll empties before they overflow. There returns poll too, and so does
+ * an edge to another page, which bounds a straight run. In code that does not count, it is
+ * enough to poll when jumping back in the code cache, which happens less often once hot code is
+ * laid out. */
 static bool edge_must_poll(const struct vm_block *from, const struct vm_block *to) {
     if (from->polls || to->polls)
         return false;
@@ -82,8 +89,8 @@ static bool edge_must_poll(const struct vm_block *from, const struct vm_block *t
     return to->address <= from->address || page_floor(to->address) != page_floor(from->address);
 }
 
-/* The end of an edge that is no call. Returns where it begins: at the block itself, if it has been
- * emitted before and nothing need be done since `start`. */
+/* Emits the end of an edge that is not a call, and returns the address that the exit should jump
+ * to. That is `start`, unless the edge needs no code at all; then it is the target's own entry. */
 static const uint8_t *emit_step(struct isa_edge *edge, const uint8_t *start, uint64_t after_branch,
                                 const struct vm_edge_plan *plan, struct vm_block *to) {
     if (plan->meter.starts)
@@ -183,7 +190,8 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     return landing;
 }
 
-/* For a return to its landing, and for the entry of a block that has been replaced. */
+/* Emits an edge without probes for a branch. It leads from a landing, or from the entry of a
+ * block that has been replaced. */
 static const uint8_t *emit_plain_edge(uint32_t from, enum isa_flags flags, struct vm_block *to) {
     struct vm_edge_plan plan;
     tool_plan_edge(&(struct vm_transfer){.from = from, .target = to->address}, to, &plan);
@@ -203,8 +211,9 @@ void link_landing(struct landing *landing, struct vm_block *to) {
         isa_emit_jump(&cache.code, code);
 }
 
-/* Most callers still enter at the original, so code that is rewritten over and over must not leave
- * them a chain of all its versions to go through. */
+/* Sends whoever enters an outdated block on to its replacement. Most edges still lead to the
+ * very first translation, so that is sent there too. Otherwise code that is rewritten many times
+ * would be reached through a chain of all its versions. */
 static void redirect(struct vm_block *old, struct vm_block *to) {
     RUNTIME_CHECK(old->diverted && old->address == to->address);
     isa_patch_jump(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));

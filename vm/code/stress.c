@@ -1,3 +1,5 @@
+/* The timer of --stress-signals, which is made anew after each system call of the guest's. Runs
+ * outside generated code. */
 #include "vm/code/stress.h"
 
 #include "vm/linux/signal_catch.h"

@@ -1,3 +1,5 @@
+/* Decodes a block of guest code, has the tool plan its probes, and has the isa emit it. Between
+ * the two steps the block is in cache.draft. Runs outside generated code, with the vm's lock. */
 #include "vm/code/translate.h"
 
 #include "vm/code/cache.h"
@@ -75,9 +77,10 @@ static bool overwrites_flags(const struct code_range *range, uint64_t address) {
                cache.precise);
 }
 
-/* Nothing is assumed of a successor that cannot be read now and trusted to stay: hand-written code
- * passes flags even through returns, though not through a PLT, where binding would lose them. It is
- * worth a look only if they would have to be kept. */
+/* Whether the condition flags must survive the end of the block. They need not if every
+ * successor overwrites them. We rely on that only for a successor that can be read now and
+ * cannot change, since hand-written code passes flags even through returns. It cannot pass them
+ * through a PLT, where lazy binding would lose them. */
 static bool flags_live_at_end(struct isa_block *decoded, const struct code_range *range) {
     enum isa_ending ending = decoded->ending;
     if (decoded->stub_count)
@@ -89,8 +92,8 @@ static bool flags_live_at_end(struct isa_block *decoded, const struct code_range
             !overwrites_flags(range, decoded->next));
 }
 
-/* Loops poll in the block that closes them, so that their edges need no code. For the rest, see
- * edge_must_poll. */
+/* A short loop polls in the block that closes it, so that its backward edge needs no code.
+ * edge_must_poll in link.c covers all other cycles. */
 static bool block_must_poll(const struct isa_block *decoded, const struct vm_block *block) {
     if ((decoded->ending != ISA_END_JUMP && decoded->ending != ISA_END_BRANCH) ||
         decoded->address - decoded->target >= NEAR_LOOP)

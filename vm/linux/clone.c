@@ -162,7 +162,7 @@ static long share_memory(struct vm_thread *thread, struct request *request, uint
     replace_stack(request, thread_stack_top(child), thread_stack_size());
     long result = isa_clone(&request->call, run_child, child);
     if (result < 0 || request->flags & CLONE_VFORK)
-        thread_bury(child);
+        thread_reap(child);
     return result;
 }
 

@@ -1,5 +1,6 @@
-/* The stand-in thread runs on the caller's stack and with its struct vm_thread, while the caller
- * waits as for vfork. */
+/* Frees descriptors for a fork or an exec by doing the job in a helper thread that has its own
+ * copy of the table. The helper uses the caller's stack and struct vm_thread, while the caller
+ * waits as for vfork. Runs in a system call of the guest's. */
 #include "vm/linux/descriptors.h"
 
 #include "vm/linux/signal_catch.h"
@@ -8,9 +9,9 @@
 #include <linux/sched.h>
 #include <sys/resource.h>
 
-enum { MOST_NEEDED = 8, STAND_IN_STACK_SIZE = 1 << 17 };
+enum { MOST_NEEDED = 8, HELPER_STACK_SIZE = 1 << 17 };
 
-struct errand {
+struct job {
     struct descriptor_need need;
     long (*function)(void *);
     void *argument;
@@ -28,35 +29,33 @@ static bool are_free(unsigned count) {
     return got == count || taken[got] != -EMFILE;
 }
 
-static void run_errand(void *argument) {
-    struct errand *errand = argument;
+static void run_job(void *argument) {
+    struct job *job = argument;
     struct rlimit limit = {0};
     SYSCALL(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
     unsigned closed = 0;
-    for (int fd = 0; closed < errand->need.count && (rlim_t)fd < limit.rlim_cur; fd++)
-        if (!errand->need.for_exec ||
-            (fd != errand->need.kept && SYSCALL(fcntl, fd, F_GETFD) == FD_CLOEXEC))
+    for (int fd = 0; closed < job->need.count && (rlim_t)fd < limit.rlim_cur; fd++)
+        if (!job->need.for_exec ||
+            (fd != job->need.kept && SYSCALL(fcntl, fd, F_GETFD) == FD_CLOEXEC))
             closed += !SYSCALL(close, fd);
-    signal_set_mask(errand->mask); /* an exec hands it on */
-    errand->result = errand->function(errand->argument);
+    signal_set_mask(job->mask); /* an exec hands it on */
+    job->result = job->function(job->argument);
     uint64_t unused;
     signals_block(vm_current_thread(), &unused);
     SYSCALL(exit, 0);
 }
 
-static __attribute__((noinline)) long send_stand_in(struct vm_thread *thread,
-                                                    struct errand *errand) {
-    _Alignas(16) char stack[STAND_IN_STACK_SIZE];
+static __attribute__((noinline)) long run_in_helper(struct vm_thread *thread, struct job *job) {
+    _Alignas(16) char stack[HELPER_STACK_SIZE];
     uint64_t flags =
         CLONE_VM | CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS | CLONE_SYSVSEM;
-    if (!signals_block(thread, &errand->mask))
+    if (!signals_block(thread, &job->mask))
         return ISA_NOT_STARTED;
-    long started =
-        isa_clone(&(struct isa_call){SYS_clone, {flags, (uintptr_t)stack + sizeof stack}},
-                  run_errand, errand);
+    long started = isa_clone(
+        &(struct isa_call){SYS_clone, {flags, (uintptr_t)stack + sizeof stack}}, run_job, job);
     if (!thread->cpu.interrupted)
-        signal_set_mask(errand->mask);
-    return started < 0 ? errand->function(errand->argument) : errand->result;
+        signal_set_mask(job->mask);
+    return started < 0 ? job->function(job->argument) : job->result;
 }
 
 long descriptors_provide(struct vm_thread *thread, struct descriptor_need need,
@@ -64,7 +63,7 @@ long descriptors_provide(struct vm_thread *thread, struct descriptor_need need,
     RUNTIME_CHECK(need.count <= MOST_NEEDED);
     return are_free(need.count)
                ? function(argument)
-               : send_stand_in(thread, &(struct errand){need, function, argument, 0, 0});
+               : run_in_helper(thread, &(struct job){need, function, argument, 0, 0});
 }
 
 static struct lock table_lock;

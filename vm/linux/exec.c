@@ -1,3 +1,6 @@
+/* Carries out the guest's exec by starting a new runtime for the program, or natively if the
+ * runtime cannot load it. Runs in a system call of the guest's, or at start-up, without the vm's
+ * lock. */
 #include "vm/linux/exec.h"
 
 #include "vm/linux/descriptors.h"
@@ -63,7 +66,7 @@ static long exec_runtime(int fd, uint64_t arguments, uint64_t environment) {
 long exec_resolved(struct vm_thread *thread, const struct program *program, const char *path,
                    uint64_t arguments, uint64_t environment) {
     struct launch launch = {.program_fd = program->fd,
-                            .ignored_signals = signals_ignored_in_secret(thread)};
+                            .ignored_signals = signals_ignored_by_guest_only(thread)};
     struct vm_exec_files files;
     format(launch.path, sizeof launch.path, "%s", path);
     format(launch.root, sizeof launch.root, "%s", file_names_root);

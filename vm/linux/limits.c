@@ -1,3 +1,5 @@
+/* Keeps the guest's limits on memory apart from the real ones. Runs in a system call of the
+ * guest's, or at start-up. */
 #include "vm/linux/limits.h"
 
 #include "vm/tool.h"

@@ -1,3 +1,8 @@
+/* The runtime's one signal handler, and the copies of guest memory that depend on it. A signal
+ * can arrive anywhere, even in the middle of a probe, where the guest's registers are not all in
+ * place. So the handler never runs the guest's handler. It records the signal and makes the
+ * thread return to the dispatcher, which delivers it. signal_catch and what it calls run on the
+ * signal stack with every signal blocked; the rest runs outside generated code. */
 #include "vm/linux/signal_catch.h"
 
 #include "vm/code/cache.h"
@@ -15,8 +20,11 @@ static bool is_synchronous(const siginfo_t *info) {
            !(info->si_signo == SIGTRAP && info->si_code == TRAP_BY_PERF);
 }
 
-/* While the runtime has a mask of its own, a context's mask is not one to go back to. No flag could
- * change in step with it, but the kernel's write of the old mask does, and never gives this. */
+/* To copy guest memory safely, the runtime sometimes replaces the guest's signal mask for a
+ * moment, and the handler must know whether it has. A flag of our own would not do, because a
+ * signal could arrive between setting the flag and changing the mask. But the kernel stores the
+ * old mask in the same call that changes it. So both fields are first set to this value, which
+ * no real mask has (SIGKILL cannot be blocked), and the kernel overwrites one at each change. */
 #define UNWRITTEN UINT64_MAX
 
 static bool is_mask_borrowed(const struct vm_thread *thread) {
@@ -53,22 +61,27 @@ void signal_catch(int number, siginfo_t *info, void *context) {
     struct vm_thread *thread = vm_current_thread();
     uint64_t *mask = isa_context_mask(context);
     isa_context_entered(context);
-    /* A guest can send itself a signal that looks like a fault. It arrives as its call returns. */
+    /* A guest can send itself a signal that looks like a fault. We can tell, because such a signal
+     * arrives just as a system call returns. */
     if (is_synchronous(info) && !isa_context_after_call(context)) {
         catch_fault(thread, info, context);
     } else if (SIGNAL_BIT(number) & COPY_FAULTS && is_mask_borrowed(thread)) {
-        /* Blocking it would make a fault in the copy fatal, so it waits for the guest's mask. */
+        /* Someone sent SIGSEGV or SIGBUS during a copy. Blocking it would make a real fault in the
+         * copy fatal, so it is held here until signal_set_mask sends it again. */
         if (!stress_is_tick(info))
             thread->held[number == SIGBUS] = *info;
     } else if (SIGNAL_BIT(number) & FAULT_SIGNALS &&
                (thread->cpu.interrupted || is_mask_borrowed(thread))) {
-        /* Sent by kill, while it was unblocked only in case of a real fault. */
+        /* Someone sent a fault's signal, which was unblocked only in case of a real fault. It
+         * cannot be delivered now, so it is blocked and handed back to the kernel. */
         if (!stress_is_tick(info)) {
             signal_requeue(thread, info);
             *mask |= SIGNAL_BIT(number);
             thread->catches_faults = false;
         }
     } else {
+        /* The usual case. Other signals stay blocked until this one has been delivered, and raising
+         * the guard makes generated code leave at its next poll. */
         note(&thread->pending, info, context);
         *mask |= ~FAULT_SIGNALS;
         thread->cpu.interrupted = 1;
@@ -122,7 +135,8 @@ bool vm_write(uint64_t to, const void *from, size_t size) {
     return signal_safe_copy((void *)to, from, size) == size;
 }
 
-/* A page at a time, since even a fault that we catch stops a process that is being traced. */
+/* Reads a page at a time, so as not to touch the page after the string. Even a fault that we
+ * catch would stop a process that is being traced. */
 long signal_read_string(char *to, uint64_t from, size_t size) {
     for (size_t done = 0; done < size;) {
         size_t end = lesser(size, page_floor(from + done) + ISA_PAGE_SIZE - from);

@@ -25,7 +25,7 @@ void signal_end_delivery(struct vm_thread *thread, uint64_t mask);
  * signal_set_mask, isa_copy is safe and nothing else gets through. Returns the old mask. */
 uint64_t signal_allow_faults(struct vm_thread *thread);
 
-/* Whether it is known to be safe already. */
+/* Whether SIGSEGV and SIGBUS are known to be unblocked, so that isa_copy is safe as it is. */
 bool signal_can_copy(const struct vm_thread *thread);
 
 /* isa_copy under any mask. */

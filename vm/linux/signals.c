@@ -1,4 +1,5 @@
-/* Runs in the dispatcher, or in a system call of the guest's. */
+/* Keeps the guest's signal actions and alternate stack, and delivers the signals that
+ * signal_catch.c has caught. Runs in the dispatcher, or in a system call of the guest's. */
 #include "vm/linux/signal_catch.h"
 
 #include "vm/base/failure.h"
@@ -53,7 +54,7 @@ void signals_watch_deaths(void) {
     }
 }
 
-uint64_t signals_ignored_in_secret(const struct vm_thread *thread) {
+uint64_t signals_ignored_by_guest_only(const struct vm_thread *thread) {
     uint64_t ignored = 0;
     for (int number = 1; number < SIGNAL_LIMIT; number++)
         if (thread->signals->actions[number].handler == IGNORE)
@@ -63,7 +64,7 @@ uint64_t signals_ignored_in_secret(const struct vm_thread *thread) {
 
 void signals_ignore_for_real(const struct vm_thread *thread, bool for_real) {
     const struct isa_action ignore = {.handler = IGNORE};
-    for (uint64_t left = signals_ignored_in_secret(thread); left; left &= left - 1) {
+    for (uint64_t left = signals_ignored_by_guest_only(thread); left; left &= left - 1) {
         int number = __builtin_ctzll(left) + 1;
         if (for_real)
             SYSCALL(rt_sigaction, number, &ignore, 0, sizeof ignore.mask);
@@ -248,9 +249,9 @@ static void force_bad_frame(struct vm_thread *thread, uint64_t *mask) {
     force(thread, &thread->fault, mask);
 }
 
-/* A runtime that stops its threads by signal, as Go's does, tries until it finds each at a safe
- * point. No block of a loop need start at one, so signals that keep meeting it in one place move
- * on. */
+/* Go's runtime stops a thread by signalling it until it finds it at a safe point. We deliver
+ * signals between blocks, and in some loops no block starts at a safe point. So when signals
+ * keep finding a thread at the same address, it is first stepped on by a few instructions. */
 bool signals_put_off(struct vm_thread *thread, bool is_running) {
     enum { MOST_STEPS = 32 };
     uint64_t pc = thread->cpu.pc;
@@ -289,9 +290,9 @@ void signals_deliver_pending(struct vm_thread *thread) {
 }
 
 void signals_deliver_fault(struct vm_thread *thread) {
-    uint64_t mask = 0, stand_in = isa_kernel_entry_stand_in(thread->cpu.pc);
-    if (stand_in && code_ranges_kernel_executes(thread->cpu.pc)) {
-        thread->cpu.pc = stand_in;
+    uint64_t mask = 0, substitute = isa_kernel_entry_substitute(thread->cpu.pc);
+    if (substitute && code_ranges_kernel_executes(thread->cpu.pc)) {
+        thread->cpu.pc = substitute;
         return;
     }
     if (!signals_block(thread, &mask)) {

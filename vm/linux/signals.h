@@ -14,7 +14,7 @@ void signals_init(struct vm_thread *thread, uint64_t also_ignored);
 /* Has tool_process_exiting called before the usual signals end the process, as it is for faults. */
 void signals_watch_deaths(void);
 /* Those that the guest ignores but the runtime handles. */
-uint64_t signals_ignored_in_secret(const struct vm_thread *thread);
+uint64_t signals_ignored_by_guest_only(const struct vm_thread *thread);
 /* Has the kernel ignore those too, so that a native exec inherits that; or undoes it. */
 void signals_ignore_for_real(const struct vm_thread *thread, bool for_real);
 /* Gives a new process, or one that shares only memory, actions of its own. */

@@ -1,3 +1,5 @@
+/* Reserves and reuses the memory of threads, and notices when a child that shares our memory has
+ * died. Runs outside generated code. */
 #include "vm/linux/thread.h"
 
 #include "vm/tool.h"
@@ -22,7 +24,7 @@ static char *memory_of(struct vm_thread *thread) {
 static bool is_free(struct vm_thread *thread) {
     if (thread->in_use && !thread->owns_process && !thread->waiting_parent && !thread->is_dead &&
         thread_has_vanished(thread))
-        thread_bury(thread);
+        thread_reap(thread);
     return !thread->in_use;
 }
 
@@ -84,9 +86,9 @@ void thread_retire(struct vm_thread *thread) {
         __atomic_sub_fetch(&running_count, 1, __ATOMIC_RELEASE);
 }
 
-/* One that was killed as it ran left the tool's state half changed. That stays as it is, to be
- * read like a killed process's. */
-void thread_bury(struct vm_thread *thread) {
+/* A child that was killed while it ran generated code left the tool's state half changed. Its
+ * memory is then not reused, and its counts are read as a killed process's are. */
+void thread_reap(struct vm_thread *thread) {
     RUNTIME_CHECK(thread != vm_current_thread());
     bool is_whole = thread->outside;
     if (is_whole && thread->has_started && !thread->is_retired)

@@ -80,7 +80,7 @@ long thread_install(struct vm_thread *thread);
 /* It will run no more generated code. Its memory is reused once in_use is cleared. */
 void thread_retire(struct vm_thread *thread);
 /* For a child that shared our memory, and has ended or made an exec. */
-void thread_bury(struct vm_thread *thread);
+void thread_reap(struct vm_thread *thread);
 /* Whether a thread of another process that shares this memory has died without saying so. */
 bool thread_has_vanished(const struct vm_thread *thread);
 bool thread_serial_lives(uint32_t serial);

@@ -1,3 +1,5 @@
+/* A sorted array of the ranges of guest memory that hold code. A change to a range also puts its
+ * translations out of use. Runs outside generated code, with the vm's lock. */
 #include "vm/load/code_ranges.h"
 
 #include "vm/code/cache.h"

@@ -1,3 +1,4 @@
+/* Reads an ELF file's symbol table and unwind entries for the tool. Runs outside generated code. */
 #include "vm/load/elf_symbols.h"
 
 static bool fits(const struct elf_view *view, uint64_t offset, uint64_t size, size_t alignment) {

@@ -1,3 +1,5 @@
+/* Reads an ELF file's headers and indexes its functions. The file may be damaged, so each table
+ * is checked against its size. Runs outside generated code. */
 #include "vm/load/elf_view.h"
 
 #include "vm/base/system.h"

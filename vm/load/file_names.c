@@ -1,3 +1,5 @@
+/* Finds the path of an open file, from /proc or else from the guest's last open. Runs in a
+ * system call of the guest's, or at start-up. */
 #include "vm/load/file_names.h"
 
 #include "vm/linux/signal_catch.h"

@@ -1,3 +1,5 @@
+/* Maps the segments of an ELF file: the program, its interpreter or the decoder library. Runs at
+ * start-up. */
 #include "vm/load/loader.h"
 
 #include "vm/linux/address_space.h"

@@ -1,3 +1,5 @@
+/* Keeps a read-only view of each ELF file that the guest maps as code, to look up its functions
+ * and PLT stubs. Runs outside generated code, with the vm's lock. */
 #include "vm/load/module.h"
 
 #include "vm/load/file_names.h"
@@ -43,8 +45,8 @@ void module_close_view(struct elf_view *view) {
     system_release((void *)old.bytes, old.size);
 }
 
-static struct module *add_module(const struct elf_view *view, struct vm_module_identity *identity) {
-    const Elf64_Phdr *segment = elf_code_segment(view, identity->file_offset);
+static struct module *add_module(const struct elf_view *view, struct vm_module_info *info) {
+    const Elf64_Phdr *segment = elf_code_segment(view, info->file_offset);
     struct module *module = modules;
     while (module < modules + MAX_MODULES && module->view.bytes)
         module++;
@@ -53,15 +55,12 @@ static struct module *add_module(const struct elf_view *view, struct vm_module_i
     if (!segment || module == modules + MAX_MODULES)
         return NULL;
     used_count = greater(used_count, module - modules + 1);
-    identity->bias = identity->start - identity->file_offset + segment->p_offset - segment->p_vaddr;
+    info->bias = info->start - info->file_offset + segment->p_offset - segment->p_vaddr;
     /* A loader may map the whole span at first, and then put the data over it. */
-    identity->end =
-        lesser(identity->end, page_ceiling(identity->bias + segment->p_vaddr + segment->p_memsz));
-    identity->build_id_size = elf_build_id(view, &identity->build_id);
-    *module = (struct module){.id = tool_module_added(identity),
-                              .bias = identity->bias,
-                              .view = *view,
-                              .is_file = !identity->image};
+    info->end = lesser(info->end, page_ceiling(info->bias + segment->p_vaddr + segment->p_memsz));
+    info->build_id_size = elf_build_id(view, &info->build_id);
+    *module = (struct module){
+        .id = tool_module_added(info), .bias = info->bias, .view = *view, .is_file = !info->image};
     return module;
 }
 
@@ -73,17 +72,16 @@ struct module *module_for_mapping(int fd, uint64_t start, uint64_t end, uint64_t
         return NULL;
     char path[LAUNCH_PATH_SIZE];
     file_names_outside(fd, path);
-    struct module *module =
-        add_module(&view, &(struct vm_module_identity){.start = start,
-                                                       .end = end,
-                                                       .file_offset = file_offset,
-                                                       .device = status.st_dev,
-                                                       .inode = status.st_ino,
-                                                       .file_size = status.st_size,
-                                                       .modified_ns = status.st_mtim.tv_sec *
-                                                                          INT64_C(1000000000) +
-                                                                      status.st_mtim.tv_nsec,
-                                                       .path = path});
+    struct module *module = add_module(
+        &view, &(struct vm_module_info){.start = start,
+                                        .end = end,
+                                        .file_offset = file_offset,
+                                        .device = status.st_dev,
+                                        .inode = status.st_ino,
+                                        .file_size = status.st_size,
+                                        .modified_ns = status.st_mtim.tv_sec * INT64_C(1000000000) +
+                                                       status.st_mtim.tv_nsec,
+                                        .path = path});
     if (!module)
         module_close_view(&view);
     return module;
@@ -98,7 +96,7 @@ struct module *module_for_vdso(uint64_t start, uint64_t *end) {
         return NULL;
     return add_module(
         &view,
-        &(struct vm_module_identity){
+        &(struct vm_module_info){
             .start = start, .end = *end, .file_size = size, .path = "[vdso]", .image = view.bytes});
 }
 

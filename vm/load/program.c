@@ -1,3 +1,5 @@
+/* Opens the file that an exec names, checks its permissions and follows "#!" lines. Runs in the
+ * guest's exec, or at start-up. */
 #include "vm/load/program.h"
 
 #include "vm/linux/proc_self.h"

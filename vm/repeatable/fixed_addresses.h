@@ -1,8 +1,9 @@
 /* An address space that is the same in every run, whether or not the kernel randomises it.
  *
- * It is the layout that Linux gives without randomisation, moved down by half the address space.
- * The runtime's own mappings stay above it, and the low bits of every pointer are those of a native
- * run under `setarch -R`. Functions return a negative errno on failure, and need the vm's lock. */
+ * They are the addresses that Linux gives without randomisation, moved down by half the address
+ * space. The runtime's own mappings stay above it, and the low bits of every pointer are those of a
+ * native run under `setarch -R`. Functions return a negative errno on failure, and need the vm's
+ * lock. */
 #pragma once
 
 #include "vm/base/system.h"

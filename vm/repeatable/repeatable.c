@@ -39,14 +39,14 @@ static uint64_t mix(uint64_t value) {
 }
 
 /* Siblings must not draw the same numbers, or they would pick the same temporary names. */
-static uint64_t seed_for_offspring(void) {
+static uint64_t seed_for_child(void) {
     return mix(random_state + mix(clone_count + 1));
 }
 
 static void notice_fork(void) {
     long pid = SYSCALL(getpid, 0);
     if (pid != random_owner)
-        random_state = seed_for_offspring();
+        random_state = seed_for_child();
     random_owner = pid;
 }
 
@@ -169,7 +169,7 @@ long repeatable_carry_out(struct vm_thread *thread, struct isa_call *call) {
 void repeatable_before_exec(struct vm_thread *thread, struct launch *launch) {
     if (!repeatable_is_on)
         return;
-    launch->random_seed = seed_for_offspring();
+    launch->random_seed = seed_for_child();
     /* Rounding keeps small changes in a script from the program that it starts. */
     launch->elapsed_ns = (simulated_time_elapsed(thread) / EXEC_STEP_NS + 1) * EXEC_STEP_NS;
 }

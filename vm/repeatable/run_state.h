@@ -11,14 +11,14 @@ enum {
 };
 
 struct run_state {
-    /* See turns.h. Seats are numbered from 1. */
+    /* See turns.h. Slots are numbered from 1. */
     uint32_t holder, last_holder;
     uint32_t turn_count;
-    struct seat {
-        int32_t pid; /* 0 if the seat is free */
+    struct slot {
+        int32_t pid; /* 0 if the slot is free */
         uint32_t state;
-        uint32_t bell; /* a futex */
-    } seats[1 + RUN_STATE_SLOTS];
+        uint32_t wakeups; /* a futex */
+    } slots[1 + RUN_STATE_SLOTS];
 
     /* See pid_aliases.h. An alias is alias_base plus a number from 1. */
     uint32_t alias_base; /* 0 if the guest sees real pids */

@@ -13,5 +13,5 @@ uint64_t simulated_time_elapsed(struct vm_thread *thread);
 /* The calling thread's cycle counter. */
 uint64_t simulated_time_stamp(void);
 
-/* Stands in for isa_guest_call: answers what reads a clock, and translates deadlines. */
+/* Replaces isa_guest_call: answers what reads a clock, and translates deadlines. */
 long simulated_time_call(struct vm_thread *thread, const struct isa_call *call);

@@ -5,7 +5,7 @@
  * goes to the next process in the circle that is not blocked. So what a read finds in a pipe, which
  * child a wait reaps and where SIGCHLD arrives do not depend on timing.
  *
- * A process that starts a thread, or keeps the others waiting too long, loses its seat in the
+ * A process that starts a thread, or keeps the others waiting too long, loses its slot in the
  * circle and runs freely until its next exec. */
 #pragma once
 

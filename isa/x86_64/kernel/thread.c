@@ -101,7 +101,7 @@ bool isa_answer_call(struct isa_thread *thread, const struct isa_call *call, lon
 }
 
 /* The vsyscall page of old static programs has three entries, and no code that can be read. */
-uint64_t isa_kernel_entry_stand_in(uint64_t address) {
+uint64_t isa_kernel_entry_substitute(uint64_t address) {
     enum { SPACING = 1024 };
     static const uint64_t page = UINT64_C(0xffffffffff600000);
     extern const uint8_t x86_vsyscalls[3][16];
