@@ -1,5 +1,6 @@
 /* The group monitor keeps every signal blocked, and looks among its pending ones when it is asked.
- * The kernel signals a group's newest members first, so it never hears later than simprof. */
+ * The kernel signals a group's newest members first, so the monitor has a signal by the time that
+ * simprof asks about it. */
 #include "tools/collector/group_monitor.h"
 
 #include "tools/collector/descriptors.h"

@@ -62,7 +62,7 @@ bool guest_option(struct options *options, struct guest_options *guest) {
     return true;
 }
 
-/* Its models have no timing, and its traced blocks no probes for Python. */
+/* Valgrind's models have no timing, and the engine that runs them cannot follow Python frames. */
 static void count_like_valgrind(struct settings *settings) {
     if (settings->model == MODEL_DETAIL)
         message_fatal("--cpu=valgrind has no timing model, so it cannot run --model=detail");

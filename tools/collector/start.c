@@ -79,7 +79,9 @@ int start_guest(struct collector *collector) {
         return message_error("cannot open a socket for the run: %s", strerror(error));
     struct record_file file;
     error = run_files_make_doorbell(&collector->files);
-    int record_fd = error ? error : run_files_record(&collector->files, 0, false, &file);
+    if (error)
+        return explain_no_record(-error);
+    int record_fd = run_files_record(&collector->files, 0, false, &file);
     if (record_fd < 0)
         return explain_no_record(-record_fd);
     prepare_record(collector, &file);

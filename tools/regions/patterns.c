@@ -32,7 +32,8 @@ void patterns_collect_at_start(struct patterns *patterns, bool collects,
     settings->regions.starts_paused = !collects;
 }
 
-/* After a mismatch, only the latest star needs to take more. */
+/* After a mismatch it is enough to let the latest star take one more character, so this never
+ * backtracks further. */
 bool glob_fits(const char *glob, size_t glob_length, const char *text, size_t text_length) {
     size_t at = 0, after_star = 0, star_took_up_to = 0;
     for (size_t done = 0; done < text_length;) {

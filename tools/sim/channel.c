@@ -78,7 +78,7 @@ long channel_ask(struct channel_exchange *exchange) {
 
 /* Returns a socket that listens under a name which nobody can foresee, or a negative errno. */
 static long listen_under_new_name(char name[CHANNEL_NAME_SIZE]) {
-    uint64_t random;
+    uint64_t random = 0;
     long result = SYSCALL(getrandom, &random, sizeof random, 0);
     if (result < 0)
         return result;
