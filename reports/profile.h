@@ -20,6 +20,7 @@ enum { PROFILE_MAX_EVENTS = 64 };
 #define PROFILE_NOTE_MODEL "Model"           /* count, sim or detail */
 #define PROFILE_NOTE_OPTIONS "Options"       /* those that change what is counted */
 #define PROFILE_NOTE_NO_SYMBOLS "No symbols" /* objects whose names were lost, and why */
+#define PROFILE_NOTE_DAMAGED "Damaged"       /* why the counts cannot be trusted */
 
 struct profile_event {
     uint32_t name, meaning;

@@ -1,6 +1,7 @@
 /* Collects the tallies of records into parts, and has them named at the end; see builder.h. */
 #include "reports/builder/builder.h"
 
+#include "reports/base/check.h"
 #include "reports/base/heap.h"
 #include "reports/builder/costless_calls.h"
 #include "reports/builder/naming.h"
@@ -33,12 +34,14 @@ struct builder {
     ARRAY(struct open_part) parts;
     ARRAY(struct bank_mark) marks;
     struct run_totals totals;
+    uint64_t cost_so_far; /* see struct tally_visitor */
+    bool is_finished;
 };
 
 /* The state of one record's tally. */
 struct visit {
     struct builder *builder;
-    const struct record *record;
+    const struct record_file *file;
     struct open_part *open;
     ARRAY(struct object_reference) modules; /* the object is UINT32_MAX until it is needed */
     struct python_names python;
@@ -54,6 +57,7 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
 #define DESCRIBE(id, name, meaning) {name, meaning},
     static const char *const events[][2] = {PROFILE_EVENTS(DESCRIBE)};
 #undef DESCRIBE
+    CHECK(!profile->event_count && !profile->parts.count);
     struct builder *builder = memory_allocate(1, sizeof *builder);
     *builder =
         (struct builder){.profile = profile, .options = options, .objects = objects_create()};
@@ -87,38 +91,39 @@ void builder_watch(struct builder *builder, const struct record_file *file) {
 void builder_forget(struct builder *builder, const struct record_file *file) {
     objects_forget(builder->objects, file->record);
     for (size_t i = builder->marks.count; i--;) {
-        if (builder->marks.items[i].record == file->record->header.id) {
+        if (builder->marks.items[i].record == file->id) {
             tally_mark_free(&builder->marks.items[i].mark);
             builder->marks.items[i] = builder->marks.items[--builder->marks.count];
         }
     }
 }
 
-static struct tally_mark *find_mark(struct builder *builder, const struct record *record, int bank,
-                                    bool creates) {
+static struct tally_mark *find_mark(struct builder *builder, const struct record_file *file,
+                                    int bank, bool creates) {
     ARRAY_EACH (struct bank_mark, marked, &builder->marks) {
-        if (marked->record == record->header.id && marked->bank == bank)
+        if (marked->record == file->id && marked->bank == bank)
             return &marked->mark;
     }
     if (!creates)
         return NULL;
-    ARRAY_PUSH(&builder->marks, (struct bank_mark){.record = record->header.id, .bank = bank});
+    ARRAY_PUSH(&builder->marks, (struct bank_mark){.record = file->id, .bank = bank});
     return &ARRAY_LAST(&builder->marks).mark;
 }
 
 void builder_zero(struct builder *builder, const struct record_file *file) {
     bool by_bank = builder->options.separate_threads;
-    uint32_t count = by_bank ? file->record->header.bank_count : 1;
-    for (uint32_t i = 0; i < count && i < RECORD_MAX_BANKS; i++) {
+    uint32_t count =
+        by_bank ? record_published(&file->record->header.bank_count, RECORD_MAX_BANKS) : 1;
+    for (uint32_t i = 0; i < count; i++) {
         int bank = by_bank ? (int)i : TALLY_ALL_BANKS;
         tally_visit(file, bank,
-                    &(struct tally_visitor){.since = find_mark(builder, file->record, bank, true)});
+                    &(struct tally_visitor){.since = find_mark(builder, file, bank, true)});
     }
 }
 
 struct symbols *builder_symbols(struct builder *builder, const struct record_file *file,
                                 uint32_t module, uint64_t *bias) {
-    struct object_reference found = objects_find(builder->objects, file->record, module);
+    struct object_reference found = objects_find(builder->objects, file, module);
     *bias = found.bias;
     return objects_take_symbols(builder->objects, found.object);
 }
@@ -132,13 +137,14 @@ const char *builder_event(const struct builder *builder, size_t index, enum even
 
 static inline struct code_place place_in_object(struct visit *visit, struct tally_place place) {
     if (is_python_address(place.address))
-        return python_place(&visit->python, visit->builder->profile, visit->record, place.address);
+        return python_place(&visit->python, visit->builder->profile, visit->file->record,
+                            place.address);
     uint32_t index = place.module < RECORD_MAX_MODULES ? place.module : 0;
     while (visit->modules.count <= index)
         ARRAY_PUSH(&visit->modules, (struct object_reference){.object = UINT32_MAX});
     struct object_reference *module = &visit->modules.items[index];
     if (module->object == UINT32_MAX)
-        *module = objects_find(visit->builder->objects, visit->record, index);
+        *module = objects_find(visit->builder->objects, visit->file, index);
     return (struct code_place){place.address - module->bias, module->object};
 }
 
@@ -191,10 +197,11 @@ static struct open_part *open_process_part(struct builder *builder, const struct
 static int add_bank(struct visit *visit, const struct record_file *file, int bank) {
     counts_tidy(&visit->open->counts);
     uint64_t totals[EVENT_COUNT] = {0};
-    struct tally_mark *mark = find_mark(visit->builder, file->record, bank, visit->is_dump);
+    struct tally_mark *mark = find_mark(visit->builder, file, bank, visit->is_dump);
     visit->open->is_partial |= mark || file->record->header.was_switched;
-    int error = tally_visit(
-        file, bank, &(struct tally_visitor){visit, visit_instructions, visit_call, totals, mark});
+    int error = tally_visit(file, bank,
+                            &(struct tally_visitor){visit, visit_instructions, visit_call, totals,
+                                                    mark, &visit->builder->cost_so_far});
     for (size_t i = 0; i < EVENT_COUNT && !visit->is_dump; i++)
         visit->builder->totals.events[i] += totals[i];
     return error;
@@ -220,33 +227,40 @@ static int add_threads(struct visit *visit, const struct record_file *file) {
     const struct record *record = file->record;
     struct map seen_banks = {0}, parts = {0};
     int error = 0;
-    for (uint32_t i = 0; i < record->header.thread_count && i < RECORD_MAX_THREADS && !error; i++) {
-        const struct record_thread *thread = &record->threads[i];
-        /* Threads share a bank only when the record has run out of them. */
-        if (thread->bank >= RECORD_MAX_BANKS || map_intern(&seen_banks, thread->bank, 0, i) != i)
+    for (uint32_t i = 0, count = record_thread_count(record); i < count && !error; i++) {
+        struct record_thread thread = RECORD_COPY(record->threads[i]);
+        if (thread.bank >= RECORD_MAX_BANKS) {
+            record_file_mark_damaged(file);
             continue;
-        visit->open = thread_part(visit->builder, record, thread, &parts);
-        error = add_bank(visit, file, (int)thread->bank);
+        }
+        /* Threads share a bank only when the record has run out of them. */
+        if (map_intern(&seen_banks, thread.bank, 0, i) != i)
+            continue;
+        visit->open = thread_part(visit->builder, record, &thread, &parts);
+        error = add_bank(visit, file, (int)thread.bank);
     }
     map_free(&seen_banks);
     map_free(&parts);
     return error;
 }
 
-static void count_threads(struct run_totals *totals, const struct record *record) {
-    const struct record_header *header = &record->header;
-    bool goes_on = header->from_exec && header->origin_id && header->thread_count;
+static void count_threads(struct run_totals *totals, const struct record_file *file) {
+    uint32_t count = record_thread_count(file->record);
+    /* The process and the thread that made an exec were counted with the record before. */
+    bool goes_on = file->from_exec && file->origin_id && count;
     totals->processes += !goes_on;
-    totals->threads += header->thread_count - goes_on;
-    for (uint32_t i = 0; i < header->thread_count && i < RECORD_MAX_THREADS; i++) {
-        const struct record_thread *thread = &record->threads[i];
-        totals->processes += thread->borrower_pid && thread->borrower_pid == thread->tid;
+    totals->threads += count - goes_on;
+    for (uint32_t i = 0; i < count; i++) {
+        struct record_thread thread = RECORD_COPY(file->record->threads[i]);
+        totals->processes += thread.borrower_pid && thread.borrower_pid == thread.tid;
     }
 }
 
 static int add_record(struct builder *builder, const struct record_file *file, bool is_dump) {
+    CHECK(!builder->is_finished);
+    CHECK(file->model == builder->options.model);
     const struct record *record = file->record;
-    struct visit visit = {.builder = builder, .record = record, .is_dump = is_dump};
+    struct visit visit = {.builder = builder, .file = file, .is_dump = is_dump};
     int error = 0;
     if (builder->options.separate_threads) {
         error = add_threads(&visit, file);
@@ -255,10 +269,14 @@ static int add_record(struct builder *builder, const struct record_file *file, b
             visit.open = open_process_part(builder, record);
         else
             visit.open = builder->parts.count ? builder->parts.items : open_part(builder);
-        if (!record->header.origin_id)
+        if (!file->origin_id)
             visit.open->part->pid = record->header.pid;
         error = add_bank(&visit, file, TALLY_ALL_BANKS);
     }
+    if (record_file_is_damaged(file))
+        profile_set_note(
+            builder->profile, PROFILE_NOTE_DAMAGED,
+            "the program wrote into simprof's memory, so counts may be missing or wrong");
     ARRAY_FREE(&visit.modules);
     ARRAY_FREE(&visit.python.functions);
     return error;
@@ -267,17 +285,18 @@ static int add_record(struct builder *builder, const struct record_file *file, b
 int builder_add(struct builder *builder, const struct record_file *file) {
     enum { BYTES_PER_INSTRUCTION = 40, BYTES_PER_ARC = 150 }; /* roughly, until it is written */
     const struct record_header *header = &file->record->header;
-    heap_expect((size_t)header->instruction_count * BYTES_PER_INSTRUCTION +
-                (size_t)header->arc_count * BYTES_PER_ARC);
+    heap_expect((size_t)record_published(&header->instruction_count, RECORD_MAX_INSTRUCTIONS) *
+                    BYTES_PER_INSTRUCTION +
+                (size_t)record_published(&header->arc_count, RECORD_MAX_ARCS) * BYTES_PER_ARC);
     objects_forget(builder->objects, file->record);
     int error = add_record(builder, file, false);
     builder_forget(builder, file);
-    count_threads(&builder->totals, file->record);
+    count_threads(&builder->totals, file);
     return error;
 }
 
-/* Calls are followed while nothing is counted. Those without a cost are kept only between two
- * functions that were measured, as recursive calls are. */
+/* The runtime follows calls even while it counts nothing, which leaves calls without a cost. Such a
+ * call is kept only if both of its functions were measured, as happens with recursion. */
 static void drop_unmeasured_calls(const struct profile *profile, struct profile_part *part) {
     bool *was_measured = memory_allocate(profile->functions.count + 1, sizeof *was_measured);
     ARRAY_EACH (const struct profile_cost, cost, &part->costs) {
@@ -294,8 +313,8 @@ static void drop_unmeasured_calls(const struct profile *profile, struct profile_
 }
 
 static void finish_part(struct builder *builder, struct open_part *open) {
-    profile_normalize(builder->profile,
-                      open->part); /* Python's rows, while they are the only ones */
+    /* Python's rows are sorted first, which is cheap while they are the only ones. */
+    profile_normalize(builder->profile, open->part);
     name_counts(builder->profile, open->part, &open->counts, builder->objects);
     profile_normalize(builder->profile, open->part);
     if (open->is_partial)
@@ -318,6 +337,8 @@ int builder_dump(struct builder *builder, const struct record_file *file) {
 }
 
 void builder_finish(struct builder *builder, struct run_totals *totals) {
+    CHECK(!builder->is_finished);
+    builder->is_finished = true;
     if (!builder->parts.count)
         open_part(builder);
     ARRAY_EACH (struct open_part, open, &builder->parts) {

@@ -3,10 +3,11 @@
  * The lock guards every field. An object's symbols belong to the thread that marked it busy. */
 #include "reports/builder/objects.h"
 
+#include "reports/base/array.h"
+#include "reports/base/check.h"
 #include "reports/base/heap.h"
 #include "reports/base/helper.h"
 #include "reports/base/string_pool.h"
-#include "reports/record/tally.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -81,13 +82,17 @@ void objects_destroy(struct objects *objects) {
 }
 
 /* Some JITs map a memfd twice instead of making memory both writable and executable. */
-static bool is_anonymous(const struct record *record, uint32_t index) {
-    if (!index || index >= RECORD_MAX_MODULES)
-        return true;
-    const struct record_module *module = &record->modules[index];
+static bool is_anonymous(const struct record *record, const struct record_module *module) {
     struct record_text path = record_checked_text(module->path);
     return !path.size || (!module->build_id_size &&
                           !strncmp(record_text(record, path), "/memfd:", strlen("/memfd:")));
+}
+
+/* Module 0, and any that is out of range, has no file. */
+static struct record_module copy_module(const struct record *record, uint32_t index) {
+    if (!index || index >= RECORD_MAX_MODULES)
+        return (struct record_module){0};
+    return RECORD_COPY(record->modules[index]);
 }
 
 /* Takes over the key and the path. */
@@ -108,12 +113,10 @@ static uint32_t intern(struct objects *objects, char *key, struct object object)
 }
 
 static uint32_t intern_module(struct objects *objects, const struct record *record,
-                              uint32_t index) {
-    struct record_module module = record->modules[index];
-    struct record_text path = record_checked_text(module.path);
+                              struct record_module module) {
     struct record_text image = record_checked_text(module.image);
     struct object object = {
-        .path = memory_format("%.*s", (int)path.size, record_text(record, path)),
+        .path = record_string(record, module.path),
         .identity = {.inode = module.inode,
                      .file_size = module.file_size,
                      .modified_ns = module.modified_ns},
@@ -133,30 +136,31 @@ static uint32_t intern_module(struct objects *objects, const struct record *reco
 }
 
 static struct symbols *open_perf_map(const struct objects *objects,
-                                     const struct record_header *header) {
+                                     const struct record_file *file) {
+    const struct record_header *header = &file->record->header;
     int64_t not_before = objects->start_time - 1; /* file times come from a coarser clock */
     struct symbols *symbols = symbols_open_perf_map(header->pid, not_before);
-    if (!symbols_problem(symbols) || header->from_exec || !header->origin_id)
+    if (!symbols_problem(symbols) || file->from_exec || !file->origin_id)
         return symbols;
     symbols_close(symbols);
     return symbols_open_perf_map(header->parent_pid, not_before); /* a fork runs inherited code */
 }
 
-struct object_reference objects_find(struct objects *objects, const struct record *record,
-                                     uint32_t module) {
+struct object_reference objects_find(struct objects *objects, const struct record_file *file,
+                                     uint32_t index) {
+    struct record_module module = copy_module(file->record, index);
     struct object_reference found = {0};
-    struct symbols *map =
-        is_anonymous(record, module) ? open_perf_map(objects, &record->header) : NULL;
+    struct symbols *map = is_anonymous(file->record, &module) ? open_perf_map(objects, file) : NULL;
     pthread_mutex_lock(&objects->lock);
     if (map) {
-        found.object = intern(objects, memory_format("record %" PRIu32, record->header.id),
+        found.object = intern(objects, memory_format("record %" PRIu32, file->id),
                               (struct object){memory_copy_string(SYMBOLS_ANONYMOUS),
                                               .is_anonymous = true, .is_taken = true});
         symbols_close(objects->all.items[found.object]->symbols);
         objects->all.items[found.object]->symbols = map;
     } else {
-        found = (struct object_reference){intern_module(objects, record, module),
-                                          record->modules[module].bias};
+        found =
+            (struct object_reference){intern_module(objects, file->record, module), module.bias};
     }
     pthread_mutex_unlock(&objects->lock);
     return found;
@@ -212,7 +216,10 @@ static bool read_next_object(struct objects *objects) {
 
 struct symbols *objects_take_symbols(struct objects *objects, uint32_t number) {
     pthread_mutex_lock(&objects->lock);
-    struct object *object = objects->all.items[number];
+    struct object *object = number < objects->all.count ? objects->all.items[number] : NULL;
+    pthread_mutex_unlock(&objects->lock);
+    CHECK(object); /* with the lock free, since saving the profile needs it */
+    pthread_mutex_lock(&objects->lock);
     object->is_taken = true;
     while (object->is_busy)
         if (!read_next_object(objects))
@@ -226,9 +233,12 @@ struct symbols *objects_take_symbols(struct objects *objects, uint32_t number) {
 static void notice_modules(struct objects *objects, struct watch *watch) {
     const struct record *record = watch->record;
     uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);
-    for (uint32_t i = (uint32_t)watch->module_objects.count; i < count; i++)
-        ARRAY_PUSH(&watch->module_objects,
-                   is_anonymous(record, i) ? UINT32_MAX : intern_module(objects, record, i));
+    for (uint32_t i = (uint32_t)watch->module_objects.count; i < count; i++) {
+        struct record_module module = copy_module(record, i);
+        ARRAY_PUSH(&watch->module_objects, is_anonymous(record, &module)
+                                               ? UINT32_MAX
+                                               : intern_module(objects, record, module));
+    }
 }
 
 /* Demangles the next few functions that were called and decodes their lines, as far as they lie in
@@ -238,7 +248,7 @@ static bool name_next_functions(struct objects *objects, struct watch *watch) {
     uint32_t count = record_published(&record->header.function_count, RECORD_MAX_FUNCTIONS);
     if (watch->functions_named >= count)
         return false;
-    uint32_t module = record->functions[watch->functions_named].module;
+    uint32_t module = RECORD_COPY(record->functions[watch->functions_named].module);
     if (module >= watch->module_objects.count)
         return false;
     uint64_t addresses[NAMES_PER_BATCH];
@@ -273,7 +283,8 @@ static bool do_some_work(struct objects *objects) {
     return false;
 }
 
-/* The runtime tells nobody when a record grows, so this looks less and less often. */
+/* The runtime does not announce new entries, so this polls, and pauses longer each time that it
+ * finds nothing to do. */
 static void work_in_background(void *argument) {
     struct objects *objects = argument;
     pthread_mutex_lock(&objects->lock);

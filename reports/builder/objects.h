@@ -2,7 +2,7 @@
  * while the guest is running. Call these functions from one thread. */
 #pragma once
 
-#include "reports/record/record.h"
+#include "reports/record/record_file.h"
 #include "reports/symbols/symbols.h"
 
 struct objects;
@@ -21,7 +21,7 @@ struct object_reference {
 
 /* One build of a file is one object in all processes. Code without a file is one for each record,
  * and its perf map is read here, when the process has written all of it. */
-struct object_reference objects_find(struct objects *objects, const struct record *record,
+struct object_reference objects_find(struct objects *objects, const struct record_file *file,
                                      uint32_t module);
 
 /* The object's path, with a suffix if a later build has taken its place. Release it with free(). */

@@ -4,26 +4,28 @@
 
 static uint32_t string_of(struct profile *profile, const struct record *record,
                           struct record_text text) {
-    text = record_checked_text(text);
-    return string_pool_add_bytes(&profile->strings, record_text(record, text), text.size);
+    char *copy = record_string(record, text);
+    uint32_t string = profile_string(profile, copy);
+    free(copy);
+    return string;
 }
 
 struct code_place python_place(struct python_names *names, struct profile *profile,
                                const struct record *record, uint64_t address) {
     uint32_t number = python_function_at(address), line = python_line_at(address);
-    const struct record_python_function *entry = &record->python_functions[number];
+    struct record_python_function entry = RECORD_COPY(record->python_functions[number]);
     while (names->functions.count <= number)
         ARRAY_PUSH(&names->functions, 0);
     uint32_t *function = &names->functions.items[number];
     if (!*function) {
         struct profile_function named = {.name = number
-                                                     ? string_of(profile, record, entry->name)
+                                                     ? string_of(profile, record, entry.name)
                                                      : profile_string(profile, PYTHON_SELF_NAME)};
-        named.file = string_of(profile, record, entry->file);
+        named.file = string_of(profile, record, entry.file);
         named.object = profile_string(profile, PYTHON_OBJECT_NAME);
         *function = profile_add_function(profile, named) + 1;
     }
-    return (struct code_place){(uint64_t)(*function - 1) << 32 | (line ? line : entry->first_line),
+    return (struct code_place){(uint64_t)(*function - 1) << 32 | (line ? line : entry.first_line),
                                PYTHON_OBJECT};
 }
 

@@ -1,4 +1,5 @@
 /* Adds up the calls in a record's banks, and closes those that are open; see bank_sums.h. */
+#include "reports/base/check.h"
 #include "reports/base/memory.h"
 #include "reports/record/bank_reader.h"
 #include "reports/record/bank_sums.h"
@@ -89,6 +90,7 @@ static bool read_bank(struct bank_sums *sums, struct bank_reader *reader) {
 }
 
 int bank_sums_read_arcs(struct bank_sums *sums) {
+    CHECK(sums->reached && !sums->arcs);
     sums->arcs = memory_allocate(sums->header.arc_count, sizeof *sums->arcs);
     struct bank_reader *reader = memory_resize(NULL, 1, sizeof *reader);
     reader->fd = sums->fd;

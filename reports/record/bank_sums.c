@@ -1,6 +1,7 @@
 /* Adds up the counters and cells of a record's banks; see bank_sums.h. */
 #include "reports/record/bank_sums.h"
 
+#include "reports/base/check.h"
 #include "reports/base/memory.h"
 #include "reports/record/bank_reader.h"
 
@@ -10,7 +11,14 @@
 
 enum { LARGEST_ROW = 16, NO_EVENT = EVENT_COUNT, CHUNK_CELLS = BANK_CHUNK_SIZE / sizeof(uint64_t) };
 
-enum { OPERAND_KINDS = 64 };
+enum {
+    OPERAND_KINDS = 64,
+    /* A block's first cell offsets its count times its cost, so it can far exceed any true total.
+     */
+    TICK_LIMIT_FACTOR = 1 << 16,
+    /* The wide running totals lag by one epoch at most, and its packed fields cannot hold this. */
+    LARGEST_LAG = 2 << FIELD_BITS,
+};
 
 /* Executions, by what is constant about an instruction. */
 struct kinds {
@@ -21,6 +29,8 @@ struct reader {
     struct bank_sums *sums;
     struct bank_reader bank;
     uint64_t totals[EVENT_COUNT + 1]; /* of this bank; the last is for cells that are no event's */
+    uint64_t limit, tick_limit;       /* for one counter or cell */
+    bool has_elements; /* this bank's cells count the elements of strings as instructions */
     uint8_t *cell_events;
     uint64_t pending[CHUNK_CELLS / 2];
 };
@@ -51,6 +61,17 @@ static void add_kinds(uint64_t *totals, const struct kinds *kinds) {
     }
 }
 
+/* In ticks. The runtime's corrections are whole multiples of a field, and leave a cost that is not
+ * negative and fits in 32 bits. */
+static uint64_t block_cost(const struct bank_sums *sums, const struct record_block *block,
+                           uint64_t correction) {
+    uint64_t cost = block->base_ticks + (uint64_t)((int64_t)correction >> FIELD_BITS);
+    if (cost <= UINT32_MAX && !(uint16_t)correction)
+        return cost;
+    record_file_mark_damaged(sums->file);
+    return block->base_ticks;
+}
+
 static void add_counters(void *context, size_t first, size_t count, const void *entries) {
     struct reader *reader = context;
     struct bank_sums *sums = reader->sums;
@@ -58,20 +79,25 @@ static void add_counters(void *context, size_t first, size_t count, const void *
     uint64_t flops = 0;
     for (size_t i = 0; i < count; i++) {
         const uint64_t *counter = (const uint64_t *)entries + counter_index(sums->model, i);
-        const struct record_block *block = &sums->record->blocks[first + i];
-        if (!*counter || !block->instruction_count || !bank_sums_block_is_sound(sums, block))
+        if (!*counter)
             continue;
+        struct record_block block;
+        if (!bank_sums_block(sums, first + i, &block) || !is_within(*counter, reader->limit)) {
+            if (first + i) /* block 0 is a spare, which takes counts that nobody wants */
+                record_file_mark_damaged(sums->file);
+            continue;
+        }
         sums->counts[first + i] += *counter;
         uint64_t executions = *counter;
-        const struct record_instruction *at = sums->record->instructions + block->first_instruction;
-        for (const struct record_instruction *end = at + block->instruction_count; at < end; at++) {
+        const struct record_instruction *at = sums->record->instructions + block.first_instruction;
+        for (const struct record_instruction *end = at + block.instruction_count; at < end; at++) {
             kinds.by_flags[at->flags] += executions;
             kinds.by_operands[operands_of(*at)] += executions;
             flops += executions * at->flops;
         }
         if (sums->model != MODEL_COUNT) {
-            uint64_t ticks = *counter * (block->base_ticks + ((int64_t)counter[1] >> FIELD_BITS));
-            sums->ticks[first + i] += (int64_t)ticks;
+            uint64_t ticks = *counter * block_cost(sums, &block, counter[1]);
+            sums->ticks[first + i] += ticks;
             reader->totals[EVENT_CYCLES] += ticks;
         }
     }
@@ -81,10 +107,16 @@ static void add_counters(void *context, size_t first, size_t count, const void *
 
 static void add_cells(struct reader *reader, size_t first, size_t count, const uint64_t *entries) {
     for (size_t i = 0; i < count; i++) {
-        if (entries[i]) {
-            reader->sums->cells[first + i] += entries[i];
-            reader->totals[reader->cell_events[first + i]] += entries[i];
+        if (!entries[i])
+            continue;
+        unsigned event = reader->cell_events[first + i];
+        if (!is_within(entries[i], reader->limit) &&
+            (event != EVENT_CYCLES || !is_within(entries[i], reader->tick_limit))) {
+            record_file_mark_damaged(reader->sums->file);
+            continue;
         }
+        reader->sums->cells[first + i] += entries[i];
+        reader->totals[event] += entries[i];
     }
 }
 
@@ -106,7 +138,8 @@ static void add_pending(struct reader *reader, size_t first, size_t count,
     }
 }
 
-/* A running thread may move events from one array to the other meanwhile. */
+/* A running thread may move events from the pending words to the cells between the two reads, and
+ * they would be missed or counted twice. So this reads again if a move has overlapped. */
 static bool read_cells_and_pending(struct reader *reader, size_t first, size_t count) {
     enum { ATTEMPTS = 8, MOVES = offsetof(struct record_bank, moves) };
     uint64_t before = 0, after = 1;
@@ -141,6 +174,24 @@ static bool read_cells(struct reader *reader) {
     return true;
 }
 
+/* The runtime counts each event twice: by block or cell, and in the bank's running totals. Once the
+ * record is final the two must agree, but for the last epoch. A string instruction adds any number
+ * of accesses to one and then to the other, and a thread may be killed in between, so the events
+ * that those can cause are compared only if the process ended by itself with a single thread. */
+static bool agrees_with_running_totals(const struct reader *reader, const struct bank_head *head) {
+    const struct bank_sums *sums = reader->sums;
+    if (!sums->file->is_final || sums->header.has_only_totals)
+        return true;
+    bool is_at_rest = sums->header.state == RECORD_FINISHED && sums->header.bank_count == 1;
+    for (unsigned event = 0; event < EVENT_CYCLES; event++) {
+        bool is_comparable =
+            is_at_rest || event == EVENT_BI || (event == EVENT_IR && !reader->has_elements);
+        if (is_comparable && !is_within(reader->totals[event] - head->totals[event], LARGEST_LAG))
+            return false;
+    }
+    return true;
+}
+
 static bool read_bank(struct reader *reader) {
     struct bank_sums *sums = reader->sums;
     const struct record_header *header = &sums->header;
@@ -149,15 +200,24 @@ static bool read_bank(struct reader *reader) {
     if (!bank_read(&reader->bank, &head, sizeof head, 0) ||
         !bank_read_array(&reader->bank, offsetof(struct record_bank, counters),
                          counter_index(sums->model, 1) * sizeof(uint64_t), header->block_count,
-                         add_counters, reader) ||
-        !read_cells(reader))
+                         add_counters, reader))
         return false;
+    uint64_t block_instructions = reader->totals[EVENT_IR];
+    if (!read_cells(reader))
+        return false;
+    reader->has_elements = reader->totals[EVENT_IR] != block_instructions;
+    if (!agrees_with_running_totals(reader, &head))
+        record_file_mark_damaged(sums->file);
     memcpy(sums->reached[reader->bank.bank - sums->first_bank], reader->totals,
            sizeof *sums->reached);
     for (unsigned event = 0; event < EVENT_COUNT; event++) {
         bool is_running = event < RUNNING_EVENT_COUNT &&
                           (event >= PROFILE_EVENT_COUNT || header->has_only_totals);
         uint64_t running = is_running ? head.totals[event] : 0;
+        if (!is_within(running, reader->limit)) {
+            record_file_mark_damaged(sums->file);
+            running = 0;
+        }
         sums->totals[event] += running > reader->totals[event] ? running : reader->totals[event];
     }
     return true;
@@ -168,7 +228,8 @@ static void name_pair(uint8_t *events, enum event first, enum event second) {
     events[1] = second;
 }
 
-/* Later columns overwrite those that a row does not have. */
+/* Notes which event each of a block's cells counts. To avoid branches it names every column, and a
+ * column that the row lacks is overwritten by the next one. */
 static void name_cells(const struct bank_sums *sums, const struct record_block *block,
                        uint8_t *events) {
     const uint8_t *end = events + sums->header.cell_count;
@@ -177,7 +238,7 @@ static void name_cells(const struct bank_sums *sums, const struct record_block *
         *events++ = EVENT_CYCLES;
     for (unsigned i = 0; i < block->instruction_count && events < end; i++) {
         struct record_instruction instruction =
-            sums->record->instructions[block->first_instruction + i];
+            RECORD_COPY(sums->record->instructions[block->first_instruction + i]);
         struct cell_row row = cell_row(sums->model, instruction);
         if (sums->model != MODEL_COUNT) {
             events[0] = EVENT_CYCLES;
@@ -193,19 +254,21 @@ static void name_cells(const struct bank_sums *sums, const struct record_block *
     }
 }
 
-/* Without cycles few blocks have any, and the next block's start where those of this one end. */
-static bool may_have_cells(const struct bank_sums *sums, const struct record_block *block) {
-    return !block->is_prefix && (block + 1 == sums->record->blocks + sums->header.block_count ||
-                                 block[1].is_prefix || block[1].first_cell != block->first_cell);
+/* Without cycles few blocks have cells. A block has none if the next one's start at the same place.
+ * This only saves work, so it may look at entries that are not checked. */
+static bool may_have_cells(const struct bank_sums *sums, uint32_t id) {
+    const struct record_block *block = &sums->record->blocks[id];
+    return !block->is_prefix && (id + 1 == sums->header.block_count || block[1].is_prefix ||
+                                 block[1].first_cell != block->first_cell);
 }
 
 static uint8_t *list_cell_events(const struct bank_sums *sums) {
     size_t count = sums->header.cell_count + LARGEST_ROW;
     uint8_t *events = memset(memory_resize(NULL, count, 1), NO_EVENT, count);
-    for (const struct record_block *block = sums->record->blocks + 1;
-         block < sums->record->blocks + sums->header.block_count; block++)
-        if (may_have_cells(sums, block) && bank_sums_block_is_sound(sums, block))
-            name_cells(sums, block, events);
+    struct record_block block;
+    for (uint32_t id = 1; id < sums->header.block_count; id++)
+        if (may_have_cells(sums, id) && bank_sums_block(sums, id, &block))
+            name_cells(sums, &block, events);
     return events;
 }
 
@@ -220,9 +283,15 @@ static void read_counts(struct record_header *to, const struct record_header *fr
     to->module_count = record_published(&from->module_count, RECORD_MAX_MODULES);
 }
 
+static uint64_t scale_limit(uint64_t limit, uint64_t factor) {
+    const uint64_t most = UINT64_C(1) << 62;
+    return limit < most / factor ? limit * factor : most;
+}
+
 void bank_sums_start(struct bank_sums *sums, const struct record_file *file, int bank) {
+    CHECK(bank >= TALLY_ALL_BANKS && file->model <= MODEL_DETAIL);
     *sums = (struct bank_sums){
-        .record = file->record, .fd = file->fd, .model = file->record->header.model};
+        .file = file, .record = file->record, .fd = file->fd, .model = file->model};
     read_counts(&sums->header, &file->record->header);
     if (bank == TALLY_ALL_BANKS) {
         sums->end_bank = sums->header.bank_count;
@@ -230,10 +299,12 @@ void bank_sums_start(struct bank_sums *sums, const struct record_file *file, int
         sums->first_bank = (uint32_t)bank;
         sums->end_bank = sums->first_bank + 1;
     }
-    sums->header.has_only_totals = file->record->header.has_only_totals;
+    sums->limit = scale_limit(record_file_count_limit(file), sums->end_bank - sums->first_bank + 1);
+    sums->header.has_only_totals = RECORD_COPY(file->record->header.has_only_totals);
+    sums->header.state = RECORD_COPY(file->record->header.state);
     /* Of a process that was killed, the counters may know more than the running totals. */
     if (sums->header.has_only_totals && !file->record->sampling.watch_serial &&
-        file->record->header.state == RECORD_FINISHED)
+        sums->header.state == RECORD_FINISHED)
         sums->header.block_count = sums->header.cell_count = 0;
 }
 
@@ -246,6 +317,8 @@ int bank_sums_read(struct bank_sums *sums) {
     sums->reached = memory_allocate(sums->end_bank - sums->first_bank, sizeof *sums->reached);
     struct reader *reader = memory_resize(NULL, 1, sizeof *reader);
     reader->sums = sums;
+    reader->limit = record_file_count_limit(sums->file);
+    reader->tick_limit = scale_limit(reader->limit, TICK_LIMIT_FACTOR);
     reader->bank.fd = sums->fd;
     reader->cell_events = list_cell_events(sums);
     bool is_read = true;

@@ -10,14 +10,16 @@ struct arc_sum {
 };
 
 struct bank_sums {
+    const struct record_file *file;
     const struct record *record;
     int fd;
     enum model model;
     struct record_header header; /* with the counts that the arrays below go by */
     uint32_t first_bank, end_bank;
+    uint64_t limit; /* no sound cost or count in these banks together is as high */
 
     uint64_t *counts; /* for each block */
-    int64_t *ticks;   /* for each block: its count times its cost; NULL without cycles */
+    uint64_t *ticks;  /* for each block: its count times its cost; NULL without cycles */
     uint64_t *cells;
     uint64_t totals[EVENT_COUNT]; /* cycles are in ticks */
     /* For each bank, the totals that follow from its counters: where a dead thread got to. */
@@ -26,7 +28,7 @@ struct bank_sums {
     struct arc_sum *arcs; /* with open calls closed */
 };
 
-/* Settles which entries of the tables count, since the process may be adding more. */
+/* Fixes how many entries of each table are read, since the process may be adding more. */
 void bank_sums_start(struct bank_sums *sums, const struct record_file *file, int bank);
 void bank_sums_free(struct bank_sums *sums);
 
@@ -35,11 +37,18 @@ void bank_sums_free(struct bank_sums *sums);
 int bank_sums_read(struct bank_sums *sums);
 int bank_sums_read_arcs(struct bank_sums *sums);
 
-/* The guest can scribble on its record, so an entry is checked before it is used. */
-static inline bool bank_sums_block_is_sound(const struct bank_sums *sums,
-                                            const struct record_block *block) {
-    return (uint64_t)block->first_instruction + block->instruction_count <=
+/* Copies a block, and returns whether the copy has instructions and refers only to what exists. */
+static inline bool bank_sums_block(const struct bank_sums *sums, size_t id,
+                                   struct record_block *block) {
+    *block = RECORD_COPY(sums->record->blocks[id]);
+    return block->instruction_count &&
+           (uint64_t)block->first_instruction + block->instruction_count <=
                sums->header.instruction_count &&
            block->first_cell <= sums->header.cell_count &&
            block->module < sums->header.module_count;
+}
+
+/* Some sound values are negative, so this compares the magnitude. The limit is at most 2^62. */
+static inline bool is_within(uint64_t value, uint64_t limit) {
+    return value + limit <= 2 * limit;
 }

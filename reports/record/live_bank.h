@@ -1,4 +1,4 @@
-/* Looks into the bank of a thread that is running, and gets its attention. */
+/* Reads the stacks and the samples of a process that is running, and wakes its threads. */
 #pragma once
 
 #include "reports/record/tally.h"
@@ -11,3 +11,16 @@ size_t live_bank_stack(const struct record_file *file, uint32_t bank, struct tal
 
 /* Makes every thread that is not counting look at the record's switches. */
 void live_bank_wake_all(const struct record_file *file);
+
+/* Takes the samples that are in a record's ring at the start. */
+struct ring_reader {
+    const struct record_file *file;
+    uint64_t head, tail;
+};
+
+struct ring_reader ring_reader_start(const struct record_file *file);
+
+/* Copies out the next sample and its addresses. At the end, or at a damaged sample, it gives the
+ * ring's space back to the process and returns false. */
+bool ring_reader_next(struct ring_reader *reader, struct record_sample *sample,
+                      uint64_t chain[RECORD_SAMPLE_MAX_DEPTH]);

@@ -1,6 +1,7 @@
 /* Everything in a bank adds up, so the costs of a stretch of time are a difference of sums. */
 #include "reports/record/mark.h"
 
+#include "reports/base/check.h"
 #include "reports/base/memory.h"
 
 #include <stdlib.h>
@@ -23,9 +24,10 @@ static void subtract(struct tally_level *level, uint64_t *values, size_t count, 
 
 void tally_mark_advance(struct tally_mark *mark, struct bank_sums *sums) {
     const struct record_header *header = &sums->header;
+    CHECK(sums->counts && sums->arcs);
     subtract(&mark->counts, sums->counts, header->block_count, false);
     if (sums->ticks)
-        subtract(&mark->ticks, (uint64_t *)sums->ticks, header->block_count, false);
+        subtract(&mark->ticks, sums->ticks, header->block_count, false);
     subtract(&mark->cells, sums->cells, header->cell_count, false);
     subtract(&mark->arcs, (uint64_t *)sums->arcs,
              header->arc_count * (sizeof *sums->arcs / sizeof(uint64_t)), true);

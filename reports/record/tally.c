@@ -1,8 +1,11 @@
-/* Blocks overlap, so they are swept in order of address, and an instruction is passed on once no
+/* Turns the sums of a record's banks into costs; see tally.h.
+ *
+ * Blocks overlap, so they are swept in order of address, and an instruction is passed on once no
  * later block can hold it. */
 #include "reports/record/tally.h"
 
 #include "reports/base/array.h"
+#include "reports/base/check.h"
 #include "reports/base/helper.h"
 #include "reports/base/sort.h"
 #include "reports/record/bank_sums.h"
@@ -22,16 +25,43 @@ struct sweep {
     const struct tally_visitor *visitor;
     uint64_t spare_ticks;                 /* carried on, so that cycles add up */
     uint64_t folded[PROFILE_EVENT_COUNT]; /* still to be shared out, see record_python.h */
+    uint64_t cost_so_far;                 /* see struct tally_visitor */
     uint32_t module;
     size_t count; /* of those that are waiting, in order of address; the rest is zero */
     struct tally_instruction waiting[LONGEST_BLOCK + UINT8_MAX];
 };
 
-/* Turns ticks into cycles, and returns whether there is any cost. */
-static inline bool settle(struct sweep *sweep, uint64_t *costs) {
-    /* The mark may have caught a running thread in the middle of moving a cost. */
-    for (unsigned event = 0; sweep->visitor->since && event < PROFILE_EVENT_COUNT; event++)
-        costs[event] = (int64_t)costs[event] < 0 ? 0 : costs[event];
+/* Sets each cost that is negative or impossible to 0, and returns the bitwise or of the rest. A
+ * cost can be negative without damage, if a thread was read or killed while it moved one. */
+static __attribute__((noinline)) uint64_t drop_unsound_costs(const struct sweep *sweep,
+                                                             uint64_t *costs) {
+    const struct bank_sums *sums = sweep->sums;
+    uint64_t any = 0;
+    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++) {
+        bool may_be_torn =
+            event == EVENT_CYCLES && (!sums->file->is_final || sweep->visitor->since);
+        if (!is_within(costs[event], sums->limit) && !may_be_torn)
+            record_file_mark_damaged(sums->file);
+        if (costs[event] > sums->limit)
+            costs[event] = 0;
+        any |= costs[event];
+    }
+    return any;
+}
+
+/* Checks an instruction's costs, turns its ticks into cycles, and returns whether any is left. */
+static inline bool finish_costs(struct sweep *sweep, uint64_t *costs) {
+    uint64_t any = 0; /* no less than the highest cost, and cheaper to find */
+#pragma GCC unroll 16
+    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+        any |= costs[event];
+    if (any > sweep->sums->limit)
+        any = drop_unsound_costs(sweep, costs);
+    if (any > UINT64_MAX - sweep->cost_so_far) {
+        record_file_mark_damaged(sweep->sums->file);
+        return false;
+    }
+    sweep->cost_so_far += any;
     uint64_t ticks = sweep->spare_ticks + costs[EVENT_CYCLES];
     costs[EVENT_CYCLES] = ticks / TICKS_PER_CYCLE;
     sweep->spare_ticks = ticks % TICKS_PER_CYCLE;
@@ -44,7 +74,7 @@ static inline bool settle(struct sweep *sweep, uint64_t *costs) {
 static void visit(struct sweep *sweep, uint32_t module, struct tally_instruction *instructions,
                   size_t count) {
     for (size_t first = 0, end = 0; first < count; first = ++end) {
-        while (end < count && settle(sweep, instructions[end].costs))
+        while (end < count && finish_costs(sweep, instructions[end].costs))
             end++;
         if (end > first)
             sweep->visitor->instructions(sweep->visitor->context, module, instructions + first,
@@ -73,8 +103,8 @@ static size_t advance(struct sweep *sweep, const struct record_block *block) {
     return 0;
 }
 
-/* Looks from an index on, and moves it. A jump past a prefix puts one instruction inside another.
- */
+/* Finds or inserts the waiting instruction at an address. The search starts at *index, which moves
+ * past it. Insertion is needed where a jump over a prefix starts one instruction inside another. */
 static inline uint64_t *costs_at(struct sweep *sweep, size_t *index, uint64_t address) {
     struct tally_instruction *at = sweep->waiting + *index, *end = sweep->waiting + sweep->count;
     while (at < end && at->address < address)
@@ -90,7 +120,7 @@ static inline uint64_t *costs_at(struct sweep *sweep, size_t *index, uint64_t ad
     return at->costs;
 }
 
-/* Without a branch, which would be mispredicted all the time. */
+/* Gives the value or 0. A branch here would be mispredicted all the time, so it uses a mask. */
 static inline uint64_t only_if(bool condition, uint64_t value) {
     return value & -(uint64_t)condition;
 }
@@ -122,16 +152,15 @@ static inline __attribute__((always_inline)) size_t add_row(uint64_t *costs, enu
 }
 
 /* The ticks that were charged to the block as a whole are shared evenly. */
-static inline __attribute__((always_inline)) void add_block(struct sweep *sweep, uint32_t id,
-                                                            enum model model) {
+static inline __attribute__((always_inline)) void
+add_block(struct sweep *sweep, uint32_t id, struct record_block block, enum model model) {
     const struct bank_sums *sums = sweep->sums;
     const struct record_instruction *instructions = sums->record->instructions;
-    struct record_block block = sums->record->blocks[id];
     const uint64_t *cells = sums->cells + block.first_cell,
                    *cells_end = block.is_prefix ? cells : sums->cells + sums->header.cell_count;
     uint64_t count = sums->counts[id], offset = 0, *costs = NULL, share = 0, remainder = 0;
     int64_t ticks =
-        model == MODEL_COUNT ? 0 : sums->ticks[id] + (block.is_prefix ? 0 : (int64_t)*cells++);
+        model == MODEL_COUNT ? 0 : (int64_t)(sums->ticks[id] + (block.is_prefix ? 0 : *cells++));
     if (ticks > 0) {
         share = (uint64_t)ticks / block.instruction_count;
         remainder = (uint64_t)ticks % block.instruction_count;
@@ -162,14 +191,15 @@ struct sorted_block {
 
 struct block_order {
     const struct bank_sums *sums;
-    bool awaits_sums; /* and then leaves out the blocks without costs */
+    bool has_sums; /* the counters have been read, so blocks without costs can be left out */
     ARRAY(struct sorted_block) blocks;
 };
 
-/* A block that was fetched, or that faulted at once, has costs but no count. */
-static bool has_costs(const struct bank_sums *sums, uint32_t id) {
-    const struct record_block *block = &sums->record->blocks[id];
-    if (!block->instruction_count || !bank_sums_block_is_sound(sums, block))
+/* Copies the block too. One that was only fetched, or that faulted at once, has costs but no count.
+ */
+static inline bool has_costs(const struct bank_sums *sums, uint32_t id,
+                             struct record_block *block) {
+    if (!bank_sums_block(sums, id, block))
         return false;
     uint64_t any = sums->counts[id];
     uint32_t cell = block->first_cell, end = cell + (sums->model != MODEL_COUNT);
@@ -190,20 +220,23 @@ prefetch_blocks(const struct bank_sums *sums, const struct sorted_block *next, s
     __builtin_prefetch(&sums->record->blocks[next[FAR].id]);
     __builtin_prefetch(&sums->counts[next[FAR].id]);
     const struct record_block *block = &sums->record->blocks[next[NEAR].id];
-    __builtin_prefetch(&sums->record->instructions[block->first_instruction]);
+    __builtin_prefetch(
+        (const char *)((uintptr_t)sums->record->instructions +
+                       block->first_instruction * sizeof(struct record_instruction)));
     if (sums->model == MODEL_COUNT)
         return;
     __builtin_prefetch(&sums->ticks[next[FAR].id]);
     for (size_t line = 0; line < 3; line++)
-        __builtin_prefetch(
-            (const char *)((uintptr_t)(sums->cells + block->first_cell) + 64 * line));
+        __builtin_prefetch((const char *)((uintptr_t)sums->cells +
+                                          block->first_cell * sizeof *sums->cells + 64 * line));
 }
 
-/* The blocks' counters are the truth, and the owners may be a little ahead of them or behind. */
+/* Shares out the cost of folded code among the lines that own it (record_python.h). Their charges
+ * may be a little ahead of the blocks' counters or behind, so the counters decide the total. */
 static void visit_owners(struct sweep *sweep) {
     const struct bank_sums *sums = sweep->sums;
     for (uint32_t i = 0; i < sums->header.arc_count; i++) {
-        struct record_arc arc = sums->record->arcs[i];
+        struct record_arc arc = RECORD_COPY(sums->record->arcs[i]);
         if (arc.function >= sums->header.function_count ||
             arc.module >= sums->header.module_count ||
             sums->record->functions[arc.function].address != PYTHON_SELF)
@@ -227,12 +260,11 @@ static void sort_blocks(void *context) {
     const struct bank_sums *sums = order->sums;
     ARRAY_RESERVE(&order->blocks, sums->header.block_count);
     for (uint32_t id = 0; id < sums->header.block_count; id++) {
-        const struct record_block *block = &sums->record->blocks[id];
-        if (block->module >= sums->header.module_count ||
-            (order->awaits_sums && !has_costs(sums, id)))
+        struct record_block block;
+        if (!(order->has_sums ? has_costs(sums, id, &block) : bank_sums_block(sums, id, &block)))
             continue;
-        uint64_t offset = block->address - sums->record->modules[block->module].start;
-        ARRAY_PUSH(&order->blocks, (struct sorted_block){place_key(block->module, offset), id});
+        uint64_t offset = block.address - sums->record->modules[block.module].start;
+        ARRAY_PUSH(&order->blocks, (struct sorted_block){place_key(block.module, offset), id});
     }
     ARRAY_SORT_BY_KEY(&order->blocks);
 }
@@ -242,23 +274,31 @@ static void visit_blocks(struct sweep *sweep, const struct block_order *order) {
     const struct sorted_block *blocks = order->blocks.items;
     for (size_t i = 0; i < order->blocks.count; i++) {
         prefetch_blocks(sums, blocks + i, order->blocks.count - i);
-        if (!has_costs(sums, blocks[i].id))
+        struct record_block block;
+        if (!has_costs(sums, blocks[i].id, &block))
             continue;
         if (sums->model == MODEL_COUNT) /* a constant leaves half the work out */
-            add_block(sweep, blocks[i].id, MODEL_COUNT);
+            add_block(sweep, blocks[i].id, block, MODEL_COUNT);
         else
-            add_block(sweep, blocks[i].id, MODEL_SIM);
+            add_block(sweep, blocks[i].id, block, MODEL_SIM);
     }
     pass_on(sweep, sweep->count);
+}
+
+static bool call_is_possible(const struct bank_sums *sums, const struct arc_sum *arc) {
+    return is_within(arc->count, sums->limit) && is_within(arc->costs[EVENT_IR], sums->limit);
 }
 
 static void visit_calls(const struct bank_sums *sums, const struct tally_visitor *visitor) {
     struct tally_call call;
     for (uint32_t i = 0; i < sums->header.arc_count; i++) {
-        struct record_arc arc = sums->record->arcs[i];
-        if (arc.function >= sums->header.function_count || arc.module >= sums->header.module_count)
+        struct record_arc arc = RECORD_COPY(sums->record->arcs[i]);
+        if (arc.function >= sums->header.function_count ||
+            arc.module >= sums->header.module_count || !call_is_possible(sums, &sums->arcs[i])) {
+            record_file_mark_damaged(sums->file);
             continue;
-        struct record_function function = sums->record->functions[arc.function];
+        }
+        struct record_function function = RECORD_COPY(sums->record->functions[arc.function]);
         if (function.is_folded || function.address == PYTHON_SELF)
             continue;
         int64_t count = (int64_t)sums->arcs[i].count;
@@ -320,7 +360,7 @@ static int sweep_alone(struct sweep *sweep, struct bank_sums *sums, bool needs_a
     if (sweep->visitor->since)
         tally_mark_advance(sweep->visitor->since, sums);
     if (sweep->visitor->instructions) {
-        struct block_order order = {.sums = sums, .awaits_sums = true};
+        struct block_order order = {.sums = sums, .has_sums = true};
         sort_blocks(&order);
         visit_blocks(sweep, &order);
         ARRAY_FREE(&order.blocks);
@@ -334,6 +374,7 @@ int tally_visit(const struct record_file *file, int bank, const struct tally_vis
     struct sweep *sweep = memory_allocate(1, sizeof *sweep);
     sweep->sums = &sums;
     sweep->visitor = visitor;
+    sweep->cost_so_far = visitor->cost_so_far ? *visitor->cost_so_far : 0;
     bool has_owners = visitor->instructions && file->record->header.python_function_count;
     bool needs_arcs = visitor->call || visitor->since || has_owners;
     bool is_large = visitor->instructions && bank == TALLY_ALL_BANKS && !visitor->since &&
@@ -345,6 +386,9 @@ int tally_visit(const struct record_file *file, int bank, const struct tally_vis
         visit_calls(&sums, visitor);
     if (visitor->totals)
         give_totals(&sums, visitor->totals);
+    if (visitor->cost_so_far)
+        *visitor->cost_so_far = sweep->cost_so_far;
+    CHECK(!sweep->count); /* every instruction was passed on */
     free(sweep);
     bank_sums_free(&sums);
     return error;

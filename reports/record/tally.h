@@ -1,37 +1,14 @@
 /* Turns a record's raw counters into costs per instruction and per call.
  *
  * Works on a record at any moment, its process running or dead, and never writes to it. Calls that
- * are still open are closed in the result. Costs are indexed by enum event. */
+ * are still open are closed in the result. Values that cannot be true are left out, and the record
+ * is then marked as damaged. Costs are indexed by enum event. */
 #pragma once
 
-#include "reports/record/record.h"
+#include "reports/record/record_file.h"
 
 #include <stdbool.h>
 #include <stddef.h>
-
-struct record_file {
-    int fd;
-    struct record *record; /* the tables, mapped shared */
-};
-
-/* Maps the tables of a record and takes over the descriptor. Returns 0 or a negative errno. */
-int record_file_open(struct record_file *file, int fd);
-void record_file_close(struct record_file *file);
-
-/* One of the header's counts, which the process may be raising, or may have scribbled on. */
-static inline uint32_t record_published(const uint32_t *count, uint32_t limit) {
-    uint32_t value = __atomic_load_n(count, __ATOMIC_ACQUIRE);
-    return value < limit ? value : limit;
-}
-
-/* The range, or an empty one if a wild store of the guest has put it out of bounds. */
-static inline struct record_text record_checked_text(struct record_text text) {
-    bool fits = text.offset < RECORD_MAX_TEXT && text.size < RECORD_MAX_TEXT - text.offset;
-    return fits ? text : (struct record_text){0};
-}
-
-/* The process's arguments with spaces between them, allocated. */
-char *record_command_line(const struct record *record);
 
 /* For sorting by a module or an object first, and then by address. */
 static inline uint64_t place_key(uint32_t container, uint64_t address) {
@@ -67,6 +44,10 @@ struct tally_visitor {
     void (*call)(void *context, const struct tally_call *call);
     uint64_t *totals; /* if not NULL, gets what tally_totals gives, which saves a second pass */
     struct tally_mark *since; /* if not NULL, gives only what is new, and moves it (mark.h) */
+    /* If not NULL, a bound on each event's sum over the instructions of several tallies, which
+     * starts at 0. Instructions that would make it overflow are left out, so those sums fit in 64
+     * bits. */
+    uint64_t *cost_so_far;
 };
 
 /* A bank belongs to a single thread if the run keeps threads apart. */

@@ -155,6 +155,9 @@ static void print_origin(const struct report_view *view, FILE *out) {
         print_fitted(out, TERMINAL_PLAIN, "Command  %s", profile_text(profile, profile->command));
     if (cpu)
         print_fitted(out, TERMINAL_PLAIN, "CPU      %s", cpu);
+    const char *damage = profile_note(profile, PROFILE_NOTE_DAMAGED);
+    if (damage)
+        print_fitted(out, TERMINAL_PLAIN, "Damaged  %s", damage);
     for (size_t i = 0; i < metrics->count; i++)
         print_fitted(out, TERMINAL_PLAIN, "%-7s  %s %s", i ? "" : "Total",
                      text_count(view->analysis->graph.totals[i]).text, metrics->items[i].name);

@@ -52,6 +52,7 @@ def test_guest_behaves_as_it_does_natively(build, profile, source, mode):
     assert native.returncode == 0, f"it fails natively: {native.stderr}"
     profiled = profile("-q", *(MODES | OTHER_MODES)[mode], program)
     assert profiled.result.stdout == native.stdout
+    assert "wrote into simprof's memory" not in profiled.result.stderr
     assert (profiled.totals["Ir"] > 0) != mode.startswith("stopped")
 
 

@@ -40,13 +40,19 @@ static void add_processes(struct builder *builder, const char *library) {
     assert_ptr_not_equal(record, MAP_FAILED);
     memcpy(record->text, library, strlen(library) + 1);
     for (uint32_t i = 0; i < PROCESSES; i++) {
-        record->header = (struct record_header){
-            .id = i + 1, .origin_id = i, .module_count = 2, .function_count = 1, .thread_count = 1};
+        record->header = (struct record_header){.magic = RECORD_MAGIC,
+                                                .id = i + 1,
+                                                .origin_id = i,
+                                                .module_count = 2,
+                                                .function_count = 1,
+                                                .thread_count = 1};
         record->modules[LIBRARY] = (struct record_module){.bias = (uint64_t)random() << 12,
                                                           .path = {0, (uint32_t)strlen(library)}};
         record->functions[0] = (struct record_function){
             .address = record->modules[LIBRARY].bias + malloc_address, .module = LIBRARY};
-        struct record_file file = {-1, record};
+        bool is_damaged = false;
+        struct record_file file = {
+            .fd = -1, .record = record, .id = i + 1, .origin_id = i, .is_damaged = &is_damaged};
         builder_watch(builder, &file);
         assert_int_equal(builder_add(builder, &file), 0);
     }

@@ -25,7 +25,7 @@ enum { FEWEST_ROWS = 4, USUAL_COLUMNS = 80 };
 
 /* Returns how many threads are alive. */
 static unsigned add_instructions(const struct record *record, uint64_t *instructions) {
-    uint32_t count = record_published(&record->header.thread_count, RECORD_MAX_THREADS);
+    uint32_t count = record_thread_count(record);
     unsigned alive = 0;
     for (uint32_t i = 0; i < count; i++) {
         *instructions += record->threads[i].totals[EVENT_IR];

@@ -1,6 +1,7 @@
 /* The records of a run, from when one is handed out until no process uses it. */
 #include "tools/collector/internal.h"
 
+#include "reports/base/check.h"
 #include "tools/base/message.h"
 
 #include <string.h>
@@ -8,52 +9,64 @@
 
 static void print_notices(struct collector *collector, struct tracked_record *tracked) {
     const struct record *record = tracked->file.record;
-    uint32_t count = __atomic_load_n(&record->header.notice_count, __ATOMIC_ACQUIRE);
-    for (uint32_t i = 0; i < count && i < RECORD_MAX_NOTICES; i++) {
-        const struct record_notice *notice = &record->notices[i];
+    uint32_t count = record_published(&record->header.notice_count, RECORD_MAX_NOTICES);
+    for (uint32_t i = 0; i < count; i++) {
         if (tracked->printed_notices >> i & 1 ||
-            !__atomic_load_n(&notice->published, __ATOMIC_ACQUIRE))
+            !__atomic_load_n(&record->notices[i].published, __ATOMIC_ACQUIRE))
             continue;
         tracked->printed_notices |= UINT32_C(1) << i;
-        if (collector->quiet && !memcmp(notice->text, FAILURE_NOTICE, strlen(FAILURE_NOTICE)))
-            message("%.*s", (int)sizeof notice->text, notice->text);
-        collector_notice(collector, "%.*s", (int)sizeof notice->text, notice->text);
+        struct record_notice notice = RECORD_COPY(record->notices[i]);
+        notice.text[sizeof notice.text - 1] = 0;
+        if (collector->quiet && !memcmp(notice.text, FAILURE_NOTICE, strlen(FAILURE_NOTICE)))
+            message("%s", notice.text);
+        collector_notice(collector, "%s", notice.text);
     }
 }
 
 void records_add(struct collector *collector, struct record_file file) {
+    CHECK(file.record && file.id > 0);
     struct tracked_record *tracked = memory_allocate(1, sizeof *tracked);
     tracked->file = file;
     ARRAY_PUSH(&collector->records, tracked);
     NOTIFY(collector, record_added, &tracked->file);
 }
 
-static bool has_run(const struct record_file *file) {
-    uint32_t state = file->record->header.state;
-    return (state == RECORD_RUNNING || state == RECORD_FINISHED) &&
-           run_files_settings(file)->launch.failure == LAUNCH_OK;
-}
-
 static void report_failed_launch(struct collector *collector, const struct record_file *file) {
-    const struct launch *launch = &run_files_settings(file)->launch;
-    if (file->record->header.origin_id == 0) {
+    struct launch launch = RECORD_COPY(run_files_settings(file)->launch);
+    if (file->origin_id == 0) {
         NOTIFY(collector, yield_terminal);
-        collector->status = command_explain(&collector->command, launch);
-    } else if (launch->failure == LAUNCH_RUNTIME) {
-        collector_notice(collector, "cannot start %.400s: %.400s: %s", launch->path,
-                         launch->culprit, strerror(abs(launch->error)));
+        collector->status = command_explain(&collector->command, &launch);
+    } else if (launch.failure == LAUNCH_RUNTIME) {
+        collector_notice(collector, "cannot start %.400s: %.400s: %s", launch.path, launch.culprit,
+                         strerror(abs(launch.error)));
     }
 }
 
 static void end_record(struct collector *collector, size_t index) {
+    CHECK(index < collector->records.count);
     struct tracked_record **slot = &collector->records.items[index], *tracked = *slot;
+    const struct record_file *file = &tracked->file;
     memmove(slot, slot + 1, (--collector->records.count - index) * sizeof *slot);
     print_notices(collector, tracked);
-    collector->runtime_has_started |= tracked->file.record->header.module_count > 0;
-    if (run_files_settings(&tracked->file)->launch.failure != LAUNCH_OK)
-        report_failed_launch(collector, &tracked->file);
-    NOTIFY(collector, record_ended, &tracked->file, has_run(&tracked->file));
-    channel_forget_record(collector->channel, &tracked->file);
+    struct record_header header = RECORD_COPY(file->record->header);
+    collector->runtime_has_started |= header.module_count > 0;
+    bool has_failed = RECORD_COPY(run_files_settings(file)->launch.failure) != LAUNCH_OK;
+    /* A launch that fails has translated nothing beyond the spare block. */
+    if (has_failed && header.block_count > 1) {
+        record_file_mark_damaged(file);
+        has_failed = false;
+    }
+    if (has_failed)
+        report_failed_launch(collector, file);
+    bool ran = !has_failed && header.state != RECORD_UNUSED && header.state != RECORD_ABANDONED;
+    NOTIFY(collector, record_ended, file, ran);
+    /* The results are in doubt, so even a quiet run says this. */
+    if (record_file_is_damaged(file)) {
+        NOTIFY(collector, yield_terminal);
+        message("process %d wrote into simprof's memory, so its counts may be missing or wrong",
+                header.pid);
+    }
+    channel_forget_record(collector->channel, file);
     record_file_close(&tracked->file);
     free(tracked);
 }
@@ -66,6 +79,7 @@ void records_sweep(struct collector *collector) {
         }
         /* Observers tell an exec from an exit by the record that follows. */
         collector_take_arrivals(collector);
+        collector->records.items[i]->file.is_final = true;
         end_record(collector, i);
     }
     collector->last_sweep = monotonic_ns();

@@ -101,13 +101,11 @@ int run_files_record(struct run_files *files, uint32_t origin_id, bool from_exec
         record_file_close(file);
         return fd;
     }
-    file->record->header = (struct record_header){
-        .magic = RECORD_MAGIC,
-        .model = files->settings.model,
-        .id = ++files->last_id,
-        .origin_id = origin_id,
-        .from_exec = from_exec,
-    };
+    file->model = files->settings.model;
+    file->id = ++files->last_id;
+    file->origin_id = origin_id;
+    file->from_exec = from_exec;
+    record_file_write_header(file);
     *run_files_settings(file) = files->settings;
     return fd;
 }

@@ -17,15 +17,15 @@
 
 struct perf_mapping data_mapping_of_module(const struct record *record, uint32_t index,
                                            char path[PATH_MAX]) {
-    const struct record_module *module = &record->modules[index];
-    struct record_text text = record_checked_text(module->path);
+    struct record_module module = RECORD_COPY(record->modules[index]);
+    struct record_text text = record_checked_text(module.path);
     snprintf(path, PATH_MAX, "%.*s", (int)text.size, record_text(record, text));
-    struct perf_mapping mapping = {
-        module->start, module->end, module->file_offset, path, true, 0, {0}};
+    struct perf_mapping mapping = {module.start, module.end, module.file_offset, path, true, 0,
+                                   {0}};
     /* perf reads the vDSO from its own process, but only if it is given no ID to look for. */
     if (*path == '/')
-        mapping.build_id_size = (uint8_t)MIN(module->build_id_size, PERF_MAX_BUILD_ID);
-    memcpy(mapping.build_id, module->build_id, mapping.build_id_size);
+        mapping.build_id_size = (uint8_t)MIN(module.build_id_size, PERF_MAX_BUILD_ID);
+    memcpy(mapping.build_id, module.build_id, mapping.build_id_size);
     return mapping;
 }
 
@@ -53,7 +53,8 @@ static bool find_in_modules(const struct record *record, uint64_t address, char 
     /* Data follows its code, so only the nearest module that starts below the address can own it.
      */
     uint32_t nearest = 0;
-    for (uint32_t i = 1; i < MIN(record->header.module_count, RECORD_MAX_MODULES); i++)
+    uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);
+    for (uint32_t i = 1; i < count; i++)
         if (record->modules[i].start <= address &&
             (!nearest || record->modules[i].start >= record->modules[nearest].start))
             nearest = i;

@@ -20,7 +20,7 @@ const struct named_event *pmu_raw_event(const struct guest_options *guest, uint6
 
 static const struct record_file *record_with_id(const struct pmu *pmu, uint32_t id) {
     ARRAY_EACH (const struct record_file *, file, &pmu->records) {
-        if ((*file)->record->header.id == id)
+        if ((*file)->id == id)
             return *file;
     }
     return NULL;
@@ -39,9 +39,9 @@ static void end_task(struct pmu *pmu, struct task *task) {
 
 static bool awaits_exec(const struct pmu *pmu, uint32_t origin_id) {
     ARRAY_EACH (const struct record_file *, file, &pmu->records) {
-        const struct record_header *header = &(*file)->record->header;
-        if (header->origin_id == origin_id && header->from_exec &&
-            header->state != RECORD_ABANDONED && !tasks_find_thread(&pmu->tasks, header->id, 0))
+        if ((*file)->origin_id == origin_id && (*file)->from_exec &&
+            (*file)->record->header.state != RECORD_ABANDONED &&
+            !tasks_find_thread(&pmu->tasks, (*file)->id, 0))
             return true;
     }
     return false;
@@ -57,12 +57,11 @@ static void leave_or_end(struct pmu *pmu, struct task *task, bool may_have_exece
 /* The task of a record's thread, which is made or moved there if need be. */
 static struct task *adopt(struct pmu *pmu, const struct record_file *file, uint32_t thread,
                           pid_t pid) {
-    const struct record_header *header = &file->record->header;
-    struct task *task = tasks_find_thread(&pmu->tasks, header->id, thread);
+    struct task *task = tasks_find_thread(&pmu->tasks, file->id, thread);
     if (task)
         return task;
     pid_t tid = file->record->threads[thread].tid;
-    bool from_exec = thread == 0 && header->from_exec;
+    bool from_exec = thread == 0 && file->from_exec;
     task = tasks_find(&pmu->tasks, tid);
     if (task && task->record_id && !from_exec) {
         end_task(pmu, task); /* it was killed, and its tid has come round again */
@@ -84,8 +83,9 @@ static pid_t pid_of(const struct record *record, uint32_t thread) {
     return record->threads[thread].borrower_pid ?: record->header.pid;
 }
 
-/* A thread enters its record and then looks at the serial; here the order is the reverse. So it
- * reports itself or is found, and perhaps both. */
+/* A new thread adds itself to the record and then reads watch_serial. This sets watch_serial and
+ * then reads the threads. So a thread either reports itself or is found here, and none is missed.
+ */
 static void watch_record(struct pmu *pmu, const struct record_file *file) {
     struct record *record = file->record;
     if (__atomic_exchange_n(&record->sampling.watch_serial, pmu->watch_serial, __ATOMIC_SEQ_CST) ||
@@ -99,9 +99,9 @@ static void watch_record(struct pmu *pmu, const struct record_file *file) {
 
 void pmu_adopt_silent_threads(struct pmu *pmu, const struct record_file *file) {
     const struct record *record = file->record;
-    for (uint32_t i = 0; i < MIN(record->header.thread_count, RECORD_MAX_THREADS); i++)
-        if (!record->threads[i].finished || pmu->follows_from_start)
-            if (!tasks_find_thread(&pmu->tasks, record->header.id, i))
+    for (uint32_t i = 0, count = record_thread_count(record); i < count; i++)
+        if (record->threads[i].tid && (!record->threads[i].finished || pmu->follows_from_start))
+            if (!tasks_find_thread(&pmu->tasks, file->id, i))
                 counting_task_started(pmu, adopt(pmu, file, i, pid_of(record, i)), NULL, 0);
 }
 
@@ -129,7 +129,7 @@ static bool is_recorded(const struct pmu *pmu, long pid) {
 static bool awaits_fork(const struct pmu *pmu, long parent) {
     ARRAY_EACH (const struct record_file *, file, &pmu->records) {
         const struct record_header *header = &(*file)->record->header;
-        const struct record_file *origin = record_with_id(pmu, header->origin_id);
+        const struct record_file *origin = record_with_id(pmu, (*file)->origin_id);
         if (header->state == RECORD_UNUSED && origin && origin->record->header.pid == parent)
             return true;
     }
@@ -151,11 +151,10 @@ struct task *pmu_task(struct pmu *pmu, pid_t tid) {
 
 static void thread_started(struct pmu *pmu, const struct record_file *file,
                            const struct pmu_request *request, pid_t pid) {
-    const struct record_header *header = &file->record->header;
     struct task *task = adopt(pmu, file, request->thread, pid);
     struct task *creator = tasks_find_any(&pmu->tasks, request->creator);
     counting_task_started(pmu, task, creator, request->watch_serial);
-    bool new_program = request->thread == 0 && (header->from_exec || !header->origin_id);
+    bool new_program = request->thread == 0 && (file->from_exec || !file->origin_id);
     samples_tell(pmu, new_program ? PERF_RECORD_COMM : PERF_RECORD_FORK, task, creator);
     samples_order(pmu, file);
 }
@@ -205,7 +204,7 @@ static void record_added(void *context, const struct record_file *file) {
     }
 }
 
-/* It never arrived in the record that a fork or an exec meant for it. */
+/* Whether the task never arrived in the record that a fork or an exec made for it. */
 static bool is_stranded(const struct pmu *pmu, const struct task *task) {
     return !task->file &&
            (task->record_id ? !awaits_exec(pmu, task->record_id) : !usage_is_alive(task->tid));

@@ -4,6 +4,7 @@
  * ahead of the first sample that needs it. So a client that comes late misses nothing. */
 #include "tools/pmu/internal.h"
 
+#include "reports/record/live_bank.h"
 #include "tools/host/monotonic.h"
 #include "tools/pmu/data_mapping.h"
 #include "tools/pmu/python_names.h"
@@ -18,8 +19,6 @@
 enum {
     DRAIN_INTERVAL_NS = 10000000,
     FIRST_STEADY_PERIOD = 4096,
-    RING_WORDS = RECORD_SAMPLE_RING_SIZE / sizeof(uint64_t),
-    SAMPLE_WORDS = sizeof(struct record_sample) / sizeof(uint64_t),
 };
 
 /* Ordering */
@@ -159,46 +158,48 @@ static void send_name(struct virtual_counter *counter, struct member *member,
     deliver(counter, origin);
 }
 
-/* A library that is loaded again keeps its number, though another may have lain there meanwhile. So
- * each module that gets covered is marked, and is sent again when a sample falls in it. */
+/* A library that is loaded again keeps its module number, though another library may have used its
+ * addresses meanwhile. So each module that this one overlaps is marked, and is sent again when a
+ * sample falls in it. */
 static void send_module(struct virtual_counter *counter, const struct perf_origin *origin,
-                        const struct record *record, uint32_t index, uint32_t count) {
-    const struct record_module *module = &record->modules[index];
+                        const struct record_file *file, uint32_t index, uint32_t count) {
+    const struct record *record = file->record;
+    struct record_module module = RECORD_COPY(record->modules[index]);
     char path[PATH_MAX];
     send_mapping(counter, origin, data_mapping_of_module(record, index, path));
     for (uint32_t i = 1; i < count; i++)
-        if (record->modules[i].start < module->end && record->modules[i].end > module->start)
-            map_set(&counter->modules_covered, record->header.id, i, i != index);
+        if (record->modules[i].start < module.end && record->modules[i].end > module.start)
+            map_set(&counter->modules_covered, file->id, i, i != index);
 }
 
 static void send_modules(struct virtual_counter *counter, const struct perf_origin *origin,
-                         const struct record *record, const struct record_sample *sample) {
+                         const struct record_file *file, const struct record_sample *sample) {
     _Static_assert(RECORD_MAX_MODULES - 1 == UINT16_MAX, "a sample's modules are in range");
     /* Module 0 is wherever no other is, and perf looks for its names in /tmp/perf-PID.map. */
     const struct perf_mapping anywhere = {
         .start = 4096, .end = UINT64_C(1) << 56, .path = "//anon", .executable = true};
-    uint32_t sent = map_intern(&counter->modules_sent, record->header.id, 0, 0);
+    uint32_t sent = map_intern(&counter->modules_sent, file->id, 0, 0);
     for (; sent <= sample->last_module; sent++) {
         if (sent)
-            send_module(counter, origin, record, sent, sent);
+            send_module(counter, origin, file, sent, sent);
         else
             send_mapping(counter, origin, anywhere);
     }
-    map_set(&counter->modules_sent, record->header.id, 0, sent);
-    if (map_get(&counter->modules_covered, record->header.id, sample->module) == true)
-        send_module(counter, origin, record, sample->module, sent);
+    map_set(&counter->modules_sent, file->id, 0, sent);
+    if (map_get(&counter->modules_covered, file->id, sample->module) == true)
+        send_module(counter, origin, file, sample->module, sent);
 }
 
 static void send_data_mapping(struct virtual_counter *counter, const struct perf_origin *origin,
-                              const struct record *record, uint64_t address) {
+                              const struct record_file *file, uint64_t address) {
     enum { PAGE_SHIFT = 12, HUGE_SHIFT = 21 };
     struct map *seen = &counter->pmu->data_pages;
-    uint64_t owner = (uint64_t)counter->serial << 32 | record->header.id;
+    uint64_t owner = (uint64_t)counter->serial << 32 | file->id;
     if (map_get(seen, owner, address >> PAGE_SHIFT) != MAP_ABSENT ||
         map_get(seen, owner, ~(address >> HUGE_SHIFT)) != MAP_ABSENT)
         return;
     char path[PATH_MAX];
-    struct perf_mapping mapping = data_mapping_find(record, address, path);
+    struct perf_mapping mapping = data_mapping_find(file->record, address, path);
     if (!mapping.executable)
         send_mapping(counter, origin, mapping);
     /* Remember the part of it that lies in this 2 MiB stretch, in one entry if that is all. */
@@ -207,16 +208,16 @@ static void send_data_mapping(struct virtual_counter *counter, const struct perf
              end = MIN(mapping.end, stretch + (1 << HUGE_SHIFT));
     if (end - start == 1 << HUGE_SHIFT)
         map_set(seen, owner, ~(address >> HUGE_SHIFT), 1);
-    else
+    else if (start < end)
         for (uint64_t page = start >> PAGE_SHIFT; page <= (end - 1) >> PAGE_SHIFT; page++)
             map_set(seen, owner, page, 1);
 }
 
-static void send_context(struct pmu *pmu, struct task *task, const struct record *record,
+static void send_context(struct pmu *pmu, struct task *task, const struct record_file *file,
                          const struct record_sample *sample) {
     if (sample->time - task->named_ns > DRAIN_INTERVAL_NS) {
         task->named_ns = sample->time;
-        if (task->record_id == record->header.id && record->header.state == RECORD_RUNNING)
+        if (task->record_id == file->id && file->record->header.state == RECORD_RUNNING)
             task_refresh_name(task);
     }
     EACH_COUNTER (counter, pmu) {
@@ -227,9 +228,9 @@ static void send_context(struct pmu *pmu, struct task *task, const struct record
         if (counter->attr.comm && strcmp(member->name, task->name) != 0)
             send_name(counter, member, &origin, false);
         if (counter->attr.mmap || counter->attr.mmap2)
-            send_modules(counter, &origin, record, sample);
+            send_modules(counter, &origin, file, sample);
         if (counter->attr.mmap_data && sample->access.address)
-            send_data_mapping(counter, &origin, record, sample->access.address);
+            send_data_mapping(counter, &origin, file, sample->access.address);
     }
 }
 
@@ -260,26 +261,26 @@ static uint64_t data_source_of(const struct record_access *access) {
 }
 
 static void name_python_function(struct virtual_counter *counter, const struct perf_origin *origin,
-                                 const struct record *record, uint32_t function) {
+                                 const struct record_file *file, uint32_t function) {
     uint32_t count = (uint32_t)counter->modules_sent.count;
-    if (map_intern(&counter->modules_sent, record->header.id, function + 1, count) != count)
+    if (map_intern(&counter->modules_sent, file->id, function + 1, count) != count)
         return;
     char path[PATH_MAX];
-    send_mapping(counter, origin, python_names_mapping(record, function, path));
+    send_mapping(counter, origin, python_names_mapping(file->record, function, path));
     if (!counter->sink || counter->pmu->guest.writes_perf_data)
-        python_names_tell_perf(record, function);
+        python_names_tell_perf(file->record, function);
 }
 
 static void send_sample(struct virtual_counter *counter, struct task *task,
-                        const struct record *record, const struct record_sample *sample,
+                        const struct record_file *file, const struct record_sample *sample,
                         const uint64_t *chain) {
     if (!listens(counter, counting_member(counter, task)))
         return;
-    send_context(counter->pmu, task, record, sample);
+    send_context(counter->pmu, task, file, sample);
     struct perf_origin origin = origin_of(counter, task, sample->time);
     for (uint32_t i = 0; i < sample->depth && (counter->attr.mmap || counter->attr.mmap2); i++)
         if (is_python_address(chain[i]))
-            name_python_function(counter, &origin, record, python_function_at(chain[i]));
+            name_python_function(counter, &origin, file, python_function_at(chain[i]));
     struct perf_sample_fields fields = {.period = sample->period,
                                         .data_address = sample->access.address,
                                         .data_source = data_source_of(&sample->access),
@@ -297,37 +298,21 @@ static void send_sample(struct virtual_counter *counter, struct task *task,
     }
 }
 
-static void copy_out(const struct record_sampling *sampling, uint64_t position, void *into,
-                     size_t words) {
-    size_t offset = position % RING_WORDS, first = MIN(words, RING_WORDS - offset);
-    memcpy(into, sampling->ring + offset, first * sizeof(uint64_t));
-    memcpy((uint64_t *)into + first, sampling->ring, (words - first) * sizeof(uint64_t));
-}
-
 static void drain_record(struct pmu *pmu, const struct record_file *file) {
-    struct record *record = file->record;
-    struct record_sampling *sampling = &record->sampling;
-    uint64_t head = __atomic_load_n(&sampling->head, __ATOMIC_ACQUIRE), tail = sampling->tail;
-    /* The guest can scribble on its record, so nothing in it is taken on trust. */
-    while (head - tail > SAMPLE_WORDS && head - tail <= RING_WORDS) {
-        struct record_sample sample;
-        uint64_t chain[RECORD_SAMPLE_MAX_DEPTH];
-        copy_out(sampling, tail, &sample, SAMPLE_WORDS);
-        if (sample.depth == 0 || sample.depth > RECORD_SAMPLE_MAX_DEPTH)
-            break;
-        copy_out(sampling, tail + SAMPLE_WORDS, chain, sample.depth);
-        tail += SAMPLE_WORDS + sample.depth;
-        struct task *task = tasks_find_thread(&pmu->tasks, record->header.id, sample.thread);
+    struct ring_reader reader = ring_reader_start(file);
+    struct record_sample sample;
+    uint64_t chain[RECORD_SAMPLE_MAX_DEPTH];
+    while (ring_reader_next(&reader, &sample, chain)) {
+        struct task *task = tasks_find_thread(&pmu->tasks, file->id, sample.thread);
         if (!task) {
             pmu_adopt_silent_threads(pmu, file);
-            task = tasks_find_thread(&pmu->tasks, record->header.id, sample.thread);
+            task = tasks_find_thread(&pmu->tasks, file->id, sample.thread);
         }
         EACH_COUNTER (counter, pmu) {
             if (task && counter->serial == sample.sampler)
-                send_sample(counter, task, record, &sample, chain);
+                send_sample(counter, task, file, &sample, chain);
         }
     }
-    __atomic_store_n(&sampling->tail, head, __ATOMIC_RELEASE);
 }
 
 void samples_drain(struct pmu *pmu, const struct record_file *file) {

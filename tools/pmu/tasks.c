@@ -2,6 +2,7 @@
  * from counters that started earlier, such as a bank that another thread has used. */
 #include "tools/pmu/tasks.h"
 
+#include "reports/base/check.h"
 #include "tools/host/monotonic.h"
 
 #include <sched.h>
@@ -45,6 +46,7 @@ struct task *tasks_add(struct tasks *tasks, pid_t pid, pid_t tid) {
 }
 
 void tasks_end(struct tasks *tasks, struct task *task) {
+    CHECK(!task->ended);
     task->ended = true;
     task->ended_ns = monotonic_ns();
     size_t place = tasks->live.count - 1;
@@ -82,7 +84,7 @@ static void read_published(const struct record_thread *thread, struct quantities
 }
 
 static bool read_bank(const struct task *task, struct quantities *reading) {
-    uint32_t bank = task->file->record->threads[task->thread].bank;
+    uint32_t bank = RECORD_COPY(task->file->record->threads[task->thread].bank);
     return bank < RECORD_MAX_BANKS && tally_totals(task->file, (int)bank, reading->of) == 0;
 }
 
@@ -119,9 +121,10 @@ static void add_unpublished(struct task *task) {
 
 void task_enter(struct tasks *tasks, struct task *task, const struct record_file *file,
                 uint32_t thread) {
+    CHECK(thread < RECORD_MAX_THREADS);
     task->file = file;
     task->thread = thread;
-    task->record_id = file->record->header.id;
+    task->record_id = file->id;
     /* A thread's published totals start at 0, but its bank may not. */
     task->known = (task->known | QUANTITIES_RUNNING) & ~QUANTITIES_MIX;
     memset(task->last.of, 0, RUNNING_EVENT_COUNT * sizeof *task->last.of);

@@ -16,13 +16,9 @@ static void print_title(FILE *out, const struct record *record) {
     fputc('\n', out);
 }
 
-static uint32_t thread_count(const struct record *record) {
-    return record_published(&record->header.thread_count, RECORD_MAX_THREADS);
-}
-
 static void print_status(FILE *out, const struct record *record) {
     uint32_t running = 0;
-    for (uint32_t i = 0; i < thread_count(record); i++)
+    for (uint32_t i = 0, count = record_thread_count(record); i < count; i++)
         running += !record->threads[i].finished && !record->threads[i].borrower_pid;
     fprintf(out, "  Instrumentation: %s\n  Threads: %u\n", record->header.is_stopped ? "off" : "on",
             running);
@@ -52,8 +48,8 @@ static bool print_counters(FILE *out, struct region_server *server, const struct
 }
 
 static void print_stacks(FILE *out, struct region_server *server, const struct record_file *file) {
-    for (uint32_t i = 0; i < thread_count(file->record); i++) {
-        struct record_thread thread = file->record->threads[i];
+    for (uint32_t i = 0, count = record_thread_count(file->record); i < count; i++) {
+        struct record_thread thread = RECORD_COPY(file->record->threads[i]);
         if (thread.finished)
             continue;
         thread.name[sizeof thread.name - 1] = 0;

@@ -39,10 +39,10 @@ static void match_module(struct region_server *server, const struct record_file 
                          const struct region_request *request, struct region_reply *reply) {
     if (!request->module || request->module >= RECORD_MAX_MODULES)
         return;
-    const struct record_module *module = &file->record->modules[request->module];
-    uint64_t bias, start = request->address > module->start ? request->address : module->start;
+    struct record_module module = RECORD_COPY(file->record->modules[request->module]);
+    uint64_t bias, start = request->address > module.start ? request->address : module.start;
     struct symbols *symbols = builder_symbols(server->builder, file, request->module, &bias);
-    for (uint64_t address = start - bias, end = module->end - bias;
+    for (uint64_t address = start - bias, end = module.end - bias;
          address < end && reply->value < REGION_MAX_MATCHES;) {
         struct symbol symbol = symbols_function(symbols, address);
         /* A stub is no call of its own. */
@@ -77,7 +77,7 @@ static bool answer_runtime(struct region_server *server, const struct region_req
                            struct collector_client client) {
     const struct record_file *file;
     for (size_t i = 0; (file = collector_record(server->collector, i)); i++)
-        if (file->record->header.id == request->header.origin_id)
+        if (file->id == request->header.origin_id)
             break;
     if (!file)
         return false;

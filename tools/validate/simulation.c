@@ -57,13 +57,13 @@ static void on_call(void *context, const struct tally_call *call) {
 static void find_branches(struct reading *reading, const struct record *record) {
     uint32_t count = record_published(&record->header.block_count, RECORD_MAX_BLOCKS);
     for (uint32_t b = 0; b < count; b++) {
-        const struct record_block *block = &record->blocks[b];
-        if ((uint64_t)block->first_instruction + block->instruction_count > RECORD_MAX_INSTRUCTIONS)
+        struct record_block block = RECORD_COPY(record->blocks[b]);
+        if ((uint64_t)block.first_instruction + block.instruction_count > RECORD_MAX_INSTRUCTIONS)
             continue;
-        struct tally_place where = {block->module, block->address};
-        for (uint32_t i = 0; i < block->instruction_count; i++) {
+        struct tally_place where = {block.module, block.address};
+        for (uint32_t i = 0; i < block.instruction_count; i++) {
             struct record_instruction instruction =
-                record->instructions[block->first_instruction + i];
+                record->instructions[block.first_instruction + i];
             if (instruction.flags & RECORD_BRANCH)
                 map_set(&reading->branches, where.module, where.address, 0);
             if (instruction.flags & (RECORD_BRANCH | RECORD_IN_STUB))
@@ -80,14 +80,16 @@ static void on_record_ended(void *context, const struct record_file *file, bool 
         return;
     uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);
     for (uint32_t i = 0; i < count; i++) {
-        const struct record_module *module = &record->modules[i];
-        code_mappings_add(&reading->modules, reading->files,
-                          module->path.size ? record_text(record, module->path) : "", module->start,
-                          module->end, module->file_offset);
+        struct record_module module = RECORD_COPY(record->modules[i]);
+        char *path = record_string(record, module.path);
+        code_mappings_add(&reading->modules, reading->files, path, module.start, module.end,
+                          module.file_offset);
+        free(path);
     }
     find_branches(reading, record);
     struct quantities totals = {0};
-    struct tally_visitor visitor = {reading, on_instructions, on_call, NULL, NULL};
+    struct tally_visitor visitor = {
+        .context = reading, .instructions = on_instructions, .call = on_call};
     int error = tally_totals(file, TALLY_ALL_BANKS, totals.of);
     if (error || (error = tally_visit(file, TALLY_ALL_BANKS, &visitor)))
         reading->error = error;

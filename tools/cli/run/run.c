@@ -1,4 +1,5 @@
 /* simprof run: profiles a command, writes the callgrind file and prints a summary. */
+#include "reports/base/check.h"
 #include "reports/base/helper.h"
 #include "reports/builder/builder.h"
 #include "reports/views/summary.h"
@@ -41,6 +42,8 @@ struct run {
     struct profile profile;
     struct builder *builder;
     struct progress progress;
+    struct collector *collector;
+    pid_t pid;  /* of the first process */
     int status; /* not 0 once a part of the profile is lost */
 };
 
@@ -97,6 +100,27 @@ static void record_ended(void *context, const struct record_file *file, bool ran
                                     file->record->header.pid, strerror(-error));
 }
 
+static void note_pid(void *context, pid_t guest) {
+    struct run *run = context;
+    run->pid = guest;
+}
+
+/* After an internal failure, writes what the processes have counted so far. They go on unrecorded.
+ */
+static void save_profile(void *context) {
+    struct run *run = context;
+    if (!run->pid)
+        return;
+    const struct record_file *file;
+    for (size_t i = 0; (file = collector_record(run->collector, i)); i++)
+        record_ended(run, file, file->record->header.state != RECORD_UNUSED);
+    struct run_totals totals;
+    builder_finish(run->builder, &totals);
+    profile_set_note(&run->profile, PROFILE_NOTE_DAMAGED,
+                     "simprof failed during the run, so counts may be missing or wrong");
+    profile_output_write(&run->output, &run->profile, run->pid);
+}
+
 static void rank_functions(void *summary) {
     summary_rank(summary);
 }
@@ -145,6 +169,7 @@ static int run_main(int argc, char **argv) {
     struct collector *collector = collector_create(&run.guest, COLLECTOR_SILENT_PARENT);
     struct pmu *pmu = pmu_attach(collector, &run.guest);
     collector_observe(collector, &(struct collector_observer){.context = &run,
+                                                              .started = note_pid,
                                                               .record_added = record_added,
                                                               .record_ended = record_ended});
     run_regions_start(&run.regions, collector, run.builder, &run.profile, &run.output);
@@ -154,7 +179,10 @@ static int run_main(int argc, char **argv) {
         progress_attach(&run.progress, collector);
 
     struct collector_outcome outcome;
+    run.collector = collector;
+    check_on_failure(save_profile, &run);
     int status = collector_run(collector, command, &outcome);
+    check_on_failure(NULL, NULL);
     if (status != 0)
         return status;
     write_results(&run, &outcome);

@@ -71,8 +71,9 @@ static struct region_sum *sum_named(struct run_regions *regions, uint32_t name) 
 static void add_regions(void *context, const struct record_file *file, bool ran) {
     struct run_regions *regions = context;
     const struct record *record = file->record;
-    for (uint32_t i = 0; ran && i < record->header.region_count && i < RECORD_MAX_REGIONS; i++) {
-        struct record_region region = record->regions[i];
+    uint32_t count = record_published(&record->header.region_count, RECORD_MAX_REGIONS);
+    for (uint32_t i = 0; ran && i < count; i++) {
+        struct record_region region = RECORD_COPY(record->regions[i]);
         region.name[sizeof region.name - 1] = 0;
         struct region_sum *sum = sum_named(regions, profile_string(regions->profile, region.name));
         sum->entries += region.entries;
