@@ -10,6 +10,7 @@ void profile_free(struct profile *profile) {
     ARRAY_FREE(&profile->parts);
     ARRAY_FREE(&profile->derived_events);
     ARRAY_FREE(&profile->notes);
+    ARRAY_FREE(&profile->notices);
     ARRAY_FREE(&profile->objects);
     ARRAY_FREE(&profile->functions);
     ARRAY_FREE(&profile->packed_values);
@@ -55,6 +56,16 @@ const char *profile_note(const struct profile *profile, const char *key) {
             return profile_text(profile, note->value);
     }
     return NULL;
+}
+
+void profile_add_notice(struct profile *profile, const char *text) {
+    uint32_t added = profile_string(profile, text);
+    ARRAY_EACH (const uint32_t, notice, &profile->notices) {
+        if (*notice == added)
+            return;
+    }
+    if (added)
+        ARRAY_PUSH(&profile->notices, added);
 }
 
 void profile_set_build_id(struct profile *profile, uint32_t path, uint32_t build_id) {

@@ -86,6 +86,7 @@ struct profile {
     size_t event_count;
     ARRAY(struct profile_event) derived_events;
     ARRAY(struct profile_note) notes;
+    ARRAY(uint32_t) notices;              /* strings: the run's warnings, each once */
     ARRAY(struct profile_object) objects; /* those whose build ID is known */
     ARRAY(struct profile_function) functions;
     ARRAY(struct profile_part *) parts;
@@ -113,6 +114,10 @@ int profile_add_event(struct profile *profile, const char *name, const char *mea
 void profile_set_note(struct profile *profile, const char *key, const char *value);
 /* Returns the note's value, or NULL if there is none. */
 const char *profile_note(const struct profile *profile, const char *key);
+
+/* Keeps a one-line warning about the run, unless the same one is there already. The run prints it,
+ * and every report repeats it. */
+void profile_add_notice(struct profile *profile, const char *text);
 
 void profile_set_build_id(struct profile *profile, uint32_t path, uint32_t build_id);
 /* Returns an object's build ID as a number in the string pool, or 0 if it is unknown. */

@@ -56,6 +56,11 @@ static void copy_header(const struct translation *translation, struct remarks *r
     into->has_addresses |= from->has_addresses;
     into->has_lines |= from->has_lines;
     into->outermost_calls &= from->outermost_calls;
+    ARRAY_EACH (const uint32_t, notice, &from->notices)
+        profile_add_notice(into, profile_text(from, *notice));
+    const char *damage = profile_note(from, PROFILE_NOTE_DAMAGED);
+    if (damage)
+        profile_set_note(into, PROFILE_NOTE_DAMAGED, damage);
     ARRAY_EACH (const struct profile_event, event, &from->derived_events) {
         bool is_known = false;
         ARRAY_EACH (const struct profile_event, known, &into->derived_events)

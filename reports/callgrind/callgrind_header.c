@@ -167,6 +167,14 @@ static bool read_positions(struct parser *parser, char *value) {
     return parser->subposition_count || parser_fail(parser, "'positions:' names no position");
 }
 
+/* Whether the key is the given words and a number, as in "Notice 2". */
+static bool is_numbered(const char *key, const char *words) {
+    if (!starts_with(key, words))
+        return false;
+    const char *number = key + strlen(words);
+    return *number == ' ' && number[1] && !number[1 + strspn(number + 1, "0123456789")];
+}
+
 static void read_description(struct parser *parser, char *key) {
     struct profile *profile = parser->profile;
     char *value = split(key, ":");
@@ -180,6 +188,8 @@ static void read_description(struct parser *parser, char *key) {
         parser->ignores_call_counts = true;
     } else if (!strcmp(key, "Thread name")) {
         parser->part->name = profile_string(profile, value);
+    } else if (is_numbered(key, "Notice")) {
+        profile_add_notice(profile, value);
     } else if (!strcmp(key, "Trigger")) {
         parser->part->trigger = profile_string(profile, value);
     } else if (*value && strcmp(key, "Timerange") != 0) { /* which is one part's alone */

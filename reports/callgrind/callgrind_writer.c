@@ -336,6 +336,10 @@ static void put_notes(struct writer *writer, const struct profile_part *part) {
         put_string(writer, ": ", note->value);
         put(writer, "\n");
     }
+    for (size_t i = 0; i < profile->notices.count; i++) {
+        put_number(writer, "desc: Notice ", i + 1);
+        put_field(writer, ": ", profile->notices.items[i]);
+    }
     put(writer, profile->outermost_calls ? "desc: Recursion: outermost\n" : "");
     put_field(writer, "desc: Thread name: ", part->name);
     put_field(writer, "desc: Trigger: ", part->trigger);

@@ -85,6 +85,7 @@ function drawSummary() {
   byId("command").textContent = data.command || "Profile";
   const notes = Object.entries(data.notes).map(([key, value]) => `${key}: ${value}`);
   byId("notes").textContent = [data.creator, ...notes].filter(Boolean).join("  ·  ");
+  replaceContent(byId("notices"), data.notices.map(text => element("li", {}, text)));
   byId("meaning").textContent = events[state.event].meaning;
   replaceContent(byId("totals"), events.map((event, index) => {
     const button = element("button", {type: "button", title: event.meaning},

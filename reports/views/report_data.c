@@ -101,6 +101,10 @@ void write_json_origin(struct json *json, const struct profile *profile) {
     ARRAY_EACH (const struct profile_note, note, &profile->notes)
         json_text(json, profile_text(profile, note->key), profile_text(profile, note->value));
     json_close(json, '}');
+    json_open(json, "notices", '[');
+    ARRAY_EACH (const uint32_t, notice, &profile->notices)
+        json_text(json, NULL, profile_text(profile, *notice));
+    json_close(json, ']');
 }
 
 static void write_json_fields(struct json *json, const struct analysis *analysis,

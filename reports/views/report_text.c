@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { HOT_PERCENT = 10, MOST_NEIGHBOURS = 10 };
+enum { HOT_PERCENT = 10, MOST_NEIGHBOURS = 10, MOST_NOTICES = 10 };
 
 /* On a narrow terminal, the columns with the highest of these values are dropped first. */
 enum drop_order { KEEP, DROP_LAST, DROP_LATE, DROP_EARLY, DROP_FIRST };
@@ -142,6 +142,15 @@ static void add_neighbours(const struct report_view *view, struct table *table, 
     free((void *)edges);
 }
 
+void print_notices(FILE *out, const struct profile *profile) {
+    for (size_t i = 0; i < profile->notices.count && i < MOST_NOTICES; i++)
+        print_wrapped(out, TERMINAL_YELLOW, "Notice   %s",
+                      profile_text(profile, profile->notices.items[i]));
+    if (profile->notices.count > MOST_NOTICES)
+        print_wrapped(out, TERMINAL_YELLOW, "Notice   and %zu more; report --json has them all",
+                      profile->notices.count - MOST_NOTICES);
+}
+
 static void print_origin(const struct report_view *view, FILE *out) {
     const struct profile *profile = view->analysis->profile;
     const struct metrics *metrics = &view->analysis->metrics;
@@ -158,6 +167,7 @@ static void print_origin(const struct report_view *view, FILE *out) {
     const char *damage = profile_note(profile, PROFILE_NOTE_DAMAGED);
     if (damage)
         print_fitted(out, TERMINAL_PLAIN, "Damaged  %s", damage);
+    print_notices(out, profile);
     for (size_t i = 0; i < metrics->count; i++)
         print_fitted(out, TERMINAL_PLAIN, "%-7s  %s %s", i ? "" : "Total",
                      text_count(view->analysis->graph.totals[i]).text, metrics->items[i].name);

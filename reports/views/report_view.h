@@ -50,5 +50,7 @@ struct field_value row_field(const struct analysis *analysis, const struct hot_s
 /* Writes an object with a member for each metric. */
 void write_json_costs(struct json *json, const char *key, const struct metrics *metrics,
                       const uint64_t *costs);
-/* Adds the members "command", "creator" and "notes" to the open object. */
+/* Adds the members "command", "creator", "notes" and "notices" to the open object. */
 void write_json_origin(struct json *json, const struct profile *profile);
+/* Repeats the warnings that the run gave. */
+void print_notices(FILE *out, const struct profile *profile);

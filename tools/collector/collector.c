@@ -68,8 +68,6 @@ void collector_signal(struct collector *collector, int number) {
 }
 
 void collector_notice(struct collector *collector, const char *format, ...) {
-    if (collector->quiet)
-        return;
     char text[1024];
     va_list values;
     va_start(values, format);
@@ -80,6 +78,9 @@ void collector_notice(struct collector *collector, const char *format, ...) {
             return;
     }
     ARRAY_PUSH(&collector->notices, memory_copy_string(text));
+    NOTIFY(collector, notice, text);
+    if (collector->quiet)
+        return;
     NOTIFY(collector, yield_terminal);
     message("%s", text);
 }

@@ -69,6 +69,8 @@ struct collector_observer {
     /* Returns true to claim the request, and with it the duty to call collector_reply once. The
      * connection is closed afterwards, unless the observer takes it by setting it to -1. */
     bool (*request)(void *context, struct collector_request *request);
+    /* Once for each distinct notice, even in a quiet run. */
+    void (*notice)(void *context, const char *text);
     /* simprof is about to print a line, to stop with the guest, or to end the run. */
     void (*yield_terminal)(void *context);
     /* The collector is being destroyed, so the observer should free what it owns. */
@@ -123,6 +125,6 @@ const char *collector_socket_name(const struct collector *collector);
 /* Sends a signal to the first process. */
 void collector_signal(struct collector *collector, int number);
 
-/* Prints a line, unless the run is quiet or has printed the same one before. */
+/* Gives a warning to the observers, and prints it unless the run is quiet. A repeat is dropped. */
 __attribute__((format(printf, 2, 3))) void collector_notice(struct collector *collector,
                                                             const char *format, ...);

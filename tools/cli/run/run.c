@@ -105,6 +105,11 @@ static void note_pid(void *context, pid_t guest) {
     run->pid = guest;
 }
 
+static void keep_notice(void *context, const char *text) {
+    struct run *run = context;
+    profile_add_notice(&run->profile, text);
+}
+
 /* After an internal failure, writes what the processes have counted so far. They go on unrecorded.
  */
 static void save_profile(void *context) {
@@ -129,6 +134,10 @@ static void write_results(struct run *run, const struct collector_outcome *outco
     struct run_totals totals;
     builder_finish(run->builder, &totals);
     run_regions_note(&run->regions);
+    /* Prints those that were added while the profile was built. */
+    for (size_t i = 0, count = run->profile.notices.count; i < count; i++)
+        collector_notice(run->collector, "%s",
+                         profile_text(&run->profile, run->profile.notices.items[i]));
     struct summary summary = {.profile = &run->profile,
                               .totals = &totals,
                               .model = run->guest.settings.model,
@@ -170,6 +179,7 @@ static int run_main(int argc, char **argv) {
     struct pmu *pmu = pmu_attach(collector, &run.guest);
     collector_observe(collector, &(struct collector_observer){.context = &run,
                                                               .started = note_pid,
+                                                              .notice = keep_notice,
                                                               .record_added = record_added,
                                                               .record_ended = record_ended});
     run_regions_start(&run.regions, collector, run.builder, &run.profile, &run.output);

@@ -61,6 +61,7 @@ class Profile:
     def __init__(self, report: dict[str, Any], samples: list[Sample]) -> None:
         self.command: str = report["command"]
         self.notes: dict[str, str] = report["notes"]
+        self.notices: list[str] = report["notices"]  # the run's warnings
         self.totals: Costs = report["totals"]
         self.functions = link_functions(report["rows"])
         self.samples = samples  # only a recording has any
