@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+const char *const SUBTOTAL_KEYS[SUBTOTAL_KINDS] = {"Process", "Thread", "System call"};
+
 void profile_free(struct profile *profile) {
     profile_drop_parts(profile, 0);
     ARRAY_FREE(&profile->parts);
@@ -98,6 +100,7 @@ uint32_t profile_add_function(struct profile *profile, struct profile_function f
 void profile_free_part(struct profile_part *part) {
     ARRAY_FREE(&part->costs);
     ARRAY_FREE(&part->calls);
+    ARRAY_FREE(&part->subtotals);
     free(part);
 }
 
@@ -172,6 +175,20 @@ void profile_add_call(struct profile *profile, struct profile_part *part, struct
                       const uint64_t *values) {
     call.values = profile_pack(profile, values);
     ARRAY_PUSH(&part->calls, call);
+}
+
+void profile_add_subtotal(struct profile *profile, struct profile_part *part,
+                          struct profile_subtotal subtotal, const uint64_t *values) {
+    subtotal.values = profile_pack(profile, values);
+    ARRAY_PUSH(&part->subtotals, subtotal);
+}
+
+bool profile_has_subtotals(const struct profile_part *part, enum subtotal_kind kind) {
+    ARRAY_EACH (const struct profile_subtotal, subtotal, &part->subtotals) {
+        if (subtotal->kind == kind)
+            return true;
+    }
+    return false;
 }
 
 static inline int compare_costs(const void *left, const void *right) {

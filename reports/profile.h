@@ -56,6 +56,21 @@ struct profile_call {
     uint32_t values; /* the inclusive cost */
 };
 
+enum subtotal_kind { SUBTOTAL_PROCESS, SUBTOTAL_THREAD, SUBTOTAL_SYSTEM_CALL, SUBTOTAL_KINDS };
+
+/* The keys of their header lines, by kind. */
+extern const char *const SUBTOTAL_KEYS[SUBTOTAL_KINDS];
+
+/* The share of a part's totals that belongs to one process image, thread or system call. If a part
+ * has processes, they add up to its totals, and so do the threads, which follow their process. */
+struct profile_subtotal {
+    enum subtotal_kind kind;
+    int32_t pid, tid;
+    uint32_t name;             /* string: of the thread or system call */
+    uint32_t command, program; /* strings: the process's arguments, and its executable's path */
+    uint32_t values;           /* see profile_pack */
+};
+
 /* A process, a thread, a dump, or the whole run. A position or call may occur more than once, and
  * the costs then add up. */
 struct profile_part {
@@ -66,6 +81,7 @@ struct profile_part {
     uint32_t number;  /* of the dump, from 1; or 0 */
     ARRAY(struct profile_cost) costs;
     ARRAY(struct profile_call) calls;
+    ARRAY(struct profile_subtotal) subtotals;
     uint64_t totals[PROFILE_MAX_EVENTS]; /* the sum of costs */
 };
 
@@ -153,6 +169,11 @@ void profile_add_cost(struct profile *profile, struct profile_part *part, uint32
 /* Appends a call; call.values is set from the values. */
 void profile_add_call(struct profile *profile, struct profile_part *part, struct profile_call call,
                       const uint64_t *values);
+
+/* Appends a subtotal; subtotal.values is set from the values. */
+void profile_add_subtotal(struct profile *profile, struct profile_part *part,
+                          struct profile_subtotal subtotal, const uint64_t *values);
+bool profile_has_subtotals(const struct profile_part *part, enum subtotal_kind kind);
 
 /* Orders a part's costs by function and position, and its calls by caller, site, callee and
  * target, and merges the equal ones. */

@@ -65,34 +65,34 @@ struct row_key {
 /* Code that has no line or no address is kept apart by function. */
 static struct row_key key_of(const struct collection *collection, const struct hot_spot *place) {
     const uint64_t by_function = UINT64_C(1) << 32; /* above every string */
-    uint32_t object = hot_spot_function(collection->analysis, place)->object;
     struct profile_position position = place->position;
     switch (collection->spots->grouping) {
     case BY_OBJECT:
-        return (struct row_key){object, 0};
+        return (struct row_key){hot_spot_function(collection->analysis, place)->object, 0};
     case BY_FILE:
         return (struct row_key){position.file, 0};
     case BY_THREAD:
-        return (struct row_key){(uint32_t)place->part->pid, (uint32_t)place->part->tid};
+        return (struct row_key){(uint32_t)place->owner.pid, (uint32_t)place->owner.tid};
     case BY_PROCESS:
-        return (struct row_key){(uint32_t)place->part->pid, place->part->command};
+        return (struct row_key){(uint32_t)place->owner.pid, place->owner.command};
+    case BY_SYSTEM_CALL:
+        return (struct row_key){place->owner.name, 0};
     case BY_LINE:
         if (position.file && position.line && !collection->filter->keeps_functions_apart)
             return (struct row_key){position.file, position.line};
         break;
     default:
         if (position.address)
-            return (struct row_key){object, position.address};
+            return (struct row_key){hot_spot_function(collection->analysis, place)->object,
+                                    position.address};
     }
     return (struct row_key){by_function | place->function,
                             (uint64_t)position.file << 32 | position.line};
 }
 
-/* Returns NULL if the place is filtered out. Adding another row moves this one and its costs. */
-static struct hot_spot *row_for(struct collection *collection, struct hot_spot place) {
+/* Adding another row moves this one and its costs. */
+static struct hot_spot *find_row(struct collection *collection, struct hot_spot place) {
     struct hot_spots *spots = collection->spots;
-    if (!collection->keeps_function[place.function] || !keeps_file(collection, place.position.file))
-        return NULL;
     size_t width = collection->analysis->metrics.count;
     struct row_key key = key_of(collection, &place);
     uint32_t index =
@@ -109,12 +109,45 @@ static struct hot_spot *row_for(struct collection *collection, struct hot_spot p
     return row;
 }
 
+/* Returns NULL if the place is filtered out. */
+static struct hot_spot *row_for(struct collection *collection, struct hot_spot place) {
+    if (!collection->keeps_function[place.function] || !keeps_file(collection, place.position.file))
+        return NULL;
+    return find_row(collection, place);
+}
+
+/* Returns whether these costs are the largest that the row has had. */
+static bool add_self_costs(const struct analysis *analysis, struct hot_spot *row, uint32_t values) {
+    uint64_t before = row->self[0];
+    metrics_accumulate(&analysis->metrics, analysis->profile, values, row->self);
+    if (row->self[0] - before <= row->largest_cost)
+        return false;
+    row->largest_cost = row->self[0] - before;
+    return true;
+}
+
+/* Returns false if the part's rows must come from its costs instead. */
+static bool collect_subtotals(struct collection *collection, const struct profile_part *part) {
+    enum grouping grouping = collection->spots->grouping;
+    enum subtotal_kind kind = grouping == BY_SYSTEM_CALL ? SUBTOTAL_SYSTEM_CALL : SUBTOTAL_THREAD;
+    if (!grouping_has_subtotals(grouping) || !filter_is_empty(collection->filter))
+        return false;
+    ARRAY_EACH (const struct profile_subtotal, subtotal, &part->subtotals) {
+        if (subtotal->kind != kind)
+            continue;
+        struct hot_spot *row =
+            find_row(collection, (struct hot_spot){.owner = *subtotal, .is_shared = true});
+        if (add_self_costs(collection->analysis, row, subtotal->values))
+            row->owner = *subtotal;
+    }
+    return grouping == BY_SYSTEM_CALL || profile_has_subtotals(part, kind);
+}
+
 static void collect_calls(struct collection *collection, const struct profile_part *part) {
     const struct analysis *analysis = collection->analysis;
     ARRAY_EACH (const struct profile_call, call, &part->calls) {
         struct hot_spot *row = row_for(
-            collection,
-            (struct hot_spot){.function = call->caller, .position = call->site, .part = part});
+            collection, (struct hot_spot){.function = call->caller, .position = call->site});
         if (!row)
             continue;
         row->calls = cost_add(row->calls, call->count);
@@ -132,16 +165,17 @@ static void collect_part(struct collection *collection, const struct profile_par
     const struct analysis *analysis = collection->analysis;
     enum grouping grouping = collection->spots->grouping;
     int counter = grouping == BY_INSTRUCTION ? profile_find_event(analysis->profile, "Ir") : -1;
+    if (collect_subtotals(collection, part))
+        return;
+    struct profile_subtotal owner = {
+        .pid = part->pid, .tid = part->tid, .name = part->name, .command = part->command};
     ARRAY_EACH (const struct profile_cost, cost, &part->costs) {
         struct hot_spot *row = row_for(collection, (struct hot_spot){.function = cost->function,
                                                                      .position = cost->position,
-                                                                     .part = part});
+                                                                     .owner = owner});
         if (!row)
             continue;
-        uint64_t before = row->self[0];
-        metrics_accumulate(&analysis->metrics, analysis->profile, cost->values, row->self);
-        if (row->self[0] - before > row->largest_cost) {
-            row->largest_cost = row->self[0] - before;
+        if (add_self_costs(analysis, row, cost->values)) {
             row->function = cost->function;
             row->position = cost->position;
         }
@@ -231,14 +265,14 @@ struct ordering {
 static int compare_positions(const void *left, const void *right, void *context) {
     const struct ordering *ordering = context;
     const struct hot_spot *a = left, *b = right;
-    if (!ordering->by_line) {
+    if (!ordering->by_line && a->function != b->function) {
         uint32_t first = hot_spot_function(ordering->analysis, a)->object;
         uint32_t second = hot_spot_function(ordering->analysis, b)->object;
         if (first != second)
             return COMPARE(first, second);
-        if (a->position.address != b->position.address)
-            return COMPARE(a->position.address, b->position.address);
     }
+    if (!ordering->by_line && a->position.address != b->position.address)
+        return COMPARE(a->position.address, b->position.address);
     if (a->position.file != b->position.file)
         return COMPARE(a->position.file, b->position.file);
     if (a->position.line != b->position.line)

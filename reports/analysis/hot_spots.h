@@ -11,7 +11,8 @@
     X(BLOCK, "block")             \
     X(INSTRUCTION, "instruction") \
     X(THREAD, "thread")           \
-    X(PROCESS, "process")
+    X(PROCESS, "process")         \
+    X(SYSTEM_CALL, "syscall")
 
 #define GROUPING_ENUMERATOR(id, name) BY_##id,
 enum grouping { GROUPINGS(GROUPING_ENUMERATOR) GROUPING_COUNT };
@@ -31,8 +32,8 @@ struct analysis {
 struct hot_spot {
     uint32_t function;
     struct profile_position position; /* a block's first */
-    const struct profile_part *part;
-    uint64_t *self, *inclusive; /* for each metric */
+    struct profile_subtotal owner;    /* the process, thread or system call */
+    uint64_t *self, *inclusive;       /* for each metric */
     uint64_t largest_cost;
     uint64_t calls;             /* into a function; out of a line, block or instruction */
     uint64_t executions;        /* of an instruction or block, where the profile counts Ir */
@@ -52,6 +53,15 @@ struct hot_spot_filter {
     const bool *functions;                /* if not NULL, which ones to keep, by index */
     bool keeps_functions_apart;           /* a line that several share gets a row for each */
 };
+
+/* Whether rows of this kind can come from subtotals, which know nothing of functions. */
+static inline bool grouping_has_subtotals(enum grouping grouping) {
+    return grouping == BY_THREAD || grouping == BY_PROCESS || grouping == BY_SYSTEM_CALL;
+}
+
+static inline bool filter_is_empty(const struct hot_spot_filter *filter) {
+    return !filter->function && !filter->object && !filter->file && !filter->functions;
+}
 
 /* Gives the rows in no order. Blocks need the machine code: the caller folds them from rows of
  * BY_INSTRUCTION. */

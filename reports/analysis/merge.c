@@ -47,6 +47,14 @@ static void copy_part(const struct translation *translation, const struct profil
         translate_values(translation, call.values, values);
         profile_add_call(translation->into, part, call, values);
     }
+    ARRAY_EACH (const struct profile_subtotal, original_subtotal, &original->subtotals) {
+        struct profile_subtotal subtotal = *original_subtotal;
+        subtotal.name = strings[subtotal.name];
+        subtotal.command = strings[subtotal.command];
+        subtotal.program = strings[subtotal.program];
+        translate_values(translation, subtotal.values, values);
+        profile_add_subtotal(translation->into, part, subtotal, values);
+    }
 }
 
 static void copy_header(const struct translation *translation, struct remarks *remarks) {
@@ -127,7 +135,22 @@ const char *merge_profiles(struct profile *into, const struct profile *from,
     return NULL;
 }
 
+/* Keeps whose costs a part had, once it is merged with others. */
+static void add_own_subtotals(struct profile *profile, struct profile_part *part) {
+    if (profile_has_subtotals(part, SUBTOTAL_PROCESS))
+        return;
+    struct profile_subtotal own = {
+        .kind = SUBTOTAL_PROCESS, .pid = part->pid, .command = part->command};
+    profile_add_subtotal(profile, part, own, part->totals);
+    own.kind = SUBTOTAL_THREAD;
+    own.tid = part->tid;
+    own.name = part->name;
+    profile_add_subtotal(profile, part, own, part->totals);
+}
+
 void merge_parts(struct profile *profile) {
+    for (size_t i = 0; profile->parts.count > 1 && i < profile->parts.count; i++)
+        add_own_subtotals(profile, profile->parts.items[i]);
     struct profile_part *whole =
         profile->parts.count ? profile->parts.items[0] : profile_add_part(profile);
     for (size_t i = 1; i < profile->parts.count; i++) {
@@ -141,19 +164,55 @@ void merge_parts(struct profile *profile) {
             ARRAY_PUSH(&whole->costs, *cost);
         ARRAY_EACH (struct profile_call, call, &part->calls)
             ARRAY_PUSH(&whole->calls, *call);
+        ARRAY_EACH (struct profile_subtotal, subtotal, &part->subtotals)
+            ARRAY_PUSH(&whole->subtotals, *subtotal);
         profile_free_part(part);
     }
     profile->parts.count = 1;
     profile_normalize(profile, whole);
 }
 
+static bool is_selected(int32_t pid, int32_t tid, int32_t wanted_pid, int32_t wanted_tid) {
+    return (!wanted_pid || pid == wanted_pid) && (!wanted_tid || tid == wanted_tid);
+}
+
 size_t select_parts(struct profile *profile, int32_t pid, int32_t tid) {
     size_t kept = 0;
     ARRAY_EACH (struct profile_part *, part, &profile->parts) {
-        if ((!pid || (*part)->pid == pid) && (!tid || (*part)->tid == tid))
+        if (is_selected((*part)->pid, (*part)->tid, pid, tid))
             profile->parts.items[kept++] = *part;
         else
             profile_free_part(*part);
     }
     return profile->parts.count = kept;
+}
+
+void split_into_threads(struct profile *profile) {
+    uint32_t function = profile_add_function(profile, (struct profile_function){0});
+    size_t kept = 0;
+    for (size_t i = 0, count = profile->parts.count; i < count; i++) {
+        struct profile_part *whole = profile->parts.items[i];
+        if (!profile_has_subtotals(whole, SUBTOTAL_THREAD))
+            continue;
+        ARRAY_EACH (const struct profile_subtotal, thread, &whole->subtotals) {
+            if (thread->kind != SUBTOTAL_THREAD)
+                continue;
+            struct profile_part *part = profile_add_part(profile);
+            *part = (struct profile_part){.pid = thread->pid,
+                                          .tid = thread->tid,
+                                          .command = thread->command,
+                                          .name = thread->name};
+            profile_unpack(profile, thread->values, part->totals);
+            ARRAY_PUSH(&part->costs,
+                       (struct profile_cost){.function = function, .values = thread->values});
+            ARRAY_PUSH(&part->subtotals, *thread);
+        }
+        profile_free_part(whole);
+        profile->parts.items[i] = NULL;
+    }
+    ARRAY_EACH (struct profile_part *, part, &profile->parts) {
+        if (*part)
+            profile->parts.items[kept++] = *part;
+    }
+    profile->parts.count = kept;
 }

@@ -6,6 +6,7 @@
 #include "reports/builder/costless_calls.h"
 #include "reports/builder/naming.h"
 #include "reports/builder/python.h"
+#include "reports/builder/threads.h"
 #include "reports/record/mark.h"
 
 #include <string.h>
@@ -24,6 +25,7 @@ struct bank_mark {
     uint32_t record;
     int bank;
     struct tally_mark mark;
+    struct thread_marks threads;
 };
 
 struct builder {
@@ -71,12 +73,17 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
     return builder;
 }
 
+static void free_mark(struct bank_mark *marked) {
+    tally_mark_free(&marked->mark);
+    ARRAY_FREE(&marked->threads.threads);
+}
+
 void builder_destroy(struct builder *builder) {
     ARRAY_EACH (struct open_part, open, &builder->parts) {
         counts_free(&open->counts);
     }
     ARRAY_EACH (struct bank_mark, marked, &builder->marks) {
-        tally_mark_free(&marked->mark);
+        free_mark(marked);
     }
     ARRAY_FREE(&builder->marks);
     ARRAY_FREE(&builder->parts);
@@ -92,22 +99,22 @@ void builder_forget(struct builder *builder, const struct record_file *file) {
     objects_forget(builder->objects, file->record);
     for (size_t i = builder->marks.count; i--;) {
         if (builder->marks.items[i].record == file->id) {
-            tally_mark_free(&builder->marks.items[i].mark);
+            free_mark(&builder->marks.items[i]);
             builder->marks.items[i] = builder->marks.items[--builder->marks.count];
         }
     }
 }
 
-static struct tally_mark *find_mark(struct builder *builder, const struct record_file *file,
-                                    int bank, bool creates) {
+static struct bank_mark *find_mark(struct builder *builder, const struct record_file *file,
+                                   int bank, bool creates) {
     ARRAY_EACH (struct bank_mark, marked, &builder->marks) {
         if (marked->record == file->id && marked->bank == bank)
-            return &marked->mark;
+            return marked;
     }
     if (!creates)
         return NULL;
     ARRAY_PUSH(&builder->marks, (struct bank_mark){.record = file->id, .bank = bank});
-    return &ARRAY_LAST(&builder->marks).mark;
+    return &ARRAY_LAST(&builder->marks);
 }
 
 void builder_zero(struct builder *builder, const struct record_file *file) {
@@ -116,8 +123,10 @@ void builder_zero(struct builder *builder, const struct record_file *file) {
         by_bank ? record_published(&file->record->header.bank_count, RECORD_MAX_BANKS) : 1;
     for (uint32_t i = 0; i < count; i++) {
         int bank = by_bank ? (int)i : TALLY_ALL_BANKS;
-        tally_visit(file, bank,
-                    &(struct tally_visitor){.since = find_mark(builder, file, bank, true)});
+        struct bank_mark *marked = find_mark(builder, file, bank, true);
+        tally_visit(file, bank, &(struct tally_visitor){.since = &marked->mark});
+        if (!by_bank)
+            thread_marks_advance(&marked->threads, file);
     }
 }
 
@@ -197,13 +206,37 @@ static struct open_part *open_process_part(struct builder *builder, const struct
 static int add_bank(struct visit *visit, const struct record_file *file, int bank) {
     counts_tidy(&visit->open->counts);
     uint64_t totals[EVENT_COUNT] = {0};
-    struct tally_mark *mark = find_mark(visit->builder, file, bank, visit->is_dump);
+    struct bank_mark *marked = find_mark(visit->builder, file, bank, visit->is_dump);
+    struct tally_mark *mark = marked ? &marked->mark : NULL;
     visit->open->is_partial |= mark || file->record->header.was_switched;
     int error = tally_visit(file, bank,
                             &(struct tally_visitor){visit, visit_instructions, visit_call, totals,
                                                     mark, &visit->builder->cost_so_far});
     for (size_t i = 0; i < EVENT_COUNT && !visit->is_dump; i++)
         visit->builder->totals.events[i] += totals[i];
+    return error;
+}
+
+/* Python's rows are in the part already, and the rest are still in the counts. */
+static uint64_t total_so_far(const struct open_part *open, size_t event) {
+    return open->part->totals[event] + open->counts.totals[event];
+}
+
+static int add_process(struct visit *visit, const struct record_file *file) {
+    struct builder *builder = visit->builder;
+    uint64_t costs[PROFILE_EVENT_COUNT];
+    for (size_t i = 0; i < builder->profile->event_count; i++)
+        costs[i] = total_so_far(visit->open, i);
+    int error = add_bank(visit, file, TALLY_ALL_BANKS);
+    if (!builder->options.subtotals)
+        return error;
+    for (size_t i = 0; i < builder->profile->event_count; i++)
+        costs[i] = total_so_far(visit->open, i) - costs[i];
+    struct bank_mark *marked = find_mark(builder, file, TALLY_ALL_BANKS, false);
+    struct thread_marks at_start = {0};
+    add_process_subtotals(builder->profile, visit->open->part, file, builder->events, costs,
+                          marked ? &marked->threads : &at_start);
+    ARRAY_FREE(&at_start.threads);
     return error;
 }
 
@@ -271,7 +304,7 @@ static int add_record(struct builder *builder, const struct record_file *file, b
             visit.open = builder->parts.count ? builder->parts.items : open_part(builder);
         if (!file->origin_id)
             visit.open->part->pid = record->header.pid;
-        error = add_bank(&visit, file, TALLY_ALL_BANKS);
+        error = add_process(&visit, file);
     }
     if (record_file_is_damaged(file))
         profile_set_note(
@@ -345,4 +378,10 @@ void builder_finish(struct builder *builder, struct run_totals *totals) {
         finish_part(builder, open);
     }
     *totals = builder->totals;
+    /* The tally's own sums differ where a dump has left an instruction with a negative cost. */
+    for (size_t i = 0; i < builder->profile->event_count; i++) {
+        totals->events[builder->events[i]] = 0;
+        ARRAY_EACH (const struct open_part, open, &builder->parts)
+            totals->events[builder->events[i]] += open->part->totals[i];
+    }
 }

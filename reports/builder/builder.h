@@ -14,10 +14,11 @@ struct builder_options {
     enum model model;
     bool separate_processes;  /* a part for each process image */
     bool separate_threads;    /* a part for each thread; needs a bank for each */
+    bool subtotals;           /* for the processes and threads that a part does not keep apart */
     const enum event *events; /* the profile's, ending in EVENT_COUNT; NULL for the model's */
 };
 
-/* What a profile does not hold but its summary shows. */
+/* What the summary shows. The events that the profile has are its totals. */
 struct run_totals {
     uint64_t events[EVENT_COUNT];
     uint32_t processes, threads;

@@ -69,8 +69,11 @@ static bool close_part(struct parser *parser) {
         excess[i] = parser->summary[i] > counted ? parser->summary[i] - counted : 0;
         any |= excess[i];
     }
-    if (!any)
+    if (!any) {
+        parser_add_subtotals(parser);
         return true;
+    }
+    parser_drop_subtotal_lines(parser); /* they cannot account for the excess */
     if (!parser->has_totals)
         parser_fail(parser, "the costs add up to less than 'summary:'; the file may be truncated");
     struct profile_function owner = {.name = profile_string(profile, CALLGRIND_UNATTRIBUTED)};
@@ -178,6 +181,13 @@ static bool is_numbered(const char *key, const char *words) {
 static void read_description(struct parser *parser, char *key) {
     struct profile *profile = parser->profile;
     char *value = split(key, ":");
+    for (enum subtotal_kind kind = 0; kind < SUBTOTAL_KINDS; kind++) {
+        if (is_numbered(key, SUBTOTAL_KEYS[kind]) && strstr(value, " name=")) {
+            ARRAY_PUSH(&parser->subtotal_lines,
+                       (struct subtotal_line){kind, memory_copy_string(value)});
+            return;
+        }
+    }
     if (!strcmp(key, "Build ID")) {
         const char *path = split(value, " ");
         profile_set_build_id(profile, profile_string(profile, path),

@@ -9,6 +9,11 @@
 
 enum subposition { SUBPOSITION_ADDRESS, SUBPOSITION_BLOCK, SUBPOSITION_LINE, SUBPOSITION_KINDS };
 
+struct subtotal_line {
+    enum subtotal_kind kind;
+    char *text;
+};
+
 struct parser {
     struct profile *profile;
     struct callgrind_problem *problem;
@@ -26,6 +31,7 @@ struct parser {
     bool in_body, has_totals, has_summary;
     bool ends_in_sum; /* the last line was a sum that agrees with the cost lines */
     uint64_t summary[PROFILE_MAX_EVENTS];
+    ARRAY(struct subtotal_line) subtotal_lines;
 
     /* These fields come from the body. */
     struct map aliases;                /* from a kind of name and a number */
@@ -60,3 +66,7 @@ bool parser_values(struct parser *parser, char *at, uint64_t *values);
 bool parser_header_line(struct parser *parser, const char *key, char *value);
 bool parser_enter_body(struct parser *parser);
 bool parser_finish(struct parser *parser);
+
+/* Turns the waiting lines into subtotals of the part, whose costs must be complete. */
+void parser_add_subtotals(struct parser *parser);
+void parser_drop_subtotal_lines(struct parser *parser);

@@ -325,5 +325,6 @@ bool callgrind_read(struct profile *profile, int fd, struct callgrind_problem *p
     line_input_close(&parser.input);
     map_free(&parser.aliases);
     map_free(&parser.meanings);
+    parser_drop_subtotal_lines(&parser);
     return read;
 }

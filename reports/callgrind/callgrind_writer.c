@@ -350,6 +350,35 @@ static void put_notes(struct writer *writer, const struct profile_part *part) {
     }
 }
 
+/* callgrind_subtotals.c shows the form of these lines. */
+static void put_subtotals(struct writer *writer, const struct profile_part *part) {
+    const struct profile *profile = writer->profile;
+    uint64_t numbers[SUBTOTAL_KINDS] = {0}, values[PROFILE_MAX_EVENTS];
+    int first_of_calls = profile_find_event(profile, "Syscalls");
+    ARRAY_EACH (const struct profile_subtotal, subtotal, &part->subtotals) {
+        bool is_process = subtotal->kind == SUBTOTAL_PROCESS;
+        bool is_call = subtotal->kind == SUBTOTAL_SYSTEM_CALL;
+        put(writer, "desc: ");
+        put(writer, SUBTOTAL_KEYS[subtotal->kind]);
+        put_number(writer, " ", ++numbers[subtotal->kind]);
+        put(writer, ":");
+        if (!is_call)
+            put_number(writer, is_process ? " pid=" : " tid=",
+                       (uint32_t)(is_process ? subtotal->pid : subtotal->tid));
+        profile_unpack(profile, subtotal->values, values);
+        for (size_t i = 0; i < profile->event_count; i++) {
+            if (is_call && (int)i < first_of_calls && !values[i])
+                continue;
+            put_string(writer, " ", profile->events[i].name);
+            put_number(writer, "=", values[i]);
+        }
+        if (is_process)
+            put_string(writer, " program=", subtotal->program);
+        put_string(writer, " name=", is_process ? subtotal->command : subtotal->name);
+        put(writer, "\n");
+    }
+}
+
 static void put_part(struct writer *writer, const struct profile_part *part) {
     const struct profile *profile = writer->profile;
     put_count_field(writer, "pid: ", (uint32_t)part->pid);
@@ -358,6 +387,7 @@ static void put_part(struct writer *writer, const struct profile_part *part) {
     put_count_field(writer, "thread: ", (uint32_t)part->tid);
     put(writer, "\n");
     put_notes(writer, part);
+    put_subtotals(writer, part);
     put(writer, !profile->has_addresses ? "\npositions: line\n"
                 : profile->has_lines    ? "\npositions: instr line\n"
                                         : "\npositions: instr\n");

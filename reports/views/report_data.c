@@ -19,6 +19,8 @@ static const char *const FIELD_NAMES[FIELD_COUNT] = {
     [FIELD_OBJECT] = "object",
     [FIELD_FILE] = "file",
     [FIELD_LINE] = "line",
+    [FIELD_PROGRAM] = "program",
+    [FIELD_SYSTEM_CALL] = "syscall",
 };
 
 bool grouping_has_field(enum grouping grouping, enum row_field field) {
@@ -35,7 +37,8 @@ bool grouping_has_field(enum grouping grouping, enum row_field field) {
         [BY_BLOCK] = INSTRUCTION | 1 << FIELD_INSTRUCTIONS | 1 << FIELD_EXECUTIONS,
         [BY_INSTRUCTION] = INSTRUCTION,
         [BY_THREAD] = PROCESS | 1 << FIELD_TID | 1 << FIELD_THREAD,
-        [BY_PROCESS] = PROCESS,
+        [BY_PROCESS] = PROCESS | 1 << FIELD_PROGRAM,
+        [BY_SYSTEM_CALL] = 1 << FIELD_SYSTEM_CALL,
     };
     return fields[grouping] >> field & 1;
 }
@@ -45,9 +48,9 @@ struct field_value row_field(const struct analysis *analysis, const struct hot_s
     const struct profile *profile = analysis->profile;
     switch (field) {
     case FIELD_PID:
-        return (struct field_value){.number = (uint32_t)row->part->pid};
+        return (struct field_value){.number = (uint32_t)row->owner.pid};
     case FIELD_TID:
-        return (struct field_value){.number = (uint32_t)row->part->tid};
+        return (struct field_value){.number = (uint32_t)row->owner.tid};
     case FIELD_ADDRESS:
         return (struct field_value){.number = row->position.address};
     case FIELD_INSTRUCTIONS:
@@ -56,10 +59,13 @@ struct field_value row_field(const struct analysis *analysis, const struct hot_s
         return (struct field_value){.number = row->executions};
     case FIELD_CALLS:
         return (struct field_value){.number = row->calls};
+    case FIELD_PROGRAM:
+        return (struct field_value){.text = profile_text(profile, row->owner.program)};
     case FIELD_THREAD:
-        return (struct field_value){.text = profile_text(profile, row->part->name)};
+    case FIELD_SYSTEM_CALL:
+        return (struct field_value){.text = profile_text(profile, row->owner.name)};
     case FIELD_COMMAND:
-        return (struct field_value){.text = profile_text(profile, row->part->command)};
+        return (struct field_value){.text = profile_text(profile, row->owner.command)};
     case FIELD_FUNCTION:
         return (struct field_value){
             .text = name_shown(profile, hot_spot_function(analysis, row)->name)};
@@ -186,7 +192,8 @@ static void write_csv_field(const struct analysis *analysis, const struct hot_sp
 static void write_csv_row(const struct report_view *view, const struct hot_spot *row, FILE *out) {
     const struct metrics *metrics = &view->analysis->metrics;
     for (enum row_field field = 0; field < FIELD_COUNT; field++) {
-        if (!grouping_has_field(view->spots->grouping, field))
+        /* Scripts may count the columns, so only JSON has the program. */
+        if (!grouping_has_field(view->spots->grouping, field) || field == FIELD_PROGRAM)
             continue;
         if (row)
             write_csv_field(view->analysis, row, field, out);

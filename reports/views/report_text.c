@@ -29,6 +29,8 @@ static const struct {
     [FIELD_FUNCTION] = {"Function", TABLE_NAME, DROP_LAST},
     [FIELD_OBJECT] = {"Object", TABLE_PATH, DROP_LATE},
     [FIELD_FILE] = {"File", TABLE_PATH, DROP_EARLY},
+    [FIELD_PROGRAM] = {"Program", TABLE_PATH, DROP_LATE},
+    [FIELD_SYSTEM_CALL] = {"System call", TABLE_TEXT, KEEP},
 };
 
 /* A line number has no column of its own, since it is shown with its file. */
@@ -52,7 +54,7 @@ static enum drop_order drop_order_of(const struct report_view *view, enum row_fi
 static bool shows_inclusive(const struct report_view *view) {
     enum grouping grouping = view->spots->grouping;
     return view->inclusive ||
-           (view->analysis->graph.edges.count && grouping != BY_THREAD && grouping != BY_PROCESS);
+           (view->analysis->graph.edges.count && !grouping_has_subtotals(grouping));
 }
 
 static void add_columns(const struct report_view *view, struct table *table) {

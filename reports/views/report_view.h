@@ -34,6 +34,8 @@ enum row_field {
     FIELD_OBJECT,
     FIELD_FILE,
     FIELD_LINE,
+    FIELD_PROGRAM,
+    FIELD_SYSTEM_CALL,
     FIELD_COUNT,
 };
 

@@ -159,6 +159,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (!size)
         return 0;
     struct builder_options options = {.model = bytes[0] & 1 ? MODEL_SIM : MODEL_COUNT,
+                                      .subtotals = true,
                                       .separate_processes = bytes[0] & 2,
                                       .separate_threads = bytes[0] & 4};
     struct record_file file;

@@ -4,8 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from harness import compile_guest
-from reporting import ask, report
+import pytest
+
+from callgrind_file import Profile
+from harness import compile_guest, write
+from reporting import ask, refusal, report, rows_by
 
 THREADS = """
 #define _GNU_SOURCE
@@ -46,3 +49,72 @@ def test_a_notice_is_kept_and_repeated():
         assert report(name)["notices"] == [notice]
         assert f"Notice   {notice}\n" in ask("report", name).stdout
     assert page_data("page.html")["notices"] == [notice]
+
+
+def assert_adds_up(*paths):
+    totals = {event: sum(Profile(path).totals[event] for path in paths)
+              for event in Profile(paths[0]).events}
+    for key in "thread", "process":
+        rows = report(f"--sort={key}", *paths)["rows"]
+        assert {event: sum(row["self"][event] for row in rows) for event in totals} == totals
+
+
+@pytest.mark.parametrize("model", ["count", "sim"])
+def test_threads_have_the_totals_of_separate_files(model):
+    program = compile_guest(THREADS, "-pthread", "-Wl,-z,now")
+    ask("run", "-q", f"--model={model}", "-o", "out", program)
+    ask("run", "-q", f"--model={model}", "--separate=threads", "-o", "apart", program)
+    apart = sorted(Path().glob("apart-*"))
+    assert ask("report", "--sort=thread", "out").stderr == ""
+    ask("report", "-o", "sum", *apart)
+    together, separate, merged = (rows_by("thread", "--sort=thread", *paths)
+                                  for paths in (["out"], apart, ["sum"]))
+    assert list(together)[0] == "heavy one" and len(together) == 3
+    for name in "heavy one", "light one":
+        assert (together[name]["self"]["Ir"] == separate[name]["self"]["Ir"]
+                == merged[name]["self"]["Ir"])
+    assert_adds_up("out")
+    heavy = together["heavy one"]
+    assert report("--sort=thread", f"--tid={heavy['tid']}", "out")["totals"] == heavy["self"]
+    assert "--separate=threads" in refusal("report", f"--tid={heavy['tid']}", "out")
+    assert "--separate=threads" in ask("report", "-s", "thread", "--function=heavy", "out").stderr
+
+
+def test_processes_have_their_programs_and_totals():
+    program = compile_guest(THREADS, "-pthread")
+    ask("run", "-q", "-o", "out", "sh", "-c", f"{program} 'a name=b'; /bin/true; :")
+    rows = rows_by("command", "--sort=process", "out")
+    row = rows[f"{program} a name=b"]
+    assert row["program"] == str(program) and rows["/bin/true"]["pid"] != row["pid"]
+    work = sum(Profile("out").self_cost[name]["Ir"] for name in ("heavy", "light"))
+    assert work < row["self"]["Ir"] < work + 2 * rows["/bin/true"]["self"]["Ir"]
+    assert_adds_up("out")
+    ask("report", "-o", "twice", "out", "out")
+    assert rows_by("command", "--sort=process", "twice")["/bin/true"]["self"]["Ir"] == (
+        2 * rows["/bin/true"]["self"]["Ir"])
+
+
+def test_totals_agree_after_a_dump_and_a_zeroing():
+    """Timing windows move cycles between instructions after the fact, so that some instructions
+    have a negative cost since the dump."""
+    program = compile_guest("""
+        static volatile long sink;
+        __attribute__((noipa)) void step(int n) { for (int i = 0; i < n; i++) sink = sink / 3 + i; }
+        __attribute__((noipa)) void mark(void) {}
+        int main(void) { for (int k = 0; k < 520; k++) { step(k % 7 * 3000); if (k == 500) mark(); } }
+    """)
+    for option in "--dump-before=mark", "--zero-before=mark":
+        summary = ask("run", option, "-o", "out", program).stderr
+        for event, label in ("Ir", "instructions"), ("Cycles", "cycles"):
+            assert f" {Profile('out').totals[event]:,}  {label}" in summary
+        assert_adds_up("out")
+    assert_adds_up("out.1")
+    ask("run", "-q", "--dump-after=light", "-o", "out", compile_guest(THREADS, "-pthread"))
+    before, after = (rows_by("thread", "--sort=thread", name) for name in ("out.1", "out"))
+    assert before["light one"]["self"]["Ir"] > 20 * after["light one"]["self"]["Ir"]
+
+
+def test_subtotals_that_do_not_fit_the_costs_are_dropped():
+    write("cut", "desc: Process 1: pid=1 Ir=9 program=a name=a\ndesc: Thread 1: tid=1 Ir=9 name=a\n"
+                 "events: Ir\nfn=f\n1 5\n")
+    assert [row["self"] for row in report("--sort=thread", "cut")["rows"]] == [{"Ir": 5}]

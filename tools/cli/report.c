@@ -21,7 +21,7 @@ static const char HELP[] =
     "\n"
     "Options:\n"
     "  -s, --sort=KEY         a row for each function (the default), object, file, line,\n"
-    "                         block, instruction, thread or process\n"
+    "                         block, instruction, thread, process or syscall\n"
     "  -e, --event=EVENT,...  the events to show, or all; the first orders the rows. The default\n"
     "                         is Cycles, or else the file's first event\n"
     "  -i, --inclusive        order by inclusive cost, which counts what the code calls\n"
@@ -105,7 +105,7 @@ static void read_options(struct report *report, int argc, char **argv) {
             option_unknown(&options);
     }
     bool has_neighbours = report->view.callers || report->view.callees;
-    bool has_filter = report->filter.function || report->filter.object || report->filter.file;
+    bool has_filter = !filter_is_empty(&report->filter);
     if (report->json && report->csv)
         message_fatal("choose one of --json and --csv");
     if (has_neighbours && report->grouping != BY_FUNCTION)
@@ -114,12 +114,20 @@ static void read_options(struct report *report, int argc, char **argv) {
         message_fatal("CSV has no room for --callers or --callees; use --json");
     if (has_filter && (report->output || pictures_are_wanted(&report->pictures)))
         message_fatal("--function, --object and --file do not apply to -o, --html or --folded");
+    if (has_filter && report->grouping == BY_SYSTEM_CALL)
+        message_fatal("--function, --object and --file do not apply to --sort=syscall");
+}
+
+static bool lists_threads(const struct report *report) {
+    return report->grouping == BY_THREAD || report->grouping == BY_PROCESS;
 }
 
 static void warn_if_undivided(const struct report *report) {
     const struct profile *profile = &report->input.profile;
     const struct profile_part *part = profile->parts.count == 1 ? profile->parts.items[0] : NULL;
-    if (part && !part->tid && (report->grouping == BY_THREAD || report->grouping == BY_PROCESS))
+    if (!part || part->tid || !lists_threads(report))
+        return;
+    if (!filter_is_empty(&report->filter) || !profile_has_subtotals(part, SUBTOTAL_THREAD))
         message("this profile is all one part; to tell them apart, run with --separate=%s",
                 report->grouping == BY_THREAD ? "threads" : "processes");
 }
@@ -192,14 +200,40 @@ static int write_merge(struct profile *profile, const char *path) {
     return error ? message_error("cannot write %s: %s", path, strerror(-error)) : 0;
 }
 
+static bool has_subtotals(const struct profile *profile, enum subtotal_kind kind) {
+    ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
+        if (profile_has_subtotals(*part, kind))
+            return true;
+    }
+    return false;
+}
+
+static void select_threads(struct report *report) {
+    struct profile *profile = &report->input.profile;
+    bool needs_only_totals = lists_threads(report) && filter_is_empty(&report->filter) &&
+                             !report->output && !pictures_are_wanted(&report->pictures);
+    bool is_mixed = !needs_only_totals && has_subtotals(profile, SUBTOTAL_THREAD);
+    if (needs_only_totals)
+        split_into_threads(profile);
+    if (select_parts(profile, report->pid, report->tid))
+        return;
+    if (is_mixed)
+        message_fatal("the profile has no such process or thread apart from the others; for its "
+                      "functions, run with --separate=%s",
+                      report->tid ? "threads" : "processes");
+    message_fatal("the profile has no such process or thread; --sort=thread lists them");
+}
+
 static void check_request(struct report *report) {
     struct profile *profile = &report->input.profile;
     const char *path = report->input.paths.all.items[0];
     if ((report->pid || report->tid) && pictures_are_wanted(&report->pictures) &&
         report->input.stacks.events.count)
         message_fatal("--pid and --tid do not apply to the stacks of --html or --folded");
-    if ((report->pid || report->tid) && !select_parts(profile, report->pid, report->tid))
-        message_fatal("the profile has no such process or thread; --sort=thread lists them");
+    if (report->pid || report->tid)
+        select_threads(report);
+    if (report->grouping == BY_SYSTEM_CALL && !has_subtotals(profile, SUBTOTAL_SYSTEM_CALL))
+        message_fatal("%s does not list system calls; simprof run makes a profile that does", path);
     if ((report->grouping == BY_BLOCK || report->grouping == BY_INSTRUCTION) &&
         !profile->has_addresses)
         message_fatal("%s has no instruction addresses (callgrind needs --dump-instr=yes)", path);

@@ -174,6 +174,7 @@ static int run_main(int argc, char **argv) {
                                                    .model = run.guest.settings.model,
                                                    .separate_processes = run.output.by_process,
                                                    .separate_threads = run.output.by_thread,
+                                                   .subtotals = true,
                                                });
     struct collector *collector = collector_create(&run.guest, COLLECTOR_SILENT_PARENT);
     struct pmu *pmu = pmu_attach(collector, &run.guest);
