@@ -221,6 +221,8 @@ static void collect_rows(struct collection *collection) {
         row->inclusive = row->self + width;
         costs_add(row->inclusive, row->self, width);
         hot_spot_limit(row, analysis);
+        if (spots->grouping == BY_SYSTEM_CALL) /* a file may claim more than its totals */
+            memcpy(row->self, row->inclusive, width * sizeof *row->self);
     }
     if (spots->grouping == BY_OBJECT || spots->grouping == BY_FILE)
         include_callees(collection);

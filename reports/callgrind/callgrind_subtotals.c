@@ -47,12 +47,13 @@ static void read_subtotal(struct parser *parser, struct profile_subtotal *subtot
 
 /* A tool that merges or cuts profiles may pass on a header that no longer fits the costs. */
 static bool adds_up(const struct parser *parser, enum subtotal_kind kind) {
-    uint64_t sum = 0;
+    uint64_t sums[PROFILE_MAX_EVENTS] = {0}, values[PROFILE_MAX_EVENTS];
     ARRAY_EACH (const struct profile_subtotal, subtotal, &parser->part->subtotals) {
+        profile_unpack(parser->profile, subtotal->values, values);
         if (subtotal->kind == kind)
-            sum = cost_add(sum, profile_value(parser->profile, subtotal->values, 0));
+            costs_add(sums, values, parser->profile->event_count);
     }
-    return sum == parser->part->totals[0];
+    return !memcmp(sums, parser->part->totals, sizeof sums);
 }
 
 void parser_add_subtotals(struct parser *parser) {

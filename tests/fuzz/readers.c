@@ -42,7 +42,7 @@ static void check_rows(const struct analysis *analysis, const struct hot_spots *
             REQUIRE(row->inclusive[i] <= analysis->graph.totals[i]);
             sum = cost_add(sum, row->self[i]);
         }
-        REQUIRE(sum == analysis->graph.totals[i]);
+        REQUIRE(sum == analysis->graph.totals[i] || spots->grouping == BY_SYSTEM_CALL);
     }
 }
 
