@@ -107,6 +107,7 @@ struct isa_thread {
     uint64_t addresses[ISA_MAX_BLOCK * ISA_MAX_ACCESSES]; /* of a traced block's accesses */
     struct isa_meter meter;
     struct isa_landings landings;
+    uint64_t string_started_at, string_scratch[2]; /* see times_strings */
 };
 
 /* The guard that polls test. It lies in the bank so that anyone who maps the bank, the collector
@@ -289,6 +290,7 @@ struct isa_block_plan {
     /* A block that does not count can still show that it is hot: it raises its counter, and its
      * poll also returns to the dispatcher once in several hundred executions. */
     bool reports_heat;
+    bool times_strings; /* before a string instruction, keep isa_read_counter in the thread */
     enum isa_frames frames;
     uint64_t first_increment; /* what one execution adds to the first word of the totals */
     int32_t second_increment;

@@ -2,7 +2,10 @@
 #pragma once
 
 /* These events are kept for every instruction and every call. Profiles list them in this order. */
-#define PROFILE_EVENTS(X)                              \
+#define PROFILE_EVENTS(X) CODE_EVENTS(X) TIME_EVENTS(X)
+
+/* What running an instruction causes in the core. */
+#define CODE_EVENTS(X)                                 \
     X(IR, "Ir", "Instructions")                        \
     X(DR, "Dr", "Data reads")                          \
     X(DW, "Dw", "Data writes")                         \
@@ -18,6 +21,16 @@
     X(BIM, "Bim", "Mispredicted indirect branches")    \
     X(CYCLES, "Cycles", "Simulated cycles in user mode")
 
+/* What an instruction has the kernel do, and the time that it all takes. record_kernel.h says how
+ * these are kept. */
+#define TIME_EVENTS(X)                                                \
+    X(SYSCALLS, "Syscalls", "System calls")                           \
+    X(FAULTS, "Faults", "Page faults")                                \
+    X(KERNEL, "Kernel", "Nanoseconds in the kernel")                  \
+    X(WAIT, "Wait", "Nanoseconds blocked")                            \
+    X(TIME, "Time", "Estimated native nanoseconds, waiting included") \
+    X(IDLE, "Idle", "Nanoseconds blocked with nothing to do")
+
 /* These events are kept only as a total for each thread. */
 #define THREAD_EVENTS(X)                                              \
     X(L2_FETCH_MISSES, "L2Im", "L2 instruction misses")               \
@@ -26,7 +39,6 @@
     X(ITLB_MISSES, "ITLBm", "Page walks for instructions")            \
     X(DTLB_READ_MISSES, "DTLBmr", "Page walks for data reads")        \
     X(DTLB_WRITE_MISSES, "DTLBmw", "Page walks for data writes")      \
-    X(SYSCALLS, "Syscalls", "System calls")                           \
     X(RETIRING, "Retiring", "Timed cycles spent retiring")            \
     X(BAD_SPECULATION, "BadSpec", "Timed cycles lost to mispredicts") \
     X(FRONT_END, "FrontEnd", "Timed cycles waiting for instructions") \
@@ -47,13 +59,14 @@
 enum event {
     PROFILE_EVENTS(EVENT_ENUMERATOR) THREAD_EVENTS(EVENT_ENUMERATOR) MIX_EVENTS(EVENT_ENUMERATOR)
         EVENT_COUNT,
-    PROFILE_EVENT_COUNT = EVENT_CYCLES + 1,
+    CODE_EVENT_COUNT = EVENT_CYCLES + 1,
+    PROFILE_EVENT_COUNT = EVENT_IDLE + 1,
     RUNNING_EVENT_COUNT = EVENT_BRANCHES, /* the events that have a running total */
 };
 #undef EVENT_ENUMERATOR
 
 enum model {
-    MODEL_COUNT,  /* Ir Dr Dw Bc Bi */
+    MODEL_COUNT,  /* Ir Dr Dw Bc Bi Syscalls */
     MODEL_SIM,    /* all events; the timing model runs in windows */
     MODEL_DETAIL, /* all events; the timing model runs on every instruction */
 };

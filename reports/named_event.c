@@ -214,9 +214,9 @@ static const struct named_event *find_cache_event(const char *name) {
 
 static const struct named_event *find_profile_event(const char *name) {
 #define EVENT_NAME(id, name, meaning) name,
-    static const char *const names[] = {PROFILE_EVENTS(EVENT_NAME)};
+    static const char *const names[] = {CODE_EVENTS(EVENT_NAME)};
 #undef EVENT_NAME
-    for (int event = 0; event < PROFILE_EVENT_COUNT; event++)
+    for (int event = 0; event < CODE_EVENT_COUNT; event++)
         for (const struct named_event *named = named_events; named->name; named++)
             if (named->parts == QUANTITY_BIT(event) && !strcmp(name, names[event]))
                 return named;

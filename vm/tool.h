@@ -72,8 +72,14 @@ bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
 /* Comes before every system call, and returns whether the tool has answered it. The `tool` column
  * of the call's rule says what the tool looks for. */
 bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *result);
-/* After the vm has carried one out. */
-void tool_syscall_done(const struct isa_call *call, long result);
+/* Comes after every one that returns. */
+void tool_syscall_done(struct vm_thread *thread, const struct isa_call *call, long result);
+/* A handler puts these around the part of its work that the kernel would have done natively. If it
+ * does not, all of its work stands for that. */
+void tool_kernel_begins(struct vm_thread *thread);
+void tool_kernel_ends(struct vm_thread *thread);
+/* These pages of the guest's have lost their contents, so that they will fault again. */
+void tool_pages_dropped(struct vm_thread *thread, uint64_t start, uint64_t size);
 
 /* ---- Translation, with the vm's lock ---- */
 
@@ -81,6 +87,8 @@ void tool_syscall_done(const struct isa_call *call, long result);
 uint32_t tool_module_added(const struct vm_module_info *module);
 /* Before its first block. The view lasts as long as the module is mapped. */
 void tool_module_runs(uint32_t module, const struct elf_view *view, uint64_t bias);
+/* The translator is about to read the guest's code here. */
+void tool_code_will_be_read(uint64_t address);
 /* Sets block->id and block->tool_data, and the tool's part of the plan. The id starts as that of
  * another block at this address, or 0; is_first says that there has never been one. */
 void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *decoded,
@@ -113,6 +121,8 @@ void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *t
 /* Says which variant runs next. Lowers the thread's guard again if a poll tripped. */
 unsigned tool_choose_variant(struct vm_thread *thread);
 void tool_enter_block(struct vm_thread *thread, const struct vm_block *block);
+/* Comes first whenever generated code has returned. */
+void tool_left_code(struct vm_thread *thread);
 /* Returns true if the edges already generated for this block are out of date. */
 bool tool_leave_block(struct vm_thread *thread, const struct vm_block *block,
                       const struct vm_transfer *transfer);

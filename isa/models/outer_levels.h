@@ -64,10 +64,31 @@ ALWAYS_INLINE uint8_t next_frame(struct outer_levels *outer) {
     return outer->last_frame += 1 + (ends_run ? chance >> 16 : 0);
 }
 
-ALWAYS_INLINE struct page_state *find_page(struct outer_levels *outer, uint64_t page) {
+ALWAYS_INLINE struct page_state *outer_page_pair(struct outer_levels *outer, uint64_t page) {
     uint32_t bucket = (uint32_t)page + address_hash(page >> PAGE_BUCKET_BITS);
-    struct page_state *pair = outer->pages[bucket & ((1U << PAGE_BUCKET_BITS) - 1)];
-    uint32_t tag = (uint32_t)(page >> PAGE_BUCKET_BITS) + 1;
+    return outer->pages[bucket & ((1U << PAGE_BUCKET_BITS) - 1)];
+}
+
+/* Never 0, which marks an empty entry. */
+ALWAYS_INLINE uint32_t outer_page_tag(uint64_t page) {
+    return (uint32_t)(page >> PAGE_BUCKET_BITS) + 1;
+}
+
+/* The next miss in a page that is forgotten takes a walk, and gives the page a new frame. */
+static inline void outer_forget_page(struct outer_levels *outer, uint64_t page) {
+    struct page_state *pair = outer_page_pair(outer, page);
+    for (unsigned i = 0; i < 2; i++)
+        if (pair[i].tag == outer_page_tag(page))
+            pair[i].tag = 0;
+}
+
+static inline void outer_forget_pages(struct outer_levels *outer) {
+    __builtin_memset(outer->pages, 0, sizeof outer->pages);
+}
+
+ALWAYS_INLINE struct page_state *find_page(struct outer_levels *outer, uint64_t page) {
+    struct page_state *pair = outer_page_pair(outer, page);
+    uint32_t tag = outer_page_tag(page);
     if (pair[0].tag != tag) {
         struct page_state found = pair[1];
         if (found.tag != tag)

@@ -120,6 +120,11 @@ static inline uint64_t isa_argument(const struct isa_registers *registers, unsig
     return registers->general[order[index]];
 }
 
+/* Reads the processor's counter of real time, which runs at a constant rate. */
+static inline uint64_t isa_read_counter(void) {
+    return __builtin_ia32_rdtsc();
+}
+
 /* A system call of the runtime's own. Returns the result or a negative errno. */
 static inline long isa_syscall(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d;

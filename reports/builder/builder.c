@@ -6,6 +6,7 @@
 #include "reports/builder/costless_calls.h"
 #include "reports/builder/naming.h"
 #include "reports/builder/python.h"
+#include "reports/builder/run_time.h"
 #include "reports/builder/threads.h"
 #include "reports/record/mark.h"
 
@@ -36,6 +37,7 @@ struct builder {
     ARRAY(struct open_part) parts;
     ARRAY(struct bank_mark) marks;
     struct run_totals totals;
+    struct run_time time;
     uint64_t cost_so_far; /* see struct tally_visitor */
     bool is_finished;
 };
@@ -50,9 +52,11 @@ struct visit {
     bool is_dump;
 };
 
-static bool is_counted(enum model model, enum event event) {
-    return model != MODEL_COUNT || event == EVENT_IR || event == EVENT_DR || event == EVENT_DW ||
-           event == EVENT_BC || event == EVENT_BI;
+static bool is_counted(struct builder_options options, enum event event) {
+    if (event >= CODE_EVENT_COUNT)
+        return event == EVENT_SYSCALLS || options.core_count;
+    return options.model != MODEL_COUNT || event == EVENT_IR || event == EVENT_DR ||
+           event == EVENT_DW || event == EVENT_BC || event == EVENT_BI;
 }
 
 struct builder *builder_create(struct profile *profile, struct builder_options options) {
@@ -66,7 +70,7 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
     for (const enum event *event = options.events; event && *event != EVENT_COUNT; event++)
         builder->events[profile_add_event(profile, events[*event][0], "")] = *event;
     for (enum event event = 0; !options.events && event < PROFILE_EVENT_COUNT; event++)
-        if (is_counted(options.model, event))
+        if (is_counted(options, event))
             builder->events[profile_add_event(profile, events[event][0], events[event][1])] = event;
     profile->has_addresses = profile->has_lines = profile->outermost_calls = true;
     profile_set_note(profile, PROFILE_NOTE_MODEL, MODEL_NAMES[options.model]);
@@ -179,7 +183,7 @@ static void visit_instructions(void *context, uint32_t module,
 
 static void visit_call(void *context, const struct tally_call *call) {
     struct visit *visit = context;
-    if (!call->count && !call->costs[EVENT_IR])
+    if (!call->count && !call->costs[EVENT_IR] && !call->costs[EVENT_TIME])
         return;
     struct counted_call counted = {place_in_object(visit, call->site),
                                    place_in_object(visit, call->target), call->count, 0};
@@ -208,10 +212,13 @@ static int add_bank(struct visit *visit, const struct record_file *file, int ban
     uint64_t totals[EVENT_COUNT] = {0};
     struct bank_mark *marked = find_mark(visit->builder, file, bank, visit->is_dump);
     struct tally_mark *mark = marked ? &marked->mark : NULL;
+    visit->builder->time.is_partial |= mark != NULL;
     visit->open->is_partial |= mark || file->record->header.was_switched;
-    int error = tally_visit(file, bank,
-                            &(struct tally_visitor){visit, visit_instructions, visit_call, totals,
-                                                    mark, &visit->builder->cost_so_far});
+    int error = tally_visit(
+        file, bank,
+        &(struct tally_visitor){visit, visit_instructions, visit_call, totals, mark,
+                                &visit->builder->cost_so_far,
+                                visit->is_dump ? NULL : visit->builder->time.by_kernel_entry});
     for (size_t i = 0; i < EVENT_COUNT && !visit->is_dump; i++)
         visit->builder->totals.events[i] += totals[i];
     return error;
@@ -323,6 +330,7 @@ int builder_add(struct builder *builder, const struct record_file *file) {
                 (size_t)record_published(&header->arc_count, RECORD_MAX_ARCS) * BYTES_PER_ARC);
     objects_forget(builder->objects, file->record);
     int error = add_record(builder, file, false);
+    run_time_add_record(&builder->time, file);
     builder_forget(builder, file);
     count_threads(&builder->totals, file);
     return error;
@@ -377,6 +385,8 @@ void builder_finish(struct builder *builder, struct run_totals *totals) {
     ARRAY_EACH (struct open_part, open, &builder->parts) {
         finish_part(builder, open);
     }
+    builder->totals.path = run_time_note(&builder->time, builder->totals.events,
+                                         builder->options.core_count, builder->profile);
     *totals = builder->totals;
     /* The tally's own sums differ where a dump has left an instruction with a negative cost. */
     for (size_t i = 0; i < builder->profile->event_count; i++) {

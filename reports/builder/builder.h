@@ -15,6 +15,7 @@ struct builder_options {
     bool separate_processes;  /* a part for each process image */
     bool separate_threads;    /* a part for each thread; needs a bank for each */
     bool subtotals;           /* for the processes and threads that a part does not keep apart */
+    uint32_t core_count;      /* 0 unless the run estimates time */
     const enum event *events; /* the profile's, ending in EVENT_COUNT; NULL for the model's */
 };
 
@@ -22,6 +23,7 @@ struct builder_options {
 struct run_totals {
     uint64_t events[EVENT_COUNT];
     uint32_t processes, threads;
+    struct critical_path path; /* the estimated native run; all zero if it is not known */
 };
 
 struct builder;

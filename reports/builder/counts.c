@@ -84,7 +84,7 @@ static inline __attribute__((always_inline)) uint8_t *
 pack_costs(uint8_t *start, const uint64_t *costs, const enum event *events, size_t event_count,
            uint64_t *sums) {
     uint64_t mask = 0, any = 0;
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (size_t i = event_count; i--;) {
         uint64_t value = costs[events[i]];
         mask = 2 * mask + (value != 0);
@@ -93,7 +93,7 @@ pack_costs(uint8_t *start, const uint64_t *costs, const enum event *events, size
     }
     uint8_t *out = varint_put(start + 1, mask);
     if (any < 0x80) {
-#pragma GCC unroll 16
+#pragma GCC unroll 32
         for (size_t i = 0; i < event_count; i++) {
             uint64_t value = costs[events[i]];
             *out = (uint8_t)value;
@@ -136,7 +136,8 @@ static inline bool keeps(const struct counts *counts, const enum event *events, 
 /* The two usual lists of events get code of their own, without loops. */
 static size_t append(struct counts *counts, struct stream *stream, uint64_t bias,
                      const struct tally_instruction *instructions, size_t count) {
-    static const enum event EXACT[] = {EVENT_IR, EVENT_DR, EVENT_DW, EVENT_BC, EVENT_BI};
+    static const enum event EXACT[] = {EVENT_IR, EVENT_DR, EVENT_DW,
+                                       EVENT_BC, EVENT_BI, EVENT_SYSCALLS};
     static const enum event ALL[] = {PROFILE_EVENTS(LISTED)};
     if (keeps(counts, EXACT, LENGTH_OF(EXACT)))
         return append_events(stream, bias, instructions, count, EXACT, LENGTH_OF(EXACT),

@@ -2,6 +2,7 @@
 #include "reports/builder/threads.h"
 
 #include "reports/base/text.h"
+#include "reports/record/record_time.h"
 
 #include <string.h>
 
@@ -20,7 +21,8 @@ struct thread_rows {
 
 /* Gives what the thread has counted since its mark, and moves the mark. */
 static struct thread_costs take_costs(struct thread_marks *marks, const struct record_file *file,
-                                      uint32_t number, const struct record_thread *thread) {
+                                      uint32_t number, struct record_thread *thread) {
+    record_set_time(file, thread->totals);
     while (marks->threads.count <= number)
         ARRAY_PUSH(&marks->threads, (struct thread_costs){0});
     uint64_t *mark = marks->threads.items[number].events, limit = record_file_count_limit(file);
@@ -46,6 +48,7 @@ void thread_marks_advance(struct thread_marks *marks, const struct record_file *
 static void collect_threads(struct thread_rows *rows, struct profile *profile,
                             const struct record_file *file, struct thread_marks *marks) {
     struct map row_of_tid = {0};
+    struct critical_path end = record_end_path(file);
     for (uint32_t i = 0, count = record_thread_count(file->record); i < count; i++) {
         struct record_thread thread = RECORD_COPY(file->record->threads[i]);
         uint32_t index = map_get(&row_of_tid, (uint32_t)thread.lender_tid, 0);
@@ -58,6 +61,7 @@ static void collect_threads(struct thread_rows *rows, struct profile *profile,
                                                        .is_finished = thread.finished});
         }
         map_set(&row_of_tid, (uint32_t)thread.tid, 0, index);
+        record_add_open_wait(file, &end, &thread, thread.totals);
         struct thread_costs costs = take_costs(marks, file, i, &thread);
         for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
             rows->all.items[index].costs.events[event] += costs.events[event];

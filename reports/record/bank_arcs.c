@@ -97,6 +97,9 @@ int bank_sums_read_arcs(struct bank_sums *sums) {
     bool is_read = true;
     for (reader->bank = sums->first_bank; is_read && reader->bank < sums->end_bank; reader->bank++)
         is_read = read_bank(sums, reader);
+    ARRAY_EACH (const struct open_wait, wait, &sums->open_waits) {
+        add_arc_costs(sums->arcs, wait->arc, 1, wait->costs);
+    }
     free(reader);
     return is_read ? 0 : -EIO;
 }

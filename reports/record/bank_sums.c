@@ -4,6 +4,7 @@
 #include "reports/base/check.h"
 #include "reports/base/memory.h"
 #include "reports/record/bank_reader.h"
+#include "reports/record/record_time.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -208,19 +209,38 @@ static bool read_bank(struct reader *reader) {
     reader->has_elements = reader->totals[EVENT_IR] != block_instructions;
     if (!agrees_with_running_totals(reader, &head))
         record_file_mark_damaged(sums->file);
-    memcpy(sums->reached[reader->bank.bank - sums->first_bank], reader->totals,
-           sizeof *sums->reached);
+    uint64_t *reached = sums->reached[reader->bank.bank - sums->first_bank];
+    memcpy(reached, reader->totals, sizeof *sums->reached);
     for (unsigned event = 0; event < EVENT_COUNT; event++) {
-        bool is_running = event < RUNNING_EVENT_COUNT &&
-                          (event >= PROFILE_EVENT_COUNT || header->has_only_totals);
+        bool is_running =
+            event < RUNNING_EVENT_COUNT && (event >= CODE_EVENT_COUNT || header->has_only_totals);
         uint64_t running = is_running ? head.totals[event] : 0;
         if (!is_within(running, reader->limit)) {
             record_file_mark_damaged(sums->file);
             running = 0;
         }
         sums->totals[event] += running > reader->totals[event] ? running : reader->totals[event];
+        if (event >= CODE_EVENT_COUNT && event < PROFILE_EVENT_COUNT)
+            reached[event] = running;
     }
     return true;
+}
+
+static void add_open_waits(struct bank_sums *sums) {
+    struct critical_path end = record_end_path(sums->file);
+    for (uint32_t i = 0, count = record_thread_count(sums->record); i < count; i++) {
+        struct record_thread thread = RECORD_COPY(sums->record->threads[i]);
+        if (!thread.open_call.started_at || thread.bank < sums->first_bank ||
+            thread.bank >= sums->end_bank || thread.open_call.arc >= sums->header.arc_count)
+            continue;
+        struct open_wait wait = {.arc = thread.open_call.arc};
+        record_add_open_wait(sums->file, &end, &thread, wait.costs);
+        for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++) {
+            sums->totals[event] += wait.costs[event];
+            sums->reached[thread.bank - sums->first_bank][event] += wait.costs[event];
+        }
+        ARRAY_PUSH(&sums->open_waits, wait);
+    }
 }
 
 static void name_pair(uint8_t *events, enum event first, enum event second) {
@@ -326,6 +346,8 @@ int bank_sums_read(struct bank_sums *sums) {
         reader->bank.bank = bank;
         is_read = read_bank(reader);
     }
+    if (sums->file->ended_at)
+        add_open_waits(sums);
     free(reader->cell_events);
     free(reader);
     return is_read ? 0 : -EIO;
@@ -337,4 +359,5 @@ void bank_sums_free(struct bank_sums *sums) {
     free(sums->cells);
     free(sums->reached);
     free(sums->arcs);
+    ARRAY_FREE(&sums->open_waits);
 }

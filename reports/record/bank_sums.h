@@ -1,11 +1,18 @@
 /* Reads a record's banks and adds them up. Only the tally uses this. */
 #pragma once
 
+#include "reports/base/array.h"
 #include "reports/record/record_bank.h"
 #include "reports/record/tally.h"
 
 struct arc_sum {
     uint64_t count;
+    uint64_t costs[PROFILE_EVENT_COUNT];
+};
+
+/* The wait of a thread that died in a system call. */
+struct open_wait {
+    uint32_t arc;
     uint64_t costs[PROFILE_EVENT_COUNT];
 };
 
@@ -24,6 +31,7 @@ struct bank_sums {
     uint64_t totals[EVENT_COUNT]; /* cycles are in ticks */
     /* For each bank, the totals that follow from its counters: where a dead thread got to. */
     uint64_t (*reached)[PROFILE_EVENT_COUNT];
+    ARRAY(struct open_wait) open_waits; /* the totals above include these */
 
     struct arc_sum *arcs; /* with open calls closed */
 };

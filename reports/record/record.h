@@ -8,6 +8,7 @@
 #pragma once
 
 #include "reports/events.h"
+#include "reports/record/record_kernel.h"
 #include "reports/record/record_python.h"
 #include "reports/record/record_regions.h"
 #include "reports/record/record_sampling.h"
@@ -115,6 +116,8 @@ struct record_thread {
     char name[16];
     /* Published at each system call and about every 32,768 instructions. Cycles are in ticks. */
     uint64_t totals[RUNNING_EVENT_COUNT];
+    struct critical_path path;
+    struct record_open_call open_call;
 };
 
 struct record_notice {
@@ -141,7 +144,8 @@ struct record_header {
      */
     uint32_t has_only_totals;
     uint32_t was_switched; /* some thread has run without counting */
-    struct record_system_calls system_calls;
+    uint32_t depth;        /* how many forks lie between the run's first process and this one */
+    struct critical_path end_path; /* of the thread that made the exit or exec; or all zero */
 };
 
 struct record {

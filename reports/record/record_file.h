@@ -18,9 +18,11 @@ struct record_file {
     enum model model;
     uint32_t id, origin_id; /* as in the header */
     bool from_exec;
-    bool is_final;      /* no process has the record any more, so it cannot change */
-    uint64_t opened_ns; /* on CLOCK_MONOTONIC */
-    bool *is_damaged;   /* a pointer, so that those who only read the record can set it */
+    bool is_final;        /* no process has the record any more, so it cannot change */
+    uint64_t opened_ns;   /* on CLOCK_MONOTONIC */
+    uint64_t ns_per_tick; /* see ticks_to_ns; 0 if the run estimates no time */
+    uint64_t ended_at;    /* on the run's clock, once the record is final */
+    bool *is_damaged;     /* a pointer, so that those who only read the record can set it */
 };
 
 /* Maps the tables of a record and takes over the descriptor. Returns 0 or a negative errno. */

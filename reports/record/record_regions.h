@@ -1,4 +1,4 @@
-/* What a record holds about the regions that a program has named, and about its system calls. */
+/* What a record holds about the regions that a program has named. */
 #pragma once
 
 #include "reports/events.h"
@@ -12,9 +12,4 @@ struct record_region {
     uint32_t triggers; /* the runtime's: what entering and leaving it sets off */
     /* Of all threads, added as each leaves the region. Cycles are in ticks. */
     uint64_t entries, costs[PROFILE_EVENT_COUNT];
-};
-
-/* Those made while collecting, if the run times them. */
-struct record_system_calls {
-    uint64_t count, elapsed_ns, cpu_ns;
 };

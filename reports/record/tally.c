@@ -10,6 +10,8 @@
 #include "reports/base/sort.h"
 #include "reports/record/bank_sums.h"
 #include "reports/record/mark.h"
+#include "reports/record/record_time.h"
+#include "reports/record/tally_kernel.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +25,7 @@ enum {
 struct sweep {
     const struct bank_sums *sums;
     const struct tally_visitor *visitor;
-    uint64_t spare_ticks;                 /* carried on, so that cycles add up */
+    uint64_t spare_ticks, spare_time;     /* carried on, so that cycles and nanoseconds add up */
     uint64_t folded[PROFILE_EVENT_COUNT]; /* still to be shared out, see record_python.h */
     uint64_t cost_so_far;                 /* see struct tally_visitor */
     uint32_t module;
@@ -37,7 +39,7 @@ static __attribute__((noinline)) uint64_t drop_unsound_costs(const struct sweep 
                                                              uint64_t *costs) {
     const struct bank_sums *sums = sweep->sums;
     uint64_t any = 0;
-    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++) {
+    for (unsigned event = 0; event < CODE_EVENT_COUNT; event++) {
         bool may_be_torn =
             event == EVENT_CYCLES && (!sums->file->is_final || sweep->visitor->since);
         if (!is_within(costs[event], sums->limit) && !may_be_torn)
@@ -49,11 +51,12 @@ static __attribute__((noinline)) uint64_t drop_unsound_costs(const struct sweep 
     return any;
 }
 
-/* Checks an instruction's costs, turns its ticks into cycles, and returns whether any is left. */
+/* Checks an instruction's costs, turns its ticks into cycles and time, and returns whether any cost
+ * is left. */
 static inline bool finish_costs(struct sweep *sweep, uint64_t *costs) {
     uint64_t any = 0; /* no less than the highest cost, and cheaper to find */
 #pragma GCC unroll 16
-    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+    for (unsigned event = 0; event < CODE_EVENT_COUNT; event++)
         any |= costs[event];
     if (any > sweep->sums->limit)
         any = drop_unsound_costs(sweep, costs);
@@ -62,13 +65,17 @@ static inline bool finish_costs(struct sweep *sweep, uint64_t *costs) {
         return false;
     }
     sweep->cost_so_far += any;
+    unsigned __int128 time =
+        (unsigned __int128)costs[EVENT_CYCLES] * sweep->sums->file->ns_per_tick + sweep->spare_time;
+    costs[EVENT_TIME] = (uint64_t)(time >> 32);
+    sweep->spare_time = (uint32_t)time;
     uint64_t ticks = sweep->spare_ticks + costs[EVENT_CYCLES];
     costs[EVENT_CYCLES] = ticks / TICKS_PER_CYCLE;
     sweep->spare_ticks = ticks % TICKS_PER_CYCLE;
-    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+    for (unsigned event = 0; event < CODE_EVENT_COUNT; event++)
         if (costs[event])
             return true;
-    return false;
+    return costs[EVENT_TIME];
 }
 
 static void visit(struct sweep *sweep, uint32_t module, struct tally_instruction *instructions,
@@ -242,7 +249,7 @@ static void visit_owners(struct sweep *sweep) {
             sums->record->functions[arc.function].address != PYTHON_SELF)
             continue;
         struct tally_instruction owner = {.address = arc.site};
-        for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++) {
+        for (unsigned event = 0; event < CODE_EVENT_COUNT; event++) {
             uint64_t charged = sums->arcs[i].costs[event], *left = &sweep->folded[event];
             owner.costs[event] = charged < *left ? charged : *left;
             *left -= owner.costs[event];
@@ -299,7 +306,8 @@ static void visit_calls(const struct bank_sums *sums, const struct tally_visitor
             continue;
         }
         struct record_function function = RECORD_COPY(sums->record->functions[arc.function]);
-        if (function.is_folded || function.address == PYTHON_SELF)
+        if (function.is_folded || function.address == PYTHON_SELF ||
+            is_kernel_address(function.address))
             continue;
         int64_t count = (int64_t)sums->arcs[i].count;
         call.site = (struct tally_place){arc.module, arc.site};
@@ -310,18 +318,20 @@ static void visit_calls(const struct bank_sums *sums, const struct tally_visitor
             call.costs[event] = sums->arcs[i].costs[event] < sums->totals[event]
                                     ? sums->arcs[i].costs[event]
                                     : sums->totals[event];
+        record_set_time(sums->file, call.costs);
         call.costs[EVENT_CYCLES] /= TICKS_PER_CYCLE;
-        if ((call.count || call.costs[EVENT_IR]) && function.module < sums->header.module_count)
+        if ((call.count || call.costs[EVENT_IR] || call.costs[EVENT_TIME]) &&
+            function.module < sums->header.module_count)
             visitor->call(visitor->context, &call);
     }
 }
 
 static void give_totals(const struct bank_sums *sums, uint64_t *totals) {
-    for (unsigned event = 0; event < EVENT_COUNT; event++) {
-        bool is_time =
-            event == EVENT_CYCLES || (event >= EVENT_RETIRING && event <= EVENT_CORE_BOUND);
-        totals[event] = is_time ? sums->totals[event] / TICKS_PER_CYCLE : sums->totals[event];
-    }
+    memcpy(totals, sums->totals, sizeof sums->totals);
+    record_set_time(sums->file, totals);
+    totals[EVENT_CYCLES] /= TICKS_PER_CYCLE;
+    for (unsigned event = EVENT_RETIRING; event <= EVENT_CORE_BOUND; event++)
+        totals[event] /= TICKS_PER_CYCLE;
 }
 
 struct arc_reading {
@@ -376,12 +386,14 @@ int tally_visit(const struct record_file *file, int bank, const struct tally_vis
     sweep->visitor = visitor;
     sweep->cost_so_far = visitor->cost_so_far ? *visitor->cost_so_far : 0;
     bool has_owners = visitor->instructions && file->record->header.python_function_count;
-    bool needs_arcs = visitor->call || visitor->since || has_owners;
+    bool needs_arcs = visitor->call || visitor->since || visitor->instructions;
     bool is_large = visitor->instructions && bank == TALLY_ALL_BANKS && !visitor->since &&
                     sums.header.block_count > MANY_BLOCKS;
     int error = (is_large ? sweep_on_two_threads : sweep_alone)(sweep, &sums, needs_arcs);
     if (!error && has_owners)
         visit_owners(sweep);
+    if (!error && visitor->instructions)
+        tally_visit_kernel(&sums, visitor);
     if (!error && visitor->call)
         visit_calls(&sums, visitor);
     if (visitor->totals)

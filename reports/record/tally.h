@@ -37,7 +37,8 @@ struct tally_call {
 struct tally_visitor {
     void *context;
     /* Gives each instruction that ran, some at a time, ordered by module and then by address. The
-     * owners of folded code (record_python.h) follow, one at a time and in no order. */
+     * owners of folded code (record_python.h) follow, one at a time and in no order, and then the
+     * instructions that had the kernel do something come again, with only those costs. */
     void (*instructions)(void *context, uint32_t module,
                          const struct tally_instruction *instructions, size_t count);
     /* After the instructions, in no order. A pair of places may come more than once. */
@@ -48,6 +49,8 @@ struct tally_visitor {
      * starts at 0. Instructions that would make it overflow are left out, so those sums fit in 64
      * bits. */
     uint64_t *cost_so_far;
+    /* If not NULL, the kernel's costs are added here too, by system call (record_kernel.h). */
+    uint64_t (*by_kernel_entry)[PROFILE_EVENT_COUNT];
 };
 
 /* A bank belongs to a single thread if the run keeps threads apart. */

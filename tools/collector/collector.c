@@ -25,6 +25,7 @@ struct collector *collector_create(const struct guest_options *guest, enum colle
     struct collector *collector = memory_allocate(1, sizeof *collector);
     collector->role = role;
     collector->quiet = guest->quiet;
+    collector->clock_origin_ns = guest->clock_origin_ns;
     collector->files.settings = guest->settings;
     if (!guest->settings.code_cache_size)
         collector->files.settings.code_cache_size = address_limits_code_cache_size();

@@ -6,6 +6,7 @@
 #include "reports/builder/builder.h"
 #include "reports/events.h"
 #include "tools/base/message.h"
+#include "tools/collector/clocks.h"
 #include "tools/cpu/cpu_choice.h"
 
 #include <stdlib.h>
@@ -86,6 +87,18 @@ void guest_options_finish(struct guest_options *guest) {
         count_like_valgrind(&guest->settings);
 }
 
+void guest_options_time_kernel(struct guest_options *guest, enum kernel_timing timing) {
+    struct settings *settings = &guest->settings;
+    bool has_cycles = settings->model != MODEL_COUNT && !settings->is_valgrind;
+    if (timing == KERNEL_ESTIMATED && (!has_cycles || settings->repeatable))
+        return;
+    bool is_host = !guest->cpu_choice || !strcmp(guest->cpu_choice, "host");
+    settings->kernel_timing = timing;
+    guest->clock_origin_ns = clocks_start(&settings->clock, is_host ? 0 : settings->cpu.megahertz);
+    if (timing != KERNEL_ESTIMATED)
+        settings->clock.ns_per_tick = 0;
+}
+
 void guest_options_note(const struct guest_options *guest, struct profile *profile) {
     char *cpu = cpu_label(&guest->cpu);
     char *options = memory_format("--model=%s --cpu=%s%s%s", MODEL_NAMES[guest->settings.model],
@@ -95,5 +108,11 @@ void guest_options_note(const struct guest_options *guest, struct profile *profi
     profile_set_note(profile, PROFILE_NOTE_CPU, cpu);
     profile_set_note(profile, PROFILE_NOTE_OPTIONS, options);
     free(options);
+    if (guest->settings.clock.ns_per_tick) {
+        char *clock = memory_format("%.0f MHz", 1000 * 0x1p32 / TICKS_PER_CYCLE /
+                                                    (double)guest->settings.clock.ns_per_tick);
+        profile_set_note(profile, PROFILE_NOTE_CLOCK, clock);
+        free(clock);
+    }
     free(cpu);
 }

@@ -27,6 +27,7 @@ struct guest_options {
     bool writes_perf_data;    /* so perf may want to name its samples later */
     bool quiet;
     bool model_given;
+    uint64_t clock_origin_ns;   /* when settings.clock starts, on CLOCK_MONOTONIC */
     const char *cpu_choice;     /* the value of --cpu, or NULL */
     struct cpu_description cpu; /* set by guest_options_finish; cpu_label() names it */
 };
@@ -39,6 +40,10 @@ bool guest_option(struct options *options, struct guest_options *guest);
 
 /* Completes the settings once the options are read and the verb has made its own changes. */
 void guest_options_finish(struct guest_options *guest);
+
+/* After that, has the run time what the kernel does. Estimates need cycles and depend on the host,
+ * so a run that has no cycles or must be repeatable goes without them. */
+void guest_options_time_kernel(struct guest_options *guest, enum kernel_timing timing);
 
 /* Notes the CPU and the options in a profile. */
 void guest_options_note(const struct guest_options *guest, struct profile *profile);

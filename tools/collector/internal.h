@@ -49,6 +49,7 @@ struct collector {
     ARRAY(struct pollfd) polled;
     ARRAY(struct tracked_record *) records;
     ARRAY(char *) notices;
+    uint64_t clock_origin_ns;
     uint64_t last_sweep, sweep_pause;
 };
 

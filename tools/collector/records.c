@@ -47,6 +47,8 @@ static void end_record(struct collector *collector, size_t index) {
     struct tracked_record **slot = &collector->records.items[index], *tracked = *slot;
     const struct record_file *file = &tracked->file;
     memmove(slot, slot + 1, (--collector->records.count - index) * sizeof *slot);
+    if (file->is_final && file->ns_per_tick)
+        tracked->file.ended_at = monotonic_ns() - collector->clock_origin_ns;
     print_notices(collector, tracked);
     struct record_header header = RECORD_COPY(file->record->header);
     collector->runtime_has_started |= header.module_count > 0;

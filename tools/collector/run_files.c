@@ -45,7 +45,7 @@ int run_files_open(struct run_files *files) {
 }
 
 int run_files_make_doorbell(struct run_files *files) {
-    files->doorbell_fd = shared_file_create("simprof.doorbell", sizeof *files->doorbell);
+    files->doorbell_fd = shared_file_create("simprof.doorbell", sizeof(struct run_memory));
     if (files->doorbell_fd < 0)
         return files->doorbell_fd;
     void *page = mmap(NULL, sizeof *files->doorbell, PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -102,6 +102,7 @@ int run_files_record(struct run_files *files, uint32_t origin_id, bool from_exec
         return fd;
     }
     file->model = files->settings.model;
+    file->ns_per_tick = files->settings.clock.ns_per_tick;
     file->id = ++files->last_id;
     file->origin_id = origin_id;
     file->from_exec = from_exec;

@@ -62,7 +62,7 @@ struct mailbox {
     unsigned char reply[CHANNEL_MAX_REPLY];
 };
 
-/* One page that all processes of a run share. Any of them can write it, so it holds no secret. */
+/* All processes of a run share this. Any of them can write it, so it holds no secret. */
 struct doorbell {
     /* The collector's thread ID while it serves. It is a robust futex, so the kernel takes the ID
      * away if the collector is killed. */

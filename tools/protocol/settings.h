@@ -3,19 +3,27 @@
 
 #include "tools/model/cpu_model.h"
 #include "tools/protocol/channel.h"
+#include "tools/protocol/run_clock.h"
+#include "tools/protocol/stamps.h"
 #include "vm/launch.h"
 
 #include <stdint.h>
 
 enum stand_in { STAND_IN_NONE, STAND_IN_CALLGRIND, STAND_IN_CACHEGRIND };
 
+/* See kernel/kernel.h. System calls are counted in any case. */
+enum kernel_timing {
+    KERNEL_UNTIMED,
+    KERNEL_TIMED,     /* system calls count as long as they really take */
+    KERNEL_ESTIMATED, /* they and page faults count as long as they would take natively */
+};
+
 /* See regions/regions.h. */
 struct region_settings {
     uint8_t are_served; /* or the program's requests are ignored */
     uint8_t has_triggers;
     uint8_t starts_paused, starts_stopped; /* collection, and instrumentation */
-    uint8_t times_calls;
-    uint8_t stand_in; /* enum stand_in */
+    uint8_t stand_in;                      /* enum stand_in */
 };
 
 enum { VALGRIND_I1, VALGRIND_D1, VALGRIND_LL, VALGRIND_CACHES };
@@ -27,7 +35,8 @@ struct valgrind_cache {
 /* The collector writes this into record.settings of every record that it hands out. */
 struct settings {
     struct launch launch; /* filled in by whoever execs the runtime; the record is the handoff */
-    int32_t doorbell_fd;  /* likewise */
+    int32_t doorbell_fd;  /* likewise, as is the next */
+    struct carried_time carried;
     char socket_name[CHANNEL_NAME_SIZE]; /* abstract: without the leading zero byte */
 
     uint32_t model;            /* enum model */
@@ -40,6 +49,8 @@ struct settings {
     uint32_t repeatable;       /* see vm/repeatable/repeatable.h; it needs the fixed layout */
     uint32_t real_pids;        /* even so; see vm/repeatable/pid_aliases.h */
     uint32_t is_valgrind;      /* see valgrind/engine.h */
+    uint32_t kernel_timing;    /* enum kernel_timing */
+    struct run_clock clock;    /* set if there is any */
     struct valgrind_cache valgrind_caches[VALGRIND_CACHES];
     struct region_settings regions;
     struct cpu_model cpu;
@@ -50,6 +61,12 @@ struct settings {
     uint32_t code_cache_size;  /* in bytes; 0 for the default */
     uint32_t stresses_layout;  /* treat all code as hot, and lay it out again and again */
     uint32_t timer_signal_us;  /* interrupt the guest this often with a signal it never sees */
+};
+
+/* The file that all processes of a run share. */
+struct run_memory {
+    struct doorbell doorbell;
+    struct run_stamps stamps;
 };
 
 /* The part of a record that reports/ leaves to the tools, as record.settings. */

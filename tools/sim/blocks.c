@@ -8,6 +8,7 @@
 #include "tools/sim/blocks.h"
 
 #include "tools/sim/calls/arcs.h"
+#include "tools/sim/kernel/kernel.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/totals.h"
@@ -268,6 +269,8 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
                     counter_index(sim.model, block->id) * sizeof(uint64_t);
     plan->correction = plan->counter + sizeof(uint64_t);
     plan->reports_heat = false;
+    plan->times_strings = estimates_time() && variant < VARIANT_UNCOUNTED;
+    sim.translations++;
     if (block->layout && sim.settings->only_totals && !sim.record->sampling.watch_serial) {
         sim.has_skipped_counters = true;
         plan->counter = 0;
@@ -351,4 +354,27 @@ void tool_cut_block(struct vm_thread *thread, uint32_t id, unsigned retired) {
     prefix.base_ticks = 0;
     if (retired)
         bank->counters[counter_index(sim.model, intern(prefix, instructions, 0, false))]++;
+}
+
+struct vm_place site_place(uint32_t site) {
+    const struct record *record = sim.record;
+    uint32_t low = 0, high = record->header.block_count;
+    while (high - low > 1) {
+        uint32_t middle = (low + high) / 2, owner = middle;
+        while (record->blocks[owner].is_prefix)
+            owner--;
+        *(record->blocks[owner].first_cell <= site_row(site) ? &low : &high) = middle;
+    }
+    while (record->blocks[low].is_prefix)
+        low--;
+    const struct record_block *block = &record->blocks[low];
+    const struct record_instruction *instructions = &record->instructions[block->first_instruction];
+    uint64_t address = block->address;
+    for (uint32_t i = 1, row = block->first_cell + 1; i < block->instruction_count; i++) {
+        row += cell_row(sim.model, instructions[i - 1]).size;
+        if (row > site_row(site) || instructions[i].flags & RECORD_IN_STUB)
+            break;
+        address += instructions[i - 1].length;
+    }
+    return (struct vm_place){address, block->module};
 }

@@ -86,3 +86,7 @@ struct traced_block {
 };
 
 void blocks_init(void);
+
+/* Searches the record for a site's instruction. As in profiles, a PLT stub is charged to the branch
+ * before it. This may run on the probe stack. */
+struct vm_place site_place(uint32_t site);

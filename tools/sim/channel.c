@@ -23,13 +23,16 @@ static uint32_t last_request;
 static bool run_is_over; /* once set, it stays set, in child processes too */
 
 bool channel_init(int doorbell_fd) {
+    struct run_memory *memory;
     long start =
-        SYSCALL(mmap, 0, sizeof *doorbell, PROT_READ | PROT_WRITE, MAP_SHARED, doorbell_fd, 0);
+        SYSCALL(mmap, 0, sizeof *memory, PROT_READ | PROT_WRITE, MAP_SHARED, doorbell_fd, 0);
     SYSCALL(close, doorbell_fd);
     if (failed(start))
         return false;
-    doorbell = (struct doorbell *)start;
-    vm_protect_range(doorbell, ISA_PAGE_SIZE);
+    memory = (struct run_memory *)start;
+    doorbell = &memory->doorbell;
+    sim.stamps = &memory->stamps;
+    vm_protect_range(memory, page_ceiling(sizeof *memory));
     return true;
 }
 

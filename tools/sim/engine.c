@@ -7,6 +7,8 @@
  * Runs in the dispatcher. */
 #include "tools/sim/valgrind/engine.h"
 #include "tools/sim/blocks.h"
+#include "tools/sim/kernel/faults.h"
+#include "tools/sim/kernel/paths.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/sampling/sampling.h"
@@ -15,12 +17,18 @@
 
 unsigned tool_choose_variant(struct vm_thread *thread) {
     struct sim_thread *self = sim_thread(thread);
-    if (thread->cpu.totals[0] & ISA_FIELD_GUARDS)
+    if (thread->cpu.totals[0] & ISA_FIELD_GUARDS) {
         totals_end_epoch(self);
+        if (estimates_time()) {
+            paths_advance(self);
+            paths_publish_work(self);
+        }
+    }
     if (*isa_guard(&thread->cpu) != ISA_FIELD_GUARDS)
         __atomic_store_n(&self->bank->guard, ISA_FIELD_GUARDS, __ATOMIC_SEQ_CST);
-    if (sim.has_skipped_counters && sim.record->sampling.watch_serial) {
-        sim.has_skipped_counters = false;
+    if (sim.must_translate_again ||
+        (sim.has_skipped_counters && sim.record->sampling.watch_serial)) {
+        sim.has_skipped_counters = sim.must_translate_again = false;
         vm_flush_code(thread);
     }
     if (self->regions.needs_care || sim.record->header.is_stopped) {
@@ -46,6 +54,8 @@ void tool_enter_block(struct vm_thread *thread, const struct vm_block *block) {
     if (has_probes(self->regions.variant) && !sim.has_valgrind_models &&
         !code_is_present(&thread->cpu.filters.code, line))
         simulate_fetch(self, line, first_fetch_site(block->id));
+    if (estimates_time())
+        faults_enter_block(self, block);
 }
 
 /* The first access of this instruction or a later one. */
@@ -158,6 +168,8 @@ bool tool_leave_block(struct vm_thread *thread, const struct vm_block *block,
         is_out_of_date = leave_counted_block(self, block, transfer);
     if (block->ending == ISA_END_EMULATED)
         requests_after_emulated(self, block);
+    if (block->ending == ISA_END_SYSCALL)
+        self->kernel.call.place = transfer->site;
     return is_out_of_date;
 }
 

@@ -2,6 +2,7 @@
 #include "tools/sim/blocks.h"
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/channel.h"
+#include "tools/sim/kernel/kernel.h"
 #include "tools/sim/mapping.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
@@ -50,6 +51,7 @@ struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
         .frames = !settings->call_graph            ? ISA_FRAMES_BARE
                   : settings->model == MODEL_COUNT ? ISA_FRAMES_COUNT
                                                    : ISA_FRAMES_FULL,
+        .kernel_timing = settings->kernel_timing,
         .is_recorded = true,
         .has_triggers = settings->regions.has_triggers,
         .has_valgrind_models = settings->is_valgrind && settings->model != MODEL_COUNT,
@@ -58,6 +60,7 @@ struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
     vm_protect_range(sim.record, sizeof *sim.record);
     if (!channel_init(settings->doorbell_fd))
         vm_give_up(&settings->launch, LAUNCH_RUNTIME, ENOMEM, "reserve address space");
+    tasks_process_attached();
     if (simulates())
         machine_shared_init(&shared, &settings->cpu);
     if (sim.has_valgrind_models && !valgrind_init())
@@ -106,6 +109,7 @@ void tool_process_started(const char *program, char *const *arguments) {
 void tool_process_exiting(struct vm_thread *thread) {
     if (!thread->owns_process)
         return;
+    tasks_process_exiting(sim_thread(thread));
     threads_note_names();
     if (sim.record->header.thread_count > 1)
         pmu_tell(sim_thread(thread), PMU_PROCESS_ENDING);
@@ -242,6 +246,7 @@ bool tool_before_fork(struct vm_thread *thread) {
 void tool_after_fork(struct vm_thread *thread, bool is_child) {
     struct sim_thread *self = sim_thread(thread);
     sim.lock.state = is_child ? 0 : sim.lock.state;
+    tasks_after_fork(self);
     if (!is_child) {
         lock_release(&sim.lock);
         mapping_close(&forked);
@@ -264,7 +269,6 @@ int tool_open_run_state(void) {
 bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
                        struct vm_exec_files *files) {
     int descriptors[EXEC_DESCRIPTORS];
-    (void)thread;
     threads_note_names();
     if (!channel_ask_for_descriptors(CHANNEL_EXEC, descriptors, LENGTH_OF(descriptors)))
         return false;
@@ -279,21 +283,25 @@ bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
     settings->launch = *launch;
     settings->launch.decoder_fd = files->decoder;
     settings->doorbell_fd = files->tool_file;
+    tasks_before_exec(sim_thread(thread), &settings->carried);
     system_release(settings, RECORD_SETTINGS_SIZE);
     return true;
 }
 
 bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *result) {
     struct sim_thread *self = sim_thread(thread);
-    self->bank->totals[EVENT_SYSCALLS]++;
+    calls_count(self, call);
     if (sim.follows_python)
         python_settle(self);
     totals_before_death(self);
     totals_publish(self);
-    return requests_syscall(self, call, result) || pmu_syscall(self, call, result);
+    if (requests_syscall(self, call, result) || pmu_syscall(self, call, result))
+        return true;
+    calls_begin(self, call);
+    return false;
 }
 
-void tool_syscall_done(const struct isa_call *call, long result) {
-    requests_syscall_done();
+void tool_syscall_done(struct vm_thread *thread, const struct isa_call *call, long result) {
+    calls_end(sim_thread(thread), call, result);
     pmu_after_syscall(call, result);
 }

@@ -6,6 +6,7 @@
 #include "tools/model/core.h"
 #include "tools/protocol/settings.h"
 #include "tools/sim/calls/suspended_stacks.h"
+#include "tools/sim/kernel/state.h"
 #include "tools/sim/python/state.h"
 #include "tools/sim/regions/state.h"
 #include "tools/sim/sampling/state.h"
@@ -26,12 +27,16 @@ struct sim_process {
     const struct settings *settings;
     enum model model;
     enum isa_frames frames;
+    enum kernel_timing kernel_timing;
     bool is_recorded; /* false in a child that could not reach the collector */
     bool follows_python;
     bool has_skipped_counters; /* in code that is still in the cache */
+    bool must_translate_again;
     bool has_triggers, has_valgrind_models;
     struct lock lock; /* for appending to the record; taken after the vm's */
     struct machine_shared *shared;
+    struct run_stamps *stamps;
+    uint32_t translations; /* how many blocks have been translated */
 };
 
 extern struct sim_process sim;
@@ -66,6 +71,7 @@ struct sim_thread {
 
     struct thread_sampling sampling;
     struct thread_regions regions;
+    struct thread_kernel kernel;
 
     struct machine machine;
     struct core core;

@@ -2,6 +2,7 @@
  * their outcomes. Runs in the dispatcher; slow_paths.c does the same for generated code. */
 #include "tools/sim/simulate.h"
 
+#include "tools/sim/kernel/faults.h"
 #include "tools/sim/outcomes.h"
 
 static inline void count_thread_events(struct sim_thread *self, struct outcome outcome,
@@ -24,6 +25,8 @@ static inline void charge_ticks(struct sim_thread *self, uint32_t site, uint64_t
 void simulate_fetch(struct sim_thread *self, uint64_t line, uint32_t site) {
     struct outcome outcome = machine_fetch(&self->machine, line);
     charge_miss(self, site, outcome, ACCESS_FETCH, 0);
+    if (may_be_first_touch(outcome))
+        faults_before_fetch(self, line << LINE_SHIFT);
     if (self->is_timed && outcome.events && self->fetch_miss_count < LENGTH_OF(self->fetch_misses))
         self->fetch_misses[self->fetch_miss_count++] = outcome;
 }
@@ -49,6 +52,8 @@ OUT_OF_LINE struct outcome access_slowly(struct sim_thread *self, uint64_t addre
                                                isa_lanes(access->size, access->lane_size), site)
                                  : touch(self, address, access->size, site);
     charge_miss(self, site, outcome, ACCESS_READ + site_writes(site), address);
+    if (may_be_first_touch(outcome))
+        faults_after_access(self, address, address + access->size - 1, site);
     return outcome;
 }
 
@@ -123,6 +128,8 @@ void simulate_string(struct sim_thread *self, const struct vm_block *block) {
     uint64_t *elements =
         &self->bank->cells[block_notes[block->id].last_row + last_row_of(block).elements];
     unsigned count = isa_string_accesses(&self->vm->cpu, block->last, runs);
+    if (estimates_time())
+        faults_after_string(self, block, runs, count);
     for (const struct isa_run_of_accesses *run = runs; run < runs + count; run++) {
         elements[run->element.writes] += run->count;
         amounts[run->element.writes ? EVENT_DW : EVENT_DR] += run->count;
@@ -145,6 +152,8 @@ void simulate_gather(struct sim_thread *self, const struct vm_block *block) {
     for (unsigned lane = 0; lane < count; lane++) {
         struct outcome outcome = touch(self, addresses[lane], element.size, site);
         together.events |= outcome.events;
+        if (may_be_first_touch(outcome))
+            faults_after_access(self, addresses[lane], addresses[lane], site);
         charge_ticks(self, site, outcome.ticks);
         note_access(self, addresses[lane], element.size, !element.reads, block->count - 1, outcome);
     }

@@ -3,6 +3,7 @@
  * They take much of a run's time. Generated code has already done most of the usual case, so that
  * case is kept short here. Any call comes last, as a tail call, so that no registers need
  * saving. */
+#include "tools/sim/kernel/faults.h"
 #include "tools/sim/outcomes.h"
 #include "tools/sim/simulate.h"
 
@@ -12,19 +13,24 @@ ALWAYS_INLINE bool is_unusual(const struct sim_thread *self) {
     return SELDOM(self->regions.variant | self->sampling.hears_outcomes);
 }
 
+/* Generated code knows no page that the TLBs do not, so each first touch of one comes here. */
 HOOK on_access(struct isa_thread *cpu, uint64_t first_entry, uint64_t last_line, uint32_t site) {
     struct sim_thread *self = sim_thread(cpu);
+    uint64_t first = cpu->addresses[0], last = first;
+    struct outcome outcome;
     if (site & SITE_MASKED) {
         site -= SITE_MASKED;
-        charge_miss(self, site, touch_lanes(self, cpu->addresses, cpu->addresses[2], site),
-                    ACCESS_READ + site_writes(site), cpu->addresses[0]);
-        return;
+        outcome = touch_lanes(self, cpu->addresses, cpu->addresses[2], site);
+    } else {
+        bool straddles = last_line % L1_FILTER_SIZE != first_entry / sizeof(uint32_t);
+        first = (last_line - straddles) << LINE_SHIFT;
+        last = last_line << LINE_SHIFT;
+        outcome = machine_access(&self->machine, last_line - straddles, last_line,
+                                 site_writes(site), site);
     }
-    bool straddles = last_line % L1_FILTER_SIZE != first_entry / sizeof(uint32_t);
-    charge_miss(
-        self, site,
-        machine_access(&self->machine, last_line - straddles, last_line, site_writes(site), site),
-        ACCESS_READ + site_writes(site), last_line << LINE_SHIFT);
+    charge_miss(self, site, outcome, ACCESS_READ + site_writes(site), last);
+    if (may_be_first_touch(outcome))
+        faults_before_access(self, first, last, site);
 }
 
 static void on_fetch(struct isa_thread *cpu, uint64_t unused, uint64_t line, uint32_t site) {

@@ -8,6 +8,7 @@
 #include "tools/sim/threads.h"
 
 #include "tools/sim/calls/call_stack.h"
+#include "tools/sim/kernel/kernel.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/sampling/pmu_calls.h"
@@ -32,6 +33,7 @@ bool tool_thread_created(struct vm_thread *thread, bool is_new) {
         tool_notice("a process had too many threads to keep them all apart");
     switches_thread_created(self);
     python_thread_created(self);
+    tasks_thread_created(self);
     if (!is_new)
         return !sim.settings->separate_threads || number == RECORD_MAX_BANKS;
     if (number == RECORD_MAX_BANKS) {
@@ -75,6 +77,7 @@ void tool_thread_started(struct vm_thread *thread) {
     if (self->entry != &unlisted)
         publish(&sim.record->header.thread_count, number + 1);
     lock_release(&sim.lock);
+    tasks_thread_started(self);
     totals_end_epoch(self);
     sampling_reset(self);
     pmu_tell(self, PMU_THREAD_STARTED);
@@ -84,6 +87,7 @@ void tool_thread_ended(struct vm_thread *thread) {
     struct sim_thread *self = sim_thread(thread);
     if (thread == vm_current_thread())
         tool_thread_renamed(thread);
+    tasks_thread_ended(self);
     call_stack_close_all(self);
     named_regions_end_all(self);
     totals_end_epoch(self);

@@ -16,6 +16,13 @@ enum { PACKED_FIELDS(PACKED_UNIT_OF) PACKED_WORD_CYCLES = 1, PACKED_SHIFT_CYCLES
 #define TOTALS_ADD(self, event, amount) \
     ((self)->vm->cpu.totals[PACKED_WORD_##event] += PACKED(event, amount))
 
+static inline uint64_t totals_ticks(const struct sim_thread *self) {
+    const struct record_bank *bank = self->bank;
+    return bank->totals[EVENT_CYCLES] +
+           ((self->vm->cpu.totals[PACKED_WORD_CYCLES] - bank->epoch_start[PACKED_WORD_CYCLES]) >>
+            PACKED_SHIFT_CYCLES);
+}
+
 /* The bank's totals at this moment. The thread's own are these less self->inherited. */
 void totals_now(const struct sim_thread *self, uint64_t totals[RUNNING_EVENT_COUNT]);
 void totals_publish(struct sim_thread *self);

@@ -243,9 +243,10 @@ static void choose_settings(struct valgrind_flags *flags) {
     settings->separate_threads = flags->separates_threads;
     settings->real_pmu = true;
     settings->regions.are_served = true;
-    settings->regions.times_calls = flags->call_timing != CALLS_UNTIMED;
     settings->regions.stand_in = flags->is_cachegrind ? STAND_IN_CACHEGRIND : STAND_IN_CALLGRIND;
     guest_options_finish(&flags->guest);
+    if (flags->call_timing != CALLS_UNTIMED)
+        guest_options_time_kernel(&flags->guest, KERNEL_TIMED);
 }
 
 void valgrind_flags_read(struct valgrind_flags *flags, char **argv) {

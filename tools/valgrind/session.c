@@ -102,12 +102,13 @@ static void take_extras(const struct session *session, struct process *process,
                         const struct record_file *file, uint64_t *changes) {
     static const uint64_t NS_PER_UNIT[] = {1, 1000000, 1000, 1};
     const struct valgrind_flags *flags = &session->flags;
-    struct record_system_calls calls = file->record->header.system_calls;
     uint64_t totals[EVENT_COUNT] = {0};
-    if (flags->collects_bus)
+    if (flags->collects_bus || flags->call_timing != CALLS_UNTIMED)
         tally_totals(file, TALLY_ALL_BANKS, totals);
-    uint64_t now[EXTRA_COUNT] = {totals[EVENT_ATOMICS], calls.count,
-                                 calls.elapsed_ns / NS_PER_UNIT[flags->call_timing], calls.cpu_ns};
+    uint64_t now[EXTRA_COUNT] = {totals[EVENT_ATOMICS], totals[EVENT_SYSCALLS],
+                                 (totals[EVENT_KERNEL] + totals[EVENT_WAIT]) /
+                                     NS_PER_UNIT[flags->call_timing],
+                                 totals[EVENT_KERNEL]};
     for (enum extra_event extra = 0; extra < EXTRA_COUNT; extra++) {
         if (has_extra(flags, extra))
             *changes++ = now[extra] - process->extras_so_far[extra];

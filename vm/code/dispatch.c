@@ -191,6 +191,7 @@ void dispatch(struct vm_thread *thread) {
         }
         tool_enter_block(thread, block);
         uint32_t exit = isa_run(&thread->cpu, &block->code);
+        tool_left_code(thread);
         block = variant & VM_STEPPED ? after_step(thread, exit, variant)
                                      : after_exit(thread, exit, variant);
     }

@@ -20,9 +20,16 @@ static void describe_fetch_fault(struct vm_thread *thread, uint64_t address) {
         isa_describe_fault(&thread->fault, SIGBUS, BUS_ADRERR, address);
 }
 
+static size_t read_code(uint8_t *to, uint64_t address, size_t size) {
+    tool_code_will_be_read(address);
+    if (page_floor(address) != page_floor(address + size - 1))
+        tool_code_will_be_read(address + size - 1);
+    return isa_copy(to, (void *)address, size);
+}
+
 static enum isa_decoded decode_up_to(struct isa_block *decoded, uint64_t address, size_t size,
                                      size_t *available) {
-    *available = isa_copy(decoded->bytes, (void *)address, size);
+    *available = read_code(decoded->bytes, address, size);
     return isa_decode(decoded, address, *available);
 }
 
@@ -63,8 +70,7 @@ static void absorb_stub(struct isa_block *decoded, const struct code_range *rang
         !module_in_stubs(range->module, target))
         return;
     memset(decoded->stub_bytes, 0, sizeof decoded->stub_bytes);
-    isa_copy(decoded->stub_bytes, (void *)target,
-             lesser(sizeof decoded->stub_bytes, range->end - target));
+    read_code(decoded->stub_bytes, target, lesser(sizeof decoded->stub_bytes, range->end - target));
     isa_absorb_stub(decoded);
 }
 
@@ -72,9 +78,9 @@ static bool overwrites_flags(const struct code_range *range, uint64_t address) {
     enum { LOOK_AHEAD = 48 };
     uint8_t bytes[LOOK_AHEAD + 16];
     return address >= range->start && address < range->end &&
-           isa_overwrites_flags(
-               bytes, isa_copy(bytes, (void *)address, lesser(LOOK_AHEAD, range->end - address)),
-               cache.precise);
+           isa_overwrites_flags(bytes,
+                                read_code(bytes, address, lesser(LOOK_AHEAD, range->end - address)),
+                                cache.precise);
 }
 
 /* Whether the condition flags must survive the end of the block. They need not if every

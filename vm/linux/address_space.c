@@ -32,10 +32,17 @@ static bool must_lock(const struct vm_thread *thread) {
     return fixed_addresses_are_on || limits_apply(thread);
 }
 
+static long make_timed_call(struct vm_thread *thread, const struct isa_call *call) {
+    tool_kernel_begins(thread);
+    long result = fixed_addresses_call(call);
+    tool_kernel_ends(thread);
+    return result;
+}
+
 static long make_call(struct vm_thread *thread, const struct isa_call *call) {
     extern const char __ehdr_start[], _end[];
     if (!limits_apply(thread))
-        return fixed_addresses_call(call);
+        return make_timed_call(thread, call);
     uint64_t own[LAUNCH_LIMITS] = {[LAUNCH_ADDRESS_SPACE] = module_mapped_bytes(),
                                    [LAUNCH_DATA] = system_writable_bytes +
                                                    ((uintptr_t)_end - (uintptr_t)__ehdr_start)};
@@ -43,7 +50,7 @@ static long make_call(struct vm_thread *thread, const struct isa_call *call) {
         own[LAUNCH_ADDRESS_SPACE] += protected_ranges[i].end - protected_ranges[i].start;
     thread_add_memory(own);
     limits_impose(thread, own);
-    long result = fixed_addresses_call(call);
+    long result = make_timed_call(thread, call);
     limits_lift();
     if (result == -ENOMEM)
         limits_explain_failure();
@@ -94,6 +101,8 @@ long address_space_mmap(struct vm_thread *thread, struct isa_call *call) {
     if (!begin_change(thread, a[0], flags & MAP_FIXED ? a[1] : 0, &concerns_code))
         return -ENOMEM;
     long start = make_call(thread, call);
+    if (!failed(start) && flags & MAP_FIXED)
+        tool_pages_dropped(thread, start, a[1]);
     if (!concerns_code)
         return start;
     if (!failed(start))
@@ -109,6 +118,8 @@ long address_space_munmap(struct vm_thread *thread, struct isa_call *call) {
     if (!begin_change(thread, start, size, &concerns_code))
         return -EINVAL;
     long result = make_call(thread, call);
+    if (!result)
+        tool_pages_dropped(thread, start, size);
     if (!concerns_code)
         return result;
     if (!result)
@@ -132,15 +143,23 @@ long address_space_mprotect(struct vm_thread *thread, struct isa_call *call) {
     return result;
 }
 
+static long remap(struct vm_thread *thread, const struct isa_call *call) {
+    const uint64_t *a = call->arguments;
+    long start = make_call(thread, call);
+    uint64_t kept = (uint64_t)start == a[0] ? lesser(a[1], page_ceiling(a[2])) : 0;
+    if (!failed(start))
+        tool_pages_dropped(thread, a[0] + kept, a[1] - kept);
+    return start;
+}
+
 long address_space_mremap(struct vm_thread *thread, struct isa_call *call) {
     uint64_t *a = call->arguments;
     bool concerns_code = a[3] & MREMAP_FIXED;
     if (!begin_change(thread, a[0], a[1], &concerns_code))
         return -EFAULT;
     if (!concerns_code)
-        return make_call(thread, call);
-    long start =
-        a[3] & MREMAP_FIXED && is_ours(a[4], a[4] + a[2]) ? -ENOMEM : make_call(thread, call);
+        return remap(thread, call);
+    long start = a[3] & MREMAP_FIXED && is_ours(a[4], a[4] + a[2]) ? -ENOMEM : remap(thread, call);
     if (!failed(start)) {
         const struct code_range *found = code_ranges_find(a[0]);
         struct code_range old = found ? *found : (struct code_range){0};
@@ -161,7 +180,11 @@ long address_space_madvise(struct vm_thread *thread, struct isa_call *call) {
     enum { DONTNEED_LOCKED = 24 };
     const uint64_t *a = call->arguments;
     long result = isa_guest_call(call);
-    if (code_ranges_were_patched && (a[2] == MADV_DONTNEED || a[2] == DONTNEED_LOCKED)) {
+    tool_kernel_ends(thread);
+    bool drops = a[2] == MADV_DONTNEED || a[2] == DONTNEED_LOCKED;
+    if (!result && (drops || a[2] == MADV_REMOVE || a[2] == MADV_FREE))
+        tool_pages_dropped(thread, a[0], a[1]);
+    if (code_ranges_were_patched && drops) {
         vm_lock(thread);
         if (code_ranges_overlap(a[0], a[0] + a[1]))
             cache_divert_range(a[0], page_ceiling(a[0] + a[1]));
@@ -200,7 +223,10 @@ long address_space_brk(struct vm_thread *thread, struct isa_call *call) {
         if (!granted && !failed(start)) /* a kernel that does not know the flag */
             SYSCALL(munmap, start, new_top - old_top);
     } else if (granted && new_top < old_top) {
+        tool_kernel_begins(thread);
         SYSCALL(munmap, new_top, old_top - new_top);
+        tool_kernel_ends(thread);
+        tool_pages_dropped(thread, new_top, old_top - new_top);
         code_ranges_remove(new_top, old_top);
     }
     if (granted)

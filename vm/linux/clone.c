@@ -91,10 +91,11 @@ static long fork_process(struct vm_thread *thread, struct request *request) {
     vm_lock(thread);
     long child = descriptors_provide(
         thread, (struct descriptor_need){.count = TOOL_FORK_DESCRIPTORS}, prepare_fork, thread);
+    tool_kernel_begins(thread);
     if (child)
         limits_explain_failure();
-    else
-        child = system_call(&request->call);
+    else if ((child = system_call(&request->call)))
+        tool_kernel_ends(thread);
     if (!child) {
         thread->tid = (int)SYSCALL(gettid, 0);
         thread->owns_process = true;
@@ -160,7 +161,9 @@ static long share_memory(struct vm_thread *thread, struct request *request, uint
         child->alternate_stack = thread->alternate_stack;
 
     replace_stack(request, thread_stack_top(child), thread_stack_size());
+    tool_kernel_begins(thread);
     long result = isa_clone(&request->call, run_child, child);
+    tool_kernel_ends(thread);
     if (result < 0 || request->flags & CLONE_VFORK)
         thread_reap(child);
     return result;

@@ -40,6 +40,54 @@ enum syscall_mask {
     MASK_IO_URING, /* either, by the call's flags */
 };
 
+/* How an argument limits the call's wait, or sets a timer; see timeouts.h. */
+enum syscall_timeout {
+    NO_TIMEOUT,
+    WAIT_MILLISECONDS,
+    WAIT_TIMESPEC,
+    WAIT_TIMESPEC_EAGAIN,  /* running out is that error */
+    WAIT_TIMESPEC_UPDATED, /* the kernel writes back the time that is left */
+    WAIT_TIMEVAL_UPDATED,
+    WAIT_UNTIL_DATE,
+    WAIT_CLOCK_NANOSLEEP, /* in these three, other arguments say what the time means */
+    WAIT_FUTEX,
+    WAIT_FUTEX_VECTOR,
+    SETS_TIMER, /* to a delay or a deadline */
+    SETS_INTERVAL_TIMER,
+};
+
+/* How the call can wait for another thread or wake one; see tools/sim/kernel/wakers.h. The
+ * descriptor is the first argument. */
+enum syscall_wake {
+    WAKE_NOTHING,
+    WAKE_SLEEPS,
+    WAKE_FUTEX,
+    WAKE_LOCK, /* on a file, a semaphore or a queue of messages */
+    WAKE_SIGNALS,
+    WAKE_AWAITS_SIGNAL,
+    WAKE_CLONE,
+    WAKE_AWAITS_CHILD,      /* its result is the pid */
+    WAKE_AWAITS_CHILD_INFO, /* the pid is in a siginfo_t */
+    WAKE_RECEIVES,
+    WAKE_SENDS,
+    WAKE_SENDS_TO, /* these two may name an address */
+    WAKE_SENDS_MESSAGE,
+    WAKE_SENDS_FILE, /* from the second argument */
+    WAKE_SPLICES,    /* to the third argument */
+    WAKE_ACCEPTS,
+    WAKE_CONNECTS,
+    WAKE_CLOSES,
+    WAKE_POLL,
+    WAKE_SELECT,
+    WAKE_EPOLL,
+    /* The rest only change what a descriptor leads to. */
+    WAKE_BINDS,
+    WAKE_CLOSES_RANGE,
+    WAKE_REPLACES, /* the second argument */
+    WAKE_PAIRS,
+    WAKE_REGISTERS, /* with epoll */
+};
+
 /* ---- The remaining columns apply only under --repeatable. ---- */
 
 /* Whether the process lets others run during the call; see turns.h. A call may keep the turn only
@@ -80,22 +128,6 @@ enum syscall_time {
     TIME_SINCE_BOOT,
 };
 
-/* How an argument limits the call's wait, or sets a timer. */
-enum syscall_timeout {
-    NO_TIMEOUT,
-    WAIT_MILLISECONDS,
-    WAIT_TIMESPEC,
-    WAIT_TIMESPEC_EAGAIN,  /* running out is that error */
-    WAIT_TIMESPEC_UPDATED, /* the kernel writes back the time that is left */
-    WAIT_TIMEVAL_UPDATED,
-    WAIT_UNTIL_DATE,
-    WAIT_CLOCK_NANOSLEEP, /* in these three, other arguments say what the time means */
-    WAIT_FUTEX,
-    WAIT_FUTEX_VECTOR,
-    SETS_TIMER, /* to a delay or a deadline */
-    SETS_INTERVAL_TIMER,
-};
-
 /* Where the call takes or gives pids; see pid_aliases.c. */
 enum syscall_pids {
     NO_PID_ARGUMENT,
@@ -134,12 +166,13 @@ struct syscall_rule {
     bool sets_registers;      /* it has no result, and only its handler runs after the tool */
     enum syscall_tool tool : 8;
     enum syscall_path path : 8;
-    struct syscall_argument mask; /* enum syscall_mask */
+    struct syscall_argument mask;    /* enum syscall_mask */
+    struct syscall_argument timeout; /* enum syscall_timeout */
+    enum syscall_wake wake : 8;
 
     enum syscall_turn turn : 8;
     enum syscall_random random : 8;
-    struct syscall_argument time;    /* enum syscall_time */
-    struct syscall_argument timeout; /* enum syscall_timeout */
+    struct syscall_argument time; /* enum syscall_time */
     enum syscall_pids pids : 8;
     bool returns_pid;
     enum syscall_proc proc : 8;

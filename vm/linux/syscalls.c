@@ -30,7 +30,10 @@ static uint64_t waiting_mask_of(const struct isa_call *call) {
 }
 
 long syscalls_pass_on(struct vm_thread *thread, const struct isa_call *call) {
+    if (syscall_rule(call)->handler)
+        tool_kernel_begins(thread);
     long result = repeatable_is_on ? repeatable_pass_on(thread, call) : isa_guest_call(call);
+    tool_kernel_ends(thread);
     if (result == -EINTR && thread->cpu.interrupted)
         signals_note_waiting_mask(thread, waiting_mask_of(call));
     return result;
@@ -48,14 +51,12 @@ static bool handle(struct vm_thread *thread) {
     if (thread->cpu.interrupted)
         return false;
     pid_aliases_in_arguments(&call);
-    if (!tool_syscall(thread, &call, &result) && !isa_answer_call(&thread->cpu, &call, &result)) {
-        if (syscall_rule(&call)->sets_registers)
-            return syscalls_carry_out(thread, &call) != ISA_NOT_STARTED;
-        result = repeatable_is_on ? repeatable_carry_out(thread, &call)
-                                  : syscalls_carry_out(thread, &call);
-        tool_syscall_done(&call, result);
-    }
-    if (result != ISA_NOT_STARTED)
+    bool has_result = !syscall_rule(&call)->sets_registers;
+    if (!tool_syscall(thread, &call, &result) && !isa_answer_call(&thread->cpu, &call, &result))
+        result = repeatable_is_on && has_result ? repeatable_carry_out(thread, &call)
+                                                : syscalls_carry_out(thread, &call);
+    tool_syscall_done(thread, &call, result);
+    if (has_result && result != ISA_NOT_STARTED)
         isa_finish_call(&thread->cpu, result);
     return result != ISA_NOT_STARTED;
 }

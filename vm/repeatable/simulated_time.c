@@ -5,9 +5,9 @@
  * of the simulated one. */
 #include "vm/repeatable/simulated_time.h"
 
+#include "vm/linux/timeouts.h"
 #include "vm/tool.h"
 
-#include <linux/futex.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
@@ -15,19 +15,15 @@
 #include <sys/times.h>
 #include <time.h>
 
-#define MICROSECOND UINT64_C(1000)
-#define MILLISECOND (1000 * MICROSECOND)
-#define SECOND (1000 * MILLISECOND)
 #define CLOCK_TICK (10 * MILLISECOND) /* of times() */
 
 /* Where the clocks start. With a date in the future, programs would delete files as stale. */
 #define START_OF_REAL_TIME (UINT64_C(1577836800) * SECOND) /* 2020-01-01 00:00 UTC */
 #define START_OF_UPTIME (1000 * SECOND)
 
-#define FOREVER (UINT64_C(1) << 62)
 #define SHORTEST_REAL_WAIT (200 * MICROSECOND)
 
-enum { FUTEX_LOCK_PI_MONOTONIC = 13, THREAD_CLOCK_BIT = 4 };
+enum { THREAD_CLOCK_BIT = 4 };
 
 static uint64_t cycles_per_microsecond;
 static uint64_t process_cycles, waited_ns;
@@ -85,20 +81,6 @@ static uint64_t read_clock(struct vm_thread *thread, int clock) {
 /* A timespec or a timeval: seconds, and a fraction of one in some unit. */
 static struct timespec split(uint64_t nanoseconds, uint64_t unit) {
     return (struct timespec){(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND / unit)};
-}
-
-static uint64_t join(struct timespec time, uint64_t unit) {
-    return lesser(time.tv_sec, FOREVER / SECOND) * SECOND + time.tv_nsec * unit;
-}
-
-static bool is_valid(struct timespec time, uint64_t unit) {
-    return time.tv_sec >= 0 && (uint64_t)time.tv_nsec < SECOND / unit;
-}
-
-static uint64_t read_real_clock(int clock) {
-    struct timespec now = {0};
-    SYSCALL(clock_gettime, clock, &now);
-    return join(now, 1);
 }
 
 static void put(uint64_t address, const void *value, size_t size) {
@@ -194,75 +176,6 @@ static long overwrite_answer(struct vm_thread *thread, const struct isa_call *ca
     return result;
 }
 
-/* How a call says how long it may wait. */
-struct timeout {
-    unsigned argument;
-    uint64_t unit; /* of the fraction; milliseconds are passed by value; 0 if there is no timeout */
-    long result;   /* when it runs out */
-    bool is_deadline;
-    int clock;          /* of a deadline */
-    bool is_written_to; /* with the time that is left */
-};
-
-static struct timeout futex_timeout(unsigned index, int operation) {
-    int clock = operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
-    switch (operation & FUTEX_CMD_MASK) {
-    case FUTEX_WAIT:
-        return (struct timeout){index, 1, .result = -ETIMEDOUT};
-    case FUTEX_LOCK_PI:
-        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = CLOCK_REALTIME};
-    case FUTEX_WAIT_BITSET:
-    case FUTEX_WAIT_REQUEUE_PI:
-    case FUTEX_LOCK_PI_MONOTONIC:
-        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = clock};
-    default:
-        return (struct timeout){0};
-    }
-}
-
-static struct timeout timeout_of(const struct isa_call *call) {
-    const uint64_t *a = call->arguments;
-    unsigned index = syscall_rule(call)->timeout.index;
-    switch (syscall_rule(call)->timeout.form) {
-    case WAIT_MILLISECONDS:
-        return (struct timeout){index, .unit = MILLISECOND};
-    case WAIT_TIMESPEC:
-        return (struct timeout){index, .unit = 1};
-    case WAIT_TIMESPEC_EAGAIN:
-        return (struct timeout){index, 1, .result = -EAGAIN};
-    case WAIT_TIMESPEC_UPDATED:
-        return (struct timeout){index, 1, .is_written_to = true};
-    case WAIT_TIMEVAL_UPDATED:
-        return (struct timeout){index, MICROSECOND, .is_written_to = true};
-    case WAIT_UNTIL_DATE:
-        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = CLOCK_REALTIME};
-    case WAIT_CLOCK_NANOSLEEP:
-        return (struct timeout){index, 1, 0, a[1] & TIMER_ABSTIME, .clock = (int)a[0]};
-    case WAIT_FUTEX:
-        return futex_timeout(index, (int)a[1]);
-    case WAIT_FUTEX_VECTOR:
-        return (struct timeout){index, 1, -ETIMEDOUT, true, .clock = (int)a[4]};
-    default:
-        return (struct timeout){0};
-    }
-}
-
-/* Returns false if there is none, or if it is for the kernel to refuse. */
-static bool read_timeout(const struct isa_call *call, struct timeout timeout,
-                         uint64_t *nanoseconds) {
-    uint64_t argument = call->arguments[timeout.argument];
-    struct timespec time;
-    if (timeout.unit == MILLISECOND) {
-        *nanoseconds = (uint32_t)argument * MILLISECOND;
-        return (int)argument >= 0;
-    }
-    if (!timeout.unit || !argument || !vm_read(&time, argument, sizeof time) ||
-        !is_valid(time, timeout.unit))
-        return false;
-    *nanoseconds = join(time, timeout.unit);
-    return true;
-}
-
 static uint64_t time_until(struct vm_thread *thread, int clock, uint64_t deadline) {
     return deadline - lesser(deadline, read_clock(thread, clock));
 }
@@ -274,8 +187,8 @@ static long set_timer(struct vm_thread *thread, struct isa_call call) {
     has_timer = true;
     if (timer.form == SETS_TIMER && call.arguments[1] & TIMER_ABSTIME &&
         vm_read(&setting, call.arguments[timer.index], sizeof setting) &&
-        is_valid(setting.it_value, 1) && join(setting.it_value, 1)) {
-        uint64_t deadline = join(setting.it_value, 1);
+        timespec_is_valid(setting.it_value, 1) && timespec_to_ns(setting.it_value, 1)) {
+        uint64_t deadline = timespec_to_ns(setting.it_value, 1);
         int clock = deadline > START_OF_REAL_TIME / 2 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
         setting.it_value = split(greater(time_until(thread, clock, deadline), 1), 1);
         call.arguments[1] = 0;
@@ -286,16 +199,16 @@ static long set_timer(struct vm_thread *thread, struct isa_call call) {
 
 static long wait_for_real(struct vm_thread *thread, struct isa_call call, struct timeout timeout,
                           bool has_timeout, uint64_t length) {
-    uint64_t start = simulated_time_elapsed(thread), real_start = read_real_clock(CLOCK_MONOTONIC);
+    uint64_t start = simulated_time_elapsed(thread), real_start = real_clock_ns(CLOCK_MONOTONIC);
     struct timespec real_deadline;
     if (has_timeout && timeout.is_deadline) {
         length = time_until(thread, timeout.clock, length);
         start = simulated_time_elapsed(thread);
-        real_deadline = split(read_real_clock(timeout.clock) + length, 1);
+        real_deadline = split(real_clock_ns(timeout.clock) + length, 1);
         call.arguments[timeout.argument] = (uintptr_t)&real_deadline;
     }
     long result = isa_guest_call(&call);
-    uint64_t real_length = read_real_clock(CLOCK_MONOTONIC) - real_start;
+    uint64_t real_length = real_clock_ns(CLOCK_MONOTONIC) - real_start;
     bool child_ended_wait = thread->cpu.interrupted && thread->pending.info.si_signo == SIGCHLD;
     if (has_timeout && result == timeout.result)
         advance_to(thread, start + length);
@@ -313,7 +226,7 @@ long simulated_time_call(struct vm_thread *thread, const struct isa_call *call) 
         return set_timer(thread, *call);
     struct timeout timeout = timeout_of(call);
     uint64_t length = 0;
-    bool has_timeout = read_timeout(call, timeout, &length);
+    bool has_timeout = timeout_read(call, timeout, &length);
     long result = has_timeout || has_timer
                       ? wait_for_real(thread, *call, timeout, has_timeout, length)
                       : isa_guest_call(call);

@@ -126,7 +126,20 @@ static void note_accesses(struct emitter *e, const struct isa_instruction *instr
     }
 }
 
+static uint8_t *note_time(uint8_t *p) {
+    enum { STORE = 0x89, TIME = offsetof(struct isa_thread, string_started_at) };
+    p = store(p, THREAD(string_scratch[0]), X86_RAX);
+    p = store(p, THREAD(string_scratch[1]), X86_RDX);
+    p = put(p, 0x310f, 2); /* rdtsc */
+    p = memory_form(p, DWORD, STORE, X86_RAX, in_thread(TIME));
+    p = memory_form(p, DWORD, STORE, X86_RDX, in_thread(TIME + 4));
+    p = load(p, X86_RAX, THREAD(string_scratch[0]));
+    return load(p, X86_RDX, THREAD(string_scratch[1]));
+}
+
 static void note_string_start(struct emitter *e) {
+    if (e->plan->times_strings)
+        e->p = note_time(e->p);
     e->p = store(e->p, THREAD(registers.string_start[0]), X86_RCX);
     e->p = store(e->p, THREAD(registers.string_start[1]), X86_RSI);
     e->p = store(e->p, THREAD(registers.string_start[2]), X86_RDI);

@@ -16,6 +16,11 @@ void host_clock_spin(uint64_t rounds) {
                      : "cc");
 }
 
+uint64_t host_clock_counter(void) {
+    __builtin_ia32_lfence(); /* or it would be read while earlier work is still running */
+    return __builtin_ia32_rdtsc();
+}
+
 static int by_value(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
     return (a > b) - (a < b);

@@ -73,6 +73,7 @@ static char **read_options(struct run *run, int argc, char **argv) {
     run->guest.settings.separate_threads = run->output.by_thread;
     run->guest.settings.regions.are_served = true;
     guest_options_finish(&run->guest);
+    guest_options_time_kernel(&run->guest, KERNEL_ESTIMATED);
     return options.rest;
 }
 
@@ -170,12 +171,14 @@ static int run_main(int argc, char **argv) {
 
     describe_run(&run.profile, command);
     guest_options_note(&run.guest, &run.profile);
-    run.builder = builder_create(&run.profile, (struct builder_options){
-                                                   .model = run.guest.settings.model,
-                                                   .separate_processes = run.output.by_process,
-                                                   .separate_threads = run.output.by_thread,
-                                                   .subtotals = true,
-                                               });
+    run.builder =
+        builder_create(&run.profile, (struct builder_options){
+                                         .model = run.guest.settings.model,
+                                         .separate_processes = run.output.by_process,
+                                         .separate_threads = run.output.by_thread,
+                                         .core_count = run.guest.settings.clock.core_count,
+                                         .subtotals = true,
+                                     });
     struct collector *collector = collector_create(&run.guest, COLLECTOR_SILENT_PARENT);
     struct pmu *pmu = pmu_attach(collector, &run.guest);
     collector_observe(collector, &(struct collector_observer){.context = &run,

@@ -3,6 +3,7 @@
 #include "tools/cli/run/run_regions.h"
 
 #include "reports/base/text.h"
+#include "reports/record/record_time.h"
 #include "tools/base/message.h"
 
 #include <inttypes.h>
@@ -77,6 +78,7 @@ static void add_regions(void *context, const struct record_file *file, bool ran)
         region.name[sizeof region.name - 1] = 0;
         struct region_sum *sum = sum_named(regions, profile_string(regions->profile, region.name));
         sum->entries += region.entries;
+        record_set_time(file, region.costs);
         region.costs[EVENT_CYCLES] /= TICKS_PER_CYCLE;
         for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
             sum->costs[event] += region.costs[event];

@@ -7,6 +7,7 @@
  * could overwrite them, so nothing is asserted about them. */
 #include "tools/sim/calls/call_stack.h"
 
+#include "tools/sim/kernel/faults.h"
 #include "tools/sim/regions/regions.h"
 
 #define SAME_FIELD(field) \
@@ -42,6 +43,7 @@ static void settle(struct isa_thread *cpu, uint64_t first, uint64_t second, uint
     struct bank_frame *frame = bank->top;
     uint64_t *costs = bank->arc_costs[arc_index(frame)];
     (void)first, (void)second, (void)site;
+    faults_close_if_open(sim_thread(cpu));
     if (frame->marks & FRAME_OUTERMOST) {
         const uint64_t *entry = bank->entry_totals[function_index(frame)];
         for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)

@@ -61,7 +61,6 @@ void named_regions_restart_in_child(struct sim_thread *self);
 void requests_after_emulated(struct sim_thread *self, const struct vm_block *block);
 /* Returns whether the system call was a request. */
 bool requests_syscall(struct sim_thread *self, const struct isa_call *call, long *result);
-void requests_syscall_done(void);
 
 /* Returns the reply's value, or 0 without a collector. The text and the reply may be NULL. */
 uint32_t regions_ask(enum region_operation operation, unsigned trigger, struct vm_place place,

@@ -5,8 +5,6 @@
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 
-#include <time.h>
-
 enum request_code {
     RUNNING_ON_VALGRIND = 0x1001,
     CALLGRIND_DUMP = 0x43540000,
@@ -118,38 +116,13 @@ void requests_after_emulated(struct sim_thread *self, const struct vm_block *blo
         isa_answer_request(cpu, answer);
 }
 
-static uint64_t read_clock(clockid_t clock) {
-    struct timespec time = {0};
-    SYSCALL(clock_gettime, clock, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 bool requests_syscall(struct sim_thread *self, const struct isa_call *call, long *result) {
-    struct thread_regions *regions = &self->regions;
-    regions->is_in_call = sim.settings->regions.times_calls && !regions->variant;
-    if (regions->is_in_call) {
-        __atomic_fetch_add(&sim.record->header.system_calls.count, 1, __ATOMIC_RELAXED);
-        regions->call_start_ns = read_clock(CLOCK_MONOTONIC);
-        regions->call_start_cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    }
     uint64_t answer;
     if (syscall_rule(call)->tool != FOR_REGIONS || (int)call->arguments[0] != PRCTL_REQUEST ||
         !carry_out(self, call->arguments[1], call->arguments[2], &answer))
         return false;
     *result = (long)answer;
     return true;
-}
-
-void requests_syscall_done(void) {
-    const struct thread_regions *regions = &sim_thread(vm_current_thread())->regions;
-    struct record_system_calls *calls = &sim.record->header.system_calls;
-    if (!regions->is_in_call)
-        return;
-    /* A forked child's clock starts again. */
-    uint64_t cpu_ns = greater(read_clock(CLOCK_THREAD_CPUTIME_ID), regions->call_start_cpu_ns);
-    __atomic_fetch_add(&calls->cpu_ns, cpu_ns - regions->call_start_cpu_ns, __ATOMIC_RELAXED);
-    __atomic_fetch_add(&calls->elapsed_ns, read_clock(CLOCK_MONOTONIC) - regions->call_start_ns,
-                       __ATOMIC_RELAXED);
 }
 
 bool tool_follows_exec(const char *path) {

@@ -12,9 +12,7 @@ struct thread_regions {
     uint8_t variant; /* one that does not count, or 0; it changes only between blocks */
     bool needs_care; /* the variant is not 0, or may have to change */
     bool is_paused;  /* collection is toggled off */
-    bool is_in_call; /* a system call is being timed */
     unsigned trigger_count, region_count;
-    uint64_t call_start_ns, call_start_cpu_ns;
 
     struct open_trigger {
         uint32_t function; /* index in the record */

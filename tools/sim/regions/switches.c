@@ -3,6 +3,7 @@
  * Runs in the dispatcher, except for switches_plan_block, which runs during translation. */
 #include "tools/sim/blocks.h"
 #include "tools/sim/calls/call_stack.h"
+#include "tools/sim/kernel/faults.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/simulate.h"
@@ -29,6 +30,7 @@ static void change_variant(struct sim_thread *self, unsigned wanted) {
     }
     self->regions.variant = wanted;
     self->is_timed = false;
+    faults_note_pause(self);
     sim.record->header.was_switched = true;
     /* Reset the landings, or returns would go back into the old variant. */
     tool_forget_code(self->vm);

@@ -65,35 +65,16 @@ static struct record_access describe_timed(const struct core_access *timed, bool
 
 /* Slow paths */
 
-/* As in profiles, a PLT stub is charged to the branch before it. */
 static struct sample_place place_of_site(uint32_t site) {
-    const struct record *record = sim.record;
-    uint32_t low = 0, high = record->header.block_count;
-    while (high - low > 1) {
-        uint32_t middle = (low + high) / 2, owner = middle;
-        while (record->blocks[owner].is_prefix)
-            owner--;
-        *(record->blocks[owner].first_cell <= site_row(site) ? &low : &high) = middle;
-    }
-    while (record->blocks[low].is_prefix)
-        low--;
-    const struct record_block *block = &record->blocks[low];
-    const struct record_instruction *instructions = &record->instructions[block->first_instruction];
-    uint64_t address = block->address;
-    for (uint32_t i = 1, row = block->first_cell + 1; i < block->instruction_count; i++) {
-        row += cell_row(sim.model, instructions[i - 1]).size;
-        if (row > site_row(site) || instructions[i].flags & RECORD_IN_STUB)
-            break;
-        address += instructions[i - 1].length;
-    }
-    return (struct sample_place){address, 0, block->module};
+    struct vm_place place = site_place(site);
+    return (struct sample_place){place.address, 0, place.module};
 }
 
 /* Takes the samples that fall within the penalty of a miss or a mispredict. A period that ended
  * before the penalty began belongs to the block, and is sampled at the block's end. */
 static void hear_penalty(struct sim_thread *self, struct sampler *sampler, uint32_t site,
                          uint64_t ticks) {
-    uint64_t now = ticks_now(self);
+    uint64_t now = totals_ticks(self);
     while (sampler->deadline <= now) {
         bool is_penalty = sampler->deadline + ticks > now;
         uint64_t period = start_next_period(self, sampler);
@@ -262,7 +243,7 @@ static void scan_cycles(const struct scan *scan, struct sampler *sampler) {
         emit(self, sampler, period, place_in_block(scan->block, instruction_at(scan, 0)),
              (struct record_access){0});
     }
-    for (uint64_t now = ticks_now(self); sampler->deadline <= now;) {
+    for (uint64_t now = totals_ticks(self); sampler->deadline <= now;) {
         unsigned index = instruction_at(scan, now - sampler->deadline);
         emit(self, sampler, start_next_period(self, sampler), place_in_block(scan->block, index),
              (struct record_access){0});

@@ -18,13 +18,6 @@
  * a thread can overshoot, though rarely. The sample is then taken at the next poll. */
 enum { NEAR_TICKS = 1024 * TICKS_PER_CYCLE };
 
-static inline uint64_t ticks_now(const struct sim_thread *self) {
-    const struct record_bank *bank = self->bank;
-    return bank->totals[EVENT_CYCLES] +
-           ((self->vm->cpu.totals[PACKED_WORD_CYCLES] - bank->epoch_start[PACKED_WORD_CYCLES]) >>
-            PACKED_SHIFT_CYCLES);
-}
-
 /* The running total of one of the events in the first packed word, whose fields are in the order of
  * enum budget. */
 static inline uint64_t budget_now(const struct sim_thread *self, enum budget budget) {
@@ -36,13 +29,13 @@ static inline uint64_t budget_now(const struct sim_thread *self, enum budget bud
 
 /* What a frequency is measured against. */
 static inline uint64_t clock_now(const struct sim_thread *self) {
-    return simulates() ? ticks_now(self) / TICKS_PER_CYCLE : budget_now(self, BUDGET_IR);
+    return simulates() ? totals_ticks(self) / TICKS_PER_CYCLE : budget_now(self, BUDGET_IR);
 }
 
 static inline uint64_t position_of(const struct sim_thread *self, const struct sampler *sampler) {
     uint64_t events = sampler->order.events, totals[RUNNING_EVENT_COUNT];
     if (sampler->kind != SAMPLER_TOTAL)
-        return sampler->kind == SAMPLER_CYCLES ? ticks_now(self) : sampler->counted;
+        return sampler->kind == SAMPLER_CYCLES ? totals_ticks(self) : sampler->counted;
     if (events & BIT(BI)) {
         totals_now(self, totals);
         return totals[EVENT_BI];

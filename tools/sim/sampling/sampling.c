@@ -85,7 +85,7 @@ void sampling_reset(struct sim_thread *self) {
     sampling->generation = sampling->count = 0;
     sampling->is_on = sampling->hears_outcomes = false;
     sampling->planned_instructions = budget_now(self, BUDGET_IR);
-    sampling->planned_ticks = ticks_now(self);
+    sampling->planned_ticks = totals_ticks(self);
 }
 
 /* Planning */
@@ -116,7 +116,7 @@ static bool approach_total(struct sim_thread *self, uint64_t events, uint64_t le
 static bool approach_cycles(struct sim_thread *self, uint64_t left) {
     const struct thread_sampling *sampling = &self->sampling;
     uint64_t instructions = budget_now(self, BUDGET_IR) - sampling->planned_instructions;
-    uint64_t ticks_each = (ticks_now(self) - sampling->planned_ticks) / greater(instructions, 1);
+    uint64_t ticks_each = (totals_ticks(self) - sampling->planned_ticks) / greater(instructions, 1);
     stop_within(self, BUDGET_IR, left / 2 / greater(ticks_each, TICKS_PER_CYCLE / 2));
     return left <= NEAR_TICKS;
 }
@@ -146,7 +146,7 @@ bool sampling_plan(struct sim_thread *self) {
             sampling->is_near |= sampler->kind != SAMPLER_OUTCOME;
     }
     sampling->planned_instructions = budget_now(self, BUDGET_IR);
-    sampling->planned_ticks = ticks_now(self);
+    sampling->planned_ticks = totals_ticks(self);
     if (!sampling->is_near)
         totals_end_epoch(self);
     return sampling->is_near;

@@ -1,0 +1,67 @@
+/* See run_time.h. docs/formats.md describes the notes. */
+#include "reports/builder/run_time.h"
+
+#include "reports/base/memory.h"
+#include "reports/record/record_time.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#define NAMED_CALL(name) [SYS_##name] = #name,
+static const char *const CALL_NAMES[KERNEL_ENTRIES] = {
+#include "system_call_names.inc"
+    [KERNEL_UNKNOWN_CALL] = "(invalid)",
+};
+#undef NAMED_CALL
+
+void run_time_add_record(struct run_time *time, const struct record_file *file) {
+    struct critical_path path = record_end_path(file);
+    time->is_partial |= file->record->header.was_switched;
+    if (!file->record->header.depth &&
+        critical_path_length(&path) > critical_path_length(&time->path))
+        time->path = path;
+}
+
+static void note_system_call(struct profile *profile, unsigned ordinal, unsigned number,
+                             const uint64_t *costs) {
+#define EVENT_NAME(id, name, meaning) [EVENT_##id] = (name),
+    static const char *const names[] = {TIME_EVENTS(EVENT_NAME)};
+#undef EVENT_NAME
+    char key[32], *value = memory_copy_string("");
+    for (unsigned event = EVENT_SYSCALLS; event < PROFILE_EVENT_COUNT; event++)
+        if (profile_find_event(profile, names[event]) >= 0)
+            memory_append(&value, "%s=%" PRIu64 " ", names[event], costs[event]);
+    if (CALL_NAMES[number])
+        memory_append(&value, "name=%s", CALL_NAMES[number]);
+    else
+        memory_append(&value, "name=syscall_%u", number);
+    snprintf(key, sizeof key, "System call %u", ordinal);
+    profile_set_note(profile, key, value);
+    free(value);
+}
+
+struct critical_path run_time_note(const struct run_time *time, const uint64_t *totals,
+                                   uint32_t core_count, struct profile *profile) {
+    struct critical_path path = time->path;
+    if (profile_find_event(profile, "Syscalls") < 0)
+        return (struct critical_path){0};
+    for (unsigned number = 0, ordinal = 0; number < KERNEL_PAGE_FAULT; number++) {
+        const uint64_t *costs = time->by_kernel_entry[number];
+        if (costs[EVENT_SYSCALLS] || costs[EVENT_TIME])
+            note_system_call(profile, ++ordinal, number, costs);
+    }
+    if (time->is_partial || !critical_path_length(&path))
+        return (struct critical_path){0};
+    /* No run can do more work than its cores have time for. */
+    uint64_t shortest = (totals[EVENT_TIME] - totals[EVENT_WAIT]) / core_count;
+    if (shortest > critical_path_length(&path))
+        path.user += shortest - critical_path_length(&path);
+    char *value =
+        memory_format("Time=%" PRIu64 " User=%" PRIu64 " Kernel=%" PRIu64 " Wait=%" PRIu64,
+                      critical_path_length(&path), path.user, path.kernel, path.wait);
+    profile_set_note(profile, PROFILE_NOTE_RUN_TIME, value);
+    free(value);
+    return path;
+}

@@ -1,0 +1,208 @@
+/* Works out native waits; see waits.h.
+ *
+ * A wait for the outside world counts as it is. A wait for another thread of the run was stretched,
+ * because that thread is simulated. It lasts natively until the waiter's critical path is as long
+ * as the waker's. */
+#include "tools/sim/kernel/waits.h"
+
+#include "tools/sim/kernel/paths.h"
+#include "tools/sim/kernel/wakers.h"
+#include "vm/linux/timeouts.h"
+
+#include <sys/wait.h>
+
+/* A thread that takes longer than these to run again was waiting for a core. */
+#define LONGEST_WAKE_UP (50 * MICROSECOND)
+#define LONGEST_TIMER_DELAY (200 * MICROSECOND)
+/* A futex wait with no longer a timeout than this is taken for one round of a loop that waits for a
+ * lock, as CPython's threads do for the interpreter's. */
+#define POLLING_TIMEOUT (10 * MILLISECOND)
+
+/* Whether the process's first thread is waiting for some event. */
+static bool first_thread_waits;
+
+/* A wait that has just ended. */
+struct ended_wait {
+    const struct isa_call *call;
+    uint64_t real;        /* without the delay of a timer that ran out */
+    struct run_work work; /* what the other threads of the run did meanwhile */
+    bool timed_out;
+};
+
+void waits_before_call(struct sim_thread *self, const struct isa_call *call) {
+    struct timed_call *timed = &self->kernel.call;
+    const struct thread_path *own = &self->kernel.path;
+    paths_advance(self);
+    timed->wait_kind = wakers_before_call(self, call);
+    timed->has_timeout = timeout_read(call, timeout_of(call), &timed->timeout);
+    if (timed->wait_kind == WAIT_FOR_DEVICE && !syscall_rule(call)->wake)
+        return;
+    paths_publish_work(self);
+    timed->work_at_start = paths_run_work();
+    if (own->is_first && timed->wait_kind == WAIT_FOR_EVENT)
+        first_thread_waits = true;
+    if (timed->is_counted)
+        self->entry->open_call = (struct record_open_call){kernel_now(), timed->arc,
+                                                           .is_idle = !own->is_first || own->depth};
+}
+
+static uint64_t without_timer_delay(const struct timed_call *timed, const struct isa_call *call) {
+    struct timeout timeout = timeout_of(call);
+    uint64_t real = timed->measured.wait;
+    uint64_t delay = minus_or_zero(timeout.is_deadline ? real_clock_ns(timeout.clock) : real,
+                                   timed->timeout + LONGEST_TIMER_DELAY);
+    return real - lesser(delay, minus_or_zero(real, LONGEST_TIMER_DELAY));
+}
+
+/* The part of a wait during which other threads were running, and that part at native speed. */
+static struct run_work overlap_of(const struct ended_wait *wait) {
+    uint64_t real = lesser(wait->real, wait->work.real);
+    uint64_t speed = real ? lesser(wait->work.native, wait->work.real) * 1024 / wait->work.real : 0;
+    return (struct run_work){real * speed / 1024, real};
+}
+
+static bool repeats_timeouts(const struct sim_thread *self) {
+    const struct thread_path *own = &self->kernel.path;
+    return own->timeouts.arc == self->kernel.call.arc &&
+           own->timeouts.stack_pointer == isa_stack_pointer(&self->vm->cpu.registers);
+}
+
+/* A loop that polled until it was woken would have gone round fewer times natively. The waits have
+ * been charged, but the path can still be put right. Returns by how much. */
+static uint64_t revoke_timeouts(struct sim_thread *self) {
+    struct thread_path *own = &self->kernel.path;
+    uint64_t excess = repeats_timeouts(self) ? lesser(own->timeouts.excess, own->path.wait) : 0;
+    if (excess) {
+        own->path.wait -= excess;
+        own->path.doubtful =
+            lesser(minus_or_zero(own->path.doubtful, own->timeouts.doubtful), own->path.wait);
+        own->lead = minus_or_zero(own->lead, excess);
+    }
+    own->timeouts.stack_pointer = 0;
+    return excess;
+}
+
+/* The paths of a lock's users can drift far apart, though nobody waits for long. The simulation
+ * never shortens a wait, so the real one is a limit, unless the waker spent it sleeping. */
+static bool is_limited_by_real_wait(const struct timed_call *timed, const struct wake *wake) {
+    return wake->is_by_futex && wake->stamp.slept_until < timed->started_at;
+}
+
+/* Paths assume a core for every thread. With fewer, the others' work takes at least this long. */
+static uint64_t time_to_share_cores(struct thread_path *own, const struct ended_wait *wait) {
+    uint64_t needed = lesser(wait->real, wait->work.native / sim.settings->clock.core_count);
+    uint64_t already_waited = lesser(needed, own->lead);
+    own->lead -= already_waited;
+    return needed - already_waited;
+}
+
+static uint64_t wait_for_waker(struct sim_thread *self, const struct ended_wait *wait,
+                               const struct wake *wake) {
+    struct thread_path *own = &self->kernel.path;
+    const struct timed_call *timed = &self->kernel.call;
+    uint64_t revoked = revoke_timeouts(self), before = critical_path_length(&own->path);
+    struct critical_path woken = wake->stamp.path;
+    if (wait->real)
+        woken.wait += lesser(minus_or_zero(timed->ended_at, wake->stamp.sent_at), LONGEST_WAKE_UP);
+    uint64_t native = minus_or_zero(critical_path_length(&woken), before);
+    if (native > wait->real && is_limited_by_real_wait(timed, wake))
+        own->path.user += native = wait->real;
+    else if (native)
+        own->path = woken;
+    if (native)
+        own->slept_until = greater(own->slept_until, wake->stamp.slept_until);
+    uint64_t shortfall = minus_or_zero(time_to_share_cores(own, wait), native);
+    own->path.user += shortfall;
+    return minus_or_zero(native + shortfall, revoked);
+}
+
+static bool is_polling(const struct sim_thread *self, const struct ended_wait *wait) {
+    if (self->kernel.call.wait_kind == WAIT_FOR_TIME)
+        return self->kernel.path.polls_for_child;
+    return syscall_rule(wait->call)->wake == WAKE_FUTEX && wait->real <= POLLING_TIMEOUT;
+}
+
+static void note_timeout(struct sim_thread *self, uint64_t excess) {
+    struct thread_path *own = &self->kernel.path;
+    if (repeats_timeouts(self)) {
+        own->timeouts.doubtful += excess;
+        own->path.doubtful += excess;
+    } else {
+        own->timeouts.arc = self->kernel.call.arc;
+        own->timeouts.stack_pointer = isa_stack_pointer(&self->vm->cpu.registers);
+        own->timeouts.excess = own->timeouts.doubtful = 0;
+    }
+    own->timeouts.excess += excess;
+}
+
+static uint64_t wait_without_waker(struct sim_thread *self, const struct ended_wait *wait) {
+    struct thread_path *own = &self->kernel.path;
+    struct run_work overlap = overlap_of(wait);
+    if (wait->timed_out && is_polling(self, wait)) {
+        own->path.user += overlap.native;
+        own->path.wait += wait->real - overlap.real;
+        return wait->real - overlap.real + overlap.native;
+    }
+    paths_add_sleep(self, wait->real, self->kernel.call.ended_at);
+    own->lead += overlap.real - overlap.native;
+    if (wait->timed_out)
+        note_timeout(self, overlap.real - overlap.native);
+    return wait->real;
+}
+
+/* A wait is idle if the thread had nothing to do, and so held nobody up. */
+static bool is_idle(const struct sim_thread *self, const struct ended_wait *wait,
+                    const struct wake *wake) {
+    const struct thread_path *own = &self->kernel.path;
+    enum wait_kind kind = self->kernel.call.wait_kind;
+    if (wake->is_found) /* a first thread answers for the threads and children that it starts */
+        return !own->is_first || (wake->stamp.pid != own->pid && wake->stamp.depth <= own->depth);
+    if (own->is_first || kind == WAIT_FOR_DEVICE)
+        return false;
+    if (wait->timed_out && kind == WAIT_FOR_EVENT)
+        return true;
+    /* A worker's sleep or input matters only if the rest of the run stood still for it. */
+    return !first_thread_waits || 2 * overlap_of(wait).real > wait->real;
+}
+
+static bool found_no_child(const struct isa_call *call, long result) {
+    siginfo_t child = {0};
+    if (syscall_rule(call)->wake == WAKE_AWAITS_CHILD)
+        return !result;
+    return syscall_rule(call)->wake == WAKE_AWAITS_CHILD_INFO && !result &&
+           call->arguments[3] & WNOHANG && vm_read(&child, call->arguments[2], sizeof child) &&
+           !child.si_pid;
+}
+
+static struct ended_wait describe(const struct timed_call *timed, const struct isa_call *call,
+                                  long result) {
+    struct ended_wait wait = {.call = call, .real = timed->measured.wait};
+    if (!wait.real || !syscall_rule(call)->wake)
+        return wait;
+    struct run_work now = paths_run_work();
+    wait.work = (struct run_work){minus_or_zero(now.native, timed->work_at_start.native),
+                                  minus_or_zero(now.real, timed->work_at_start.real)};
+    wait.timed_out = timed->has_timeout && result == timeout_of(call).result;
+    if (wait.timed_out)
+        wait.real = without_timer_delay(timed, call);
+    return wait;
+}
+
+void waits_after_call(struct sim_thread *self, const struct isa_call *call, long result,
+                      struct kernel_costs *costs) {
+    struct thread_path *own = &self->kernel.path;
+    struct ended_wait wait = describe(&self->kernel.call, call, result);
+    struct wake wake = wait.timed_out ? (struct wake){0} : wakers_find(self, call, result);
+    own->busy_since += costs->wait;
+    costs->wait = wake.is_found ? wait_for_waker(self, &wait, &wake)
+                  : wait.real   ? wait_without_waker(self, &wait)
+                                : 0;
+    costs->idle = costs->wait && is_idle(self, &wait, &wake) ? costs->wait : 0;
+    if (syscall_rule(call)->wake)
+        own->polls_for_child = found_no_child(call, result);
+    if (own->is_first)
+        first_thread_waits = false;
+    self->entry->open_call.started_at = 0;
+    self->entry->path = own->path;
+    wakers_after_call(self, call, result);
+}
