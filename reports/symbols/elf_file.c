@@ -104,7 +104,7 @@ void symbols_format_build_id(char *hex, const uint8_t *build_id, size_t size) {
     *hex = 0;
 }
 
-static bool read_range(const struct elf_file *file, void *buffer, uint64_t offset, size_t size) {
+bool elf_file_read_range(const struct elf_file *file, void *buffer, uint64_t offset, size_t size) {
     if (file->image) {
         memcpy(buffer, file->image + offset, size);
         return true;
@@ -131,7 +131,7 @@ static bool has_checksum(const struct elf_file *file, uint32_t expected) {
     uint32_t checksum = 0;
     for (uint64_t offset = 0; offset < file->size; offset += sizeof buffer) {
         size_t size = file->size - offset < sizeof buffer ? file->size - offset : sizeof buffer;
-        if (!read_range(file, buffer, offset, size))
+        if (!elf_file_read_range(file, buffer, offset, size))
             return false;
         checksum = libdeflate_crc32(checksum, buffer, size);
     }
@@ -268,7 +268,7 @@ struct section elf_file_read(const struct elf_file *file, size_t index) {
         header.sh_offset > file->size || header.sh_size > file->size - header.sh_offset)
         return (struct section){0};
     struct section section = {allocate_padded(header.sh_size), header.sh_size, header};
-    if (!section.data || !read_range(file, section.data, header.sh_offset, section.size)) {
+    if (!section.data || !elf_file_read_range(file, section.data, header.sh_offset, section.size)) {
         free(section.data);
         return (struct section){0};
     }

@@ -41,6 +41,9 @@ bool elf_file_open_by_build_id(struct elf_file *debug, const char *build_id_hex)
 bool elf_file_open_by_debuglink(struct elf_file *debug, const struct elf_file *file,
                                 const char *path);
 
+/* The range must lie within the file. */
+bool elf_file_read_range(const struct elf_file *file, void *buffer, uint64_t offset, size_t size);
+
 /* Returns a section's index, or 0 if the file has no contents for it. */
 size_t elf_file_find(const struct elf_file *file, const char *name);
 bool elf_file_header(const struct elf_file *file, size_t index, GElf_Shdr *header);

@@ -5,23 +5,7 @@
 #pragma once
 
 #include "reports/analysis/hot_spots.h"
-
-/* The machine code that a profile's addresses refer to, from the object as it is on disk now. */
-struct code_file {
-    const char *problem; /* why there is no code, such as a rebuild; or NULL */
-    bool is_verified;    /* by its build ID */
-    int64_t modified;    /* in seconds */
-
-    int fd;
-    struct Elf *elf;
-};
-
-/* Always close the file, even if there is a problem. */
-void code_file_open(struct code_file *file, const struct profile *profile, uint32_t object);
-void code_file_close(struct code_file *file);
-
-/* Returns the bytes from an address to the end of its segment, or NULL. */
-const uint8_t *code_file_bytes(const struct code_file *file, uint64_t address, size_t *size);
+#include "tools/cli/code_file.h"
 
 struct listed_instruction {
     uint64_t address;

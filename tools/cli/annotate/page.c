@@ -197,10 +197,10 @@ static int compare_block(const void *address, const void *block) {
 }
 
 static char *instruction_text(const struct page *page, const struct listed_instruction *listed) {
-    size_t size = 0;
-    const uint8_t *bytes = code_file_bytes(&page->code, listed->address, &size);
+    uint8_t bytes[DISASSEMBLY_MAX_LENGTH];
+    size_t size = code_file_read(&page->code, listed->address, bytes, sizeof bytes);
     struct disassembly decoded = {.text = "?"};
-    if (bytes)
+    if (size)
         disassemble(bytes, size, listed->address, &decoded);
     const struct block *target = bsearch(&listed->target, page->blocks.items, page->blocks.count,
                                          sizeof *target, compare_block);
