@@ -214,7 +214,7 @@ static void start_guest(void *argument) {
     SYSCALL(close, fd);
 
     isa_thread_start(&thread->cpu, entry, (uintptr_t)stack.start);
-    tool_process_started(path, stack.arguments);
+    tool_process_started(path, stack.arguments, stack.environment);
     tool_thread_started(thread);
     thread->is_known = thread->has_started = true;
     stress_start(thread);

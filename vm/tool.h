@@ -31,7 +31,7 @@ struct vm_module_info {
 
 /* The first call of all. Returns NULL if the descriptor is not the tool's. */
 struct launch *tool_attach(int handoff_fd, struct vm_options *options);
-void tool_process_started(const char *program, char *const *arguments);
+void tool_process_started(const char *program, char *const *arguments, char *const *environment);
 void tool_process_exiting(struct vm_thread *thread);
 /* One line for the user. The number returned withdraws it. */
 unsigned tool_notice(const char *text);

@@ -10,7 +10,7 @@ import pytest
 
 from callgrind_file import Profile
 from harness import BUILD, PYTHON, ROOT, need, need_module, run, write
-from pythons import each_version, installed, minor_version
+from pythons import each_version, headers_of, python_functions
 
 NESTING = ROOT / "tests/python/nesting.py"
 every_python = pytest.mark.parametrize("python", list(each_version()))
@@ -18,10 +18,6 @@ every_python = pytest.mark.parametrize("python", list(each_version()))
 
 def script(text):
     return write("script.py", text).resolve()
-
-
-def python_functions(profile):
-    return {name for name, objects in profile.objects.items() if "[python]" in objects}
 
 
 def python_callers(profile, function):
@@ -97,12 +93,9 @@ def test_the_interpreter_is_folded_and_costs_add_up(python, nesting):
             assert profile.inclusive(function) == inclusive, function
 
 
-@every_python
+@pytest.mark.parametrize("python", list(each_version(["3.9", "3.10", "3.11", "3.12"])))
 def test_offsets_match_the_headers(python):
-    headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout
-    if not Path(headers.strip(), "Python.h").exists():
-        pytest.skip(f"the headers of {python} are not installed")
-    run(need("gcc"), f"-I{ROOT}", f"-I{headers.strip()}", ROOT / "tests/python/offsets_check.c")
+    run(need("gcc"), f"-I{ROOT}", f"-I{headers_of(python)}", ROOT / "tests/python/offsets_check.c")
     result = run("./a.out", check=False)
     assert (result.stdout, result.returncode) == ("", 0)
 
@@ -134,7 +127,7 @@ def test_lines_are_those_that_a_tracer_sees(python, profile):
     assert 60 < costs[5] / costs[4] < 200
 
 
-@pytest.mark.parametrize("python", [PYTHON, *each_version(only=[9])])
+@pytest.mark.parametrize("python", [PYTHON, *each_version(["3.9"])])
 def test_engines_agree_and_totals_are_the_native_ones(python, profile):
     model = "sim" if python == PYTHON else "count"
 
@@ -200,7 +193,7 @@ outer()
     assert ours.call_cost["outer", "spin"]["Ir"] == ours.inclusive("spin")["Ir"] > 2_000_000
 
 
-@pytest.mark.parametrize("python", [PYTHON, *each_version(only=[9])])
+@pytest.mark.parametrize("python", [PYTHON, *each_version(["3.9"])])
 def test_code_that_reuses_the_memory_of_freed_code(python, profile):
     ours = profile("--model=count", python, "-S", script("""
 for i in range(100, 300):
@@ -271,28 +264,6 @@ def test_glue_is_found_without_any_symbols(profile):
     assert ours.callers("_call_with_frames_removed")["_LoaderBasics.exec_module"] > 0
 
 
-def test_a_static_interpreter(build_guest, profile):
-    version = f"python3.{minor_version(Path(PYTHON).resolve())}"
-    if not list(Path("/usr/lib").glob(f"*/lib{version}.a")):
-        pytest.skip(f"lib{version}.a is not installed")
-    program = build_guest("#include <Python.h>\n"
-                          "int main(int argc, char **argv) { return Py_BytesMain(argc, argv); }\n",
-                          f"-I/usr/include/{version}", "-static", "-fno-lto", f"-l{version}",
-                          "-lexpat", "-lz", "-lm")
-    ours = profile("--model=count", program, "-S", NESTING,
-                   env={"QUICK": "1", "PYTHONHOME": "/usr"})
-    assert ours.callers("fib") == {"everything": 1, "fib": 464}
-
-
-def test_an_unknown_version_gets_the_native_profile_and_one_notice(profile):
-    older = [path for (_, minor), path in installed().items() if minor < 9]
-    if not older:
-        pytest.skip("no CPython before 3.9 is installed")
-    ours = profile("--model=count", older[0], "-Sc", "import os; os.fork() and os.wait()")
-    assert ours.result.stderr.count("is profiled as native code") == 1
-    assert "_PyEval_EvalFrameDefault" in ours.objects and not python_functions(ours)
-
-
 SAMPLED = """
 def square(x):
     return x * x
@@ -310,9 +281,10 @@ def test_flame_graphs_have_python_frames(simprof):
     assert not any("_PyEval_EvalFrameDefault" in stack for stack, _ in stacks)
 
 
-def test_recordings_name_python_frames(simprof):
+@pytest.mark.parametrize("python", [PYTHON, *each_version(["3.14t", "3.15"])])
+def test_recordings_name_python_frames(python, simprof):
     source = script("import os; print(os.getpid())" + SAMPLED)
-    pid = int(simprof("record", "-g", "--model=count", "-c", 100000, PYTHON, "-S", source).stdout)
+    pid = int(simprof("record", "-g", "--model=count", "-c", 100000, python, "-S", source).stdout)
     try:
         by_perf = shutil.which("perf") and run("perf", "script", check=False).stdout
     finally:

@@ -39,7 +39,7 @@ static void check_objects(const struct python_offsets *row) {
     FIELD(BYTES_DATA, PyBytesObject, ob_sval);
     FIELD(TUPLE_ITEMS, PyTupleObject, ob_item);
     FIELD(STRING_STATE, PyASCIIObject, state);
-    CHECK(1 << STRING_KIND_SHIFT, state_bits(&(PyASCIIObject){.state.kind = 1}));
+    CHECK(STRING_KIND, state_bits(&(PyASCIIObject){.state.kind = 7}));
     CHECK(STRING_IS_COMPACT, state_bits(&(PyASCIIObject){.state.compact = 1}));
     CHECK(STRING_IS_ASCII, state_bits(&(PyASCIIObject){.state.ascii = 1}));
     CHECK(row->ascii_text, sizeof(PyASCIIObject));
@@ -86,7 +86,7 @@ static void check_frames(const struct python_offsets *row) {
     FIELD(row->frame_owner, frame, owner);
     CHECK(OWNER_GENERATOR, FRAME_OWNED_BY_GENERATOR);
 #endif
-#if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
+#if PY_MINOR_VERSION >= 11
     FIELD(row->thread_cframe, PyThreadState, cframe);
     FIELD(row->current_frame, _PyCFrame, current_frame);
     POSITION(prev_instr);
@@ -95,15 +95,9 @@ static void check_frames(const struct python_offsets *row) {
     FIELD(row->frame_is_entry, frame, is_entry);
 #endif
 #if PY_MINOR_VERSION >= 12
-    CHECK(OWNER_C_STACK, FRAME_OWNED_BY_CSTACK);
+    CHECK(LEAST_SHIM_OWNER, FRAME_OWNED_BY_CSTACK);
 #endif
-#if PY_MINOR_VERSION >= 13
-    FIELD(row->current_frame, PyThreadState, current_frame);
-    FIELD(row->frame_code, frame, f_executable);
-    POSITION(instr_ptr);
-#else
     FIELD(row->frame_code, frame, f_code);
-#endif
 }
 
 int main(void) {

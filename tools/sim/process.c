@@ -97,12 +97,13 @@ static void start_running(void) {
     publish(&sim.record->header.state, RECORD_RUNNING);
 }
 
-void tool_process_started(const char *program, char *const *arguments) {
+void tool_process_started(const char *program, char *const *arguments, char *const *environment) {
     size_t size = 0; /* the kernel lays them end to end */
     for (char *const *argument = arguments; *argument; argument++)
         size += strlen(*argument) + 1;
     sim.record->header.program = process_add_text(program, strlen(program));
     sim.record->header.arguments = process_add_text(*arguments, size);
+    python_process_started(environment);
     start_running();
 }
 

@@ -1,16 +1,39 @@
 /* Reads an ELF file's symbol table and unwind entries for the tool. Runs outside generated code. */
 #include "vm/load/elf_symbols.h"
 
+#include <string.h>
+
 static bool fits(const struct elf_view *view, uint64_t offset, uint64_t size, size_t alignment) {
     return offset <= view->size && size <= view->size - offset && offset % alignment == 0;
+}
+
+/* NULL if the file has no table of them. */
+static const Elf64_Shdr *sections_of(const struct elf_view *view) {
+    const Elf64_Ehdr *header = view->header;
+    return fits(view, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), _Alignof(Elf64_Shdr))
+               ? (const Elf64_Shdr *)(view->bytes + header->e_shoff)
+               : NULL;
+}
+
+bool elf_has_section(const struct elf_view *view, const char *name) {
+    const Elf64_Shdr *sections = sections_of(view);
+    if (!sections || view->header->e_shstrndx >= view->header->e_shnum)
+        return false;
+    size_t size = strlen(name) + 1;
+    for (unsigned i = 0; i < view->header->e_shnum; i++) {
+        uint64_t offset = sections[view->header->e_shstrndx].sh_offset + sections[i].sh_name;
+        if (fits(view, offset, size, 1) && !memcmp(view->bytes + offset, name, size))
+            return true;
+    }
+    return false;
 }
 
 struct elf_symbols elf_symbols_of(const struct elf_view *view) {
     const Elf64_Ehdr *header = view->header;
     struct elf_symbols found = {0};
-    if (!fits(view, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), _Alignof(Elf64_Shdr)))
+    const Elf64_Shdr *sections = sections_of(view);
+    if (!sections)
         return found;
-    const Elf64_Shdr *sections = (const Elf64_Shdr *)(view->bytes + header->e_shoff);
     for (const Elf64_Shdr *table = sections; table < sections + header->e_shnum; table++) {
         if ((table->sh_type != SHT_SYMTAB && (table->sh_type != SHT_DYNSYM || found.count)) ||
             table->sh_link >= header->e_shnum)

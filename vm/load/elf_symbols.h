@@ -21,6 +21,8 @@ static inline const char *elf_symbol_name(const struct elf_symbols *symbols,
     return is_defined ? symbols->names + symbol->st_name : "";
 }
 
+bool elf_has_section(const struct elf_view *view, const char *name);
+
 /* Whether the unwind entry that covers the address begins with a frame already set up, as that of
  * a function's cold part does. Needs elf_index. */
 bool elf_is_cold_part(const struct elf_view *view, uint64_t address);

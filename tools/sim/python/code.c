@@ -32,13 +32,14 @@ static void append_character(struct text *text, uint32_t character) {
 /* As UTF-8; empty for any other object. */
 static void read_string(struct text *text, uint64_t string) {
     text->size = 0;
-    if (!(guest_word(guest_word(string, OBJECT_TYPE), TYPE_FLAGS) & TYPE_IS_STRING))
+    if (!(object_word(object_word(string, OBJECT_TYPE), TYPE_FLAGS) & TYPE_IS_STRING))
         return;
-    uint32_t state = guest_int(string, STRING_STATE), width = state >> STRING_KIND_SHIFT & 7;
+    uint64_t state = object_word(string, STRING_STATE) >> interpreter.offsets.string_state_shift;
+    unsigned width = (state & STRING_KIND) >> __builtin_ctz(STRING_KIND);
     uint64_t at = !(state & STRING_IS_COMPACT) ? guest_word(string, interpreter.offsets.other_text)
                   : state & STRING_IS_ASCII    ? string + interpreter.offsets.ascii_text
                                                : string + interpreter.offsets.other_text;
-    for (uint64_t left = at ? guest_word(string, OBJECT_SIZE) : 0;
+    for (uint64_t left = at ? object_word(string, OBJECT_SIZE) : 0;
          left && text->size < LONGEST_TEXT; left--, at += width)
         append_character(text, width == 4   ? *(const uint32_t *)at
                                : width == 2 ? *(const uint16_t *)at
@@ -127,7 +128,7 @@ static void drop(uint64_t address) {
 
 static void insert(struct python_code *code, uint64_t address) {
     code->next = *code_bucket(address);
-    code->address = address;
+    __atomic_store_n(&code->address, address, __ATOMIC_RELEASE);
     __atomic_store_n(code_bucket(address), code, __ATOMIC_RELEASE);
 }
 
@@ -140,11 +141,8 @@ void code_forget(uint64_t address) {
 /* Whether the object is a code object. The dynamic linker may have copied the type into the
  * executable, so the type is recognised by its deallocator and not by its address. */
 static bool is_code(uint64_t object) {
-    uint64_t type = 0, dealloc = 0;
-    isa_copy(&type, (void *)(object + OBJECT_TYPE), sizeof type);
-    if (type)
-        isa_copy(&dealloc, (void *)(type + TYPE_DEALLOC), sizeof dealloc);
-    return dealloc == interpreter.free_code;
+    return checked_object_word(checked_object_word(object, OBJECT_TYPE), TYPE_DEALLOC) ==
+           interpreter.free_code;
 }
 
 static bool qualifies(const struct text *qualified, const struct text *name) {
@@ -159,7 +157,7 @@ static void name_children(uint64_t parent) {
     static struct text name, qualified;
     uint64_t constants = guest_word(parent, interpreter.offsets.code_constants);
     const uint64_t *items = (const uint64_t *)(constants + TUPLE_ITEMS);
-    uint64_t count = guest_word(constants, OBJECT_SIZE);
+    uint64_t count = object_word(constants, OBJECT_SIZE);
     for (uint64_t child = 0; child < count; child++) {
         if (!is_code(items[child]) || *link_to(items[child]))
             continue;
@@ -182,20 +180,20 @@ static void name_children(uint64_t parent) {
 static struct line_reader read_lines(uint64_t address) {
     const struct python_offsets *offsets = &interpreter.offsets;
     uint64_t table = guest_word(address, offsets->code_lines);
-    const uint8_t *bytes = (const uint8_t *)(table + BYTES_DATA);
+    const uint8_t *bytes = (const uint8_t *)(table + BYTES_DATA + offsets->object_shift);
     return (struct line_reader){
         .format = offsets->line_format,
         .next = bytes,
-        .end = bytes + guest_word(table, OBJECT_SIZE),
+        .end = bytes + object_word(table, OBJECT_SIZE),
         .instruction_count =
             offsets->code_bytes
-                ? guest_word(guest_word(address, offsets->code_bytes), OBJECT_SIZE) / 2
-                : guest_word(address, OBJECT_SIZE),
+                ? object_word(guest_word(address, offsets->code_bytes), OBJECT_SIZE) / 2
+                : object_word(address, OBJECT_SIZE),
         .running_line = (int32_t)guest_int(address, offsets->code_first_line)};
 }
 
-/* Groups instructions into runs of one line, and returns how many runs there are. An instruction
- * without a line joins the run before it. If `code` is NULL, this only counts. */
+/* Groups instructions into runs of one line, and returns how many runs there are. Leading
+ * instructions without a line take the function's first. If `code` is NULL, this only counts. */
 static uint32_t make_runs(struct python_code *code, struct line_reader reader) {
     unsigned shift = interpreter.offsets.position_shift;
     uint32_t last = 0, line = (uint32_t)reader.running_line;
@@ -204,9 +202,9 @@ static uint32_t make_runs(struct python_code *code, struct line_reader reader) {
         code->lines[0] = line;
     }
     while (line_table_next(&reader)) {
-        bool starts_run = !last || (reader.line && reader.line != line);
+        bool starts_run = !last || reader.line != line;
+        line = reader.line || last ? reader.line : line;
         last += starts_run;
-        line = reader.line ? reader.line : line;
         if (!code)
             continue;
         if (starts_run)

@@ -6,7 +6,7 @@
 /* Consecutive instructions of one line. */
 struct line_run {
     uint32_t low, span; /* in positions, as the interpreter stores them */
-    uint64_t owner;     /* 0 until it has run */
+    uint64_t owner;     /* 0 until it has run, and always if it has no line */
 };
 
 struct python_code {
@@ -19,7 +19,7 @@ struct python_code {
     uint32_t instruction_count;
     uint8_t size_class;
     bool is_resumable;
-    uint32_t *lines;        /* of each run */
+    uint32_t *lines;        /* of each run; 0 if it has none */
     uint32_t *run_of;       /* the index of each instruction's run */
     struct line_run runs[]; /* the first is empty, and stands for the function's first line */
 };
@@ -46,7 +46,27 @@ static inline struct python_code *code_find(uint64_t address) {
                : code_learn(address);
 }
 
-static inline struct line_run *code_run_at(struct python_code *code, uint32_t position) {
-    uint32_t instruction = (position - code->origin) >> interpreter.offsets.position_shift;
-    return &code->runs[instruction < code->instruction_count ? code->run_of[instruction] : 0];
+/* Where a frame is in its code. */
+struct code_spot {
+    struct line_run *run;
+    uint32_t displacement; /* of the frame's copy of the instructions from the code's own */
+};
+
+static inline uint32_t code_displacement(const struct python_code *code, uint64_t frame) {
+    const struct python_offsets *offsets = &interpreter.offsets;
+    uint32_t copy = offsets->code_copies ? guest_int(frame, offsets->frame_copy) : 0;
+    if (!copy || !code->address)
+        return 0;
+    const uint64_t *copies = (const uint64_t *)guest_word(code->address, offsets->code_copies);
+    return copy < copies[0] ? (uint32_t)copies[1 + copy] - code->origin : 0;
+}
+
+static inline struct code_spot code_spot_at(struct python_code *code, uint64_t frame,
+                                            uint32_t position) {
+    uint32_t displacement = code_displacement(code, frame);
+    uint32_t instruction =
+        (position - displacement - code->origin) >> interpreter.offsets.position_shift;
+    return (struct code_spot){
+        &code->runs[instruction < code->instruction_count ? code->run_of[instruction] : 0],
+        displacement};
 }

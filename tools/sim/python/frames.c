@@ -9,6 +9,7 @@
  * before we learn that it has ended. */
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/python/code.h"
+#include "tools/sim/python/folding.h"
 #include "tools/sim/python/owner.h"
 #include "tools/sim/python/plan.h"
 #include "tools/sim/python/python.h"
@@ -97,37 +98,46 @@ static void on_below_floor(struct isa_thread *cpu) {
 
 /* Lines and frames. The meter is empty when these are called. */
 
-static __attribute__((noinline)) void give_owner(struct python_code *code, struct line_run *run) {
+/* The compiler gives no line to some instructions, such as the first of an exception's handler.
+ * Those stay with the line that the frame ran last, which is `previous` if that is known. */
+static __attribute__((noinline)) uint64_t find_run_owner(struct python_code *code,
+                                                         struct line_run *run, uint64_t previous) {
+    if (!code->lines[run - code->runs] && previous)
+        return previous;
+    run = code->lines[run - code->runs] ? run : code->runs;
     uint64_t address = python_address(code->function, code->lines[run - code->runs]);
-    run->owner = owner_at((struct vm_place){address, 0});
+    return run->owner = owner_at((struct vm_place){address, 0});
 }
 
 ALWAYS_INLINE void watch_run(struct isa_thread *cpu, struct activation *activation,
-                             struct line_run run) {
-    cpu->meter.watch.low = activation->watch.low = run.low;
-    cpu->meter.watch.span = activation->watch.span = run.span;
-    cpu->meter.watch.owner = activation->watch.owner = run.owner;
+                             struct code_spot spot, uint64_t owner) {
+    uint32_t low = spot.run->low + spot.displacement, span = spot.run->span;
+    cpu->meter.watch.low = activation->watch.low = low;
+    cpu->meter.watch.span = activation->watch.span = span;
+    cpu->meter.watch.owner = activation->watch.owner = owner;
 }
 
 ALWAYS_INLINE void enter_run(struct isa_thread *cpu, struct activation *activation,
-                             struct line_run *run) {
-    if (!run->owner)
-        give_owner(activation->code, run);
-    watch_run(cpu, activation, *run);
+                             struct code_spot spot) {
+    uint64_t owner = spot.run->owner;
+    watch_run(cpu, activation, spot,
+              owner ? owner : find_run_owner(activation->code, spot.run, activation->watch.owner));
 }
 
 ALWAYS_INLINE void activate(struct isa_thread *cpu, uint64_t guest_frame, struct python_code *code,
-                            struct line_run *run) {
+                            struct code_spot spot) {
     struct activation *activation = activation_of(cpu, bank_of(cpu)->top);
+    if (activation->code != code || activation->watch.base != guest_frame)
+        activation->watch.owner = 0;
     activation->code = code;
     cpu->meter.watch.base = activation->watch.base = guest_frame;
     cpu->meter.floor = bank_of(cpu)->top;
     python_of(cpu)->current = activation;
-    enter_run(cpu, activation, run);
+    enter_run(cpu, activation, spot);
 }
 
 ALWAYS_INLINE void push(struct isa_thread *cpu, uint64_t guest_frame, struct python_code *code,
-                        struct line_run *run) {
+                        struct code_spot spot) {
     if (!code->bank_function)
         code->bank_function = arcs_find(owner_place(cpu->meter.watch.owner),
                                         (struct vm_place){python_address(code->function, 0), 0})
@@ -136,7 +146,7 @@ ALWAYS_INLINE void push(struct isa_thread *cpu, uint64_t guest_frame, struct pyt
         sim_thread(cpu),
         (struct arc_offsets){owner_arc_to(cpu, code->bank_function), code->bank_function},
         (bank_of(cpu)->top->stack_pointer - 1) | 1, guest_frame);
-    activate(cpu, guest_frame, code, run);
+    activate(cpu, guest_frame, code, spot);
 }
 
 /* Returns NULL for a frame that Python's own profilers do not show: a shim, or the first moments of
@@ -145,15 +155,16 @@ ALWAYS_INLINE struct python_code *shown_code(uint64_t guest_frame) {
     const struct python_offsets *offsets = &interpreter.offsets;
     unsigned owner = offsets->frame_owner ? *(const uint8_t *)(guest_frame + offsets->frame_owner)
                                           : OWNER_GENERATOR;
-    if (owner == OWNER_C_STACK)
+    if (owner >= LEAST_SHIM_OWNER)
         return NULL;
-    struct python_code *code = code_find(guest_word(guest_frame, offsets->frame_code));
+    struct python_code *code =
+        code_find(guest_word(guest_frame, offsets->frame_code) & ~(uint64_t)REFERENCE_TAGS);
     return code && code->function && (!code->is_resumable || owner == OWNER_GENERATOR) ? code
                                                                                        : NULL;
 }
 
-ALWAYS_INLINE uint64_t running_frame(struct isa_thread *cpu) {
-    uint64_t holder = python_of(cpu)->thread_state;
+ALWAYS_INLINE uint64_t running_frame(uint64_t thread_state) {
+    uint64_t holder = thread_state;
     if (holder && interpreter.offsets.thread_cframe)
         holder = guest_word(holder, interpreter.offsets.thread_cframe);
     return holder ? guest_word(holder, interpreter.offsets.current_frame) : 0;
@@ -183,7 +194,7 @@ static bool unwind_to(struct isa_thread *cpu, uint64_t guest_frame) {
 static bool is_outermost(uint64_t guest_frame) {
     const struct python_offsets *offsets = &interpreter.offsets;
     const uint8_t *bytes = (const uint8_t *)guest_frame;
-    return !offsets->frame_owner || bytes[offsets->frame_owner] == OWNER_C_STACK ||
+    return !offsets->frame_owner || bytes[offsets->frame_owner] >= LEAST_SHIM_OWNER ||
            (offsets->frame_is_entry && bytes[offsets->frame_is_entry]);
 }
 
@@ -212,7 +223,7 @@ static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t 
         struct python_code *code = shown_code(frame);
         is_known = code && unwind_to(cpu, frame);
         if (is_known && frame == running)
-            activate(cpu, frame, code, code_run_at(code, position));
+            activate(cpu, frame, code, code_spot_at(code, frame, position));
         if (is_known)
             break;
         if (code)
@@ -231,8 +242,8 @@ static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t 
         uint64_t frame = missing[count];
         struct python_code *code = shown_code(frame);
         push(cpu, frame, code,
-             code_run_at(code,
-                         frame == running ? position : guest_int(frame, offsets->frame_position)));
+             code_spot_at(code, frame,
+                          frame == running ? position : guest_int(frame, offsets->frame_position)));
         bank_of(cpu)->arcs[arc_index(bank_of(cpu)->top)].count -= !is_known;
         if (finds_all && is_first[count])
             bank_of(cpu)->top->marks |= FRAME_FIRST_EVALUATED;
@@ -246,7 +257,8 @@ static __attribute__((noinline)) void on_any_store(struct isa_thread *cpu, uint6
     bool is_same_frame = base == cpu->meter.watch.base;
     bool is_return = !is_same_frame && is_python(top) && top[1].return_address == base;
     /* The watch also catches stores to other structures that have a field at the same offset. */
-    if (!base || (!is_same_frame && !is_return && base != running_frame(cpu)))
+    if (!base ||
+        (!is_same_frame && !is_return && base != running_frame(python_of(cpu)->thread_state)))
         return;
     /* The block that makes the store belongs to the new bytecode instruction, so its cost is kept
      * from the old owner. */
@@ -261,11 +273,11 @@ static __attribute__((noinline)) void on_any_store(struct isa_thread *cpu, uint6
     struct activation *activation = python_of(cpu)->current;
     if (activation && base == cpu->meter.watch.base) {
         if (position - cpu->meter.watch.low >= cpu->meter.watch.span)
-            enter_run(cpu, activation, code_run_at(activation->code, position));
+            enter_run(cpu, activation, code_spot_at(activation->code, base, position));
     } else if (!is_return &&
                guest_word(base, interpreter.offsets.frame_back) == top->return_address &&
                (code = shown_code(base))) {
-        push(cpu, base, code, code_run_at(code, position));
+        push(cpu, base, code, code_spot_at(code, base, position));
     } else {
         catch_up(cpu, base, position);
     }
@@ -278,9 +290,10 @@ ALWAYS_INLINE void on_store(struct isa_thread *cpu, uint64_t base, uint32_t posi
                             uint64_t first_increment, uint64_t second_increment, unsigned words) {
     struct activation *activation = python_of(cpu)->current;
     if (activation && base == cpu->meter.watch.base) {
-        const struct line_run *run = code_run_at(activation->code, position);
-        if (run->owner && owner_try_charge(cpu, words, first_increment, second_increment)) {
-            watch_run(cpu, activation, *run);
+        struct code_spot spot = code_spot_at(activation->code, base, position);
+        uint64_t owner = spot.run->owner;
+        if (owner && owner_try_charge(cpu, words, first_increment, second_increment)) {
+            watch_run(cpu, activation, spot, owner);
             return;
         }
     }
@@ -308,7 +321,7 @@ static bool is_nested_evaluation(struct isa_thread *cpu) {
 
 static void note_thread_state(struct python_thread *python, uint64_t thread_state) {
     python->had_many_states |= python->thread_state && python->thread_state != thread_state;
-    python->thread_state = thread_state;
+    python->thread_state = python->entering_state = thread_state;
 }
 
 /* The dispatcher may repeat this for one call. */
@@ -326,8 +339,20 @@ static void start_evaluation(struct isa_thread *cpu, uint64_t thread_state, uint
     struct python_code *code = shown_code(guest_frame);
     if (code) {
         charge(cpu);
-        push(cpu, guest_frame, code, code->runs);
+        push(cpu, guest_frame, code, (struct code_spot){code->runs, 0});
     }
+}
+
+/* Python frames must lie above the native call that ends when they do. In the tail-call interpreter
+ * that is the call of the first handler. The dispatcher also comes here for later handlers. */
+static void start_handlers(struct isa_thread *cpu) {
+    const struct bank_frame *top = bank_of(cpu)->top;
+    uint64_t thread_state = python_of(cpu)->entering_state;
+    if (is_python(top) || top == bank_of(cpu)->base || !thread_state)
+        return;
+    const struct record_function *function = &sim.record->functions[function_index(top)];
+    if (folding_at((struct vm_place){function->address, function->module}) == FOLD_EVALUATION)
+        start_evaluation(cpu, thread_state, running_frame(thread_state));
 }
 
 static void on_evaluation_end(struct isa_thread *cpu) {
@@ -336,6 +361,7 @@ static void on_evaluation_end(struct isa_thread *cpu) {
     while (python->outer_count &&
            python->outer[python->outer_count - 1].frame <= (void *)bank_of(cpu)->top)
         python->thread_state = python->outer[--python->outer_count].thread_state;
+    python->entering_state = python->thread_state;
 }
 
 static void on_enter(struct isa_thread *cpu, uint64_t first, uint64_t second, uint32_t entry) {
@@ -351,7 +377,11 @@ static void on_enter(struct isa_thread *cpu, uint64_t first, uint64_t second, ui
         switch_meter(cpu, true);
         on_below_floor(cpu);
     }
-    if (entry == ENTRY_EVALUATION)
+    if (entry == ENTRY_HANDLER)
+        start_handlers(cpu);
+    else if (entry == ENTRY_EVALUATION && interpreter.has_handlers)
+        python_of(cpu)->entering_state = first;
+    else if (entry == ENTRY_EVALUATION)
         start_evaluation(cpu, first, second);
 }
 
@@ -363,7 +393,7 @@ void python_thread_init(struct sim_thread *self) {
 
 void python_thread_created(struct sim_thread *self) {
     struct python_thread *python = &self->python;
-    python->thread_state = python->outer_count = 0;
+    python->thread_state = python->entering_state = python->outer_count = 0;
     python->has_started_again = python->had_many_states = false;
 }
 
@@ -377,7 +407,7 @@ void python_start_again(struct sim_thread *self) {
     python->outer_count = 0;
     python->has_started_again = true;
     if (python->had_many_states) /* the last one seen may have ended, and been freed */
-        python->thread_state = 0;
+        python->thread_state = python->entering_state = 0;
 }
 
 /* What the probes do, in C */
@@ -406,7 +436,7 @@ uint64_t python_replay_store(struct sim_thread *self, uint64_t watched, uint64_t
 }
 
 void python_replay_return(struct sim_thread *self, const struct vm_block *block) {
-    if (interpreter_fold_at((struct vm_place){block->address, block->module}) == FOLD_EVALUATION)
+    if (folding_at((struct vm_place){block->address, block->module}) == FOLD_EVALUATION)
         on_evaluation_end(&self->vm->cpu);
     switch_meter(&self->vm->cpu, false);
 }

@@ -1,5 +1,6 @@
-/* Where each version of CPython keeps what is read from it. Offsets are in bytes. A test compiles
- * this table against the headers of every interpreter that is installed. */
+/* Where CPython keeps what is read from it. Offsets are in bytes. Since 3.13 it publishes them
+ * (published_offsets.h). The table has the earlier versions, and a test compiles it against the
+ * headers of each that is installed. */
 #pragma once
 
 #include <stdint.h>
@@ -10,42 +11,53 @@ enum line_format {
     LINES_LOCATIONS, /* since 3.11, with columns */
 };
 
-/* The same in all versions. */
+/* The same in all versions. A build without the GIL has a longer header on each object, which moves
+ * these offsets by `object_shift`. */
 enum {
     OBJECT_TYPE = 8,
     OBJECT_SIZE = 16, /* also a string's length */
     BYTES_DATA = 32,
     TUPLE_ITEMS = 24,
     STRING_STATE = 32,
-    STRING_KIND_SHIFT = 2,
-    STRING_IS_COMPACT = 1 << 5,
-    STRING_IS_ASCII = 1 << 6,
+    TYPE_BASIC_SIZE = 32,
     TYPE_DEALLOC = 48,
     TYPE_AS_ASYNC = 80,
     TYPE_CALL = 128,
     TYPE_FLAGS = 168,
     TYPE_ITERNEXT = 224,
+};
+
+enum {
+    STRING_KIND = 7 << 2, /* these three are moved by `string_state_shift` */
+    STRING_IS_COMPACT = 1 << 5,
+    STRING_IS_ASCII = 1 << 6,
     TYPE_IS_STRING = 1 << 28,
     ASYNC_SEND = 24,                      /* since 3.10 */
+    REFERENCE_TAGS = 3,                   /* since 3.14, in a frame's pointer to its code */
     CODE_RESUMABLE = 0x20 | 0x80 | 0x200, /* the flags of generators and coroutines */
     OWNER_GENERATOR = 1,
-    OWNER_C_STACK = 3, /* since 3.12: a shim below the first frame that C calls */
+    LEAST_SHIM_OWNER = 3, /* since 3.12, a shim lies below the first frame that C calls */
 };
 
 /* A field that a version lacks is left out. */
 struct python_offsets {
     uint8_t minor;
-    uint8_t thread_cframe; /* if there is one, it holds the current frame */
-    uint8_t current_frame;
-    uint8_t frame_back, frame_code, frame_owner, frame_is_entry;
-    uint8_t frame_position, position_size;
+    uint8_t object_shift, string_state_shift;
+    uint16_t thread_cframe; /* if there is one, it holds the current frame */
+    uint16_t current_frame;
+    uint16_t frame_back, frame_code, frame_owner, frame_is_entry;
+    uint16_t frame_position;
+    uint8_t position_size;
     uint8_t position_shift; /* from a position to an instruction's number */
-    uint8_t code_flags, code_first_line, code_constants;
-    uint8_t code_file, code_name, code_qualified_name, code_lines;
-    uint8_t code_bytes;        /* an object with the instructions; positions are offsets in it */
-    uint8_t code_instructions; /* or the instructions themselves; positions are their addresses */
+    uint16_t code_flags, code_first_line, code_constants;
+    uint16_t code_file, code_name, code_qualified_name, code_lines;
+    uint16_t code_bytes;        /* an object with the instructions; positions are offsets in it */
+    uint16_t code_instructions; /* or the instructions themselves; positions are their addresses */
+    /* Without the GIL, since 3.14, each thread runs its own copy of the instructions. The code has
+     * a count followed by the copies' addresses, and the frame has an index. */
+    uint16_t code_copies, frame_copy;
     uint8_t line_format;
-    uint8_t ascii_text, other_text;
+    uint16_t ascii_text, other_text;
 };
 
 /* clang-format off */
@@ -70,11 +82,6 @@ static const struct python_offsets python_offset_table[] = {
      .frame_owner = 70,
      .frame_position = 56, .position_size = 8, .position_shift = 1,
      .code_flags = 48, .code_first_line = 68, .code_constants = 24, .code_instructions = 192,
-     .code_file = 112, .code_name = 120, .code_qualified_name = 128, .code_lines = 136,
-     .line_format = LINES_LOCATIONS, .ascii_text = 40, .other_text = 56},
-    {.minor = 13, .current_frame = 72, .frame_back = 8, .frame_code = 0, .frame_owner = 70,
-     .frame_position = 56, .position_size = 8, .position_shift = 1,
-     .code_flags = 48, .code_first_line = 68, .code_constants = 24, .code_instructions = 200,
      .code_file = 112, .code_name = 120, .code_qualified_name = 128, .code_lines = 136,
      .line_format = LINES_LOCATIONS, .ascii_text = 40, .other_text = 56},
 };

@@ -2,7 +2,7 @@
  * in the dispatcher and during translation. */
 #include "tools/sim/python/owner.h"
 
-#include "tools/sim/python/interpreter.h"
+#include "tools/sim/python/folding.h"
 #include "tools/sim/python/python.h"
 
 static const uint64_t nothing[PACKED_WORDS];
@@ -66,7 +66,7 @@ void python_add_wide(struct sim_thread *self, const uint64_t amounts[PROFILE_EVE
 }
 
 bool python_is_folded(struct vm_place place) {
-    return interpreter_fold_at(place) != FOLD_NONE;
+    return folding_at(place) != FOLD_NONE;
 }
 
 struct vm_place python_call_site(const struct sim_thread *self, struct vm_place site,

@@ -3,7 +3,7 @@
  * Runs during translation, under the vm's lock. The dispatcher also uses plan_entry_of. */
 #include "tools/sim/python/plan.h"
 
-#include "tools/sim/python/interpreter.h"
+#include "tools/sim/python/folding.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 
@@ -19,16 +19,26 @@ enum entry plan_entry_of(const struct vm_block *block) {
         return is_bare ? ENTRY_UNSEEN_EVALUATION : ENTRY_EVALUATION;
     if (block->address == interpreter.free_code)
         return ENTRY_FREE_CODE;
-    return !is_bare && block->function_size && is_folded_block(block->id) ? ENTRY_GLUE : ENTRY_NONE;
+    if (is_bare || !is_folded_block(block->id))
+        return ENTRY_NONE;
+    if (interpreter.has_handlers &&
+        folding_at((struct vm_place){block->address, block->module}) == FOLD_EVALUATION)
+        return ENTRY_HANDLER;
+    return block->function_size ? ENTRY_GLUE : ENTRY_NONE;
 }
 
-bool python_plan_block(const struct vm_block *block, const struct isa_block *decoded,
+bool python_plan_block(struct vm_block *block, const struct isa_block *decoded,
                        struct isa_meter_plan *plan) {
-    enum fold fold = interpreter_fold_at((struct vm_place){block->address, block->module});
+    enum fold fold = folding_at((struct vm_place){block->address, block->module});
+    if (block->module == interpreter.module && block->address == interpreter.start_jit)
+        interpreter_starts_jit();
     if (fold == FOLD_NONE)
         return false;
+    /* Together the handlers are one loop, and a jump from one to the next is no call. */
+    if (fold == FOLD_EVALUATION && interpreter.has_handlers)
+        block->function_size = 0;
     if (decoded->ending == ISA_END_JUMP || decoded->ending == ISA_END_BRANCH)
-        interpreter_follow_jump(decoded->target, fold);
+        folding_follow_jump(decoded->target, fold);
     if (variant_of(block) == VARIANT_OFF)
         return true;
     plan->stops = decoded->ending == ISA_END_RETURN;

@@ -10,7 +10,8 @@
 
 #include "tools/sim/sim.h"
 
-/* These two are called whether or not Python is followed. */
+/* These three are called whether or not Python is followed. */
+void python_process_started(char *const *environment);
 void python_thread_init(struct sim_thread *self);
 void python_thread_created(struct sim_thread *self);
 /* Call this as instrumentation goes off or on. The frames are found again when one of them next
@@ -19,7 +20,7 @@ void python_start_again(struct sim_thread *self);
 
 /* These run during translation. The first returns whether the block is folded, which means that its
  * cost goes to a Python line. */
-bool python_plan_block(const struct vm_block *block, const struct isa_block *decoded,
+bool python_plan_block(struct vm_block *block, const struct isa_block *decoded,
                        struct isa_meter_plan *plan);
 void python_plan_edge(const struct vm_transfer *transfer, const struct vm_block *to,
                       struct vm_edge_plan *plan);

@@ -6,7 +6,8 @@
 enum { PYTHON_ACTIVATIONS = 1 << 12, PYTHON_THREAD_STATES = 16 };
 
 struct python_thread {
-    uint64_t thread_state; /* the guest's */
+    uint64_t thread_state;   /* the guest's */
+    uint64_t entering_state; /* the same for an evaluation that has yet to call its first handler */
     struct activation *current;
     /* Instrumentation has been switched, so evaluations may be under way that the call stack
      * lacks. */
