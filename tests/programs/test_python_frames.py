@@ -151,7 +151,8 @@ def test_nothing_is_lost_between_engines_or_to_interruptions(option, profile):
     assert ours.callers("recovered") == {"catch": 4, "Box.__del__": 200}
     assert "(interpreter)" not in ours.objects
     own, inclusive = ours.inclusive("fib"), ours.incoming("fib")
-    assert abs(own.pop("Cycles") - inclusive.pop("Cycles")) < 50  # each part is rounded
+    for event in "Cycles", "Time":
+        assert abs(own.pop(event) - inclusive.pop(event)) < 50  # each part is rounded
     assert own == inclusive
 
 
