@@ -126,6 +126,8 @@ void tool_left_code(struct vm_thread *thread);
 /* Returns true if the edges already generated for this block are out of date. */
 bool tool_leave_block(struct vm_thread *thread, const struct vm_block *block,
                       const struct vm_transfer *transfer);
+/* If not, the tool hears of this transfer again the next time that it is made. */
+bool tool_may_link(struct vm_thread *thread, const struct vm_transfer *transfer);
 /* `to` is NULL where there is no code. */
 void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
                  const struct vm_block *to);

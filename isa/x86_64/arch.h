@@ -100,6 +100,16 @@ static inline uint64_t isa_stack_pointer(const struct isa_registers *registers) 
     return registers->general[X86_RSP];
 }
 
+/* It may hold anything in a function that keeps no frame pointer. */
+static inline uint64_t isa_frame_pointer(const struct isa_registers *registers) {
+    return registers->general[X86_RBP];
+}
+
+/* Where Go, from 1.17 on, keeps the address of the running goroutine's descriptor. */
+static inline uint64_t isa_goroutine(const struct isa_registers *registers) {
+    return registers->general[X86_R14];
+}
+
 static inline void isa_set_stack_pointer(struct isa_registers *registers, uint64_t value) {
     registers->general[X86_RSP] = value;
 }

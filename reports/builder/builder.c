@@ -183,7 +183,8 @@ static void visit_instructions(void *context, uint32_t module,
 
 static void visit_call(void *context, const struct tally_call *call) {
     struct visit *visit = context;
-    if (!call->count && !call->costs[EVENT_IR] && !call->costs[EVENT_TIME])
+    if ((!call->count && !call->costs[EVENT_IR] && !call->costs[EVENT_TIME]) ||
+        call->site.address == RECORD_NO_SITE)
         return;
     struct counted_call counted = {place_in_object(visit, call->site),
                                    place_in_object(visit, call->target), call->count, 0};

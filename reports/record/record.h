@@ -101,6 +101,9 @@ struct record_instruction {
     uint8_t flops;
 };
 
+/* The site of a call that starts a stack, if nothing stands for its caller. It is not reported. */
+#define RECORD_NO_SITE UINT64_C(0)
+
 /* Calls from one instruction to one function. */
 struct record_arc {
     uint64_t site;
@@ -144,6 +147,7 @@ struct record_header {
      */
     uint32_t has_only_totals;
     uint32_t was_switched; /* some thread has run without counting */
+    uint32_t lost_stack;   /* some stack has run without the frames of its callers */
     uint32_t depth;        /* how many forks lie between the run's first process and this one */
     struct critical_path end_path; /* of the thread that made the exit or exec; or all zero */
 };

@@ -43,8 +43,12 @@ enum frame_mark {
     FRAME_AGED = 1 << 0,            /* it is from an earlier epoch */
     FRAME_OUTERMOST = 1 << 1,       /* aged, and its function's entry_totals are its own */
     FRAME_RESOLVER = 1 << 2,        /* the dynamic linker, binding a symbol for the caller */
-    FRAME_SUSPENDED = 1 << 3,       /* the frames above it are on another stack */
+    FRAME_STAND_IN = 1 << 3,        /* for a saved frame; see tools/sim/calls/switching.h */
     FRAME_FIRST_EVALUATED = 1 << 4, /* Python's; the native call that evaluates it has no frame */
+    FRAME_OFFERS = 1 << 5, /* it was made on another stack, and a copy of its callers is saved */
+    FRAME_FIRST_OF_FUNCTION = 1 << 6, /* no caller had its function, when it was last saved */
+    /* These are not saved with a frame. */
+    FRAME_PASSING_MARKS = FRAME_AGED | FRAME_OUTERMOST | FRAME_OFFERS | FRAME_FIRST_OF_FUNCTION,
 };
 
 /* An open call. Generated code pushes these, so the layout is that of struct isa_frame. */

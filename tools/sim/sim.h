@@ -5,7 +5,7 @@
 #include "reports/record/record_bank.h"
 #include "tools/model/core.h"
 #include "tools/protocol/settings.h"
-#include "tools/sim/calls/suspended_stacks.h"
+#include "tools/sim/calls/state.h"
 #include "tools/sim/kernel/state.h"
 #include "tools/sim/python/state.h"
 #include "tools/sim/regions/state.h"
@@ -76,7 +76,7 @@ struct sim_thread {
     struct machine machine;
     struct core core;
     struct windows windows;
-    struct suspended_stacks suspended;
+    struct thread_stacks stacks;
     struct python_thread python;
 };
 

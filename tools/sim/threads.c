@@ -31,6 +31,7 @@ bool tool_thread_created(struct vm_thread *thread, bool is_new) {
     pmu_note_creator(self);
     if (!is_new && sim.settings->separate_threads && number == RECORD_MAX_BANKS)
         tool_notice("a process had too many threads to keep them all apart");
+    self->stacks.has_closed_calls = false;
     switches_thread_created(self);
     python_thread_created(self);
     tasks_thread_created(self);

@@ -54,7 +54,7 @@ struct vm_transfer {
     enum isa_ending ending;
     bool taken;        /* false for a conditional branch that was not, or no branch at all */
     bool needs_lookup; /* it loads the stack pointer or binds a symbol, so it is never linked */
-    bool from_lazy_stub;
+    bool from_lazy_stub, loads_stack_pointer;
     uint32_t from;        /* the block's id */
     struct vm_place site; /* the instruction that a call is charged to */
     uint64_t branch;      /* the same, or the stub's jump */
@@ -103,6 +103,7 @@ static inline void vm_describe_transfer(struct vm_transfer *transfer, const stru
         .needs_lookup =
             ending == ISA_END_INDIRECT_JUMP && (block->switches_stack || block->binds_lazily),
         .from_lazy_stub = block->binds_lazily,
+        .loads_stack_pointer = block->switches_stack,
         .from = block->id,
         .site = {block->address + block->last_offset, block->module},
         .branch = end - block->last->length,

@@ -73,7 +73,8 @@ static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
         return arrive(thread, &transfer,
                       after_traced(thread, &block->followers[exit & EXIT_KIND_MASK],
                                    transfer.target, variant));
-    bool can_link = vm_can_be_linked(block, &transfer); /* the next call may free the block */
+    /* This comes first, since link_undo_branch may free the block. */
+    bool can_link = vm_can_be_linked(block, &transfer) && tool_may_link(thread, &transfer);
     if (is_out_of_date)
         link_undo_branch(thread, block->address);
     return arrive(thread, &transfer,

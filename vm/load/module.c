@@ -135,6 +135,13 @@ struct module *module_with_code(uint64_t start, uint64_t end) {
     return NULL;
 }
 
+const struct module *module_with_id(uint32_t id) {
+    for (const struct module *module = modules; id && module < modules + used_count; module++)
+        if (module->id == id && module->view.size)
+            return module;
+    return NULL;
+}
+
 uint64_t module_mapped_bytes(void) {
     uint64_t size = 0;
     for (const struct module *module = modules; module < modules + used_count; module++)

@@ -24,6 +24,8 @@ struct module *module_for_vdso(uint64_t start, uint64_t *end);
 void module_drop(struct module *module);
 /* The first module's, which lasts as long as the process, and so needs no lock. */
 const struct elf_view *module_program_view(void);
+/* Returns NULL if there is none. It needs no lock while the caller is running the module's code. */
+const struct module *module_with_id(uint32_t id);
 /* The module whose code belongs in this range of memory, if that holds the very same bytes. */
 struct module *module_with_code(uint64_t start, uint64_t end);
 /* The address space that their views take. */

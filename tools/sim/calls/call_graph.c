@@ -1,20 +1,13 @@
 /* Decides what a transfer of control means for the shadow call stack.
  *
- * The stack pointer is the guide. After a return, a longjmp, an exception or a switch of
- * coroutines, it has the value that some open call would have returned with.
- *
  * Runs in the dispatcher. */
 #include "tools/sim/calls/call_stack.h"
+#include "tools/sim/calls/coroutines.h"
+#include "tools/sim/calls/switching.h"
+#include "tools/sim/calls/unwind.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/regions/regions.h"
 #include "tools/sim/totals.h"
-
-enum {
-    /* A search gives up after this many frames that lie a little above the wanted stack pointer, on
-     * what seems to be the same stack. */
-    SEARCH_DEPTH = 256,
-    SAME_STACK = 1 << 20, /* a frame this close below the stack pointer has been abandoned */
-};
 
 static uint64_t stack_pointer_of(const struct sim_thread *self) {
     return isa_stack_pointer(&self->vm->cpu.registers);
@@ -47,91 +40,33 @@ static bool tail_call(struct sim_thread *self, struct vm_place site, struct vm_p
     return !is_open;
 }
 
-/* Pops the frames above this one. They may be those of coroutines that will resume, so each stack
- * among them is saved. */
-static void suspend_above(struct sim_thread *self, const struct bank_frame *kept) {
-    struct suspended_stack *stack = NULL;
-    for (; self->bank->top < kept; call_stack_pop(self)) {
-        const struct bank_frame *frame = self->bank->top;
-        if (!stack || frame->marks & FRAME_SUSPENDED) {
-            stack = suspended_stack_at(&self->suspended, frame->stack_pointer);
-            stack->depth = 0;
-        }
-        if (stack->depth < SUSPENDED_DEPTH)
-            stack->frames[stack->depth++] = (struct suspended_frame){
-                frame->stack_pointer, frame->return_address, frame->arc, frame->function};
-    }
+/* One C++ coroutine gives way to another, which takes its place as called by whoever resumed it. */
+static void replace_coroutine(struct sim_thread *self, struct vm_place function) {
+    const struct bank_frame *top = self->bank->top;
+    const struct record_arc *arc = &sim.record->arcs[arc_index(top)];
+    uint64_t stack_pointer = top->stack_pointer, return_address = top->return_address;
+    call_stack_pop(self);
+    call_stack_push(self, arcs_find((struct vm_place){arc->site, arc->module}, function),
+                    stack_pointer, return_address);
 }
 
-static void suspend_top(struct sim_thread *self) {
-    self->bank->top->marks |= FRAME_SUSPENDED;
+static void follow_tail_jump(struct sim_thread *self, const struct vm_transfer *transfer,
+                             const struct vm_block *to) {
+    /* A stub has started a stack, and the function that it jumps to is wanted as a trigger. */
+    if (to->is_watched && self->bank->top == self->bank->base && self->stacks.rest.lacks_callers)
+        unwind_start_stack(self, to);
+    else
+        tail_call(self, transfer->site, place_of(to), stack_pointer_of(self));
 }
 
-static bool resume_suspended(struct sim_thread *self, uint64_t stack_pointer, uint64_t target) {
-    struct suspended_stack *stack = suspended_stack_at(&self->suspended, stack_pointer);
-    if (!stack->depth || stack->frames[0].stack_pointer != stack_pointer ||
-        stack->frames[0].return_address != target)
-        return false;
-    suspend_top(self);
-    for (; stack->depth; stack->depth--) {
-        const struct suspended_frame *frame = &stack->frames[stack->depth - 1];
-        call_stack_push(self, (struct arc_offsets){frame->arc, frame->function},
-                        frame->stack_pointer, frame->return_address);
-        if (tracks_costs()) /* the call was counted when its frame was popped */
-            ((struct bank_arc *)((char *)self->bank + frame->arc))->count--;
-    }
-    return true;
-}
-
-static const struct bank_frame *find_frame(const struct record_bank *bank, uint64_t stack_pointer) {
-    uint64_t previous = bank->top->stack_pointer;
-    unsigned outer_frames_seen = 0;
-    for (const struct bank_frame *frame = bank->top;
-         frame < bank->base && outer_frames_seen < SEARCH_DEPTH; frame++) {
-        if (frame->stack_pointer == stack_pointer)
-            return frame;
-        outer_frames_seen += frame->stack_pointer > stack_pointer &&
-                             frame->stack_pointer - previous <= SAME_STACK &&
-                             frame->stack_pointer - stack_pointer <= SAME_STACK;
-        previous = frame->stack_pointer;
-    }
-    return NULL;
-}
-
-/* Pops the top frame, and the frames of the functions that reached it by tail calls. */
-static void return_from_top(struct sim_thread *self) {
-    uint64_t stack_pointer = self->bank->top->stack_pointer,
-             target = self->bank->top->return_address;
-    do
-        call_stack_pop(self);
-    while (self->bank->top->stack_pointer == stack_pointer &&
-           self->bank->top->return_address == target);
-}
-
-static void unwind(struct sim_thread *self, uint64_t target) {
-    struct record_bank *bank = self->bank;
-    uint64_t stack_pointer = stack_pointer_of(self),
-             entered_with = isa_returned_from(stack_pointer);
-    if (bank->top < bank->base && bank->top->return_address == target &&
-        entered_with - bank->top->stack_pointer <= ISA_MOST_ARGUMENT_BYTES &&
-        entered_with != bank->top[1].stack_pointer) {
-        return_from_top(self);
-        return;
-    }
-    const struct bank_frame *frame = find_frame(bank, entered_with);
-    if (frame)
-        suspend_above(self, frame);
-    /* A stack that has moved, as Go's do, still has its return addresses. */
-    if (frame || resume_suspended(self, entered_with, target) ||
-        (bank->top < bank->base && bank->top->return_address == target)) {
-        return_from_top(self);
-        return;
-    }
-    for (frame = bank->top;
-         stack_pointer - frame->stack_pointer - 1 < SAME_STACK && frame < bank->base;)
-        frame++;
-    suspend_above(self, frame);
-    suspend_top(self);
+static void follow_call(struct sim_thread *self, const struct vm_transfer *transfer,
+                        struct vm_place function) {
+    if (transfer->loads_stack_pointer)
+        switching_review_offer(self, true);
+    call_stack_push(self, find_call(self, transfer->site, function), stack_pointer_of(self),
+                    transfer->next);
+    if (unwind_may_leave_stack(transfer))
+        unwind_after_call(self, transfer);
 }
 
 /* The first call through a PLT stub visits the dynamic linker, which then jumps to the function.
@@ -180,20 +115,26 @@ void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
             isa_note_call(&thread->cpu);
         return;
     }
-    if (!transfer->taken ||
-        (to && isa_is_indirect(transfer->ending) && follow_binding(self, transfer, to)))
+    if (!transfer->taken)
         return;
-    uint64_t stack_pointer = stack_pointer_of(self);
+    switching_thaw(self);
+    if (to && isa_is_indirect(transfer->ending) && follow_binding(self, transfer, to))
+        return;
     if (vm_is_call(transfer))
-        call_stack_push(self,
-                        find_call(self, transfer->site,
-                                  to ? place_of(to) : (struct vm_place){transfer->target, 0}),
-                        stack_pointer, transfer->next);
+        follow_call(self, transfer, to ? place_of(to) : (struct vm_place){transfer->target, 0});
     else if (transfer->ending == ISA_END_RETURN ||
-             (transfer->needs_lookup && self->bank->top->stack_pointer != stack_pointer))
-        unwind(self, transfer->target);
+             (transfer->needs_lookup && self->bank->top->stack_pointer != stack_pointer_of(self)))
+        unwind_follow(self, transfer, to);
+    else if (to && to->function_size && coroutines_is_transfer(self, transfer))
+        replace_coroutine(self, place_of(to));
     else if (to && vm_may_be_tail_call(transfer, to))
-        tail_call(self, transfer->site, place_of(to), stack_pointer);
+        follow_tail_jump(self, transfer, to);
+}
+
+bool tool_may_link(struct vm_thread *thread, const struct vm_transfer *transfer) {
+    const struct sim_thread *self = sim_thread(thread);
+    return self->regions.variant == VARIANT_OFF ||
+           !(unwind_may_leave_stack(transfer) || coroutines_is_transfer(self, transfer));
 }
 
 void tool_enter_handler(struct vm_thread *thread, struct vm_place interrupted,

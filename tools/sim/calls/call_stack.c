@@ -7,6 +7,7 @@
  * could overwrite them, so nothing is asserted about them. */
 #include "tools/sim/calls/call_stack.h"
 
+#include "tools/sim/calls/switching.h"
 #include "tools/sim/kernel/faults.h"
 #include "tools/sim/regions/regions.h"
 
@@ -21,14 +22,6 @@ SAME_FIELD(arc);
 SAME_FIELD(marks);
 _Static_assert(sizeof(struct bank_frame) == sizeof(struct isa_frame), "frames");
 _Static_assert(offsetof(struct record_bank, guard) == ISA_GUARD_OFFSET, "guard");
-
-static struct bank_function *function_of(struct record_bank *bank, const struct bank_frame *frame) {
-    return (struct bank_function *)((char *)bank + frame->function);
-}
-
-static struct bank_arc *arc_of(struct record_bank *bank, const struct bank_frame *frame) {
-    return (struct bank_arc *)((char *)bank + frame->arc);
-}
 
 /* Without the simulators, generated code saves only the first two words. */
 static void complete_totals(struct bank_frame *frame) {
@@ -74,9 +67,10 @@ void call_stack_init(struct sim_thread *self) {
     self->vm->cpu.hooks.settle = settle;
 }
 
-static const void *landing_for(const struct bank_frame *frame) {
-    bool is_tail_call = frame->stack_pointer == frame[1].stack_pointer &&
-                        frame->return_address == frame[1].return_address;
+const void *call_stack_landing(const struct bank_frame *frame) {
+    bool is_tail_call =
+        frame->stack_pointer == frame[1].stack_pointer &&
+        (frame->return_address == frame[1].return_address || frame[1].marks & FRAME_STAND_IN);
     return is_tail_call ? isa_tail_landing(sim.frames) : isa_resume_landing();
 }
 
@@ -88,7 +82,7 @@ void call_stack_push(struct sim_thread *self, struct arc_offsets call, uint64_t 
     frame->function = call.function;
     frame->stack_pointer = stack_pointer;
     frame->return_address = return_address;
-    frame->landing = landing_for(frame);
+    frame->landing = call_stack_landing(frame);
     frame->arc = call.arc;
     frame->marks = 0;
     if (tracks_costs())
@@ -113,6 +107,8 @@ void call_stack_pop(struct sim_thread *self) {
 void call_stack_close_all(struct sim_thread *self) {
     while (self->bank->top < self->bank->base)
         call_stack_pop(self);
+    switching_forget(self);
+    self->stacks.has_closed_calls = true;
 }
 
 void call_stack_age(struct sim_thread *self) {
@@ -163,5 +159,5 @@ void tool_forget_code(struct vm_thread *thread) {
     if (sim_thread(thread)->regions.variant == VARIANT_OFF)
         isa_forget_landings(&thread->cpu);
     for (struct bank_frame *frame = bank->top; frame < bank->base; frame++)
-        frame->landing = landing_for(frame);
+        frame->landing = call_stack_landing(frame);
 }

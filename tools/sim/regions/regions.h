@@ -39,6 +39,10 @@ bool triggers_at(struct vm_place function);
 /* About the top frame. Python's frames come and go on the probe stack, so these only take note. */
 void triggers_after_push(struct sim_thread *self);
 void triggers_before_pop(struct sim_thread *self);
+/* All open calls are about to be suspended, or have just resumed. That flips collection, but is no
+ * reason to dump or zero. */
+void triggers_suspend(struct sim_thread *self);
+void triggers_resume(struct sim_thread *self);
 void triggers_fire_due(struct sim_thread *self);
 
 /* For a function, or a region with that name. */

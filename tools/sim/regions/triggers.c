@@ -93,6 +93,27 @@ void triggers_before_pop(struct sim_thread *self) {
         come_to_dispatcher(self);
 }
 
+static void toggle_for(struct sim_thread *self, const struct open_trigger *open) {
+    if (triggers_of(open->function) & TRIGGER_TOGGLE)
+        switches_toggle(self);
+    come_to_dispatcher(self);
+}
+
+void triggers_suspend(struct sim_thread *self) {
+    struct thread_regions *regions = &self->regions;
+    for (; regions->trigger_count; regions->trigger_count--)
+        if (regions->triggers[regions->trigger_count - 1].has_fired)
+            toggle_for(self, &regions->triggers[regions->trigger_count - 1]);
+}
+
+void triggers_resume(struct sim_thread *self) {
+    struct thread_regions *regions = &self->regions;
+    for (unsigned i = 0; i < regions->trigger_count; i++) {
+        regions->triggers[i].has_fired = true;
+        toggle_for(self, &regions->triggers[i]);
+    }
+}
+
 void triggers_fire_due(struct sim_thread *self) {
     struct thread_regions *regions = &self->regions;
     while (regions->trigger_count) {

@@ -4,6 +4,7 @@
  * Runs in the dispatcher, or on the probe stack for a sample of a miss or a mispredict. */
 #include "tools/sim/sampling/sample_ring.h"
 
+#include "tools/sim/calls/switching.h"
 #include "tools/sim/python/python.h"
 #include "tools/sim/sampling/pmu_calls.h"
 
@@ -40,13 +41,28 @@ static bool make_room(struct sim_thread *self) {
 }
 
 /* A caller is given as an address inside its call, and not the first, since readers step back. */
+static uint64_t put_caller(const struct bank_frame *frame, uint64_t position) {
+    if (sim.frames == ISA_FRAMES_BARE) {
+        *word_at(position) = frame->return_address - 1;
+        return position + 1;
+    }
+    uint64_t site = sim.record->arcs[arc_index(frame)].site;
+    if (sim.record->functions[function_index(frame)].is_folded || site == RECORD_NO_SITE)
+        return position;
+    *word_at(position) = site + 1;
+    return position + 1;
+}
+
 static uint64_t put_callers(const struct sim_thread *self, uint64_t position, uint64_t end) {
     const struct record_bank *bank = self->bank;
-    for (const struct bank_frame *frame = bank->top; frame < bank->base && position < end; frame++)
-        if (sim.frames == ISA_FRAMES_BARE)
-            *word_at(position++) = frame->return_address - 1;
-        else if (!sim.record->functions[function_index(frame)].is_folded)
-            *word_at(position++) = sim.record->arcs[arc_index(frame)].site + 1;
+    for (const struct bank_frame *frame = bank->top;
+         !switching_is_rest(bank, frame) && position < end; frame++)
+        position = put_caller(frame, position);
+    for (const struct saved_frame *saved = self->stacks.rest.top; saved && position < end;
+         saved = saved->caller) {
+        struct bank_frame frame = saved_frame_live_form(saved, 0);
+        position = put_caller(&frame, position);
+    }
     return position;
 }
 
