@@ -26,6 +26,7 @@ simprof_find(IBERTY iberty libiberty/demangle.h libiberty-dev ARCHIVE)
 simprof_find(CAPSTONE capstone capstone/capstone.h libcapstone-dev ARCHIVE)
 simprof_find(ZLIB z zlib.h zlib1g-dev SHARED)
 simprof_find(DEFLATE deflate libdeflate.h libdeflate-dev ARCHIVE)
+simprof_find(LZMA lzma lzma.h liblzma-dev ARCHIVE)
 simprof_find(ZSTD zstd zstd.h libzstd-dev ARCHIVE)
 
 # libpfm is loaded only when a vendor's event name is looked up, so the build needs just its header.

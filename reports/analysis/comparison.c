@@ -1,6 +1,7 @@
 /* Matches the functions of two profiles and orders their changes. See comparison.h. */
 #include "reports/analysis/comparison.h"
 
+#include "reports/analysis/address_names.h"
 #include "reports/analysis/names.h"
 #include "reports/base/text.h"
 
@@ -20,30 +21,18 @@ static uint64_t number_of(struct comparison *comparison, const char *text) {
     return string_pool_add(&comparison->strings, text);
 }
 
-/* Names made from addresses mean nothing in another build. A program may have been renamed too,
- * so the test is whether the other run has this very build under any name. */
-static bool was_rebuilt(const struct profile *profile, uint32_t object,
-                        const struct profile *other) {
-    const char *build_id = profile_text(profile, profile_build_id(profile, object));
-    ARRAY_EACH (const struct profile_object, candidate, &other->objects) {
-        if (strcmp(profile_text(other, candidate->build_id), build_id) == 0)
-            return false;
-    }
-    return *build_id && other->objects.count;
-}
-
 static struct change describe(struct comparison *comparison, enum side side,
-                              const struct hot_spot *row) {
+                              const struct hot_spot *row, struct address_names *other) {
     const struct profile *profile = comparison->sides[side]->profile;
     const struct profile_function *function = hot_spot_function(comparison->sides[side], row);
     const char *name = name_shown(profile, function->name);
     struct change change = {.name = keep(comparison, name, name_stable_length(name)),
                             .object = profile_text(profile, function->object),
                             .file = profile_text(profile, function->file)};
-    if (name_is_address(name) &&
-        was_rebuilt(profile, function->object, comparison->sides[!side]->profile)) {
-        change.name = "(unnamed code)";
-        change.file = "";
+    if (name_is_address(name)) {
+        struct shared_name shared = address_names_share(other, profile, function);
+        change.name = keep(comparison, shared.name, shared.length);
+        change.file = shared.file;
     }
     return change;
 }
@@ -54,10 +43,12 @@ static void add_side(struct comparison *comparison, enum side side,
                      const struct hot_spot_filter *filter, struct map *index) {
     const struct analysis *analysis = comparison->sides[side];
     size_t width = analysis->metrics.count;
+    struct address_names other;
+    address_names_build(&other, comparison->sides[!side]->profile);
     struct hot_spots spots;
     hot_spots_collect(&spots, analysis, BY_FUNCTION, filter);
     ARRAY_EACH (const struct hot_spot, row, &spots.rows) {
-        struct change fresh = describe(comparison, side, row);
+        struct change fresh = describe(comparison, side, row, &other);
         uint32_t at = map_intern(index, number_of(comparison, fresh.name),
                                  number_of(comparison, fresh.object) << 32 |
                                      number_of(comparison, fresh.file),
@@ -76,6 +67,7 @@ static void add_side(struct comparison *comparison, enum side side,
                                              : cost_add(costs[i], row->self[i]);
     }
     hot_spots_free(&spots);
+    address_names_free(&other);
 }
 
 static bool is_only_in(const struct change *change, enum side side) {

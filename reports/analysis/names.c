@@ -23,10 +23,11 @@ static size_t without_trailing(const char *name, size_t length, const char *char
 
 static size_t without_one_ending(const char *name, size_t length) {
     enum { RUST_HASH_DIGITS = 16 };
-    static const char *const before_number[] = {"'",          ".constprop.", ".isra.",
-                                                ".part.",     ".cold.",      ".llvm.",
-                                                ".lto_priv.", ".__uniq.",    ".specialized."};
-    static const char *const alone[] = {".cold", ".localalias"};
+    static const char *const before_number[] = {
+        "'",          ".constprop.", ".isra.",        ".part.",    ".cold.",       ".llvm.",
+        ".lto_priv.", ".__uniq.",    ".specialized.", "._omp_fn.", ".localalias.", ".simdclone."};
+    static const char *const alone[] = {".cold", ".localalias", ".argprom", ".argelim",
+                                        ".omp_outlined"};
     size_t stem = without_trailing(name, length, "0123456789");
     for (size_t i = 0; stem < length && i < LENGTH_OF(before_number); i++)
         if (ends_with(name, stem, before_number[i]))
@@ -52,6 +53,30 @@ size_t name_stable_length(const char *name) {
     return length;
 }
 
+size_t name_slot_length(const char *name) {
+    const char *slot = strstr(name, "::{slot "), *end = slot ? strstr(slot, "} ") : NULL;
+    bool has_address = end && name_is_address(name) && name + name_stable_length(name) > end + 1;
+    return has_address ? (size_t)(end + 1 - name) : 0;
+}
+
+size_t name_source_length(const char *name) {
+    size_t slot = name_slot_length(name);
+    return slot ? slot : name_stable_length(name);
+}
+
+/* Qualifiers such as "const" may follow the parameters, but no further name. */
+size_t name_length_without_parameters(const char *name, size_t length) {
+    const char *at = memrchr(name, ')', length);
+    if (!at || at + strcspn(at, "[:.") < name + length)
+        return length;
+    for (int depth = 0; at > name; at--) {
+        depth += (*at == ')') - (*at == '(');
+        if (!depth)
+            return (size_t)(at - name);
+    }
+    return length;
+}
+
 size_t name_length_without_level(const char *name) {
     size_t length = strlen(name), stem = without_trailing(name, length, "0123456789");
     return stem < length && ends_with(name, stem, "'") ? stem - 1 : length;
@@ -66,6 +91,24 @@ bool name_is_address(const char *name) {
 bool name_passes_filter(const char *name, const char *filter) {
     return !filter || strstr(name, filter) || fnmatch(filter, name, 0) == 0 ||
            fnmatch(filter, text_base_name(name), 0) == 0;
+}
+
+static bool fits_glob(const char *name, const char *glob) {
+    if (!strpbrk(glob, "*?[\\"))
+        return !strcmp(name, glob);
+    char *copy = memory_copy_string(name);
+    bool fits = fnmatch(glob, copy, 0) == 0;
+    size_t length = name_source_length(name);
+    copy[length] = 0;
+    fits = fits || fnmatch(glob, copy, 0) == 0;
+    copy[name_length_without_parameters(name, length)] = 0;
+    fits = fits || fnmatch(glob, copy, 0) == 0;
+    free(copy);
+    return fits;
+}
+
+bool name_function_passes_filter(const char *name, const char *filter) {
+    return name_passes_filter(name, filter) || fits_glob(name, filter);
 }
 
 /* Whether the text at `at` is what was typed, with template arguments left out where it has none,
@@ -90,8 +133,9 @@ static bool continues_as(const char *at, const char *end, const char *typed) {
 }
 
 enum name_match name_match(const char *name, const char *typed) {
-    const char *end = name + name_stable_length(name);
-    if (strcmp(name, typed) == 0 || continues_as(name, end, typed))
+    const char *end = name + name_source_length(name);
+    bool is_its_address = name_slot_length(name) && strcmp(end + 1, typed) == 0;
+    if (is_its_address || strcmp(name, typed) == 0 || continues_as(name, end, typed))
         return NAME_EQUAL;
     int depth = 0;
     for (const char *at = name; at < end; at++) {
@@ -99,7 +143,7 @@ enum name_match name_match(const char *name, const char *typed) {
         if (depth <= 0 && strchr(":. ", *at) && at[1] == *typed && continues_as(at + 1, end, typed))
             return NAME_UNQUALIFIED;
     }
-    if (fnmatch(typed, name, 0) == 0)
+    if (fits_glob(name, typed))
         return NAME_FITS_GLOB;
     return strcasestr(name, typed) ? NAME_CONTAINS : NAME_DIFFERS;
 }

@@ -239,8 +239,18 @@ static void collapse(char *name, const char brackets[2]) {
     }
 }
 
+/* Turns "Class::{slot 3} libfilter.so+0x1a20" into "Class::{slot 3} 0x1a20". */
+static void drop_object_of_slot(char *name) {
+    char *slot = strstr(name, "::{slot "), *object = slot ? strstr(slot, "} ") : NULL;
+    const char *plus = object ? strrchr(object, '+') : NULL;
+    if (plus)
+        memmove(object + strlen("} "), plus + 1, strlen(plus));
+}
+
 char *text_fit_name(const char *name, size_t columns) {
     char *result = text_printable(name);
+    if (text_width(result) > columns)
+        drop_object_of_slot(result);
     if (text_width(result) > columns)
         collapse(result, "()");
     if (text_width(result) > columns)

@@ -2,6 +2,7 @@
 #include "reports/symbols/elf_file.h"
 
 #include "reports/base/memory.h"
+#include "reports/symbols/debuginfod.h"
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -43,24 +45,33 @@ static int identify(struct elf_file *file) {
     return 0;
 }
 
-int elf_file_open(struct elf_file *file, const char *path) {
-    *file = (struct elf_file){.fd = -1};
+int elf_file_descriptor(const char *path) {
     /* Opening a device or a pipe could block or have side effects, so the file's type is checked
      * first. */
-    if (stat(path, &file->status))
+    struct stat status;
+    if (stat(path, &status))
         return -errno;
-    if (!S_ISREG(file->status.st_mode))
+    if (!S_ISREG(status.st_mode))
         return -ENOEXEC;
-    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file->fd < 0)
-        return -errno;
-    int error = fstat(file->fd, &file->status) ? -errno : 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+int elf_file_adopt(struct elf_file *file, int fd) {
+    *file = (struct elf_file){.fd = fd < 0 ? -1 : fd};
+    if (fd < 0)
+        return fd;
+    int error = fstat(fd, &file->status) ? -errno : 0;
     file->size = (uint64_t)file->status.st_size;
     if (!error)
-        error = identify(file);
+        error = S_ISREG(file->status.st_mode) ? identify(file) : -ENOEXEC;
     if (error)
-        close(file->fd);
+        close(fd);
     return error;
+}
+
+int elf_file_open(struct elf_file *file, const char *path) {
+    return elf_file_adopt(file, elf_file_descriptor(path));
 }
 
 int elf_file_open_image(struct elf_file *file, const void *image, size_t size) {
@@ -138,9 +149,9 @@ static bool has_checksum(const struct elf_file *file, uint32_t expected) {
     return checksum == expected;
 }
 
-/* Opens the debug file at a path if it matches. Frees the path. */
+/* Opens the debug file at a path if it matches. Frees the path, which may be NULL. */
 static bool try_debug_file(struct elf_file *debug, char *path, const struct debug_proof *proof) {
-    int error = elf_file_open(debug, path);
+    int error = path ? elf_file_open(debug, path) : -ENOENT;
     free(path);
     if (error)
         return false;
@@ -189,6 +200,14 @@ bool elf_file_open_by_debuglink(struct elf_file *debug, const struct elf_file *f
     return try_debug_file(debug, memory_format("%.*s%s", folder, path, name), &proof) ||
            try_debug_file(debug, memory_format("%.*s.debug/%s", folder, path, name), &proof) ||
            try_debug_folders(debug, memory_format("%.*s%s", folder, path, name), &proof);
+}
+
+bool elf_file_open_by_debuginfod(struct elf_file *debug, const char *build_id_hex,
+                                 const char **failure) {
+    struct debug_proof proof = {.build_id_hex = build_id_hex};
+    return *build_id_hex &&
+           (try_debug_file(debug, debuginfod_cache_path(build_id_hex), &proof) ||
+            try_debug_file(debug, debuginfod_download(build_id_hex, failure), &proof));
 }
 
 bool elf_file_header(const struct elf_file *file, size_t index, GElf_Shdr *header) {
@@ -262,10 +281,14 @@ static struct section decompress(struct section packed) {
     return (struct section){0};
 }
 
+static bool is_within_file(const struct elf_file *file, const GElf_Shdr *header) {
+    return header->sh_type != SHT_NOBITS && header->sh_offset <= file->size &&
+           header->sh_size <= file->size - header->sh_offset;
+}
+
 struct section elf_file_read(const struct elf_file *file, size_t index) {
     GElf_Shdr header;
-    if (!elf_file_header(file, index, &header) || header.sh_type == SHT_NOBITS ||
-        header.sh_offset > file->size || header.sh_size > file->size - header.sh_offset)
+    if (!elf_file_header(file, index, &header) || !is_within_file(file, &header))
         return (struct section){0};
     struct section section = {allocate_padded(header.sh_size), header.sh_size, header};
     if (!section.data || !elf_file_read_range(file, section.data, header.sh_offset, section.size)) {
@@ -275,4 +298,21 @@ struct section elf_file_read(const struct elf_file *file, size_t index) {
     if (header.sh_flags & SHF_COMPRESSED || is_gnu_compressed(section_name(file, &header)))
         return decompress(section);
     return section;
+}
+
+bool elf_file_read_string(const struct elf_file *file, const GElf_Shdr *section, uint64_t address,
+                          char *text, size_t size) {
+    enum { USUAL_SIZE = 256 };
+    uint64_t start = address - section->sh_addr;
+    if (!is_within_file(file, section) || start >= section->sh_size)
+        return false;
+    size = MIN(size, section->sh_size - start);
+    for (size_t done = 0, piece; done < size; done += piece) {
+        piece = MIN(size - done, done + USUAL_SIZE);
+        if (!read_range(file, text + done, section->sh_offset + start + done, piece))
+            return false;
+        if (memchr(text + done, 0, piece))
+            return true;
+    }
+    return false;
 }

@@ -27,8 +27,13 @@ struct section {
 
 enum { SECTION_PADDING = 32 };
 
-/* Returns 0 or a negative errno. */
+/* Returns a descriptor for a regular file, or a negative errno. */
+int elf_file_descriptor(const char *path);
+
+/* These return 0 or a negative errno. */
 int elf_file_open(struct elf_file *file, const char *path);
+/* Takes over the descriptor. If that is a negative errno, it is returned. */
+int elf_file_adopt(struct elf_file *file, int fd);
 int elf_file_open_image(struct elf_file *file, const void *image, size_t size);
 void elf_file_close(struct elf_file *file);
 
@@ -36,10 +41,13 @@ bool elf_file_matches(const struct elf_file *file, const struct symbols_identity
 /* Whether the file has been written to since it was opened. */
 bool elf_file_changed(const struct elf_file *file);
 
-/* These search $SIMPROF_DEBUG_PATH and /usr/lib/debug, and accept only a file of the same build. */
+/* These accept only a file of the same build. The first two search $SIMPROF_DEBUG_PATH and
+ * /usr/lib/debug; debuginfod.h describes the third. */
 bool elf_file_open_by_build_id(struct elf_file *debug, const char *build_id_hex);
 bool elf_file_open_by_debuglink(struct elf_file *debug, const struct elf_file *file,
                                 const char *path);
+bool elf_file_open_by_debuginfod(struct elf_file *debug, const char *build_id_hex,
+                                 const char **failure);
 
 /* The range must lie within the file. */
 bool elf_file_read_range(const struct elf_file *file, void *buffer, uint64_t offset, size_t size);
@@ -48,6 +56,9 @@ bool elf_file_read_range(const struct elf_file *file, void *buffer, uint64_t off
 size_t elf_file_find(const struct elf_file *file, const char *name);
 bool elf_file_header(const struct elf_file *file, size_t index, GElf_Shdr *header);
 struct section elf_file_read(const struct elf_file *file, size_t index);
+/* Copies the string at an address. Returns false if it is not within the section, or too long. */
+bool elf_file_read_string(const struct elf_file *file, const GElf_Shdr *section, uint64_t address,
+                          char *text, size_t size);
 
 static inline struct section elf_file_read_named(const struct elf_file *file, const char *name) {
     return elf_file_read(file, elf_file_find(file, name));

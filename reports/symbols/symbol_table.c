@@ -104,6 +104,8 @@ static void drop_aliases(struct symbol_table *table) {
             loser = *last;
             *last = *range;
         }
+        if (loser.name)
+            ARRAY_PUSH(&table->aliases, (struct alias){loser.start, loser.name});
         if (last->kind == RANGE_UNSIZED && loser.kind == RANGE_UNWIND) {
             last->end = loser.end;
             last->kind = RANGE_SIZED;
@@ -195,6 +197,7 @@ static void flatten(struct symbol_table *table) {
     emit_until(&flat, &open, &done, UINT64_MAX);
     ARRAY_FREE(&open.ranges);
     ARRAY_FREE(&table->ranges);
+    flat.aliases = table->aliases;
     *table = flat;
 }
 
@@ -204,4 +207,9 @@ void symbol_table_finish(struct symbol_table *table) {
     drop_aliases(table);
     name_cold_parts(table);
     flatten(table);
+}
+
+void symbol_table_free(struct symbol_table *table) {
+    ARRAY_FREE(&table->ranges);
+    ARRAY_FREE(&table->aliases);
 }

@@ -21,9 +21,19 @@ struct range {
     bool is_local, is_demangled;
 };
 
+/* A further name of a range. */
+struct alias {
+    uint64_t start;
+    const char *name; /* as in the file */
+};
+
 struct symbol_table {
     ARRAY(struct range) ranges;
+    ARRAY(struct alias) aliases; /* sorted, in a finished table */
 };
+
+/* The demangler's stack grows with the name, and its own limit is too low for real templates. */
+enum { LONGEST_MANGLED_NAME = 8192 };
 
 /* A symbol section with its names. */
 struct elf_symbols {
@@ -41,6 +51,7 @@ void symbol_table_add_unwind_ranges(struct symbol_table *table, const struct elf
 
 /* Sorts the ranges, picks one name from each set of aliases, and counts f.cold as part of f. */
 void symbol_table_finish(struct symbol_table *table);
+void symbol_table_free(struct symbol_table *table);
 
 /* These add to a finished table, and leave it sorted and without overlaps. */
 void symbol_table_add_stubs(struct symbol_table *table, const struct elf_file *file,

@@ -4,8 +4,11 @@
 
 #include "reports/base/sort.h"
 #include "reports/base/text.h"
+#include "reports/symbols/go_table.h"
 #include "reports/symbols/line_table.h"
+#include "reports/symbols/mini_debug.h"
 #include "reports/symbols/symbol_table.h"
+#include "reports/symbols/vtables.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -14,8 +17,7 @@
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
 #include <libiberty/demangle.h>
 
-/* The demangler's stack grows with the name, and its own limit is too low for real templates. */
-enum { LONGEST_MANGLED_NAME = 8192 };
+enum { DEMANGLING = DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT };
 
 struct segment {
     uint64_t offset, size, address;
@@ -25,9 +27,12 @@ struct symbols {
     const char *base_name, *problem;
     char build_id[2 * SYMBOLS_MAX_BUILD_ID + 1];
     ARRAY(struct segment) segments;
-    struct elf_symbols elf_symbols;
+    struct elf_symbols elf_symbols, mini_symbols;
     struct symbol_table functions, data;
-    bool has_data;
+    bool has_data, has_dispatched;
+    struct string_pool dispatched; /* functions with a copy for each kind of processor */
+    struct vtables *vtables;
+    struct go_table *go;
     struct line_table *lines;
     struct string_pool names;
 };
@@ -57,31 +62,59 @@ static bool read_functions(struct symbols *symbols, const struct elf_file *file,
     return symbols->functions.ranges.count;
 }
 
+/* Gathers the names that stripping has left. */
+static void read_remaining_functions(struct symbols *symbols, const struct elf_file *file) {
+    read_functions(symbols, file, ".dynsym");
+    symbols->mini_symbols = mini_debug_read(file, &symbols->functions);
+    if (symbols->go)
+        go_table_add_functions(symbols->go, &symbols->functions);
+}
+
 static void forget_names(struct symbols *symbols) {
-    ARRAY_FREE(&symbols->functions.ranges);
-    ARRAY_FREE(&symbols->data.ranges);
+    symbol_table_free(&symbols->functions);
+    symbol_table_free(&symbols->data);
     elf_symbols_free(&symbols->elf_symbols);
+    elf_symbols_free(&symbols->mini_symbols);
+    vtables_free(symbols->vtables);
+    symbols->vtables = NULL;
+    go_table_free(symbols->go);
+    symbols->go = NULL;
     line_table_free(symbols->lines);
     symbols->lines = NULL;
 }
 
 /* Even if the file could not be opened, a debug file with its build ID may have all the names. */
+static void open_debug_file(struct symbols *symbols, struct elf_file *debug,
+                            const struct elf_file *file, const char *path) {
+    const char *failure = NULL;
+    if (elf_file_open_by_build_id(debug, symbols->build_id) ||
+        elf_file_open_by_debuglink(debug, file, path) ||
+        elf_file_open_by_debuginfod(debug, symbols->build_id, &failure))
+        symbols->problem = NULL;
+    else if (!symbols->problem)
+        symbols->problem = failure;
+}
+
 static void read_names(struct symbols *symbols, struct elf_file *file, const char *path) {
     if (file->elf)
         symbols_format_build_id(symbols->build_id, file->build_id, file->build_id_size);
     struct elf_file debug = {0};
     symbols->lines = line_table_read(file);
-    if ((!symbols->lines || !elf_file_find(file, ".symtab")) &&
-        (elf_file_open_by_build_id(&debug, symbols->build_id) ||
-         elf_file_open_by_debuglink(&debug, file, path)))
-        symbols->problem = NULL;
+    if (!symbols->lines || !elf_file_find(file, ".symtab"))
+        open_debug_file(symbols, &debug, file, path);
     if (!symbols->lines)
         symbols->lines = line_table_read(&debug);
-    if (!read_functions(symbols, &debug, ".symtab") && !read_functions(symbols, file, ".symtab"))
-        read_functions(symbols, file, ".dynsym");
+    bool is_stripped =
+        !read_functions(symbols, &debug, ".symtab") && !read_functions(symbols, file, ".symtab");
+    if (is_stripped || !symbols->lines)
+        symbols->go = go_table_read(file);
+    if (is_stripped)
+        read_remaining_functions(symbols, file);
     symbol_table_add_unwind_ranges(&symbols->functions, file);
     symbol_table_finish(&symbols->functions);
     symbol_table_add_stubs(&symbols->functions, file, &symbols->names);
+    if (is_stripped)
+        symbols->vtables = vtables_read(file, &symbols->elf_symbols, &symbols->functions);
     read_segments(symbols, file);
     if (elf_file_changed(file) || elf_file_changed(&debug)) {
         forget_names(symbols);
@@ -92,11 +125,16 @@ static void read_names(struct symbols *symbols, struct elf_file *file, const cha
 }
 
 struct symbols *symbols_open(const char *path, const struct symbols_identity *identity) {
+    return symbols_open_descriptor(elf_file_descriptor(path), path, identity);
+}
+
+struct symbols *symbols_open_descriptor(int fd, const char *path,
+                                        const struct symbols_identity *identity) {
     struct symbols *symbols = create(path);
     if (identity && identity->build_id_size <= SYMBOLS_MAX_BUILD_ID)
         symbols_format_build_id(symbols->build_id, identity->build_id, identity->build_id_size);
     struct elf_file file;
-    int error = elf_file_open(&file, path);
+    int error = elf_file_adopt(&file, fd);
     if (error) {
         symbols->problem = error == -ENOENT    ? "is gone"
                            : error == -ENOEXEC ? SYMBOLS_NOT_ELF
@@ -131,6 +169,7 @@ void symbols_close(struct symbols *symbols) {
         return;
     forget_names(symbols);
     ARRAY_FREE(&symbols->segments);
+    string_pool_free(&symbols->dispatched);
     string_pool_free(&symbols->names);
     free(symbols);
 }
@@ -156,10 +195,28 @@ bool symbols_address_of_offset(const struct symbols *symbols, uint64_t offset, u
     return false;
 }
 
-const char *symbols_name_by_address(struct symbols *symbols, uint64_t address) {
+static const char *bare_address(struct symbols *symbols, uint64_t address) {
     char name[320];
     (void)snprintf(name, sizeof name, "%.255s+0x%" PRIx64, symbols->base_name, address);
     return keep(symbols, name);
+}
+
+const char *symbols_name_by_address(struct symbols *symbols, uint64_t address) {
+    const char *name = bare_address(symbols, address);
+    struct vtable_slot slot =
+        symbols->vtables ? vtables_find(symbols->vtables, address) : (struct vtable_slot){0};
+    char *whole = slot.class_name && strlen(slot.class_name) <= LONGEST_MANGLED_NAME
+                      ? cplus_demangle_v3(slot.class_name, DEMANGLING | DMGL_TYPES)
+                      : NULL;
+    if (!whole)
+        return name;
+    memory_append(&whole, "::{slot %" PRIu32, slot.index);
+    if (slot.offset)
+        memory_append(&whole, " at offset %" PRIu32, slot.offset);
+    memory_append(&whole, "} %s", name);
+    name = keep(symbols, whole);
+    free(whole);
+    return name;
 }
 
 bool symbols_name_is_stub(const char *name) {
@@ -178,7 +235,7 @@ static const char *demangle(struct symbols *symbols, const char *name) {
         /* Names in Rust's older mangling scheme are valid C++ names too, so Rust is tried first. */
         plain = rust_demangle(bare, 0);
         if (!plain)
-            plain = cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT);
+            plain = cplus_demangle_v3(bare, DEMANGLING);
     }
     char *whole =
         memory_format("%s%s", plain ? plain : bare, strcmp(name + length, "@plt") ? "" : "@plt");
@@ -211,26 +268,73 @@ struct symbol symbols_function(struct symbols *symbols, uint64_t address) {
     return find(symbols, &symbols->functions, address);
 }
 
+static void note_if_resolver(struct symbols *symbols, const char *name) {
+    const char *dot = name ? strchr(name, '.') : NULL;
+    if (dot && !strcmp(dot, ".resolver"))
+        string_pool_add_bytes(&symbols->dispatched, name, (size_t)(dot - name));
+}
+
+/* The attribute target_clones turns f into f.resolver and copies such as f.default, whose endings
+ * are too many to list. Returns "f" for those, and otherwise NULL. */
+static const char *dispatched_name(struct symbols *symbols, const char *name) {
+    if (!symbols->has_dispatched) {
+        symbols->has_dispatched = true;
+        ARRAY_EACH (const struct range, range, &symbols->functions.ranges) {
+            note_if_resolver(symbols, range->name);
+        }
+        ARRAY_EACH (const struct alias, alias, &symbols->functions.aliases) {
+            note_if_resolver(symbols, alias->name);
+        }
+    }
+    size_t length = strcspn(name, ".");
+    for (uint32_t i = 1; name[length] && i < symbols->dispatched.texts.count; i++) {
+        const char *function = string_pool_text(&symbols->dispatched, i);
+        if (!strncmp(function, name, length) && !function[length])
+            return function;
+    }
+    return NULL;
+}
+
+const char *symbols_other_name(struct symbols *symbols, uint64_t entry, size_t index) {
+    const struct symbol_table *table = &symbols->functions;
+    size_t first = entry ? ARRAY_RANK(&table->aliases, entry - 1) : 0;
+    size_t count = ARRAY_RANK(&table->aliases, entry) - first;
+    if (index < count)
+        return demangle(symbols, table->aliases.items[first + index].name);
+    const char *name = index == count ? symbols_function(symbols, entry).name : NULL;
+    if (!name)
+        return NULL;
+    return strstr(name, "::{slot ") ? bare_address(symbols, entry) : dispatched_name(symbols, name);
+}
+
 struct symbol symbols_data(struct symbols *symbols, uint64_t address) {
     if (!symbols->has_data) {
         symbols->has_data = true;
         symbol_table_add_data(&symbols->data, &symbols->elf_symbols);
+        symbol_table_add_data(&symbols->data, &symbols->mini_symbols);
         symbol_table_finish(&symbols->data);
     }
     return find(symbols, &symbols->data, address);
 }
 
 struct source_line symbols_line(struct symbols *symbols, uint64_t address) {
-    return symbols->lines ? line_table_find(symbols->lines, address, false)
-                          : (struct source_line){.end = UINT64_MAX};
+    if (symbols->lines)
+        return line_table_find(symbols->lines, address, false);
+    return symbols->go ? go_table_line(symbols->go, address)
+                       : (struct source_line){.end = UINT64_MAX};
 }
 
 uint32_t symbols_entry_file(struct symbols *symbols, uint64_t entry) {
-    return symbols->lines ? line_table_find(symbols->lines, entry, true).file : 0;
+    if (symbols->lines)
+        return line_table_find(symbols->lines, entry, true).file;
+    return symbols->go ? go_table_entry_file(symbols->go, entry) : 0;
 }
 
 const char *symbols_file(const struct symbols *symbols, uint32_t file) {
-    return file ? line_table_file(symbols->lines, file) : "";
+    if (!file)
+        return "";
+    return symbols->lines ? line_table_file(symbols->lines, file)
+                          : go_table_file(symbols->go, file);
 }
 
 struct location symbols_locate(struct symbols *symbols, uint64_t address) {

@@ -30,13 +30,16 @@ struct symbols;
 
 /* Opens the file at a path. If the identity is NULL, any build is accepted. */
 struct symbols *symbols_open(const char *path, const struct symbols_identity *identity);
+/* The same for a file that is already open. Takes over the descriptor. */
+struct symbols *symbols_open_descriptor(int fd, const char *path,
+                                        const struct symbols_identity *identity);
 /* Opens an ELF image in memory, such as the vDSO. */
 struct symbols *symbols_open_image(const char *name, const void *image, size_t size);
 /* Opens a JIT's /tmp/perf-PID.map, unless it was last written before that Unix time. */
 struct symbols *symbols_open_perf_map(int pid, int64_t not_before);
 void symbols_close(struct symbols *symbols);
 
-/* Returns why there are no names at all, such as "is gone" or "has changed"; or NULL. */
+/* Returns why names were lost, such as "is gone" or "has changed"; or NULL. */
 const char *symbols_problem(const struct symbols *symbols);
 #define SYMBOLS_NOT_ELF "is not an ELF file"
 
@@ -55,8 +58,12 @@ struct symbol {
 /* A function that only the unwind tables know is named like "libvolk.so+0x13ae20". */
 struct symbol symbols_function(struct symbols *symbols, uint64_t address);
 struct symbol symbols_data(struct symbols *symbols, uint64_t address);
-/* Returns a name of the form "libvolk.so+0x13ae20" for any address. */
+/* Returns a name of the form "libvolk.so+0x13ae20" for any address. That of a virtual C++ method
+ * also tells its class and its place in the vtable: "ns::Filter::{slot 3} libfilter.so+0x1a20". */
 const char *symbols_name_by_address(struct symbols *symbols, uint64_t address);
+/* Returns one of the further names of the function with that entry, or NULL past the last. They are
+ * its aliases, the functions that the linker folded into it, or its bare address. */
+const char *symbols_other_name(struct symbols *symbols, uint64_t entry, size_t index);
 /* Whether it is the name of a PLT stub, as "puts@plt" is. */
 bool symbols_name_is_stub(const char *name);
 
