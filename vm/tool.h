@@ -25,6 +25,7 @@ struct vm_module_info {
     const char *path;
     const uint8_t *build_id, *image; /* an image only where no file has it */
     size_t build_id_size;
+    const int *pathless_fd; /* the open file, if it is a memfd or was deleted; or NULL */
 };
 
 /* ---- Processes and threads ---- */
@@ -85,6 +86,8 @@ void tool_pages_dropped(struct vm_thread *thread, uint64_t start, uint64_t size)
 
 /* Returns the module's number. */
 uint32_t tool_module_added(const struct vm_module_info *module);
+/* Before the guest deletes, moves or replaces a file. The path is in the guest's memory. */
+void tool_file_may_vanish(int directory, uint64_t path);
 /* Before its first block. The view lasts as long as the module is mapped. */
 void tool_module_runs(uint32_t module, const struct elf_view *view, uint64_t bias);
 /* The translator is about to read the guest's code here. */

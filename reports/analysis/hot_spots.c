@@ -33,11 +33,13 @@ static bool keeps_file(struct collection *collection, uint32_t file) {
 static void filter_functions(struct collection *collection) {
     const struct profile *profile = collection->analysis->profile;
     const struct hot_spot_filter *filter = collection->filter;
+    const enum name_match *other_matches = collection->analysis->other_matches;
     for (size_t i = 0; i < profile->functions.count; i++) {
         const struct profile_function *function = &profile->functions.items[i];
         collection->keeps_function[i] =
             (!filter->functions || filter->functions[i]) &&
-            name_passes_filter(name_shown(profile, function->name), filter->function) &&
+            (name_function_passes_filter(name_shown(profile, function->name), filter->function) ||
+             (other_matches && other_matches[i])) &&
             name_passes_filter(name_shown(profile, function->object), filter->object);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reports/analysis/call_graph.h"
+#include "reports/analysis/names.h"
 
 #define GROUPINGS(X)              \
     X(FUNCTION, "function")       \
@@ -25,6 +26,8 @@ struct analysis {
     const struct profile *profile;
     struct metrics metrics; /* rows are ordered by the first */
     struct call_graph graph;
+    /* By function, how well its names in the linker match what the user typed; or NULL. */
+    enum name_match *other_matches;
 };
 
 /* One row of a report. It may sum many positions; a field in which they differ is taken from the

@@ -141,6 +141,15 @@ struct symbols *builder_symbols(struct builder *builder, const struct record_fil
     return objects_take_symbols(builder->objects, found.object);
 }
 
+void builder_read_inode(struct builder *builder, uint64_t inode) {
+    objects_read_inode(builder->objects, inode);
+}
+
+void builder_read_descriptor(struct builder *builder, const struct record_file *file,
+                             uint32_t module, int fd) {
+    objects_read_descriptor(builder->objects, file->record, module, fd);
+}
+
 const char *builder_event(const struct builder *builder, size_t index, enum event *event) {
     if (index >= builder->profile->event_count || index >= PROFILE_EVENT_COUNT)
         return NULL;

@@ -49,6 +49,10 @@ void builder_zero(struct builder *builder, const struct record_file *file);
 /* Those of one of the record's modules. Its addresses are the process's less the bias. */
 struct symbols *builder_symbols(struct builder *builder, const struct record_file *file,
                                 uint32_t module, uint64_t *bias);
+/* See objects_read_inode and objects_read_descriptor. */
+void builder_read_inode(struct builder *builder, uint64_t inode);
+void builder_read_descriptor(struct builder *builder, const struct record_file *file,
+                             uint32_t module, int fd);
 /* The name of the profile's event with this index, or NULL past the last. */
 const char *builder_event(const struct builder *builder, size_t index, enum event *event);
 

@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     SHORTEST_PAUSE_NS = 250 * 1000,
@@ -81,11 +82,8 @@ void objects_destroy(struct objects *objects) {
     free(objects);
 }
 
-/* Some JITs map a memfd twice instead of making memory both writable and executable. */
-static bool is_anonymous(const struct record *record, const struct record_module *module) {
-    struct record_text path = record_checked_text(module->path);
-    return !path.size || (!module->build_id_size &&
-                          !strncmp(record_text(record, path), "/memfd:", strlen("/memfd:")));
+static bool is_anonymous(const struct record_module *module) {
+    return !record_checked_text(module->path).size;
 }
 
 /* Module 0, and any that is out of range, has no file. */
@@ -150,7 +148,7 @@ struct object_reference objects_find(struct objects *objects, const struct recor
                                      uint32_t index) {
     struct record_module module = copy_module(file->record, index);
     struct object_reference found = {0};
-    struct symbols *map = is_anonymous(file->record, &module) ? open_perf_map(objects, file) : NULL;
+    struct symbols *map = is_anonymous(&module) ? open_perf_map(objects, file) : NULL;
     pthread_mutex_lock(&objects->lock);
     if (map) {
         found.object = intern(objects, memory_format("record %" PRIu32, file->id),
@@ -235,10 +233,50 @@ static void notice_modules(struct objects *objects, struct watch *watch) {
     uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);
     for (uint32_t i = (uint32_t)watch->module_objects.count; i < count; i++) {
         struct record_module module = copy_module(record, i);
-        ARRAY_PUSH(&watch->module_objects, is_anonymous(record, &module)
-                                               ? UINT32_MAX
-                                               : intern_module(objects, record, module));
+        ARRAY_PUSH(&watch->module_objects,
+                   is_anonymous(&module) ? UINT32_MAX : intern_module(objects, record, module));
     }
+}
+
+static void wait_until_free(struct objects *objects, const struct object *object) {
+    while (object->is_busy)
+        pthread_cond_wait(&objects->object_is_free, &objects->lock);
+}
+
+void objects_read_inode(struct objects *objects, uint64_t inode) {
+    pthread_mutex_lock(&objects->lock);
+    ARRAY_EACH (struct watch, watch, &objects->watches) {
+        notice_modules(objects, watch);
+    }
+    for (size_t i = 0; i < objects->all.count; i++) {
+        struct object *object = objects->all.items[i];
+        if (object->identity.inode != inode || object->is_anonymous)
+            continue;
+        wait_until_free(objects, object);
+        if (!object->symbols)
+            read_symbols(objects, object);
+    }
+    pthread_mutex_unlock(&objects->lock);
+}
+
+void objects_read_descriptor(struct objects *objects, const struct record *record, uint32_t index,
+                             int fd) {
+    struct record_module module = copy_module(record, index);
+    pthread_mutex_lock(&objects->lock);
+    uint32_t number = intern_module(objects, record, module);
+    struct object *object = objects->all.items[number];
+    wait_until_free(objects, object);
+    /* The background thread may have looked for the file already, in vain. */
+    if (!object->symbols || (symbols_problem(object->symbols) && !object->is_taken)) {
+        begin_work(objects, object);
+        struct symbols *symbols = symbols_open_descriptor(fd, object->path, &object->identity);
+        end_work(objects, object);
+        symbols_close(object->symbols);
+        object->symbols = symbols;
+    } else {
+        close(fd);
+    }
+    pthread_mutex_unlock(&objects->lock);
 }
 
 /* Demangles the next few functions that were called and decodes their lines, as far as they lie in
@@ -259,7 +297,7 @@ static bool name_next_functions(struct objects *objects, struct watch *watch) {
             record->functions[watch->functions_named++].address - record->modules[module].bias;
     uint32_t number = watch->module_objects.items[module];
     struct object *object = number == UINT32_MAX ? NULL : objects->all.items[number];
-    if (object && object->symbols && !object->is_taken) {
+    if (object && object->symbols && !object->is_taken && !object->is_busy) {
         begin_work(objects, object);
         for (size_t i = 0; i < batch; i++) {
             symbols_function(object->symbols, addresses[i]);

@@ -24,6 +24,12 @@ struct object_reference {
 struct object_reference objects_find(struct objects *objects, const struct record_file *file,
                                      uint32_t module);
 
+/* Reads at once the symbols of any module with that inode, whose file is about to go. */
+void objects_read_inode(struct objects *objects, uint64_t inode);
+/* Reads a module's symbols from a file that has no path. Takes over the descriptor. */
+void objects_read_descriptor(struct objects *objects, const struct record *record, uint32_t index,
+                             int fd);
+
 /* The object's path, with a suffix if a later build has taken its place. Release it with free(). */
 char *objects_name(struct objects *objects, uint32_t number);
 

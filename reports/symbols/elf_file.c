@@ -309,7 +309,7 @@ bool elf_file_read_string(const struct elf_file *file, const GElf_Shdr *section,
     size = MIN(size, section->sh_size - start);
     for (size_t done = 0, piece; done < size; done += piece) {
         piece = MIN(size - done, done + USUAL_SIZE);
-        if (!read_range(file, text + done, section->sh_offset + start + done, piece))
+        if (!elf_file_read_range(file, text + done, section->sh_offset + start + done, piece))
             return false;
         if (memchr(text + done, 0, piece))
             return true;

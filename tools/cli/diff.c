@@ -2,6 +2,7 @@
 #include "reports/views/diff_view.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
+#include "tools/cli/function_search.h"
 #include "tools/cli/profile_input.h"
 
 #include <string.h>
@@ -141,6 +142,7 @@ static void measure(struct diff *diff, enum side side) {
     struct analysis *analysis = &diff->analyses[side], *overview = &diff->overviews[side];
     analysis->profile = profile;
     call_graph_build(&analysis->graph, profile, &analysis->metrics);
+    function_search_other_names(analysis, diff->filter.function);
     diff->comparison.sides[side] = analysis;
     for (size_t i = 0; i < overview->metrics.count; i++)
         overview->graph.totals[i] = metric_total(profile, &overview->metrics.items[i]);
@@ -170,6 +172,16 @@ static int check_gates(const struct diff *diff) {
     return status;
 }
 
+static void check_function_filter(const struct diff *diff) {
+    struct suggestions filter = {.typed = diff->filter.function};
+    bool finds_any = !filter.typed || function_search_finds_any(&diff->analyses[NEW], &filter) ||
+                     function_search_finds_any(&diff->analyses[OLD], &filter);
+    char *advice = suggestions_finish(&filter, NO_SUCH_FUNCTION);
+    if (!finds_any)
+        message("no function '%s' in either profile; %s", filter.typed, advice);
+    free(advice);
+}
+
 static int diff_main(int argc, char **argv) {
     static struct diff diff;
     read_options(&diff, argc, argv);
@@ -178,6 +190,7 @@ static int diff_main(int argc, char **argv) {
     choose_metrics(&diff);
     measure(&diff, OLD);
     measure(&diff, NEW);
+    check_function_filter(&diff);
     comparison_build(&diff.comparison, &diff.filter);
     remark_on_settings(&diff.inputs[OLD].profile, &diff.inputs[NEW].profile, &diff.warnings);
     remark_on_libraries(&diff.inputs[OLD].profile, &diff.inputs[NEW].profile, &diff.warnings);

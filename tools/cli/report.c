@@ -7,6 +7,7 @@
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
 #include "tools/cli/annotate/blocks.h"
+#include "tools/cli/function_search.h"
 #include "tools/cli/pictures.h"
 #include "tools/cli/profile_input.h"
 
@@ -145,6 +146,16 @@ static size_t count_shown(const struct report *report, const struct hot_spots *s
     return shown;
 }
 
+static void explain_no_rows(const struct report *report) {
+    struct suggestions filter = {.typed = report->filter.function};
+    if (!report->analysis.graph.node_count)
+        message("the profile is empty");
+    else if (!filter.typed || function_search_finds_any(&report->analysis, &filter))
+        message("nothing passes the filters");
+    else
+        message("nothing passes the filters; %s", suggestions_finish(&filter, NO_SUCH_FUNCTION));
+}
+
 static void print_rows(struct report *report) {
     const struct analysis *analysis = &report->analysis;
     bool by_block = report->grouping == BY_BLOCK;
@@ -155,7 +166,7 @@ static void print_rows(struct report *report) {
         blocks_fold(&spots, analysis);
     hot_spots_sort_by_cost(&spots, analysis, report->view.inclusive);
     if (!spots.rows.count)
-        message(analysis->graph.node_count ? "nothing passes the filters" : "the profile is empty");
+        explain_no_rows(report);
     warn_if_undivided(report);
 
     struct report_view view = report->view;
@@ -261,6 +272,7 @@ static int report_main(int argc, char **argv) {
         metrics_add(&analysis->metrics, profile, metric_default_name(profile));
     analysis->profile = profile;
     call_graph_build(&analysis->graph, profile, &analysis->metrics);
+    function_search_other_names(analysis, report.filter.function);
 
     if (is_data || (!report.output && !has_pictures))
         print_rows(&report);

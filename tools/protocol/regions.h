@@ -32,6 +32,11 @@ enum region_operation {
     CONTROL_ZERO,
     CONTROL_START,
     CONTROL_STOP,
+
+    /* From the runtime again. They keep the names of a file that the collector may not find later.
+     */
+    REGION_READ_FILE,          /* the address is the inode of a file that is about to go */
+    REGION_READ_ATTACHED_FILE, /* the module's descriptor waits on the connection */
 };
 
 enum { REGION_TEXT_SIZE = 4096, REGION_MAX_MATCHES = 128, CONTROL_MAX_REPLY = 1 << 17 };
@@ -48,6 +53,7 @@ struct region_reply {
     struct region_match {
         uint64_t address;
         uint32_t triggers;
+        uint32_t family; /* the same for a function and its clones, and never 0 */
     } matches[REGION_MAX_MATCHES];
 };
 

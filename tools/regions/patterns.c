@@ -1,6 +1,8 @@
 /* Matches the names of functions and regions; see patterns.h. */
 #include "tools/regions/patterns.h"
 
+#include "reports/analysis/names.h"
+
 #include <string.h>
 
 const char *trigger_option(unsigned trigger) {
@@ -20,7 +22,7 @@ const char *trigger_option(unsigned trigger) {
 
 void patterns_add(struct patterns *patterns, enum trigger trigger, const char *glob,
                   struct settings *settings) {
-    ARRAY_PUSH(&patterns->all, (struct pattern){glob, trigger});
+    ARRAY_PUSH(&patterns->all, (struct pattern){glob, trigger, false});
     settings->regions.has_triggers = true;
     if (trigger == TRIGGER_TOGGLE && !patterns->collection_given)
         settings->regions.starts_paused = true;
@@ -55,27 +57,30 @@ bool glob_fits(const char *glob, size_t glob_length, const char *text, size_t te
     return at == glob_length;
 }
 
-/* A clone such as "f(int) [clone .part.0]" keeps its full name, or f would toggle twice. */
-static size_t length_without_parameters(const char *name, size_t length) {
-    const char *at = strrchr(name, ')');
-    if (!at || strpbrk(at, "[:."))
-        return length;
-    for (int depth = 0; at > name; at--) {
-        depth += (*at == ')') - (*at == '(');
-        if (!depth)
-            return (size_t)(at - name);
-    }
-    return length;
+static bool pattern_fits(const char *glob, const char *name, size_t length, size_t short_length) {
+    size_t glob_length = strlen(glob);
+    return glob_fits(glob, glob_length, name, length) ||
+           (short_length < length && glob_fits(glob, glob_length, name, short_length));
 }
 
-unsigned patterns_match(const struct patterns *patterns, const char *name) {
-    size_t length = strlen(name), short_length = length_without_parameters(name, length);
+/* Looks only at so many characters of the name. */
+static unsigned match(struct patterns *patterns, const char *name, size_t length) {
+    size_t short_length = name_length_without_parameters(name, length);
     unsigned triggers = 0;
-    ARRAY_EACH (const struct pattern, pattern, &patterns->all) {
-        size_t glob_length = strlen(pattern->glob);
-        if (glob_fits(pattern->glob, glob_length, name, length) ||
-            (short_length < length && glob_fits(pattern->glob, glob_length, name, short_length)))
+    ARRAY_EACH (struct pattern, pattern, &patterns->all) {
+        if (pattern_fits(pattern->glob, name, length, short_length)) {
+            pattern->has_matched = true;
             triggers |= pattern->trigger;
+        }
     }
     return triggers;
+}
+
+unsigned patterns_match(struct patterns *patterns, const char *name) {
+    return match(patterns, name, strlen(name));
+}
+
+unsigned patterns_match_symbol(struct patterns *patterns, const char *name) {
+    size_t length = name_source_length(name);
+    return patterns_match(patterns, name) | (name[length] ? match(patterns, name, length) : 0);
 }

@@ -9,6 +9,7 @@
 struct pattern {
     const char *glob;
     enum trigger trigger;
+    bool has_matched;
 };
 
 struct patterns {
@@ -24,8 +25,10 @@ void patterns_add(struct patterns *patterns, enum trigger trigger, const char *g
                   struct settings *settings);
 void patterns_collect_at_start(struct patterns *patterns, bool collects, struct settings *settings);
 
-/* The triggers whose patterns fit the name, with its parameter list or without. */
-unsigned patterns_match(const struct patterns *patterns, const char *name);
+/* These return the triggers whose patterns fit a name, with its parameter list or without, and mark
+ * those patterns. A symbol also fits without the ending that the compiler gave to a clone. */
+unsigned patterns_match(struct patterns *patterns, const char *name);
+unsigned patterns_match_symbol(struct patterns *patterns, const char *name);
 
 /* As in Valgrind, only * and ? are special: names are full of brackets. */
 bool glob_fits(const char *glob, size_t glob_length, const char *text, size_t text_length);

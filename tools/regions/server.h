@@ -22,12 +22,16 @@ struct region_server {
     bool (*may_follow)(void *context, const struct record_file *replaced, const char *path);
 
     struct collector *collector;
-    unsigned matched; /* the triggers that some function or region has had */
+    struct string_pool families;
+    /* What the patterns were tried on: the objects, and the names of regions and Python functions.
+     */
+    ARRAY(struct symbols *) tried_objects;
+    struct string_pool tried_names;
 };
 
 void region_server_attach(struct region_server *server, struct collector *collector);
 
-/* Says which options matched nothing in the whole run. */
+/* Says which patterns matched nothing in the whole run, and which names come nearest. */
 void region_server_warn(const struct region_server *server);
 
 /* For control.c. The name lasts until the next call. */

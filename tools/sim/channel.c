@@ -137,12 +137,26 @@ static long get_called_back(void) {
     return result;
 }
 
+union descriptor_message {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(CHANNEL_MAX_DESCRIPTORS * sizeof(int))];
+};
+
+/* If this fails, the collector finds no descriptor, and does without. */
+static void send_descriptor(long connection, int fd) {
+    union descriptor_message control = {
+        {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_LEN(sizeof fd)};
+    SYSCALL(sendmsg, connection, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 /* Fewer arrive than were sent if the guest has too few descriptors free. */
 static void receive_descriptors(long connection, struct channel_exchange *exchange) {
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof exchange->descriptors)];
-    } control = {0};
+    union descriptor_message control = {0};
     char byte;
     struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
                              .msg_iovlen = 1,
@@ -165,6 +179,8 @@ long channel_ask_connected(struct channel_exchange *exchange, uint64_t *inode) {
     struct stat status;
     if (connection >= 0 && inode && SYSCALL(fstat, connection, &status) == 0)
         *inode = status.st_ino;
+    if (connection >= 0 && exchange->attachment)
+        send_descriptor(connection, *exchange->attachment);
     long sent = connection < 0 ? connection : post_and_wait(exchange, true);
     lock_release(&mailbox_lock);
     if (sent > 0)

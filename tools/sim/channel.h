@@ -14,6 +14,7 @@ struct channel_exchange {
     size_t request_size;
     void *reply;
     size_t reply_size;
+    const int *attachment; /* a descriptor to send over the connection, or NULL */
     int descriptors[CHANNEL_MAX_DESCRIPTORS]; /* those that came, which are close-on-exec */
     unsigned descriptor_count;
 };

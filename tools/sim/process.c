@@ -11,6 +11,7 @@
 #include "tools/sim/threads.h"
 #include "tools/sim/totals.h"
 #include "tools/sim/valgrind/engine.h"
+#include "tools/sim/vanishing_files.h"
 
 #include <sys/mman.h>
 
@@ -195,6 +196,8 @@ uint32_t tool_module_added(const struct vm_module_info *module) {
     bool is_new = !id;
     id = is_new ? add_module(module) : id;
     lock_release(&sim.lock);
+    if (is_new && module->pathless_fd)
+        vanishing_files_send(id, *module->pathless_fd);
     if (is_new && sim.has_triggers)
         triggers_module_added(id);
     return id;

@@ -67,6 +67,26 @@ static long change_root(struct vm_thread *thread, struct isa_call *call) {
     return file_names_change_root(call);
 }
 
+static long remove_file(struct vm_thread *thread, struct isa_call *call) {
+    tool_file_may_vanish(syscall_path_directory(call), call->arguments[syscall_path_index(call)]);
+    return syscalls_pass_on(thread, call);
+}
+
+/* The arguments are a directory and a path, twice. */
+static long rename_file_at(struct vm_thread *thread, struct isa_call *call) {
+    tool_file_may_vanish((int)call->arguments[0], call->arguments[1]);
+    tool_file_may_vanish((int)call->arguments[2], call->arguments[3]);
+    return syscalls_pass_on(thread, call);
+}
+
+#ifdef SYS_rename
+static long rename_file(struct vm_thread *thread, struct isa_call *call) {
+    tool_file_may_vanish(AT_FDCWD, call->arguments[0]);
+    tool_file_may_vanish(AT_FDCWD, call->arguments[1]);
+    return syscalls_pass_on(thread, call);
+}
+#endif
+
 /* For features in which the kernel looks at the real pc, which is in generated code. Programs
  * already cope with kernels that lack them. */
 static long refuse(struct vm_thread *thread, struct isa_call *call) {
@@ -202,6 +222,8 @@ static const struct syscall_rule rules[] = {
     CALL(recvfrom,               .wake = WAKE_RECEIVES)
     CALL(recvmmsg,               .wake = WAKE_RECEIVES)
     CALL(recvmsg,                .pids = PID_RECVMSG, .wake = WAKE_RECEIVES)
+    CALL(renameat,               .handler = rename_file_at)
+    CALL(renameat2,              .handler = rename_file_at)
     CALL(rseq,                   .handler = refuse, .turn = TURN_KEPT)
     CALL(rt_sigaction,           .handler = signals_action, .turn = TURN_KEPT)
     CALL(rt_sigprocmask,         .handler = change_mask, .turn = TURN_KEPT)
@@ -253,7 +275,7 @@ static const struct syscall_rule rules[] = {
     CALL(tkill,                  .pids = PID_FIRST, .wake = WAKE_SIGNALS)
     CALL(truncate,               .path = PATH_FIRST)
     CALL(uname,                  .turn = TURN_KEPT)
-    CALL(unlinkat,               .path = PATH_AT)
+    CALL(unlinkat,               .handler = remove_file, .path = PATH_AT)
     CALL(utimensat,              .path = PATH_AT)
     CALL(vmsplice,               .wake = WAKE_SENDS)
     CALL(wait4,                  .time = {TIME_USED_IF_REAPED, 3}, .pids = PID_FIRST,
@@ -282,12 +304,13 @@ static const struct syscall_rule rules[] = {
                                  .wake = WAKE_POLL)
     CALL(readlink,               .handler = proc_self_read_link, .path = PATH_FIRST,
                                  .turn = TURN_KEPT, .proc = PROC_LINK)
+    CALL(rename,                 .handler = rename_file)
     CALL(select,                 .tool = FOR_PMU_AFTER_SELECT, .timeout = {WAIT_TIMEVAL_UPDATED, 4},
                                  .wake = WAKE_SELECT)
     CALL(stat,                   .handler = proc_self_stat, .path = PATH_FIRST,
                                  .time = {TIME_IN_STAT, 1})
     CALL(time,                   .turn = TURN_KEPT, .time = {TIME_IN_SECONDS, 0})
-    CALL(unlink,                 .path = PATH_FIRST)
+    CALL(unlink,                 .handler = remove_file, .path = PATH_FIRST)
     CALL(vfork,                  .handler = clone_task, .turn = TURN_CLONE, .wake = WAKE_CLONE)
 #endif
 };

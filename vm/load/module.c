@@ -81,7 +81,8 @@ struct module *module_for_mapping(int fd, uint64_t start, uint64_t end, uint64_t
                                         .file_size = status.st_size,
                                         .modified_ns = status.st_mtim.tv_sec * INT64_C(1000000000) +
                                                        status.st_mtim.tv_nsec,
-                                        .path = path});
+                                        .path = path,
+                                        .pathless_fd = status.st_nlink ? NULL : &fd});
     if (!module)
         module_close_view(&view);
     return module;

@@ -1,10 +1,9 @@
 /* simprof annotate: a function's source and machine code, with the costs of each line. */
 #include "reports/analysis/names.h"
-#include "reports/base/spelling.h"
-#include "reports/base/text.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
 #include "tools/cli/annotate/annotation.h"
+#include "tools/cli/function_search.h"
 #include "tools/cli/profile_input.h"
 
 #include <string.h>
@@ -35,7 +34,7 @@ static const char HELP[] =
     "  simprof annotate --object=libc.so --source-dir=glibc-2.36 malloc\n";
 // clang-format on
 
-enum { USUAL_LIMIT = 5, MOST_SUGGESTIONS = 3, SUGGESTION_WIDTH = 60, FARTHEST_SPELLING = 2 };
+enum { USUAL_LIMIT = 5 };
 
 struct annotate {
     const char *symbol;
@@ -81,39 +80,36 @@ static const char *row_name(const struct annotate *annotate, const struct hot_sp
     return name_shown(&annotate->input.profile, hot_spot_function(&annotate->analysis, row)->name);
 }
 
+static enum name_match row_match(const struct annotate *annotate, const struct hot_spot *row) {
+    const enum name_match *others = annotate->analysis.other_matches;
+    enum name_match own = name_match(row_name(annotate, row), annotate->symbol);
+    return others && others[row->function] > own ? others[row->function] : own;
+}
+
 static _Noreturn void suggest(const struct annotate *annotate, const struct hot_spots *functions) {
-    char *list = memory_copy_string("");
-    size_t count = 0;
-    ARRAY_EACH (const struct hot_spot, row, &functions->rows) {
-        const char *name = row_name(annotate, row);
-        if (name_match(name, annotate->symbol) != NAME_CONTAINS &&
-            spelling_distance(annotate->symbol, name) > FARTHEST_SPELLING)
-            continue;
-        char *fitted = text_fit_name(name, SUGGESTION_WIDTH);
-        memory_append(&list, "%s%s", count ? " or " : "", fitted);
-        free(fitted);
-        if (++count == MOST_SUGGESTIONS)
-            break;
-    }
-    message_fatal(
-        "no function '%s' in %s; %s%s%s", annotate->symbol, annotate->input.paths.all.items[0],
-        count ? "did you mean " : "it may have been inlined, or never ran", list, count ? "?" : "");
+    struct suggestions suggestions = {.typed = annotate->symbol};
+    ARRAY_EACH (const struct hot_spot, row, &functions->rows)
+        suggestions_offer(&suggestions, row_name(annotate, row));
+    message_fatal("no function '%s' in %s; %s", annotate->symbol,
+                  annotate->input.paths.all.items[0],
+                  suggestions_finish(&suggestions, NO_SUCH_FUNCTION));
 }
 
 /* Keeps the functions that match the symbol best, costliest first. */
-static void find_functions(const struct annotate *annotate, struct hot_spots *functions) {
+static void find_functions(struct annotate *annotate, struct hot_spots *functions) {
     hot_spots_collect(functions, &annotate->analysis, BY_FUNCTION, &annotate->filter);
     hot_spots_sort_by_cost(functions, &annotate->analysis, false);
+    function_search_other_names(&annotate->analysis, annotate->symbol);
     enum name_match best = NAME_DIFFERS;
     ARRAY_EACH (const struct hot_spot, row, &functions->rows) {
-        enum name_match match = name_match(row_name(annotate, row), annotate->symbol);
+        enum name_match match = row_match(annotate, row);
         best = match > best ? match : best;
     }
     if (best <= NAME_CONTAINS)
         suggest(annotate, functions);
     size_t kept = 0;
     ARRAY_EACH (const struct hot_spot, row, &functions->rows) {
-        if (name_match(row_name(annotate, row), annotate->symbol) == best)
+        if (row_match(annotate, row) == best)
             functions->rows.items[kept++] = *row;
     }
     functions->rows.count = kept;

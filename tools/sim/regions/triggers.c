@@ -11,7 +11,7 @@ enum { TABLE_BITS = 20, IS_KNOWN = 1 << 7 };
 /* Filled under the vm's lock and read without it. */
 static struct watched {
     uint64_t address;
-    uint32_t module, triggers;
+    uint32_t module, triggers, family;
 } watched[1 << TABLE_BITS];
 static uint32_t watched_count;
 
@@ -40,6 +40,7 @@ void triggers_module_added(uint32_t module) {
             watched_count += !slot->triggers;
             slot->address = reply.matches[i].address;
             slot->module = module;
+            slot->family = reply.matches[i].family;
             publish(&slot->triggers, reply.matches[i].triggers);
         }
         if (count != REGION_MAX_MATCHES)
@@ -72,13 +73,20 @@ static void come_to_dispatcher(struct sim_thread *self) {
     self->bank->guard = UINT64_MAX;
 }
 
+/* A function often calls a clone of itself, such as f.part.0, and that must not toggle again. */
+static bool counts_as_same(uint32_t function, uint32_t other) {
+    const struct watched *a = slot_for(place_of(function)), *b = slot_for(place_of(other));
+    return function == other || (a->triggers && a->triggers == b->triggers &&
+                                 a->family == b->family && a->module == b->module);
+}
+
 void triggers_after_push(struct sim_thread *self) {
     struct thread_regions *regions = &self->regions;
     uint32_t function = function_index(self->bank->top);
     if (!triggers_of(function))
         return;
     for (unsigned i = 0; i < regions->trigger_count; i++)
-        if (regions->triggers[i].function == function)
+        if (counts_as_same(regions->triggers[i].function, function))
             return;
     if (regions->trigger_count == MAX_OPEN_TRIGGERS) {
         process_reached_limit("nested functions that match a pattern", MAX_OPEN_TRIGGERS);
