@@ -255,10 +255,11 @@ order(numpy.sin(numpy.arange(100000)))
     assert cost > 0.99 * ours.call_cost["<module>", "order"]["Ir"]
 
 
-def test_glue_is_found_without_any_symbols(profile):
-    run(need("objcopy"), "--strip-all", "--remove-section=.note.gnu.build-id", PYTHON, "python3")
+@pytest.mark.parametrize("python", [Path(PYTHON), *each_version(["3.14"])])
+def test_glue_is_found_without_any_symbols(python, profile):
+    run(need("objcopy"), "--strip-all", "--remove-section=.note.gnu.build-id", python, "python3")
     ours = profile("--model=count", "./python3", "-S", NESTING,
-                   env={"QUICK": "1", "PYTHONHOME": "/usr"})
+                   env={"QUICK": "1", "PYTHONHOME": str(python.parents[1])})
     assert ours.callers("numbers")["delegate"] == 6
     assert ours.callers("delegate") == {"generators": 6}
     assert ours.callers("Box.Lid.lift") == {"objects": 100}

@@ -176,12 +176,15 @@ static void fold_unnamed_glue(const uint64_t at[LANDMARK_COUNT]) {
     /* These constructors pick the function through which their object will be called, so the
      * functions whose addresses they take are glue. */
     for (enum landmark maker = AT_PyCMethod_New; maker <= AT_PyMethod_New; maker++)
-        for (unsigned i = list_mentions(at[maker], TAKES_ADDRESS, found, LENGTH_OF(found)); i--;)
+        for (unsigned i = list_mentions(at[maker], TAKES_ADDRESS, found, LENGTH_OF(found)); i--;) {
             fold_function(found[i]);
-    fold_between(at[AT__PyFunction_Vectorcall], interpreter.evaluate, UINT64_MAX);
+            fold_between(found[i], interpreter.evaluate, UINT64_MAX);
+        }
+    fold_between(at[AT_PyEval_EvalCode], interpreter.evaluate, UINT64_MAX);
     fold_between(next_item, interpreter.evaluate, UINT64_MAX);
     /* Copies of the inline function that calls any object, and small wrappers of it. */
     fold_between(interpreter.evaluate, at[AT__PyObject_MakeTpCall], 2048);
+    fold_between(interpreter.evaluate, at[AT__Py_CheckFunctionResult], 2048);
 }
 
 static void fold_handler(uint64_t entry) {

@@ -14,7 +14,8 @@ enum fold {
 #define LANDMARKS(X) \
     X(_PyEval_EvalFrameDefault) X(Py_Version) X(_PyRuntime) X(PyCode_Type) X(PyType_Type) \
     X(PyCFunction_Type) X(PyGen_Type) X(PyFrame_Type) X(PyWrapperDescr_Type) X(PyCMethod_New) \
-    X(PyDescr_NewMethod) X(PyMethod_New) X(_PyFunction_Vectorcall) X(_PyObject_MakeTpCall) \
+    X(PyDescr_NewMethod) X(PyFunction_NewWithQualName) X(PyMethod_New) X(PyEval_EvalCode) \
+    X(_PyObject_MakeTpCall) X(_Py_CheckFunctionResult) \
     X(PyGC_Enable)                  /* since 3.10 */ \
     X(_PyOptimizer_Optimize)        /* with the JIT compiler */ \
     X(_PyOptimizer_NewUOpOptimizer) /* likewise, in 3.13 only */ \
