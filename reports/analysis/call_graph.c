@@ -102,6 +102,7 @@ static uint32_t *find_components(const struct call_graph *graph) {
 struct flow {
     uint64_t spent;   /* its self cost and the calls that leave it */
     uint64_t entered; /* the calls that enter it */
+    uint64_t costliest_callee;
 };
 
 struct flows {
@@ -124,9 +125,20 @@ static void measure_flows(const struct call_graph *graph, size_t metric, struct 
                                    &flows->of_component[flows->component_of[edge->callee]]}};
         for (size_t i = 0; i < 2 && ends[i][0] != ends[i][1]; i++) {
             ends[i][0]->spent = cost_add(ends[i][0]->spent, edge->costs[metric]);
+            ends[i][0]->costliest_callee =
+                cost_max(ends[i][0]->costliest_callee, edge->costs[metric]);
             ends[i][1]->entered = cost_add(ends[i][1]->entered, edge->costs[metric]);
         }
     }
+}
+
+/* One callee cannot cost more than the calls into its caller, unless the caller also ran without
+ * being called, as the function does in which a thread starts. Each call's cycles are rounded, so a
+ * slight excess proves nothing. */
+static bool must_start_a_stack(struct flow own) {
+    enum { SLACK = 64 };
+    return own.costliest_callee > own.entered &&
+           own.costliest_callee - own.entered > own.entered / SLACK + SLACK;
 }
 
 static void derive_inclusive(struct call_graph *graph, size_t metric, const struct flows *flows) {
@@ -135,12 +147,15 @@ static void derive_inclusive(struct call_graph *graph, size_t metric, const stru
         struct flow own = flows->of_node[i], whole = flows->of_component[flows->component_of[i]];
         uint64_t cost = cost_max(whole.spent, whole.entered);
         bool in_cycle = flows->is_cycle[flows->component_of[i]];
-        if (in_cycle && graph->outermost_calls && (own.entered || whole.entered)) {
+        node->starts_a_stack |= graph->outermost_calls && must_start_a_stack(own);
+        if (in_cycle && graph->outermost_calls && (own.entered || whole.entered) &&
+            !node->starts_a_stack) {
             cost = own.entered;
         } else if (in_cycle) {
             /* Some of the cycle's cost came through no call, as when a thread starts inside it. All
              * of that may belong to this node. */
-            uint64_t received = cost_add(own.entered, cost - whole.entered);
+            uint64_t received = cost_max(cost_add(own.entered, cost - whole.entered),
+                                         node->starts_a_stack ? own.costliest_callee : 0);
             cost = cost_min(cost, cost_min(own.spent, received));
             node->is_approximate |= cost > node->self[metric];
         }

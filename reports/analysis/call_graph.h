@@ -1,9 +1,9 @@
 /* Self and inclusive costs of functions, and who calls whom.
  *
  * Adding up a function's calls counts nested activations more than once. simprof's own profiles
- * avoid that by charging only the outermost one, so their inclusive costs are exact. In other
- * files they are exact outside call cycles; inside one, they are an upper bound that is no more
- * than the cost of the whole cycle. */
+ * avoid that by charging only the outermost one, so their inclusive costs are exact, except where
+ * a stack starts inside a call cycle. In other files they are exact outside call cycles; inside
+ * one, they are an upper bound that is no more than the cost of the whole cycle. */
 #pragma once
 
 #include "reports/analysis/metric.h"
@@ -12,8 +12,9 @@
 struct call_node {
     uint64_t *self, *inclusive;
     uint64_t calls;
-    bool has_run;      /* in the parts that the profile still has */
-    bool is_recursive; /* directly or through others */
+    bool has_run;        /* in the parts that the profile still has */
+    bool is_recursive;   /* directly or through others */
+    bool starts_a_stack; /* it is known to have run without being called */
     bool is_approximate;
 };
 
