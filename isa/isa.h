@@ -32,8 +32,8 @@
 /* ---- Threads ---- */
 
 enum {
-    ISA_MAX_INSTRUCTIONS = 64, /* in a block, apart from a PLT stub */
-    ISA_MAX_STUB = 2,
+    ISA_MAX_INSTRUCTIONS = 64, /* in a block, apart from a stub */
+    ISA_MAX_STUB = 5,
     ISA_MAX_BLOCK = ISA_MAX_INSTRUCTIONS + ISA_MAX_STUB,
     ISA_MAX_BYTES = 256,
     ISA_MAX_ACCESSES = 2, /* of one instruction */
@@ -208,7 +208,8 @@ struct isa_block {
     uint64_t target; /* of a direct branch */
     uint32_t size;   /* in bytes, without a stub */
     uint32_t count;
-    uint32_t stub_count; /* how many of the instructions are a PLT stub's */
+    uint32_t stub_count; /* how many of the instructions are a stub's; see isa_absorb_stub */
+    uint32_t stub_size;  /* their bytes, which stub_bytes holds in the order that they run */
     enum isa_ending ending;
     bool switches_stack; /* it loads the stack pointer, as longjmp does */
     bool needs_flags;    /* the condition flags matter on entry */
@@ -217,7 +218,7 @@ struct isa_block {
      * with, so the block need not save them. */
     const struct isa_instruction *flags_source;
     struct isa_instruction instructions[ISA_MAX_BLOCK];
-    uint8_t bytes[ISA_MAX_BYTES + 16], stub_bytes[32];
+    uint8_t bytes[ISA_MAX_BYTES + 16], stub_bytes[(ISA_MAX_STUB + 1) * 16];
 };
 
 enum isa_decoded { ISA_DECODED, ISA_INVALID, ISA_TRUNCATED };
@@ -226,9 +227,18 @@ enum isa_decoded { ISA_DECODED, ISA_INVALID, ISA_TRUNCATED };
 
 /* Decodes from block->bytes, of which `available` are valid. */
 enum isa_decoded isa_decode(struct isa_block *block, uint64_t address, size_t available);
-/* If block->stub_bytes, read from block->target, are a PLT stub, makes it part of the block. */
-void isa_absorb_stub(struct isa_block *block);
-bool isa_is_stub(const uint8_t bytes[32]);
+/* A stub is code that only passes a branch on: an entry of a PLT, a retpoline or a return thunk.
+ * It may be in several pieces, so it is read through this. */
+struct isa_stub_source {
+    bool is_in_plt;
+    /* Returns how many bytes it could copy. */
+    size_t (*read)(const struct isa_stub_source *source, void *to, uint64_t address, size_t size);
+    const void *context;
+};
+/* If the block's direct call or jump leads to a stub, makes that part of the block. Its ending then
+ * says what the whole does: an indirect call, an indirect jump or a return. */
+void isa_absorb_stub(struct isa_block *block, const struct isa_stub_source *source);
+bool isa_is_stub(uint64_t address, const struct isa_stub_source *source);
 /* Works out which flags are live before each instruction. A signal handler can read the flags at a
  * fault, so with `precise` all of them are live at any instruction that may fault. */
 void isa_analyse(struct isa_block *block, bool precise, bool live_at_end);

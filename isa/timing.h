@@ -78,6 +78,9 @@ enum timing_exit {
     TIMING_CALLS,
     TIMING_CALLS_INDIRECTLY,
     TIMING_RETURNS,
+    /* A thunk calls itself and returns elsewhere, which is never predicted. */
+    TIMING_JUMPS_BY_THUNK,
+    TIMING_CALLS_BY_THUNK,
     TIMING_ENTERS_KERNEL,
 };
 

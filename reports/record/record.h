@@ -88,7 +88,8 @@ enum record_instruction_flag {
     RECORD_BRANCH = 1 << 2,
     RECORD_ENTERS_LINE = 1 << 3, /* the block's first instruction, or one that ends in a new line */
     RECORD_VARIABLE = 1 << 4,    /* its number of accesses is known only when it runs */
-    RECORD_IN_STUB = 1 << 5,     /* part of a PLT stub, and charged to the branch before it */
+    RECORD_IN_STUB =
+        1 << 5, /* part of a PLT stub or a thunk, and charged to the branch before it */
     RECORD_ATOMIC = 1 << 6,
 };
 

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-enum { USUAL_STUB_SIZE = 16, MAX_HEADER_SIZE = 32 };
-
 struct imports {
     Elf64_Rela *slots;
     size_t count;
@@ -43,13 +41,27 @@ static void splice_ranges(struct symbol_table *table, const struct symbol_table 
     table->ranges.count += stubs->ranges.count - (after - first);
 }
 
+/* Finds the sizes of a stub and of the header before the first. The layouts are: the usual one;
+ * that of .plt.sec; mold's; lld's with retpolines; and that of a static program. */
+static bool find_layout(const GElf_Shdr *section, size_t count, uint64_t *size, uint64_t *header) {
+    static const uint8_t layouts[][2] = {{16, 16}, {16, 0}, {16, 32}, {32, 48}, {8, 0}};
+    for (size_t i = 0; i < LENGTH_OF(layouts); i++) {
+        *size = layouts[i][0];
+        *header = layouts[i][1];
+        if (*header + *size * count == section->sh_size)
+            return true;
+    }
+    return false;
+}
+
+static bool is_mapped(const GElf_Shdr *section) {
+    return section->sh_addr && section->sh_addr + section->sh_size > section->sh_addr;
+}
+
 static void add_section(struct symbol_table *table, const struct imports *imports,
                         const GElf_Shdr *section, struct string_pool *names) {
-    uint64_t size = section->sh_size / imports->count >= USUAL_STUB_SIZE ? USUAL_STUB_SIZE
-                                                                         : USUAL_STUB_SIZE / 2;
-    uint64_t header_size = section->sh_size - size * imports->count;
-    if (header_size > MAX_HEADER_SIZE || !section->sh_addr ||
-        section->sh_addr + section->sh_size <= section->sh_addr)
+    uint64_t size, header_size;
+    if (!is_mapped(section) || !find_layout(section, imports->count, &size, &header_size))
         return;
     struct symbol_table stubs = {0};
     ARRAY(char) text = {0};
@@ -69,6 +81,19 @@ static void add_section(struct symbol_table *table, const struct imports *import
     splice_ranges(table, &stubs);
     ARRAY_FREE(&stubs.ranges);
     ARRAY_FREE(&text);
+}
+
+/* No table lists the stubs of some sections, so they share one name. */
+static void add_unlisted(struct symbol_table *table, const struct elf_file *file,
+                         const char *section_name, const char *name) {
+    GElf_Shdr section;
+    if (!elf_file_header(file, elf_file_find(file, section_name), &section) || !is_mapped(&section))
+        return;
+    struct range all = {.start = section.sh_addr,
+                        .end = section.sh_addr + section.sh_size,
+                        .entry = section.sh_addr,
+                        .name = name};
+    splice_ranges(table, &(struct symbol_table){.ranges = {.items = &all, .count = 1}});
 }
 
 /* Descriptors of thread-local variables are listed among the slots, but have no stub. One without a
@@ -116,6 +141,8 @@ void symbol_table_add_stubs(struct symbol_table *table, const struct elf_file *f
         drop_descriptor_binder(&section, file);
         add_section(table, &imports, &section, names);
     }
+    add_unlisted(table, file, ".plt.got", ".plt.got@plt");
+    add_unlisted(table, file, ".iplt", ".iplt@plt");
     elf_symbols_free(&imports.symbols);
     free(relocations.data);
 }

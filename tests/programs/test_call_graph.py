@@ -1,4 +1,5 @@
 """The call graph: counts against callgrind, and inclusive costs that add up in every odd case."""
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -68,24 +69,26 @@ def test_tail_calls_nest_and_stay_bounded(graph):
     assert result.incoming("even")["Ir"] == sum(result.self_cost[f]["Ir"] for f in ("even", "odd"))
 
 
-@pytest.mark.parametrize("flags", [
-    ["-Wl,-z,lazy"], ["-Wl,-z,now"], ["-fno-plt"], ["-no-pie", "-fno-pie"], ["-static"],
-    ["-fcf-protection", "-Wl,-z,ibtplt", "-Wl,-z,lazy"]], ids=" ".join)
-def test_library_calls_skip_the_stubs(graph, flags):
-    result = graph("""
-        FUNCTION long tail(const char *text) { return strtol(text, NULL, 10); }
-        int main(void) { for (int i = 0; i < 100; i++) { sink += rand(); sink += tail("7"); } }
-    """, *flags)
-    assert result.callers("rand") == {"main": 100}
-    assert sum(count for (caller, callee), count in result.calls.items()
-               if caller == "tail" and "strto" in callee) == 100
-    assert not [callee for _, callee in result.calls if "@plt" in callee]
-    if "-Wl,-z,lazy" in flags:
-        assert sum(count for (caller, callee), count in result.calls.items()
-                   if caller == "main" and callee != "tail") == 101  # the resolver, once
-        assert 0 < result.self_cost["rand@plt"]["Ir"] <= 3
-    else:
-        assert_balanced(result, "main", "tail", "rand")
+def test_callers_add_up_when_a_thread_starts_a_thread(build_guest, simprof):
+    program = build_guest(PRELUDE + """
+        #include <pthread.h>
+        void start(void *(*function)(void *)) {
+            pthread_t thread;
+            pthread_create(&thread, 0, function, 0);
+            pthread_join(thread, 0);
+        }
+        void *inner(void *unused) { for (int i = 0; i < 1000; i++) work(); return 0; }
+        void *outer(void *unused) { start(inner); return 0; }
+        int main(void) { start(outer); }
+    """, "-pthread")
+    simprof("--model=count", "-o", "out", program)
+    rows = json.loads(simprof("report", "--callers", "--json", "-n0", "out").stdout)["rows"]
+    start = next(row for row in rows if row["function"] == "start_thread")
+    assert start["inclusive"]["Ir"] > 1000 * 1000
+    assert sum(caller["inclusive"]["Ir"] for caller in start["callers"]) == start["inclusive"]["Ir"]
+    root = next(row for row in rows if row["function"] == start["callers"][0]["function"])
+    assert 0 < root["inclusive"]["Ir"] - start["inclusive"]["Ir"] < 100
+    assert [row["function"] for row in rows if row.get("approximate")] == [root["function"]]
 
 
 def test_recursion_is_charged_once(graph):

@@ -309,7 +309,7 @@ static void fetch_block(struct core *core, const struct core_trace *trace) {
  * entry is for a call that was made before core_resume, and counts as right. */
 static bool follow_calls(struct core *core, const struct core_trace *trace, enum timing_exit exit) {
     unsigned entries = core->cpu->return_stack;
-    if (exit == TIMING_CALLS || exit == TIMING_CALLS_INDIRECTLY) {
+    if (exit == TIMING_CALLS || exit == TIMING_CALLS_INDIRECTLY || exit == TIMING_CALLS_BY_THUNK) {
         core->call_depth = core->call_depth + 1 < entries ? core->call_depth + 1 : 0;
         core->returns[core->call_depth] = trace->end;
     } else if (exit == TIMING_RETURNS) {
@@ -317,7 +317,7 @@ static bool follow_calls(struct core *core, const struct core_trace *trace, enum
         core->call_depth = (core->call_depth ? core->call_depth : entries) - 1;
         return predicted && predicted != trace->next;
     }
-    return false;
+    return exit == TIMING_JUMPS_BY_THUNK || exit == TIMING_CALLS_BY_THUNK;
 }
 
 /* Everything dispatched after a wrong prediction is thrown away. While the window is full the core

@@ -180,10 +180,10 @@ static void *keep(const void *data, size_t size) {
 static void describe_timing(struct traced_block *traced, const struct isa_block *decoded) {
     struct timing_op ops[ISA_MAX_BLOCK * TIMING_MAX_OPS_PER_INSTRUCTION];
     uint8_t code[sizeof decoded->bytes + sizeof decoded->stub_bytes];
-    unsigned stub_size = decoded->stub_count ? sizeof decoded->stub_bytes : 0;
     memcpy(code, decoded->bytes, decoded->size);
-    memcpy(code + decoded->size, decoded->stub_bytes, stub_size);
-    traced->op_count = timing_describe(code, decoded->size + stub_size, decoded->count, ops);
+    memcpy(code + decoded->size, decoded->stub_bytes, decoded->stub_size);
+    traced->op_count =
+        timing_describe(code, decoded->size + decoded->stub_size, decoded->count, ops);
     RUNTIME_CHECK(traced->op_count >= 1 && traced->op_count <= LENGTH_OF(ops));
     traced->ops = keep(ops, traced->op_count * sizeof *ops);
 }
@@ -264,7 +264,8 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     plan->simulates = !plan->traced && simulates();
     plan->frames = frames_of(block);
     plan->second_increment =
-        (int32_t)(PACKED(CYCLES, entry->base_ticks) + PACKED(BI, isa_is_indirect(decoded->ending)));
+        (int32_t)(PACKED(CYCLES, entry->base_ticks) +
+                  PACKED(BI, !!(described[decoded->count - 1].flags & RECORD_INDIRECT)));
     plan->counter = offsetof(struct record_bank, counters) +
                     counter_index(sim.model, block->id) * sizeof(uint64_t);
     plan->correction = plan->counter + sizeof(uint64_t);
@@ -317,7 +318,7 @@ void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *t
         python_plan_edge(transfer, to, plan);
     if (!has_probes(variant_of(to)))
         return;
-    if (isa_is_indirect(transfer->ending))
+    if (transfer->is_indirect_branch)
         plan->prediction = ISA_PREDICT_TARGET;
     else if (transfer->ending == ISA_END_BRANCH &&
              block_notes[transfer->from].directions == BOTH_DIRECTIONS)

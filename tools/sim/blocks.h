@@ -58,7 +58,7 @@ static inline int64_t block_ticks(const struct sim_thread *self, uint32_t block)
 /* Whether a transfer goes into the branch history. Backward jumps do, because a loop that one
  * closes would otherwise not show in it. */
 static inline bool extends_history(const struct vm_transfer *transfer) {
-    return isa_is_indirect(transfer->ending) ||
+    return transfer->is_indirect_branch ||
            (transfer->ending == ISA_END_BRANCH && transfer->taken) ||
            (transfer->ending == ISA_END_JUMP && transfer->target <= transfer->branch);
 }

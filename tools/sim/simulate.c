@@ -172,7 +172,7 @@ struct branch_result simulate_branch(struct sim_thread *self, const struct vm_tr
             outcome = machine_mispredict(&self->machine);
         else if (before == BOTH_DIRECTIONS)
             outcome = machine_conditional(&self->machine, transfer->branch, transfer->taken);
-    } else if (isa_is_indirect(transfer->ending)) {
+    } else if (transfer->is_indirect_branch) {
         outcome = machine_indirect(&self->machine, transfer->branch, transfer->target);
     }
     charge_branch(self, branch_site(transfer->from), outcome);

@@ -47,7 +47,7 @@ struct vm_block {
     struct indirect_site *site;
     struct vm_block *original; /* the first translation of this address, if this replaced it */
     uint8_t entry_bytes[8];    /* while diverted */
-    struct isa_mark marks[];
+    struct isa_mark marks[];   /* and after them, vm_stub_offsets */
 };
 
 struct vm_transfer {
@@ -55,11 +55,12 @@ struct vm_transfer {
     bool taken;        /* false for a conditional branch that was not, or no branch at all */
     bool needs_lookup; /* it loads the stack pointer or binds a symbol, so it is never linked */
     bool from_lazy_stub, loads_stack_pointer;
-    uint32_t from;        /* the block's id */
-    struct vm_place site; /* the instruction that a call is charged to */
-    uint64_t branch;      /* the same, or the stub's jump */
-    uint64_t end;         /* the address after that */
-    uint64_t next;        /* the address after the site */
+    bool is_indirect_branch; /* to the processor, for which a retpoline is a return */
+    uint32_t from;           /* the block's id */
+    struct vm_place site;    /* the instruction that a call is charged to */
+    uint64_t branch;         /* the same, or the stub's jump */
+    uint64_t end;            /* the address after that */
+    uint64_t next;           /* the address after the site */
     uint64_t target;
 };
 
@@ -80,12 +81,21 @@ static inline bool vm_may_be_tail_call(const struct vm_transfer *transfer,
            transfer->site.address - to->address >= to->function_size;
 }
 
+/* A stub may jump about, so each of its instructions has its distance from the block's target. */
+static inline int32_t *vm_stub_offsets(const struct vm_block *block) {
+    _Static_assert(sizeof *block->marks % sizeof(int32_t) == 0, "they are aligned");
+    return (int32_t *)(block->marks + block->count);
+}
+
 /* The guest address of one of the block's instructions, or with index == count, of its end. */
 static inline uint64_t vm_instruction_address(const struct vm_block *block, unsigned index) {
     unsigned own = block->count - block->stub_count;
-    bool in_stub = block->stub_count && index >= own;
-    uint64_t address = in_stub ? block->target : block->address;
-    for (unsigned i = in_stub ? own : 0; i < index; i++)
+    if (block->stub_count && index == block->count)
+        return block->target + vm_stub_offsets(block)[block->stub_count - 1] + block->last->length;
+    if (block->stub_count && index >= own)
+        return block->target + vm_stub_offsets(block)[index - own];
+    uint64_t address = block->address;
+    for (unsigned i = 0; i < index; i++)
         address += block->marks[i].length;
     return address;
 }
@@ -104,6 +114,7 @@ static inline void vm_describe_transfer(struct vm_transfer *transfer, const stru
             ending == ISA_END_INDIRECT_JUMP && (block->switches_stack || block->binds_lazily),
         .from_lazy_stub = block->binds_lazily,
         .loads_stack_pointer = block->switches_stack,
+        .is_indirect_branch = isa_is_indirect(block->last->ending),
         .from = block->id,
         .site = {block->address + block->last_offset, block->module},
         .branch = end - block->last->length,

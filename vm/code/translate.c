@@ -62,16 +62,35 @@ static bool decode(struct isa_block *decoded, struct vm_thread *thread, uint64_t
     return status == ISA_DECODED;
 }
 
-/* A branch to a PLT stub takes the stub into its block, and so calls the real function. */
-static void absorb_stub(struct isa_block *decoded, const struct code_range *range) {
-    uint64_t target = decoded->target;
+/* A linker may give the PLT a segment of its own, and each segment is a module. */
+static const struct code_range *fixed_code_at(uint64_t address, const struct module *beside) {
+    const struct code_range *range = code_ranges_find(address);
+    return is_code(range) && !code_range_is_checked(range) && range->module->bias == beside->bias
+               ? range
+               : NULL;
+}
+
+static size_t read_stub(const struct isa_stub_source *source, void *to, uint64_t address,
+                        size_t size) {
+    const struct code_range *range = fixed_code_at(address, source->context);
+    return range ? read_code(to, address, lesser(size, range->end - address)) : 0;
+}
+
+static size_t read_any(const struct isa_stub_source *source, void *to, uint64_t address,
+                       size_t size) {
+    (void)source;
+    return read_code(to, address, size);
+}
+
+/* A branch to a stub takes the stub into its block, and so calls the real function. Returns whether
+ * it took in an entry of a PLT. */
+static bool absorb_stub(struct isa_block *decoded, const struct code_range *range) {
     if ((decoded->ending != ISA_END_CALL && decoded->ending != ISA_END_JUMP) ||
-        code_range_is_checked(range) || target < range->start || target >= range->end ||
-        !module_in_stubs(range->module, target))
-        return;
-    memset(decoded->stub_bytes, 0, sizeof decoded->stub_bytes);
-    read_code(decoded->stub_bytes, target, lesser(sizeof decoded->stub_bytes, range->end - target));
-    isa_absorb_stub(decoded);
+        code_range_is_checked(range))
+        return false;
+    bool is_in_plt = module_in_stubs(range->module, decoded->target);
+    isa_absorb_stub(decoded, &(struct isa_stub_source){is_in_plt, read_stub, range->module});
+    return is_in_plt && decoded->stub_count;
 }
 
 static bool overwrites_flags(const struct code_range *range, uint64_t address) {
@@ -85,12 +104,9 @@ static bool overwrites_flags(const struct code_range *range, uint64_t address) {
 
 /* Whether the condition flags must survive the end of the block. They need not if every
  * successor overwrites them. We rely on that only for a successor that can be read now and
- * cannot change, since hand-written code passes flags even through returns. It cannot pass them
- * through a PLT, where lazy binding would lose them. */
+ * cannot change, since hand-written code passes flags even through returns. */
 static bool flags_live_at_end(struct isa_block *decoded, const struct code_range *range) {
     enum isa_ending ending = decoded->ending;
-    if (decoded->stub_count)
-        return false;
     if (ending > ISA_END_CALL || code_range_is_checked(range) || !isa_passes_flags_on(decoded))
         return true;
     return (ending != ISA_END_NEXT && !overwrites_flags(range, decoded->target)) ||
@@ -110,12 +126,11 @@ static bool block_must_poll(const struct isa_block *decoded, const struct vm_blo
     return head && head->layout == block->layout;
 }
 
-static void describe_function(const struct isa_block *decoded, struct vm_block *block,
-                              struct module *module) {
+static void describe_function(struct vm_block *block, struct module *module) {
     block->module = module->id;
     if (!module_in_stubs(module, block->address))
         block->function_size = module_function_size(module, block->address);
-    else if (isa_is_stub(decoded->bytes))
+    else if (isa_is_stub(block->address, &(struct isa_stub_source){true, read_any, NULL}))
         block->function_size = block->size;
     else
         block->binds_lazily = true;
@@ -151,12 +166,15 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
     }
     if (variant & VM_STEPPED)
         isa_decode(decoded, address, decoded->instructions[0].traits->length);
-    absorb_stub(decoded, &range);
-    isa_analyse(decoded, cache.precise, variant & VM_STEPPED || flags_live_at_end(decoded, &range));
+    /* No code can pass flags through a PLT, where lazy binding would lose them. */
+    bool enters_plt = absorb_stub(decoded, &range);
+    isa_analyse(decoded, cache.precise,
+                variant & VM_STEPPED || (!enters_plt && flags_live_at_end(decoded, &range)));
 
     RUNTIME_CHECK(decoded->count > decoded->stub_count && decoded->count <= ISA_MAX_BLOCK);
     RUNTIME_CHECK(decoded->size <= ISA_MAX_BYTES);
-    struct vm_block *block = vm_allocate(sizeof *block + decoded->count * sizeof *block->marks);
+    struct vm_block *block = vm_allocate(sizeof *block + decoded->count * sizeof *block->marks +
+                                         decoded->stub_count * sizeof(int32_t));
     const struct isa_instruction *last = &decoded->instructions[decoded->count - 1];
     *block = (struct vm_block){
         .address = address,
@@ -173,8 +191,11 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         .original = old && old->original ? old->original : old,
         .layout = layout,
     };
+    for (unsigned i = 0, own = decoded->count - decoded->stub_count; i < decoded->stub_count; i++)
+        vm_stub_offsets(block)[i] =
+            (int32_t)(decoded->instructions[own + i].address - decoded->target);
     if (range.module)
-        describe_function(decoded, block, range.module);
+        describe_function(block, range.module);
 
     const struct vm_block *alike = cache_find_any(address);
     block->id = alike ? alike->id : 0;

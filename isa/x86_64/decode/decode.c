@@ -146,43 +146,12 @@ enum isa_decoded isa_decode(struct isa_block *block, uint64_t address, size_t av
     block->next = address + size;
     block->size = size;
     block->count = count;
-    block->stub_count = 0;
+    block->stub_count = block->stub_size = 0;
     block->ending = shape->traits.ending;
     block->switches_stack = properties & SHAPE_LOADS_SP;
     bool is_direct = block->ending >= ISA_END_JUMP && block->ending <= ISA_END_CALL;
     block->target = is_direct ? block->next + immediate_of(&block->instructions[count - 1]) : 0;
     return ISA_DECODED;
-}
-
-/* A stub is a jump through a rip-relative slot, perhaps after an endbr64. Returns its length. */
-static unsigned match_stub(const uint8_t *bytes, const struct shape *found[ISA_MAX_STUB]) {
-    for (unsigned count = 0; count < ISA_MAX_STUB; count++) {
-        if (shape_find(&found[count], bytes, MAX_INSTRUCTION_LENGTH) != ISA_DECODED)
-            return 0;
-        if (found[count]->traits.ending == ISA_END_INDIRECT_JUMP)
-            return found[count]->operand.base == X86_RIP ? count + 1 : 0;
-        if (!(found[count]->properties & SHAPE_LANDING_PAD))
-            return 0;
-        bytes += found[count]->traits.length;
-    }
-    return 0;
-}
-
-bool isa_is_stub(const uint8_t bytes[32]) {
-    const struct shape *found[ISA_MAX_STUB];
-    return match_stub(bytes, found);
-}
-
-void isa_absorb_stub(struct isa_block *block) {
-    RUNTIME_CHECK(block->ending == ISA_END_CALL || block->ending == ISA_END_JUMP);
-    const struct shape *found[ISA_MAX_STUB];
-    block->stub_count = match_stub(block->stub_bytes, found);
-    for (unsigned i = 0, offset = 0; i < block->stub_count; offset += found[i++]->traits.length)
-        block->instructions[block->count++] = (struct isa_instruction){
-            block->target + offset, block->stub_bytes + offset, &found[i]->traits, 0, 0};
-    if (block->stub_count)
-        block->ending =
-            block->ending == ISA_END_CALL ? ISA_END_INDIRECT_CALL : ISA_END_INDIRECT_JUMP;
 }
 
 bool isa_passes_flags_on(const struct isa_block *block) {

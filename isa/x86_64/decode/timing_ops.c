@@ -351,7 +351,8 @@ static const struct description *description_of(const struct shape *shape, const
 unsigned timing_describe(const uint8_t *code, unsigned size, unsigned instruction_count,
                          struct timing_op *ops) {
     struct timing_op *end = ops;
-    bool may_fuse = false, has_called = false;
+    bool may_fuse = false;
+    unsigned calls = 0;
     for (unsigned index = 0, offset = 0; index < instruction_count; index++) {
         const struct shape *shape;
         if (shape_find(&shape, code + offset, size - offset) != ISA_DECODED) {
@@ -370,10 +371,12 @@ unsigned timing_describe(const uint8_t *code, unsigned size, unsigned instructio
             *end = description->ops[i];
             end++->instruction = (uint8_t)index;
         }
-        /* A block may go on into the PLT stub that it calls, and then the stub's jump ends it. */
-        if (has_called && end[-1].exit == TIMING_JUMPS_INDIRECTLY)
+        /* A block may go on into the stub that it calls, and then the stub's branch ends it. */
+        if (calls && end[-1].exit == TIMING_JUMPS_INDIRECTLY)
             end[-1].exit = TIMING_CALLS_INDIRECTLY;
-        has_called |= end[-1].exit == TIMING_CALLS;
+        if (calls && end[-1].exit == TIMING_RETURNS)
+            end[-1].exit = calls == 1 ? TIMING_JUMPS_BY_THUNK : TIMING_CALLS_BY_THUNK;
+        calls += end[-1].exit == TIMING_CALLS;
         may_fuse = description->may_fuse;
     }
     return (unsigned)(end - ops);

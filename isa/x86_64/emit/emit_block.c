@@ -190,7 +190,7 @@ static void emit_transfer(struct emitter *e, const struct isa_block *block,
     regain_registers(e);
     mark_state(e, mark);
     if (ending == ISA_END_CALL || ending == ISA_END_INDIRECT_CALL)
-        push_return_address(e, block->next);
+        push_return_address(e, instruction->address + instruction->traits->length);
     if (ending == ISA_END_RETURN) {
         e->p = pop(e->p, X86_R9);
         uint16_t arguments = immediate_of(instruction);

@@ -231,7 +231,7 @@ static void replay_ending(struct bill *bill, const struct isa_thread *cpu,
     const struct step *step = &((const struct planned_block *)block->tool_data)->ending;
     if (block->ending == ISA_END_BRANCH) {
         branch(bill, step, transfer->taken);
-    } else if (isa_is_indirect(block->ending)) {
+    } else if (transfer->is_indirect_branch) {
         if (mispredicts_target(&predictors, step->address, transfer->target))
             charge_outcome(bill, step, step->columns.mispredicts, EVENT_BIM, MISPREDICT_TICKS, 0);
     } else if (block->ending == ISA_END_STRING) {
