@@ -63,5 +63,10 @@ struct critical_path run_time_note(const struct run_time *time, const uint64_t *
                       critical_path_length(&path), path.user, path.kernel, path.wait);
     profile_set_note(profile, PROFILE_NOTE_RUN_TIME, value);
     free(value);
+    if (path.doubtful > critical_path_length(&path) / 10)
+        profile_add_notice(profile,
+                           "the estimated run time and Wait may be too long: a thread slept again "
+                           "and again while others ran, and if it was polling for them it would "
+                           "have slept less natively");
     return path;
 }

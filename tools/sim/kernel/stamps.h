@@ -23,7 +23,8 @@ enum key_kind {
 
 /* Never 0. */
 static inline uint32_t stamp_key(enum key_kind kind, uint64_t value) {
-    uint32_t key = address_hash(value ^ (uint64_t)kind << 56);
+    uint64_t mixed = value * GOLDEN_RATIO_64 + kind;
+    uint32_t key = address_hash(mixed ^ mixed >> 32);
     return key + !key;
 }
 
