@@ -81,6 +81,7 @@ void tool_kernel_begins(struct vm_thread *thread);
 void tool_kernel_ends(struct vm_thread *thread);
 /* These pages of the guest's have lost their contents, so that they will fault again. */
 void tool_pages_dropped(struct vm_thread *thread, uint64_t start, uint64_t size);
+void tool_file_mapped(uint64_t start, uint64_t size, bool is_writable);
 
 /* ---- Translation, with the vm's lock ---- */
 

@@ -103,6 +103,8 @@ long address_space_mmap(struct vm_thread *thread, struct isa_call *call) {
     long start = make_call(thread, call);
     if (!failed(start) && flags & MAP_FIXED)
         tool_pages_dropped(thread, start, a[1]);
+    if (!failed(start) && !(flags & MAP_ANONYMOUS))
+        tool_file_mapped(start, a[1], a[2] & PROT_WRITE);
     if (!concerns_code)
         return start;
     if (!failed(start))

@@ -69,9 +69,9 @@ MEASURED reads_into(void) {
 }
 
 MEASURED populates(void) {
-    write_pages(mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
-                     -1, 0),
-                SIZE);
+    write_pages(
+        mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+        SIZE);
 }
 
 MEASURED touches_again(void) {

@@ -103,8 +103,11 @@ void calls_end(struct sim_thread *self, const struct isa_call *call, long result
     struct timed_call *timed = &self->kernel.call;
     struct kernel_costs costs = {0};
     if (timed->is_open) {
+        bool is_emulated = !timed->has_ended;
         tool_kernel_ends(self->vm);
         timed->is_open = false;
+        if (is_emulated && timed->measured.faults) /* they were the runtime's */
+            timed->measured = (struct kernel_costs){.kernel = SHORT_CALL};
         if (estimates_time() && is_fork(call, result))
             timed->measured =
                 (struct kernel_costs){.kernel = tasks_fork_cost(timed->measured.kernel)};

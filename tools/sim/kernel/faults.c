@@ -13,24 +13,36 @@
 
 enum {
     SHORTEST_FAULT_NS = 150,
-    FIRST_GUESS_NS = 500,      /* the cost of a fault, until one has been timed */
-    TIMED_BLOCKS = 2048,       /* traced blocks that are timed after a fault in one */
+    FIRST_GUESS_NS = 500, /* the cost of a fault, until one has been timed */
+    TIMED_BLOCKS = 2048,  /* traced blocks that are timed after a fault in one */
+    /* How many remapped pages may go unseen: only those that L1 holds, unless other threads' TLBs
+     * still know them. */
+    PAGES_IN_L1 = 64,
+    PAGES_IN_TLBS = 8192,
     TRANSLATIONS_PER_FAULT = 4 /* of the runtime's own, at worst */
 };
 
 /* These belong to the process. They only feed estimates, so threads change them without a lock. */
-static uint64_t credits, guest_faults, own_faults;
+static uint64_t copy_credits, remap_credits, guest_faults, own_faults;
 static uint64_t typical_ns = FIRST_GUESS_NS;
 static uint64_t overhead_ns = SHORTEST_FAULT_NS; /* the shortest that a watch has lasted */
 
-static unsigned touch_pages(uint64_t first, uint64_t last, bool is_write) {
-    unsigned count = 0;
+static struct first_touches touch_pages(uint64_t first, uint64_t last, bool is_write) {
+    unsigned flags = is_write ? PAGE_READ | PAGE_WRITTEN : PAGE_READ;
+    struct first_touches touches = {0};
     for (uint64_t page = page_floor(first); page <= last; page += ISA_PAGE_SIZE) {
-        enum page_touch touch = pages_touch(page, is_write);
-        count += touch != PAGE_KNOWN;
-        credits += touch == PAGE_FIRST_READ;
+        unsigned before = pages_mark(page, flags);
+        if (!(flags & ~before))
+            continue;
+        touches.count++;
+        if (!is_write && before & PAGE_COPIES_ON_WRITE)
+            copy_credits++;
+        else if (!is_write && !(before & PAGE_OF_FILE))
+            touches.of_zeros++;
+        else if (before & PAGE_READ)
+            copy_credits = minus_or_zero(copy_credits, 1);
     }
-    return count;
+    return touches;
 }
 
 static void add_unplaced(struct sim_thread *self, struct kernel_costs costs) {
@@ -41,17 +53,24 @@ static void add_unplaced(struct sim_thread *self, struct kernel_costs costs) {
     unplaced->wait += costs.wait;
 }
 
+static uint64_t spend(uint64_t *credits, uint64_t wanted) {
+    uint64_t available = *credits, taken = lesser(wanted, available);
+    if (taken)
+        *credits = available - taken;
+    return taken;
+}
+
 /* Shares out faults that came outside any watch. */
 static void explain(struct sim_thread *self, uint64_t count, uint32_t translations) {
     struct thread_faults *faults = &self->kernel.faults;
     uint64_t allowance = translations ? 2 + translations / TRANSLATIONS_PER_FAULT : 0;
-    uint64_t available = credits;
-    uint64_t taken = faults->was_paused ? 0 : lesser(minus_or_zero(count, allowance), available);
+    uint64_t unexplained = faults->was_paused ? 0 : minus_or_zero(count, allowance);
     faults->was_paused = self->regions.variant;
-    own_faults += count - taken;
-    if (!taken)
+    if (!count)
         return;
-    credits = available - taken;
+    uint64_t taken = spend(&copy_credits, unexplained);
+    taken += spend(&remap_credits, translations ? 0 : unexplained - taken);
+    own_faults += count - taken;
     add_unplaced(self, (struct kernel_costs){.faults = taken, .kernel = taken * typical_ns});
 }
 
@@ -65,15 +84,18 @@ uint64_t faults_catch_up(struct sim_thread *self) {
 }
 
 /* Finds out how many of these pages have just faulted. `elapsed` is 0 if they were not timed. */
-static struct kernel_costs measure(struct sim_thread *self, uint64_t pages, uint64_t elapsed) {
+static struct kernel_costs measure(struct sim_thread *self, struct first_touches pages,
+                                   uint64_t elapsed) {
     uint32_t translations = sim.translations - self->kernel.usage.translations;
     struct usage_change change = usage_read(self);
-    struct kernel_costs costs = {.faults = lesser(pages, change.faults)};
+    struct kernel_costs costs = {.faults = lesser(pages.count, change.faults)};
     if (elapsed)
         costs.faults = lesser(costs.faults, elapsed / SHORTEST_FAULT_NS);
     explain(self, change.faults - costs.faults, translations);
     if (!costs.faults)
         return costs;
+    copy_credits += lesser(pages.of_zeros, costs.faults);
+    spend(&remap_credits, costs.faults);
     bool is_timed = elapsed && !change.slept && !change.was_preempted;
     costs.kernel = is_timed ? elapsed : costs.faults * typical_ns;
     costs.wait = change.slept ? minus_or_zero(elapsed, costs.kernel) : 0;
@@ -110,8 +132,8 @@ static struct vm_place payer_of_site(struct sim_thread *self, uint32_t site) {
 __attribute__((noinline)) void faults_before_access(struct sim_thread *self, uint64_t first,
                                                     uint64_t last, uint32_t site) {
     struct thread_faults *faults = &self->kernel.faults;
-    unsigned pages = touch_pages(first, last, site_writes(site));
-    if (!pages || self->regions.variant)
+    struct first_touches pages = touch_pages(first, last, site_writes(site));
+    if (!pages.count || self->regions.variant)
         return;
     faults_close_if_open(self);
     /* Only the calls that are open now will pay, and their returns must come through C. */
@@ -147,17 +169,17 @@ static void read_code(struct sim_thread *self, uint64_t address, bool holds_lock
         vm_read(&byte, address, 1);
     uint64_t elapsed = minus_or_zero(kernel_now(), start);
     if (elapsed >= SHORTEST_FAULT_NS)
-        add_unplaced(self, measure(self, 1, elapsed));
+        add_unplaced(self, measure(self, (struct first_touches){.count = 1}, elapsed));
 }
 
 void tool_code_will_be_read(uint64_t address) {
-    if (estimates_time() && pages_touch(address, false) != PAGE_KNOWN)
+    if (estimates_time() && !(pages_mark(address, PAGE_READ) & PAGE_READ))
         read_code(sim_thread(vm_current_thread()), address, true);
 }
 
 /* This finds the faults of a forked child, which runs code that its parent has translated. */
 void faults_before_fetch(struct sim_thread *self, uint64_t address) {
-    if (self->kernel.faults.code_to_read || pages_touch(address, false) == PAGE_KNOWN)
+    if (self->kernel.faults.code_to_read || pages_mark(address, PAGE_READ) & PAGE_READ)
         return;
     self->kernel.faults.code_to_read = address;
     self->bank->guard = UINT64_MAX;
@@ -194,7 +216,7 @@ void tool_left_code(struct vm_thread *thread) {
 }
 
 /* Returns whether there was a fault. */
-static bool charge_afterwards(struct sim_thread *self, uint64_t pages, uint64_t elapsed,
+static bool charge_afterwards(struct sim_thread *self, struct first_touches pages, uint64_t elapsed,
                               struct vm_place place) {
     if (elapsed && elapsed < SHORTEST_FAULT_NS)
         return false;
@@ -208,8 +230,9 @@ static bool charge_afterwards(struct sim_thread *self, uint64_t pages, uint64_t 
 
 void faults_after_access(struct sim_thread *self, uint64_t first, uint64_t last, uint32_t site) {
     struct thread_faults *faults = &self->kernel.faults;
-    unsigned pages = touch_pages(first, last, site_writes(site));
-    if (pages && charge_afterwards(self, pages, faults->block_ns, payer_of_site(self, site))) {
+    struct first_touches pages = touch_pages(first, last, site_writes(site));
+    if (pages.count &&
+        charge_afterwards(self, pages, faults->block_ns, payer_of_site(self, site))) {
         faults->blocks_to_time = TIMED_BLOCKS;
         faults->block_ns = 0;
     }
@@ -221,12 +244,16 @@ enum { STRING_BYTES_PER_NS = 20 };
 
 void faults_after_string(struct sim_thread *self, const struct vm_block *block,
                          const struct isa_run_of_accesses *runs, unsigned count) {
-    uint64_t pages = 0, size = 0;
+    struct first_touches pages = {0};
+    uint64_t size = 0;
     for (const struct isa_run_of_accesses *run = runs; run < runs + count && run->count; run++) {
         size = run->count * run->element.size;
-        pages += touch_pages(run->address, run->address + size - 1, run->element.writes);
+        struct first_touches more =
+            touch_pages(run->address, run->address + size - 1, run->element.writes);
+        pages.count += more.count;
+        pages.of_zeros += more.of_zeros;
     }
-    if (!pages)
+    if (!pages.count)
         return;
     uint64_t start = run_clock_ns(&sim.settings->clock, self->vm->cpu.string_started_at);
     struct vm_place place = {block->address + block->last_offset, block->module};
@@ -236,8 +263,15 @@ void faults_after_string(struct sim_thread *self, const struct vm_block *block,
 }
 
 void tool_pages_dropped(struct vm_thread *thread, uint64_t start, uint64_t size) {
+    if (!estimates_time())
+        return;
+    uint64_t most = sim.record->header.bank_count > 1 ? PAGES_IN_TLBS : PAGES_IN_L1;
+    remap_credits = lesser(remap_credits + pages_forget(sim_thread(thread), start, size), most);
+}
+
+void tool_file_mapped(uint64_t start, uint64_t size, bool is_writable) {
     if (estimates_time())
-        credits += pages_forget(sim_thread(thread), start, size);
+        pages_mark_range(start, size, PAGE_OF_FILE | (is_writable ? PAGE_COPIES_ON_WRITE : 0));
 }
 
 void faults_note_guest(uint64_t count) {
@@ -251,6 +285,6 @@ uint64_t faults_guest_share_of(uint64_t amount) {
 }
 
 void faults_after_fork(struct sim_thread *self) {
-    pages_forget_all(self);
-    credits = 0;
+    pages_after_fork(self);
+    copy_credits = remap_credits = 0;
 }

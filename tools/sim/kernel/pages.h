@@ -6,10 +6,18 @@
 
 #include "tools/sim/sim.h"
 
-enum page_touch { PAGE_KNOWN, PAGE_FIRST_READ, PAGE_FIRST_WRITE };
+enum page_flag {
+    PAGE_READ = 1 << 0, /* a write sets this too */
+    PAGE_WRITTEN = 1 << 1,
+    PAGE_OF_FILE = 1 << 2,
+    PAGE_COPIES_ON_WRITE = 1 << 3, /* its first write faults even after a read */
+};
 
-enum page_touch pages_touch(uint64_t address, bool is_write);
+/* Adds flags to a page, and returns those that it had before. */
+unsigned pages_mark(uint64_t address, unsigned flags);
+void pages_mark_range(uint64_t start, uint64_t size, unsigned flags);
 
 /* Makes the pages of a range untouched again, and returns how many had been touched. */
 uint64_t pages_forget(struct sim_thread *self, uint64_t start, uint64_t size);
-void pages_forget_all(struct sim_thread *self);
+/* Makes every page untouched again. Those that were written now copy on write. */
+void pages_after_fork(struct sim_thread *self);

@@ -42,12 +42,19 @@ struct timed_call {
     uint32_t sent_keys[2]; /* of the stamps that it has left; 0 for none */
 };
 
+/* The pages that an access is the first to read, or the first to write. */
+struct first_touches {
+    uint64_t count;
+    uint64_t
+        of_zeros; /* were read and have no file, so that a fault maps the shared page of zeros */
+};
+
 struct thread_faults {
     /* An access that may fault is about to run, or has just run. */
     struct {
         uint64_t opened_at; /* 0 if there is none */
         struct vm_place place;
-        unsigned pages;
+        struct first_touches pages;
     } expected;
     struct kernel_costs unplaced; /* faults that wait to be charged to an instruction */
     uint64_t code_to_read;        /* an address whose fetch would have touched its page first */
