@@ -22,8 +22,8 @@ static size_t find_used(uint64_t *words, size_t pages, uint64_t **used) {
     static unsigned char resident[MOST_PAGES];
     size_t count = 0;
     CHECK(mincore(words, pages * PAGE, resident) == 0);
-    /* The first page has the runtime's own pointers, and the last ones in use have its frames. */
-    for (size_t page = 1; page < pages * 7 / 10; page++)
+    /* The first page has the runtime's own pointers, and the upper half has its open calls. */
+    for (size_t page = 1; page < pages / 2; page++)
         for (size_t i = 0; resident[page] & 1 && i < PAGE_WORDS && count < MOST_USED; i++)
             if (words[page * PAGE_WORDS + i])
                 used[count++] = &words[page * PAGE_WORDS + i];

@@ -50,7 +50,8 @@ def test_every_event_adds_up(graph, model):
     assert result.callers("work") == {"main": 500, "twice": 1000}
     for function in ("main", "twice", "work"):
         into, spent = result.incoming(function), result.inclusive(function)
-        assert into.pop("Cycles", 0) == pytest.approx(spent.pop("Cycles", 0), rel=0.001, abs=50)
+        for rounded in "Cycles", "Time":
+            assert into.pop(rounded, 0) == pytest.approx(spent.pop(rounded, 0), rel=0.001, abs=50)
         assert into == spent, function
 
 

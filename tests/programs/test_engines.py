@@ -1,5 +1,6 @@
 """Holds the generated probes to the plain C models, and both to the processor."""
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,18 @@ HAS_AVX2 = {"avx2", "bmi2"} <= HOST_FLAGS
 WAYS = [[], ["--engine=reference"], ["--code-cache=1"], ["--stress-layout"]]
 
 
+def cost_lines(parsed):
+    """The lines of a profile, without the events that are measured on the host."""
+    simulated = parsed.events.index("Syscalls") + 1
+    for line in parsed.text.splitlines():
+        if line.startswith(("pid:", "desc:", "summary:", "totals:")):
+            continue
+        is_cost = re.match(r"[-+*\d]", line)
+        yield re.sub("( 0)+$", "", " ".join(line.split()[:2 + simulated])) if is_cost else line
+
+
 def costs(parsed):
-    return [line for line in parsed.text.splitlines() if not line.startswith(("pid:", "desc:"))]
+    return list(cost_lines(parsed))
 
 
 @pytest.mark.parametrize("model", ["count", "sim"])
