@@ -68,6 +68,8 @@ void address_space_note_mapping(uint64_t start, uint64_t size, int protection, i
     RUNTIME_CHECK(start == page_floor(start));
     uint64_t end = page_ceiling(start + size);
     code_ranges_remove(start, end);
+    if (fd >= 0)
+        tool_file_mapped(start, size, protection & PROT_WRITE);
     if (protection & PROT_EXEC)
         code_ranges_add((struct code_range){
             .start = start,
@@ -103,7 +105,7 @@ long address_space_mmap(struct vm_thread *thread, struct isa_call *call) {
     long start = make_call(thread, call);
     if (!failed(start) && flags & MAP_FIXED)
         tool_pages_dropped(thread, start, a[1]);
-    if (!failed(start) && !(flags & MAP_ANONYMOUS))
+    if (!failed(start) && !(flags & MAP_ANONYMOUS) && !concerns_code)
         tool_file_mapped(start, a[1], a[2] & PROT_WRITE);
     if (!concerns_code)
         return start;

@@ -4,7 +4,6 @@
 
 #include "vm/linux/address_space.h"
 #include "vm/repeatable/fixed_addresses.h"
-#include "vm/tool.h"
 
 #include <sys/mman.h>
 
@@ -21,8 +20,6 @@ static long map_part(uint64_t start, uint64_t end, int protection, int fd, uint6
     long result = SYSCALL(mmap, start, end - start, protection, flags, fd, offset);
     if (failed(result))
         return result;
-    if (is_guest && fd >= 0)
-        tool_file_mapped(start, end - start, protection & PROT_WRITE);
     if (is_guest)
         address_space_note_mapping(start, end - start, protection, flags, fd, offset);
     return 0;
