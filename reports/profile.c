@@ -52,6 +52,15 @@ void profile_set_note(struct profile *profile, const char *key, const char *valu
     ARRAY_PUSH(&profile->notes, added);
 }
 
+void profile_remove_note(struct profile *profile, const char *key) {
+    size_t kept = 0;
+    ARRAY_EACH (const struct profile_note, note, &profile->notes) {
+        if (strcmp(profile_text(profile, note->key), key) != 0)
+            profile->notes.items[kept++] = *note;
+    }
+    profile->notes.count = kept;
+}
+
 const char *profile_note(const struct profile *profile, const char *key) {
     ARRAY_EACH (const struct profile_note, note, &profile->notes) {
         if (!strcmp(profile_text(profile, note->key), key))

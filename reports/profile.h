@@ -24,6 +24,9 @@ enum { PROFILE_MAX_EVENTS = 64 };
 #define PROFILE_NOTE_RUN_TIME "Run time"     /* estimated, with its parts */
 #define PROFILE_NOTE_DAMAGED "Damaged"       /* why the counts cannot be trusted */
 
+/* The object that Python functions are in. */
+#define PYTHON_OBJECT_NAME "[python]"
+
 struct profile_event {
     uint32_t name, meaning;
     uint32_t formula; /* of a derived event, as in "Ir + 10 Bm" */
@@ -130,6 +133,7 @@ int profile_add_event(struct profile *profile, const char *name, const char *mea
 
 /* Sets a note, and replaces any earlier one with that key. */
 void profile_set_note(struct profile *profile, const char *key, const char *value);
+void profile_remove_note(struct profile *profile, const char *key);
 /* Returns the note's value, or NULL if there is none. */
 const char *profile_note(const struct profile *profile, const char *key);
 

@@ -234,6 +234,7 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile,
                       const struct metrics *metrics) {
     start_graph(graph, profile->functions.count, metrics->count);
     graph->outermost_calls = profile->outermost_calls;
+    graph->rank = metrics->rank;
     for (size_t i = 0; i < metrics->count; i++)
         graph->totals[i] = metric_total(profile, &metrics->items[i]);
     ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
@@ -251,11 +252,12 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile,
     limit_edges(graph);
 }
 
-static int compare_edges(const void *left, const void *right) {
+static int compare_edges(const void *left, const void *right, void *context) {
+    size_t rank = *(const size_t *)context;
     const struct call_edge *a = *(const struct call_edge *const *)left;
     const struct call_edge *b = *(const struct call_edge *const *)right;
-    if (a->costs[0] != b->costs[0])
-        return COMPARE(b->costs[0], a->costs[0]);
+    if (a->costs[rank] != b->costs[rank])
+        return COMPARE(b->costs[rank], a->costs[rank]);
     return a->count != b->count ? COMPARE(b->count, a->count) : COMPARE(a, b);
 }
 
@@ -266,7 +268,7 @@ const struct call_edge **call_graph_neighbours(const struct call_graph *graph,
     const struct call_edge **edges = memory_allocate(*count + 1, sizeof *edges);
     for (size_t i = 0; i < *count; i++)
         edges[i] = &graph->edges.items[side->edges[side->first[node] + i]];
-    array_sort((void *)edges, *count, sizeof *edges, compare_edges);
+    qsort_r((void *)edges, *count, sizeof *edges, compare_edges, &(size_t){graph->rank});
     return edges;
 }
 

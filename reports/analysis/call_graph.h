@@ -31,6 +31,7 @@ struct call_edge_index {
 
 struct call_graph {
     size_t metric_count, node_count;
+    size_t rank; /* as in the metrics */
     uint64_t totals[METRICS_MAX];
     struct call_node *nodes;
     ARRAY(struct call_edge) edges;
@@ -46,7 +47,7 @@ struct call_graph {
 void call_graph_build(struct call_graph *graph, const struct profile *profile,
                       const struct metrics *metrics);
 
-/* Returns a node's callers or callees, in falling order of the first metric. Free the result. */
+/* Returns a node's callers or callees, the costliest first. Free the result. */
 const struct call_edge **call_graph_neighbours(const struct call_graph *graph,
                                                const struct call_edge_index *side, uint32_t node,
                                                size_t *count);

@@ -106,10 +106,11 @@ static void match_leftovers(struct comparison *comparison, unsigned criteria) {
     map_free(&candidates[NEW]);
 }
 
-static int compare_changes(const void *left, const void *right) {
+static int compare_changes(const void *left, const void *right, void *context) {
+    size_t rank = *(const size_t *)context;
     const struct change *a = left, *b = right;
-    int order = COMPARE(cost_distance(b->costs[OLD][0], b->costs[NEW][0]),
-                        cost_distance(a->costs[OLD][0], a->costs[NEW][0]));
+    int order = COMPARE(cost_distance(b->costs[OLD][rank], b->costs[NEW][rank]),
+                        cost_distance(a->costs[OLD][rank], a->costs[NEW][rank]));
     order = order ? order : strcmp(a->name, b->name);
     return order ? order : COMPARE(a->costs[NEW], b->costs[NEW]);
 }
@@ -135,7 +136,9 @@ void comparison_build(struct comparison *comparison, const struct hot_spot_filte
             comparison->changes.items[kept++] = *change;
     }
     comparison->changes.count = kept;
-    ARRAY_SORT(&comparison->changes, compare_changes);
+    if (kept)
+        qsort_r(comparison->changes.items, kept, sizeof(struct change), compare_changes,
+                &(size_t){comparison->sides[OLD]->metrics.rank});
 }
 
 void comparison_free(struct comparison *comparison) {

@@ -19,7 +19,7 @@ struct change {
 struct comparison {
     const struct analysis *sides[SIDES]; /* with the same metrics */
     bool inclusive;
-    ARRAY(struct change) changes; /* those that changed, most in the first metric first */
+    ARRAY(struct change) changes; /* those that changed, the largest change first */
 
     struct string_pool strings;
     uint64_t *costs;

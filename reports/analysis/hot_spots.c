@@ -287,8 +287,9 @@ static int compare_positions(const void *left, const void *right, void *context)
 static int compare_costs(const void *left, const void *right, void *context) {
     const struct ordering *ordering = context;
     const struct hot_spot *a = left, *b = right;
-    int by_self = COMPARE(b->self[0], a->self[0]);
-    int by_inclusive = COMPARE(b->inclusive[0], a->inclusive[0]);
+    size_t rank = ordering->analysis->metrics.rank;
+    int by_self = COMPARE(b->self[rank], a->self[rank]);
+    int by_inclusive = COMPARE(b->inclusive[rank], a->inclusive[rank]);
     if (by_self || by_inclusive)
         return by_inclusive && (ordering->inclusive || !by_self) ? by_inclusive : by_self;
     return compare_positions(left, right, context);

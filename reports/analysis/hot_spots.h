@@ -24,7 +24,7 @@ extern const char *const GROUPING_NAMES[GROUPING_COUNT + 1]; /* ending in NULL *
 /* A profile with its chosen metrics and its call graph, from which every report starts. */
 struct analysis {
     const struct profile *profile;
-    struct metrics metrics; /* rows are ordered by the first */
+    struct metrics metrics;
     struct call_graph graph;
     /* By function, how well its names in the linker match what the user typed; or NULL. */
     enum name_match *other_matches;

@@ -66,6 +66,11 @@ static void copy_header(const struct translation *translation, struct remarks *r
     into->outermost_calls &= from->outermost_calls;
     ARRAY_EACH (const uint32_t, notice, &from->notices)
         profile_add_notice(into, profile_text(from, *notice));
+    /* The files of one run agree about its time. Several runs have no time together. */
+    const char *time = profile_note(into, PROFILE_NOTE_RUN_TIME);
+    const char *other_time = profile_note(from, PROFILE_NOTE_RUN_TIME);
+    if (time && (!other_time || strcmp(time, other_time) != 0))
+        profile_remove_note(into, PROFILE_NOTE_RUN_TIME);
     const char *damage = profile_note(from, PROFILE_NOTE_DAMAGED);
     if (damage)
         profile_set_note(into, PROFILE_NOTE_DAMAGED, damage);
@@ -112,6 +117,7 @@ const char *merge_profiles(struct profile *into, const struct profile *from,
                            struct remarks *remarks) {
     struct translation translation = {.into = into, .from = from};
     remark_on_settings(into, from, remarks);
+    remark_on_events(into, from, true, remarks);
     const char *problem = merge_events(&translation);
     if (problem)
         return problem;

@@ -14,11 +14,16 @@ enum { MOST_EXPANSIONS = 256, LONGEST_NAME = 128 };
 
 static const struct {
     const char *name, *formula, *meaning;
+    const char *less; /* the events that are taken off; they are all parts of the formula */
 } BUILT_IN[] = {
-    {"L1m", "I1mr + D1mr + D1mw", "L1 misses"},
-    {"LLm", "ILmr + DLmr + DLmw", "Last-level misses"},
-    {"Bm", "Bcm + Bim", "Mispredicted branches"},
-    {"CEst", "Ir + 10 Bm + 10 L1m + 100 LLm", "KCachegrind's cycle estimate"},
+    {"L1m", "I1mr + D1mr + D1mw", "L1 misses", NULL},
+    {"LLm", "ILmr + DLmr + DLmw", "Last-level misses", NULL},
+    {"Bm", "Bcm + Bim", "Mispredicted branches", NULL},
+    {"CEst", "Ir + 10 Bm + 10 L1m + 100 LLm", "KCachegrind's cycle estimate", NULL},
+    {"Active", "Time", "Estimated native time, without idle time", "Idle"},
+    {"Busy", "Time", "Time spent computing, in user code or the kernel", "Wait"},
+    {"User", "Time", "Time in user code", "Kernel + Wait"},
+    {"Blocked", "Wait", "Time spent waiting, without idle time", "Idle"},
 };
 enum { BUILT_IN_COUNT = LENGTH_OF(BUILT_IN) };
 
@@ -85,6 +90,7 @@ struct definition {
     const char *name, *meaning;
     const char *formula; /* NULL for an event that the profile counts */
     size_t event;
+    const char *less;
 };
 
 /* Finds the nth name that a metric can have: counted events come first, then the file's formulas,
@@ -95,16 +101,16 @@ static bool nth_definition(const struct profile *profile, size_t n, struct defin
         return false;
     if (n >= in_file) {
         n -= in_file;
-        *definition =
-            (struct definition){BUILT_IN[n].name, BUILT_IN[n].meaning, BUILT_IN[n].formula, 0};
+        *definition = (struct definition){BUILT_IN[n].name, BUILT_IN[n].meaning,
+                                          BUILT_IN[n].formula, 0, BUILT_IN[n].less};
         return true;
     }
     bool is_counted = n < profile->event_count;
     const struct profile_event *event =
         is_counted ? &profile->events[n] : &profile->derived_events.items[n - profile->event_count];
-    *definition = (struct definition){profile_text(profile, event->name),
-                                      profile_text(profile, event->meaning),
-                                      is_counted ? NULL : profile_text(profile, event->formula), n};
+    *definition = (struct definition){
+        profile_text(profile, event->name), profile_text(profile, event->meaning),
+        is_counted ? NULL : profile_text(profile, event->formula), n, NULL};
     return true;
 }
 
@@ -129,7 +135,7 @@ static bool expand(const struct profile *profile, const struct definition *defin
         struct term term;
         struct definition inner;
         at = take_term(at, &term);
-        if (!at || !look_up(profile, term.name, strcmp, &inner) ||
+        if (!at || !look_up(profile, term.name, strcmp, &inner) || inner.less ||
             !expand(profile, &inner, cost_multiply(factor, term.factor), metric, expansions))
             return false;
     }
@@ -146,6 +152,19 @@ static const char *usual_meaning(const char *name) {
     return "";
 }
 
+/* Another writer's event named Time may be in any unit, so it takes all four names to be sure. */
+static uint64_t duration_events(const struct profile *profile) {
+    static const char *const names[] = {"Idle", "Kernel", "Wait", "Time"};
+    uint64_t events = 0;
+    for (size_t i = 0; i < LENGTH_OF(names); i++) {
+        int event = profile_find_event(profile, names[i]);
+        if (event < 0)
+            return 0;
+        events |= UINT64_C(1) << event;
+    }
+    return events;
+}
+
 static bool find_by_name(const struct profile *profile, const char *name, struct metric *metric) {
     struct definition definition;
     if (!look_up(profile, name, strcmp, &definition) &&
@@ -155,7 +174,15 @@ static bool find_by_name(const struct profile *profile, const char *name, struct
                               .meaning = *definition.meaning ? definition.meaning
                                                              : usual_meaning(definition.name)};
     unsigned expansions = 0;
-    return expand(profile, &definition, 1, metric, &expansions);
+    if (!expand(profile, &definition, 1, metric, &expansions))
+        return false;
+    metric->is_duration = !(metric->events & ~duration_events(profile));
+    if (!definition.less)
+        return true;
+    struct metric parts = {0};
+    expand(profile, &(struct definition){.formula = definition.less}, 1, &parts, &expansions);
+    metric->subtracted = parts.events;
+    return metric->is_duration;
 }
 
 bool metric_find(const struct profile *profile, const char *name, struct metric *metric) {
@@ -193,6 +220,8 @@ static inline uint64_t evaluate(const struct metric *metric, const uint64_t *val
         int event = __builtin_ctzll(events);
         sum = cost_add(sum, cost_multiply(values[event], metric->weights[event]));
     }
+    for (uint64_t events = metric->subtracted; events; events &= events - 1)
+        sum = cost_subtract(sum, values[__builtin_ctzll(events)]);
     return sum;
 }
 

@@ -1,6 +1,7 @@
 /* A metric is what a report's column shows: an event of the profile, or a weighted sum of them.
  *
  * Sums come from the file's "event:" lines, or are built in: L1m, LLm, Bm, and KCachegrind's CEst.
+ * User, Busy, Blocked and Active are built in too: each is Time or Wait, less some of its parts.
  * perf's names, such as "instructions" and "branch-misses", are understood too. */
 #pragma once
 
@@ -12,16 +13,23 @@ struct metric {
     const char *name, *meaning;
     uint64_t events; /* a bit for each event that has a weight */
     uint64_t weights[PROFILE_MAX_EVENTS];
+    uint64_t subtracted; /* a bit for each event that is taken off the sum */
+    bool is_duration;    /* in nanoseconds */
 };
 
 struct metrics {
     struct metric items[METRICS_MAX];
     size_t count;
+    size_t rank; /* the one that orders rows; the first, unless that includes idle time */
 };
 
 /* A file may hold any numbers, so arithmetic on costs saturates instead of wrapping around. */
 static inline uint64_t cost_add(uint64_t a, uint64_t b) {
     return a > ~b ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t cost_subtract(uint64_t a, uint64_t b) {
+    return a > b ? a - b : 0;
 }
 
 static inline void costs_add(uint64_t *sums, const uint64_t *costs, size_t count) {

@@ -31,8 +31,9 @@ static void remark_if_different(const char *what, const char *first, const char 
 }
 
 static void remark_on_missing_events(const struct profile *profile, const struct profile *other,
-                                     struct remarks *remarks) {
-    for (size_t i = 0; i < profile->event_count; i++) {
+                                     bool with_times, struct remarks *remarks) {
+    int first_time = with_times ? -1 : profile_find_event(profile, "Syscalls");
+    for (size_t i = 0; i < profile->event_count && (int)i != first_time; i++) {
         const char *name = profile_text(profile, profile->events[i].name);
         if (profile_find_event(other, name) < 0) {
             remarks_add(remarks,
@@ -53,8 +54,21 @@ void remark_on_settings(const struct profile *first, const struct profile *secon
     for (size_t i = 0; i < LENGTH_OF(keys); i++)
         remark_if_different(keys[i][1], profile_note(first, keys[i][0]),
                             profile_note(second, keys[i][0]), remarks);
-    remark_on_missing_events(first, second, remarks);
-    remark_on_missing_events(second, first, remarks);
+}
+
+void remark_on_events(const struct profile *first, const struct profile *second, bool with_times,
+                      struct remarks *remarks) {
+    remark_on_missing_events(first, second, with_times, remarks);
+    remark_on_missing_events(second, first, with_times, remarks);
+}
+
+void remark_on_notices(const struct profile *profile, const char *which, struct remarks *remarks) {
+    const char *damage = profile_note(profile, PROFILE_NOTE_DAMAGED);
+    if (damage)
+        remarks_add(remarks, memory_format("in the %s run, %s", which, damage));
+    ARRAY_EACH (const uint32_t, notice, &profile->notices)
+        remarks_add(remarks,
+                    memory_format("in the %s run, %s", which, profile_text(profile, *notice)));
 }
 
 struct library {

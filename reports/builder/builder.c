@@ -38,7 +38,8 @@ struct builder {
     ARRAY(struct bank_mark) marks;
     struct run_totals totals;
     struct run_time time;
-    uint64_t cost_so_far; /* see struct tally_visitor */
+    struct kernel_entries kernel_entries; /* of the part that all processes share */
+    uint64_t cost_so_far;                 /* see struct tally_visitor */
     bool is_finished;
 };
 
@@ -224,11 +225,18 @@ static int add_bank(struct visit *visit, const struct record_file *file, int ban
     struct tally_mark *mark = marked ? &marked->mark : NULL;
     visit->builder->time.is_partial |= mark != NULL;
     visit->open->is_partial |= mark || file->record->header.was_switched;
-    int error = tally_visit(
-        file, bank,
-        &(struct tally_visitor){visit, visit_instructions, visit_call, totals, mark,
-                                &visit->builder->cost_so_far,
-                                visit->is_dump ? NULL : visit->builder->time.by_kernel_entry});
+    struct builder *builder = visit->builder;
+    bool is_own_part =
+        visit->is_dump || builder->options.separate_processes || builder->options.separate_threads;
+    struct kernel_entries *entries =
+        is_own_part ? memory_allocate(1, sizeof *entries) : &builder->kernel_entries;
+    int error = tally_visit(file, bank,
+                            &(struct tally_visitor){visit, visit_instructions, visit_call, totals,
+                                                    mark, &builder->cost_so_far, entries->costs});
+    if (is_own_part) {
+        add_system_call_subtotals(entries, builder->events, builder->profile, visit->open->part);
+        free(entries);
+    }
     for (size_t i = 0; i < EVENT_COUNT && !visit->is_dump; i++)
         visit->builder->totals.events[i] += totals[i];
     return error;
@@ -395,6 +403,8 @@ void builder_finish(struct builder *builder, struct run_totals *totals) {
     ARRAY_EACH (struct open_part, open, &builder->parts) {
         finish_part(builder, open);
     }
+    add_system_call_subtotals(&builder->kernel_entries, builder->events, builder->profile,
+                              builder->parts.items[0].part);
     builder->totals.path = run_time_note(&builder->time, builder->totals.events,
                                          builder->options.core_count, builder->profile);
     *totals = builder->totals;

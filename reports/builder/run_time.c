@@ -24,35 +24,30 @@ void run_time_add_record(struct run_time *time, const struct record_file *file) 
         time->path = path;
 }
 
-static void note_system_call(struct profile *profile, unsigned ordinal, unsigned number,
-                             const uint64_t *costs) {
-#define EVENT_NAME(id, name, meaning) [EVENT_##id] = (name),
-    static const char *const names[] = {TIME_EVENTS(EVENT_NAME)};
-#undef EVENT_NAME
-    char key[32], *value = memory_copy_string("");
-    for (unsigned event = EVENT_SYSCALLS; event < PROFILE_EVENT_COUNT; event++)
-        if (profile_find_event(profile, names[event]) >= 0)
-            memory_append(&value, "%s=%" PRIu64 " ", names[event], costs[event]);
-    if (CALL_NAMES[number])
-        memory_append(&value, "name=%s", CALL_NAMES[number]);
-    else
-        memory_append(&value, "name=syscall_%u", number);
-    snprintf(key, sizeof key, "System call %u", ordinal);
-    profile_set_note(profile, key, value);
-    free(value);
+void add_system_call_subtotals(const struct kernel_entries *entries, const enum event *events,
+                               struct profile *profile, struct profile_part *part) {
+    if (profile_find_event(profile, "Syscalls") < 0)
+        return;
+    for (unsigned number = 0; number < KERNEL_PAGE_FAULT; number++) {
+        const uint64_t *costs = entries->costs[number];
+        if (!costs[EVENT_SYSCALLS] && !costs[EVENT_TIME])
+            continue;
+        uint64_t values[PROFILE_EVENT_COUNT];
+        for (size_t i = 0; i < profile->event_count; i++)
+            values[i] = events[i] < CODE_EVENT_COUNT ? 0 : costs[events[i]];
+        char unnamed[32];
+        snprintf(unnamed, sizeof unnamed, "syscall_%u", number);
+        uint32_t name = profile_string(profile, CALL_NAMES[number] ? CALL_NAMES[number] : unnamed);
+        profile_add_subtotal(profile, part,
+                             (struct profile_subtotal){.kind = SUBTOTAL_SYSTEM_CALL, .name = name},
+                             values);
+    }
 }
 
 struct critical_path run_time_note(const struct run_time *time, const uint64_t *totals,
                                    uint32_t core_count, struct profile *profile) {
     struct critical_path path = time->path;
-    if (profile_find_event(profile, "Syscalls") < 0)
-        return (struct critical_path){0};
-    for (unsigned number = 0, ordinal = 0; number < KERNEL_PAGE_FAULT; number++) {
-        const uint64_t *costs = time->by_kernel_entry[number];
-        if (costs[EVENT_SYSCALLS] || costs[EVENT_TIME])
-            note_system_call(profile, ++ordinal, number, costs);
-    }
-    if (time->is_partial || !critical_path_length(&path))
+    if (!core_count || time->is_partial || !critical_path_length(&path))
         return (struct critical_path){0};
     /* No run can do more work than its cores have time for. */
     uint64_t shortest = (totals[EVENT_TIME] - totals[EVENT_WAIT]) / core_count;

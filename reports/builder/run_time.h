@@ -5,8 +5,15 @@
 #include "reports/profile.h"
 #include "reports/record/record_file.h"
 
+struct kernel_entries {
+    uint64_t costs[KERNEL_ENTRIES][PROFILE_EVENT_COUNT];
+};
+
+/* Appends a subtotal for each system call. The events are the profile's, in its order. */
+void add_system_call_subtotals(const struct kernel_entries *entries, const enum event *events,
+                               struct profile *profile, struct profile_part *part);
+
 struct run_time {
-    uint64_t by_kernel_entry[KERNEL_ENTRIES][PROFILE_EVENT_COUNT];
     struct critical_path path; /* the longest that the first process has ended a program with */
     bool is_partial;           /* some of the run was not counted */
 };

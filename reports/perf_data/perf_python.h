@@ -5,6 +5,7 @@
  * It lies at a distance from the function, where perf never looks. */
 #pragma once
 
+#include "reports/profile.h"
 #include "reports/record/record_python.h"
 
 #define PERF_PYTHON_DISTANCE (UINT64_C(1) << 57)

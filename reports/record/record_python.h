@@ -15,7 +15,6 @@ enum { RECORD_MAX_PYTHON_FUNCTIONS = 1 << 20, PYTHON_LINE_BITS = 24 };
 
 /* Function 0, which also takes the cost that no line was charged before a process was killed. */
 #define PYTHON_SELF (UINT64_C(1) << 48)
-#define PYTHON_OBJECT_NAME "[python]"
 #define PYTHON_SELF_NAME "(interpreter)"
 
 static inline bool is_python_address(uint64_t address) {

@@ -6,6 +6,7 @@
 #include "reports/views/prose.h"
 #include "reports/views/report_view.h"
 #include "reports/views/table.h"
+#include "reports/views/time_text.h"
 
 #include <string.h>
 
@@ -15,6 +16,10 @@ static const char *sign(uint64_t old, uint64_t new) {
 
 static char *change_text(uint64_t old, uint64_t new) {
     return memory_format("%s%s", sign(old, new), text_count(cost_distance(old, new)).text);
+}
+
+static char *cost_change_text(const struct metric *metric, uint64_t old, uint64_t new) {
+    return memory_format("%s%s", sign(old, new), text_cost(metric, cost_distance(old, new)).text);
 }
 
 static char *ratio_text(uint64_t old, uint64_t new) {
@@ -51,9 +56,9 @@ static void fill_totals(const struct diff_view *view, struct table *table) {
         uint64_t new = view->overview[NEW]->graph.totals[i];
         table_add_row(table, colour(old, new));
         table_add_cell(table, metrics->items[i].name);
-        table_add_cell(table, text_count(old).text);
-        table_add_cell(table, text_count(new).text);
-        table_give_cell(table, change_text(old, new));
+        table_add_cell(table, text_cost(&metrics->items[i], old).text);
+        table_add_cell(table, text_cost(&metrics->items[i], new).text);
+        table_give_cell(table, cost_change_text(&metrics->items[i], old, new));
         table_give_cell(table, ratio_text(old, new));
     }
 }
@@ -77,13 +82,14 @@ static void fill_changes(const struct diff_view *view, struct table *table) {
         const struct change *change = &comparison->changes.items[row];
         uint64_t old = change->costs[OLD][0], new = change->costs[NEW][0];
         table_add_row(table, colour(old, new));
-        table_give_cell(table, change_text(old, new));
+        table_give_cell(table, cost_change_text(metrics->items, old, new));
         table_give_cell(table,
                         change->is_in[NEW] ? ratio_text(old, new) : memory_copy_string("gone"));
-        table_add_cell(table, text_count(old).text);
-        table_add_cell(table, text_count(new).text);
+        table_add_cell(table, text_cost(metrics->items, old).text);
+        table_add_cell(table, text_cost(metrics->items, new).text);
         for (size_t i = 1; i < metrics->count; i++)
-            table_give_cell(table, change_text(change->costs[OLD][i], change->costs[NEW][i]));
+            table_give_cell(table, cost_change_text(&metrics->items[i], change->costs[OLD][i],
+                                                    change->costs[NEW][i]));
         table_give_cell(table, change->calls[OLD] == change->calls[NEW]
                                    ? NULL
                                    : change_text(change->calls[OLD], change->calls[NEW]));

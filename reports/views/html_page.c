@@ -4,6 +4,7 @@
  * text nodes of it. Lists in the JSON are arrays whose fields page.js names at its top. */
 #include "reports/views/html_page.h"
 
+#include "reports/analysis/native_time.h"
 #include "reports/base/text.h"
 #include "reports/views/report_view.h"
 
@@ -80,6 +81,7 @@ static void write_events(struct json *json, const struct analysis *analysis) {
         json_text(json, NULL, analysis->metrics.items[i].name);
         json_text(json, NULL, analysis->metrics.items[i].meaning);
         json_unsigned(json, NULL, analysis->graph.totals[i]);
+        json_unsigned(json, NULL, analysis->metrics.items[i].is_duration);
         json_close(json, ']');
     }
     json_close(json, ']');
@@ -218,6 +220,17 @@ static const char *copy_up_to(const char *at, const char *blank, FILE *out) {
     const char *found = strstr(at, blank);
     fwrite(at, 1, (size_t)(found - at), out);
     return found + strlen(blank);
+}
+
+void html_page_choose_metrics(struct metrics *metrics, const struct profile *profile) {
+    enum time_focus focus = focus_of_run(profile);
+    if (focus == FOCUS_CYCLES)
+        metrics_add_all(metrics, profile);
+    if (time_split_total(time_of_threads(profile))) {
+        metrics_add_times(metrics, profile, focus);
+        metrics_add(metrics, profile, "Active");
+    }
+    metrics_add_all(metrics, profile);
 }
 
 void html_page_write(const struct html_page *page, FILE *out) {

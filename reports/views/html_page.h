@@ -12,3 +12,6 @@ struct html_page {
 };
 
 void html_page_write(const struct html_page *page, FILE *out);
+
+/* Appends the metrics of a page: every event, and the parts of time. It opens at the first. */
+void html_page_choose_metrics(struct metrics *metrics, const struct profile *profile);

@@ -14,7 +14,10 @@ const baseName = path => path.slice(path.lastIndexOf("/") + 1);
 const named = ({strings, labels}, name, object) =>
     ({name: strings[name] || "???", label: labels[name], object: strings[object]});
 
-const events = data.events.map(([name, meaning, total]) => ({name, meaning, total}));
+const events = data.events.map(([name, meaning, total, isTime]) => ({name, meaning, total, isTime}));
+const indexOfEvent = name => events.findIndex(event => event.name === name && event.isTime);
+// Functions are ranked and drawn without idle time, so that an idle worker outranks no real work.
+const WITHOUT_IDLE = new Map([["Time", "Active"], ["Wait", "Blocked"]]);
 const functions = data.functions.map(([name, object, file, calls, approximate, self, inclusive]) => ({
   ...named(data, name, object), file: data.strings[file],
   calls, approximate, self, inclusive, callers: [], callees: [], lines: [],
@@ -45,6 +48,18 @@ const state = {event: 0, search: "", sortColumn: 0, descending: true, rows: ROWS
 // Lists of costs leave out their trailing zeros.
 const cost = costs => costs[state.event] || 0;
 const count = number => number.toLocaleString("en-US");
+function duration(nanoseconds) {
+  const units = ["ns", "\u00b5s", "ms", "s"];
+  let scaled = nanoseconds, unit = 0;
+  for (; scaled >= 999.5 && unit + 1 < units.length; unit++)
+    scaled /= 1000;
+  return scaled ? `${scaled.toFixed(unit && (scaled < 99.95) + (scaled < 9.995))} ${units[unit]}` : "0";
+}
+const amount = (number, event = events[state.event]) => (event?.isTime ? duration : count)(number);
+function rankingCost(costs) {
+  const index = indexOfEvent(WITHOUT_IDLE.get(events[state.event].name));
+  return index < 0 ? cost(costs) : costs[index] || 0;
+}
 const percent = (part, whole) => (whole ? 100 * part / whole : 0).toFixed(2) + "%";
 const matches = item => item.name.toLowerCase().includes(state.search);
 const placeOf = item => baseName(item.object || item.file);
@@ -83,29 +98,41 @@ function functionRow(target, ...cells) {
 
 function drawSummary() {
   byId("command").textContent = data.command || "Profile";
-  const notes = Object.entries(data.notes).map(([key, value]) => `${key}: ${value}`);
+  const notes = Object.entries(data.notes).filter(([key]) => key !== "Run time")
+      .map(([key, value]) => `${key}: ${value}`);
+  const run = data.run_time, share = part => `${Math.round(100 * part / run.Time)}%`;
+  byId("run-time").textContent = run.Time ? `Estimated native run time ${duration(run.Time)}: ` +
+      `${share(run.User)} user code, ${share(run.Kernel)} kernel, ${share(run.Wait)} waiting` : "";
   byId("notes").textContent = [data.creator, ...notes].filter(Boolean).join("  ·  ");
   replaceContent(byId("notices"), data.notices.map(text => element("li", {}, text)));
   byId("meaning").textContent = events[state.event].meaning;
   replaceContent(byId("totals"), events.map((event, index) => {
     const button = element("button", {type: "button", title: event.meaning},
-                           element("b", {}, count(event.total)), element("small", {}, event.name));
+                           element("b", {}, amount(event.total, event)), element("small", {}, event.name));
     button.setAttribute("aria-pressed", index === state.event);
     button.onclick = () => { state.event = index; draw(); };
     return button;
   }));
 }
 
+// Computing and waiting are kept apart: a sum of both is followed by its parts.
+const partColumn = name => ({
+  title: () => name, key: item => item.self[indexOfEvent(name)] || 0, isPart: true,
+  isShown: () => ["Active", "Busy", "Time"].includes(events[state.event].name) && indexOfEvent(name) >= 0,
+});
+
 const COLUMNS = [
-  {title: () => "Self", key: item => cost(item.self)},
+  {title: () => "Self", key: item => rankingCost(item.self)},
   {title: () => events[state.event].name, key: item => cost(item.self)},
-  {title: () => "Inclusive", key: item => cost(item.inclusive)},
+  ...["User", "Kernel", "Blocked"].map(partColumn),
+  {title: () => "Inclusive", key: item => rankingCost(item.inclusive)},
   {title: () => "Calls", key: item => item.calls},
   {title: () => "Function", key: item => item.name, className: "name"},
   {title: () => "In", key: placeOf, className: "place"},
 ];
 
-function sortingHeading(column, index) {
+function sortingHeading(column) {
+  const index = COLUMNS.indexOf(column);
   const button = element("button", {type: "button"}, column.title());
   button.onclick = () => {
     state.descending = index === state.sortColumn ? !state.descending : !column.className;
@@ -119,15 +146,19 @@ function sortingHeading(column, index) {
 }
 
 function drawFunctions() {
+  const columns = COLUMNS.filter(column => !column.isPart || column.isShown());
+  if (!columns.includes(COLUMNS[state.sortColumn]))
+    state.sortColumn = 0;
   const total = events[state.event].total, key = COLUMNS[state.sortColumn].key;
   const order = (a, b) => (key(a) > key(b)) - (key(a) < key(b));
   const found = functions.filter(matches).sort((a, b) => state.descending ? order(b, a) : order(a, b));
   state.chosen ||= found[0];
   const rows = found.slice(0, state.rows).map(item => functionRow(
-      item, shareCell(cost(item.self), total), cell(count(cost(item.self))),
+      item, shareCell(cost(item.self), total), cell(amount(cost(item.self))),
+      ...columns.filter(column => column.isPart).map(column => cell(amount(column.key(item)))),
       shareCell(cost(item.inclusive), total, item.approximate ? "~" : ""),
       cell(item.calls ? count(item.calls) : "")));
-  replaceContent(byId("functions"), [element("tr", {}, ...COLUMNS.map(sortingHeading)), ...rows]);
+  replaceContent(byId("functions"), [element("tr", {}, ...columns.map(sortingHeading)), ...rows]);
   byId("more").hidden = found.length <= state.rows;
   byId("more").textContent = `Show more (${count(found.length - rows.length)} left)`;
   const self = found.reduce((sum, item) => sum + cost(item.self), 0);
@@ -137,10 +168,10 @@ function drawFunctions() {
 
 function drawNeighbours(table, title, calls, limit) {
   const whole = cost(state.chosen.inclusive);
-  const sorted = [...calls].sort((a, b) => cost(b.inclusive) - cost(a.inclusive));
+  const sorted = [...calls].sort((a, b) => rankingCost(b.inclusive) - rankingCost(a.inclusive));
   const rows = sorted.slice(0, limit).map(call => functionRow(
       call.other, shareCell(Math.min(cost(call.inclusive), whole), whole),
-      cell(count(cost(call.inclusive))), cell(call.calls ? count(call.calls) : "")));
+      cell(amount(cost(call.inclusive))), cell(call.calls ? count(call.calls) : "")));
   if (calls.length > limit) {
     const more = element("tr", {tabIndex: 0}, element("td", {colSpan: 3}),
                          cell(`${calls.length - limit} more`, "place"));
@@ -170,7 +201,7 @@ function sourceTable(file, lines) {
     if (number > previous + 1 && number in texts)
       table.append(element("tr", {}, element("td", {colSpan: 4, className: "quiet"}, "⋮")));
     table.append(element("tr", {}, shareCell(cost(line.self), cost(self)),
-                         cell(cost(line.self) ? count(cost(line.self)) : ""),
+                         cell(cost(line.self) ? amount(cost(line.self)) : ""),
                          shareCell(cost(line.inclusive), cost(inclusive)),
                          cell(number || "", "quiet"), cell(texts[number] || "", "code")));
     previous = number;
@@ -218,10 +249,12 @@ function frameColour(frame) {
       : `hsl(${8 + hash(frame.object) % 47} 85% ${66 + hash(frame.name) % 14}%)`;
 }
 
+const isTimeStacks = name => indexOfEvent(name) >= 0;
+
 function frameBox(frame, left, width, eventName) {
   const where = frame.object ? ` (${baseName(frame.object)})` : "";
-  const title = `${percent(frame.weight, root.weight)}, ${count(frame.weight)} ${eventName}: ` +
-      frame.name + where;
+  const weight = (isTimeStacks(eventName) ? duration : count)(frame.weight);
+  const title = `${percent(frame.weight, root.weight)}, ${weight} ${eventName}: ${frame.name}${where}`;
   const box = element("div", {title}, frame.label || frame.name);
   box.classList.toggle("above", frame.depth < state.zoom.depth);
   box.classList.toggle("match", state.search !== "" && frame !== root && matches(frame));
@@ -234,7 +267,7 @@ function frameBox(frame, left, width, eventName) {
 
 // Without recursion, since stacks may be thousands of frames deep.
 function drawFlameGraph() {
-  const wanted = events[state.event].name;
+  const wanted = WITHOUT_IDLE.get(events[state.event].name) || events[state.event].name;
   const sampled = sampledEvents.find(event => event.name === wanted) || sampledEvents[0];
   byId("flame-section").hidden = !sampled;
   byId("no-stacks").hidden = Boolean(sampled);
@@ -263,7 +296,10 @@ function drawFlameGraph() {
   byId("flame-hint").textContent =
       !root.weight ? "The run was too short for any sample."
       : state.search ? `${percent(root.matched, root.weight)} of sampled ${sampled.name} is in or under a match.`
-      : `Sampled ${sampled.name}, callers on top. Click a frame to zoom in, and one above it or Esc to zoom out.`;
+      : (isTimeStacks(sampled.name) ? `${sampled.name} time, callers on top. Kernel and waiting ` +
+             "stacks are estimated from pairs of caller and callee. "
+           : `Sampled ${sampled.name}, callers on top. `) +
+        `Click a frame to zoom in, and one above it or Esc to zoom out.`;
 }
 
 function choose(target) {

@@ -2,6 +2,7 @@
 #include "reports/views/report_view.h"
 
 #include "reports/analysis/names.h"
+#include "reports/analysis/native_time.h"
 #include "reports/base/text.h"
 
 #include <inttypes.h>
@@ -111,6 +112,15 @@ void write_json_origin(struct json *json, const struct profile *profile) {
     ARRAY_EACH (const uint32_t, notice, &profile->notices)
         json_text(json, NULL, profile_text(profile, *notice));
     json_close(json, ']');
+    struct time_split run;
+    json_open(json, "run_time", '{');
+    if (time_of_run(profile, &run)) {
+        json_unsigned(json, "Time", time_split_total(run));
+        json_unsigned(json, "User", run.user);
+        json_unsigned(json, "Kernel", run.kernel);
+        json_unsigned(json, "Wait", run.waiting);
+    }
+    json_close(json, '}');
 }
 
 static void write_json_fields(struct json *json, const struct analysis *analysis,
@@ -145,6 +155,22 @@ static void write_json_neighbours(struct json *json, const struct analysis *anal
     free((void *)edges);
 }
 
+static void write_json_subtotals(struct json *json, const struct analysis *analysis,
+                                 const char *key, enum grouping grouping) {
+    struct hot_spots spots;
+    hot_spots_collect(&spots, analysis, grouping, &(struct hot_spot_filter){0});
+    hot_spots_sort_by_cost(&spots, analysis, false);
+    json_break(json, "\n ");
+    json_open(json, key, '[');
+    ARRAY_EACH (const struct hot_spot, row, &spots.rows) {
+        json_open(json, NULL, '{');
+        write_json_fields(json, analysis, grouping, row);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    hot_spots_free(&spots);
+}
+
 void report_write_json(const struct report_view *view, FILE *out) {
     const struct analysis *analysis = view->analysis;
     struct json json = {.out = out};
@@ -175,6 +201,11 @@ void report_write_json(const struct report_view *view, FILE *out) {
         json_close(&json, '}');
     }
     json_close(&json, ']');
+    if (view->with_subtotals) {
+        write_json_subtotals(&json, analysis, "threads", BY_THREAD);
+        write_json_subtotals(&json, analysis, "processes", BY_PROCESS);
+        write_json_subtotals(&json, analysis, "syscalls", BY_SYSTEM_CALL);
+    }
     json_finish(&json, '}');
 }
 

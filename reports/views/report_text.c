@@ -5,6 +5,7 @@
 #include "reports/base/text.h"
 #include "reports/views/prose.h"
 #include "reports/views/table.h"
+#include "reports/views/time_text.h"
 
 #include <inttypes.h>
 
@@ -102,23 +103,25 @@ static char *field_text(const struct report_view *view, const struct hot_spot *r
 /* A caller or callee has an arrow, and no self costs. */
 static void add_row(const struct report_view *view, struct table *table, const struct hot_spot *row,
                     const char *arrow) {
-    uint64_t total = view->analysis->graph.totals[0];
+    const struct metrics *metrics = &view->analysis->metrics;
+    const uint64_t *totals = view->analysis->graph.totals;
+    uint64_t total = totals[0];
     const uint64_t *costs = view->inclusive || !row->self ? row->inclusive : row->self;
     enum terminal_style style = TERMINAL_PLAIN;
     if (view->callers || view->callees)
         style = row->self ? TERMINAL_BOLD : TERMINAL_PLAIN;
-    else if (row->self && row->self[0] > total / (100 / HOT_PERCENT))
+    else if (row->self && row->self[metrics->rank] > totals[metrics->rank] / (100 / HOT_PERCENT))
         style = TERMINAL_RED;
     table_add_row(table, style);
     table_add_cell(table, row->self ? text_percent(row->self[0], total).text : "");
-    table_add_cell(table, row->self ? text_count(row->self[0]).text : "");
+    table_add_cell(table, row->self ? text_cost(metrics->items, row->self[0]).text : "");
     if (shows_inclusive(view)) {
         table_give_cell(table, memory_format("%s%s", row->is_approximate ? "~" : "",
                                              text_percent(row->inclusive[0], total).text));
-        table_add_cell(table, text_count(row->inclusive[0]).text);
+        table_add_cell(table, text_cost(metrics->items, row->inclusive[0]).text);
     }
-    for (size_t i = 1; i < view->analysis->metrics.count; i++)
-        table_add_cell(table, text_count(costs[i]).text);
+    for (size_t i = 1; i < metrics->count; i++)
+        table_add_cell(table, text_cost(&metrics->items[i], costs[i]).text);
     for (enum row_field field = 0; field < FIELD_COUNT; field++)
         if (is_shown(view->spots->grouping, field))
             table_give_cell(table, field_text(view, row, field, arrow));
@@ -155,7 +158,6 @@ void print_notices(FILE *out, const struct profile *profile) {
 
 static void print_origin(const struct report_view *view, FILE *out) {
     const struct profile *profile = view->analysis->profile;
-    const struct metrics *metrics = &view->analysis->metrics;
     const char *cpu = profile_note(profile, PROFILE_NOTE_CPU);
     if (view->path_count > 1)
         print_fitted(out, TERMINAL_PLAIN, "Profile  %s and %zu more", view->paths[0],
@@ -170,16 +172,31 @@ static void print_origin(const struct report_view *view, FILE *out) {
     if (damage)
         print_fitted(out, TERMINAL_PLAIN, "Damaged  %s", damage);
     print_notices(out, profile);
+    struct time_split run;
+    if (time_of_run(profile, &run)) {
+        char *text = time_split_text(run);
+        print_fitted(out, TERMINAL_PLAIN, "Run time %s (a native run, estimated)", text);
+        free(text);
+    }
+}
+
+static void print_totals(const struct report_view *view, FILE *out) {
+    const struct metrics *metrics = &view->analysis->metrics;
     for (size_t i = 0; i < metrics->count; i++)
         print_fitted(out, TERMINAL_PLAIN, "%-7s  %s %s", i ? "" : "Total",
-                     text_count(view->analysis->graph.totals[i]).text, metrics->items[i].name);
+                     text_cost(&metrics->items[i], view->analysis->graph.totals[i]).text,
+                     metrics->items[i].name);
     putc('\n', out);
 }
 
 void report_print(const struct report_view *view, FILE *out) {
     struct table table = {0};
     bool is_approximate = false;
-    print_origin(view, out);
+    if (view->is_continued)
+        putc('\n', out);
+    else
+        print_origin(view, out);
+    print_totals(view, out);
     add_columns(view, &table);
     for (size_t i = 0; i < view->shown; i++) {
         const struct hot_spot *row = &view->spots->rows.items[i];
@@ -196,6 +213,12 @@ void report_print(const struct report_view *view, FILE *out) {
     if (view->shown < view->spots->rows.count)
         print_wrapped(out, TERMINAL_DIM, "%s more rows; -n 0 shows all.",
                       text_count(view->spots->rows.count - view->shown).text);
+    const struct metrics *metrics = &view->analysis->metrics;
+    if (metrics->rank)
+        print_wrapped(out, TERMINAL_DIM, "Rows are in order of %s, which leaves out idle time.",
+                      metrics->items[metrics->rank].name);
+    if (view->closing)
+        print_wrapped(out, TERMINAL_DIM, "%s", view->closing);
     if (is_approximate)
         print_wrapped(out, TERMINAL_DIM,
                       "~ Part of a call cycle: the inclusive cost is approximate.");

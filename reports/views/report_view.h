@@ -12,6 +12,9 @@ struct report_view {
     size_t shown;                  /* how many of the first rows */
     bool inclusive;                /* what they are sorted by */
     bool callers, callees;         /* under each function */
+    const char *closing;           /* a sentence for under the table, or NULL */
+    bool is_continued;             /* another table of the same profile came before */
+    bool with_subtotals;           /* in JSON: the threads, processes and system calls too */
     const char *const *paths;      /* of the files that were read */
     size_t path_count;
 };
@@ -52,7 +55,7 @@ struct field_value row_field(const struct analysis *analysis, const struct hot_s
 /* Writes an object with a member for each metric. */
 void write_json_costs(struct json *json, const char *key, const struct metrics *metrics,
                       const uint64_t *costs);
-/* Adds the members "command", "creator", "notes" and "notices" to the open object. */
+/* Adds the members "command", "creator", "notes", "notices" and "run_time" to the open object. */
 void write_json_origin(struct json *json, const struct profile *profile);
 /* Repeats the warnings that the run gave. */
 void print_notices(FILE *out, const struct profile *profile);

@@ -1,12 +1,12 @@
 /* Prints the end of a run; see summary.h. */
 #include "reports/views/summary.h"
 
-#include "reports/base/text.h"
-#include "reports/base/text_terminal.h"
+#include "reports/views/prose.h"
+#include "reports/views/time_text.h"
 
 #include <string.h>
 
-enum { NUMBER_WIDTH = 16, WIDEST_OBJECT = 24, WIDEST_LINE = 120 };
+enum { NUMBER_WIDTH = 16, WIDEST_LINE = 120 };
 
 static size_t line_width(FILE *out) {
     size_t width = terminal_width(out);
@@ -28,15 +28,17 @@ static void print_heading(FILE *out, const struct summary *summary) {
         0);
     fprintf(out, "%s\n", terminal_style(out, TERMINAL_PLAIN));
     uint32_t processes = summary->totals->processes, threads = summary->totals->threads;
-    fprintf(out, "%u process%s, %u thread%s. ", processes, processes == 1 ? "" : "es", threads,
+    fprintf(out, "%u process%s, %u thread%s.", processes, processes == 1 ? "" : "es", threads,
             threads == 1 ? "" : "s");
     const char *cpu = profile_note(profile, PROFILE_NOTE_CPU);
     if (summary->model != MODEL_COUNT && cpu) {
-        fputs("Simulated CPU: ", out);
+        fputs(" Simulated CPU: ", out);
         text_write_terminal(out, cpu);
-        fputs(". ", out);
+        fputc('.', out);
     }
-    fputs("Kernel time is not included.\n\n", out);
+    if (profile_find_event(profile, "Time") < 0)
+        fputs(" Kernel time is not included.", out);
+    fputs("\n\n", out);
 }
 
 static void print_count(FILE *out, uint64_t count, const char *what) {
@@ -92,72 +94,30 @@ static void print_top_down(FILE *out, const uint64_t *events) {
         timed += (double)events[causes[i].event];
     if (timed == 0)
         return;
-    fputs("\nCycles:", out);
+    fputs("Cycles:", out);
     for (size_t i = 0; i < count; i++)
         fprintf(out, " %.0f%% %s%s", 100 * (double)events[causes[i].event] / timed, causes[i].name,
                 i + 1 < count ? "," : "\n");
 }
 
 void summary_rank(struct summary *summary) {
-    const struct profile *profile = summary->profile;
-    int event = profile_find_event(profile, summary->model == MODEL_COUNT ? "Ir" : "Cycles");
-    if (event < 0)
-        return;
-    struct ranked_function *top = summary->top;
-    uint64_t *costs = memory_allocate(profile->functions.count, sizeof *costs);
-    ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
-        summary->total += (*part)->totals[event];
-        ARRAY_EACH (const struct profile_cost, cost, &(*part)->costs) {
-            costs[cost->function] += profile_value(profile, cost->values, (size_t)event);
-        }
-    }
-    size_t count = 0;
-    for (uint32_t function = 0; function < profile->functions.count; function++) {
-        size_t place = count;
-        while (place && top[place - 1].cost < costs[function])
-            place--;
-        if (place == SUMMARY_FUNCTIONS || !costs[function])
-            continue;
-        count += count < SUMMARY_FUNCTIONS;
-        memmove(top + place + 1, top + place, (count - place - 1) * sizeof *top);
-        top[place] = (struct ranked_function){function, costs[function]};
-    }
-    free(costs);
-    summary->top_count = count;
+    summary_tables_prepare(&summary->tables, summary->profile);
 }
 
-static void print_functions(FILE *out, const struct summary *summary) {
-    const struct profile *profile = summary->profile;
-    bool has_cycles = summary->model != MODEL_COUNT;
-    const struct ranked_function *top = summary->top;
-    size_t count = summary->top_count;
-    if (!count)
+/* A run that was measured only in part has no run time, so the sum over its threads stands in. */
+static void print_time(FILE *out, const struct profile *profile) {
+    struct time_split threads = time_of_threads(profile), split = threads;
+    bool has_run_time = time_of_run(profile, &split);
+    if (!time_split_total(split))
         return;
-    size_t name_width = strlen("function"), object_width = strlen("object");
-    for (size_t i = 0; i < count; i++) {
-        const struct profile_function *function = &profile->functions.items[top[i].function];
-        size_t name = text_width(profile_text(profile, function->name));
-        size_t object = text_width(text_base_name(profile_text(profile, function->object)));
-        name_width = name > name_width ? name : name_width;
-        object_width = object > object_width ? object : object_width;
-    }
-    object_width = object_width < WIDEST_OBJECT ? object_width : WIDEST_OBJECT;
-    size_t room = line_width(out) - NUMBER_WIDTH - strlen("  100.00%  ") - 2 - object_width;
-    name_width = name_width < room ? name_width : room;
-    fprintf(out, "\n%s%*s  %7s  %-*s  object%s\n", terminal_style(out, TERMINAL_BOLD), NUMBER_WIDTH,
-            has_cycles ? "self cycles" : "instructions", "share", (int)name_width, "function",
-            terminal_style(out, TERMINAL_PLAIN));
-    for (size_t i = 0; i < count; i++) {
-        const struct profile_function *function = &profile->functions.items[top[i].function];
-        fprintf(out, "%*s  %7s  ", NUMBER_WIDTH, text_count(top[i].cost).text,
-                text_percent(top[i].cost, summary->total).text);
-        print_padded(out, text_fit_name(profile_text(profile, function->name), name_width),
-                     name_width + 2);
-        print_padded(
-            out, text_fit(text_base_name(profile_text(profile, function->object)), object_width),
-            0);
-        fputc('\n', out);
-    }
+    char *text = time_split_text(split);
+    print_wrapped(out, TERMINAL_BOLD, "Estimated native %s %s",
+                  has_run_time ? "run time" : "time of all threads", text);
+    free(text);
+    uint64_t busy = cost_add(threads.user, threads.kernel);
+    if (busy / 11 > time_split_total(split) / 10)
+        print_wrapped(out, TERMINAL_PLAIN, "Together, the threads compute for %s",
+                      text_duration(busy).text);
 }
 
 /* Prints a path quoted, so that the line can be pasted into a shell. */
@@ -203,9 +163,17 @@ void summary_print(FILE *out, const struct summary *summary) {
     print_heading(out, summary);
     (summary->model == MODEL_COUNT ? print_exact_counters : print_simulated_counters)(out, events);
     print_count(out, events[EVENT_SYSCALLS], "system calls");
-    print_count(out, summary->page_faults, "page faults, simprof's own included");
+    struct metric faults;
+    if (metric_find(summary->profile, "Faults", &faults))
+        print_count(out, metric_total(summary->profile, &faults), "page faults");
+    else
+        print_count(out, summary->page_faults, "page faults, simprof's own included");
+    if (summary->model != MODEL_COUNT || summary->totals->threads > 1)
+        fputc('\n', out);
     if (summary->model != MODEL_COUNT)
         print_top_down(out, events);
-    print_functions(out, summary);
+    print_time(out, summary->profile);
+    summary_print_owners(out, &summary->tables);
+    summary_print_functions(out, &summary->tables);
     print_ending(out, summary);
 }

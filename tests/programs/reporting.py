@@ -59,6 +59,24 @@ def hostile_profile(name, cost=10):
                        f"event: Ir : {everything}\nevents: Ir\n{body}")
 
 
+def timed_profile(name, crunch=300, fault=100, nap=600, lazy=5000):
+    """Functions that spend these milliseconds in user code, in the kernel, waiting and idle."""
+    user, kernel, wait, idle = (time * 10**6 for time in (crunch, fault, nap, lazy))
+    return write(name, f"""\
+desc: Run time: Time={user + kernel + wait} User={user} Kernel={kernel} Wait={wait}
+events: Cycles Syscalls Faults Kernel Wait Time Idle
+ob=app
+fn=lazy
+1 0 1 0 0 {idle} {idle} {idle}
+fn=crunch
+1 {3 * crunch} 0 0 0 0 {user}
+fn=fault
+1 0 0 9 {kernel} 0 {kernel}
+fn=nap
+1 0 1 0 0 {wait} {wait}
+""")
+
+
 def ask(*arguments, check=True, **variables):
     """Runs simprof with no terminal settings but those given as keywords."""
     environment = {name: value for name, value in os.environ.items()

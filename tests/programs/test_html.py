@@ -7,7 +7,7 @@ from browser import Browser
 from harness import need, write
 from recordings import function_offsets, recording
 from reporting import (HOSTILE_NAMES, PROGRAM, ask, compile_program, hostile_profile, loop_cost,
-                       refusal, rows_by, valgrind)
+                       refusal, rows_by, timed_profile, valgrind)
 
 NAMES = "#functions td.name"
 
@@ -97,6 +97,28 @@ def test_names_and_source_stay_text(page):
     assert browser.each("#detail-name") == [HOSTILE_NAMES[1]]
     assert browser.evaluate("[window.hacked ?? 0, document.scripts.length, document.images.length]"
                             ) == [0, 2, 0]
+
+
+def test_time_is_ranked_without_idle_time(page):
+    notice = f"desc: Notice 1: {HOSTILE_NAMES[1]}\n"
+    browser = page(write("out", notice + timed_profile("out").read_text()))
+    assert browser.each("#notices li") == [HOSTILE_NAMES[1]]
+    assert browser.each("#run-time")[0].endswith("1.00 s: 30% user code, 10% kernel, 60% waiting")
+    assert browser.each("#functions th")[:5] == ["Self", "Active", "User", "Kernel", "Blocked"]
+    assert browser.each("#functions td")[:5] == ["60.00%", "600 ms", "0", "0", "600 ms"]
+    browser.click("#totals small", "Time")
+    assert browser.each(NAMES) == ["nap", "crunch", "fault", "lazy"]
+    browser.click("#totals small", "Cycles")
+    assert browser.each(NAMES)[0] == "crunch" and "Kernel" not in browser.each("#functions th")
+
+
+def test_a_runs_flame_graph_has_its_waits(chromium):
+    ask("run", "-q", "-o", "out", "--html=page.html", "sleep", "0.5")
+    chromium.open(Path("page.html"))
+    widths = frame_widths(chromium)
+    assert widths["[waiting]"] >= widths["clock_nanosleep"] > 50 and chromium.errors == []
+    chromium.click("#totals small", "Cycles")
+    assert "[waiting]" not in frame_widths(chromium)
 
 
 def test_an_empty_profile(page):

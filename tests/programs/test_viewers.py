@@ -59,7 +59,7 @@ def test_summary_agrees_with_the_profile(odd):
     assert listed[0] == f"{max(cost['Cycles'] for cost in odd.self_cost.values()):,}"
     shares = re.search(r"Cycles: (.*)", odd.summary)[1]
     assert sum(map(int, re.findall(r"(\d+)%", shares))) == pytest.approx(100, abs=2)
-    assert "1 process, 2 threads" in odd.summary and "Kernel time is not included" in odd.summary
+    assert "1 process, 2 threads" in odd.summary and "Estimated native run time" in odd.summary
     hint = re.search(r"kcachegrind (.*)", odd.summary)[1]
     assert run("sh", "-c", f"printf %s {hint}").stdout == str(odd.path)
 

@@ -1,4 +1,5 @@
 /* simprof diff: what changed between two profiles, and a gate for continuous integration. */
+#include "reports/analysis/native_time.h"
 #include "reports/views/diff_view.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
@@ -115,17 +116,21 @@ static void add_all_to_both(const struct diff *diff, struct analysis analyses[SI
 }
 
 /* Functions are compared in the events that the user named, or else in the first event that has a
- * limit. */
+ * limit. Without either, a table for people goes by time if that outweighs cycles. */
 static void choose_metrics(struct diff *diff) {
-    static struct metrics named, usual, every;
+    static struct metrics named, usual, every, times, ranked;
     const struct profile *old = &diff->inputs[OLD].profile;
     choose_events(&named, old, diff->inputs[OLD].paths.all.items[0], &diff->events);
+    enum time_focus focus = cost_max(focus_of_run(old), focus_of_run(&diff->inputs[NEW].profile));
+    if (!diff->json && focus != FOCUS_CYCLES && time_split_total(time_of_threads(old)))
+        metrics_add_times(&times, old, focus);
     metrics_add_overview(&usual, old);
     metrics_add_all(&every, old);
 
     add_all_to_both(diff, diff->overviews, &named, true);
     ARRAY_EACH (struct gate, gate, &diff->gates)
         add_to_both(diff, diff->overviews, gate->event, true);
+    add_all_to_both(diff, diff->overviews, &times, false);
     add_all_to_both(diff, diff->overviews, &usual, false);
     if (diff->json || !diff->overviews[OLD].metrics.count)
         add_all_to_both(diff, diff->overviews, &every, false);
@@ -135,6 +140,12 @@ static void choose_metrics(struct diff *diff) {
 
     add_all_to_both(diff, diff->analyses, !named.count && diff->json ? common : &named, true);
     add_to_both(diff, diff->analyses, common->items[0].name, true);
+    if (!named.count && !diff->gates.count)
+        add_all_to_both(diff, diff->analyses, &times, false);
+    ranked = diff->analyses[OLD].metrics;
+    metrics_rank_without_idle(&ranked, old);
+    add_all_to_both(diff, diff->analyses, &ranked, true);
+    diff->analyses[OLD].metrics.rank = ranked.rank;
 }
 
 static void measure(struct diff *diff, enum side side) {
@@ -193,6 +204,9 @@ static int diff_main(int argc, char **argv) {
     check_function_filter(&diff);
     comparison_build(&diff.comparison, &diff.filter);
     remark_on_settings(&diff.inputs[OLD].profile, &diff.inputs[NEW].profile, &diff.warnings);
+    remark_on_events(&diff.inputs[OLD].profile, &diff.inputs[NEW].profile, false, &diff.warnings);
+    remark_on_notices(&diff.inputs[OLD].profile, "old", &diff.warnings);
+    remark_on_notices(&diff.inputs[NEW].profile, "new", &diff.warnings);
     remark_on_libraries(&diff.inputs[OLD].profile, &diff.inputs[NEW].profile, &diff.warnings);
     ARRAY_EACH (char *, warning, &diff.warnings.texts)
         message("warning: %s", *warning);

@@ -57,28 +57,29 @@ int pictures_check(struct pictures *pictures) {
     return status ? status : check(&pictures->folded, "--folded");
 }
 
-static void write_folded(const struct html_page *page, FILE *out) {
-    const struct stacks *stacks = page->stacks;
+struct job {
+    const struct html_page *page;
+    const char *folded_event; /* NULL for the page */
+};
+
+static void write_folded(const struct stacks *stacks, const char *event, FILE *out) {
     uint32_t chosen = 0;
     for (uint32_t i = 0; i < stacks->events.count; i++)
-        if (strcmp(string_pool_text(&stacks->strings, stacks->events.items[i].name),
-                   page->analysis->metrics.items[0].name) == 0)
+        if (strcmp(string_pool_text(&stacks->strings, stacks->events.items[i].name), event) == 0)
             chosen = i;
     if (stacks->events.count)
         stacks_write_folded(stacks, chosen, out);
 }
-
-struct job {
-    void (*write)(const struct html_page *page, FILE *out);
-    const struct html_page *page;
-};
 
 static int write_job(void *context, int fd) {
     const struct job *job = context;
     FILE *out = fdopen(dup(fd), "w");
     if (!out)
         return -errno;
-    job->write(job->page, out);
+    if (job->folded_event)
+        write_folded(job->page->stacks, job->folded_event, out);
+    else
+        html_page_write(job->page, out);
     bool failed = fflush(out) != 0 || ferror(out);
     int error = errno ? errno : EIO;
     fclose(out);
@@ -94,6 +95,7 @@ static int save(const struct picture *picture, struct job job) {
 }
 
 int pictures_write(struct pictures *pictures, const struct html_page *page) {
-    int status = save(&pictures->html, (struct job){html_page_write, page});
-    return save(&pictures->folded, (struct job){write_folded, page}) ? STATUS_FAILED : status;
+    int status = save(&pictures->html, (struct job){page, NULL});
+    return save(&pictures->folded, (struct job){page, pictures->folded_event}) ? STATUS_FAILED
+                                                                               : status;
 }

@@ -16,6 +16,7 @@ struct picture {
 
 struct pictures {
     struct picture html, folded;
+    const char *folded_event; /* if it was not sampled, the first event that was stands in */
 };
 
 bool picture_option(struct options *options, struct pictures *pictures);
@@ -26,5 +27,4 @@ static inline bool pictures_are_wanted(const struct pictures *pictures) {
 
 /* Both return 0, or print what went wrong and return STATUS_FAILED. */
 int pictures_check(struct pictures *pictures);
-/* Folded stacks are those of the page's first metric, or else of the first event sampled. */
 int pictures_write(struct pictures *pictures, const struct html_page *page);

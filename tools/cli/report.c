@@ -1,5 +1,6 @@
 /* simprof report: the hot spots of one or more profiles, their merge, and pictures of them. */
 #include "reports/analysis/merge.h"
+#include "reports/analysis/native_time.h"
 #include "reports/base/output_file.h"
 #include "reports/callgrind/callgrind_reader.h"
 #include "reports/callgrind/callgrind_writer.h"
@@ -24,7 +25,8 @@ static const char HELP[] =
     "  -s, --sort=KEY         a row for each function (the default), object, file, line,\n"
     "                         block, instruction, thread, process or syscall\n"
     "  -e, --event=EVENT,...  the events to show, or all; the first orders the rows. The default\n"
-    "                         is Cycles, or else the file's first event\n"
+    "                         is Cycles, or else the file's first event. A table goes by time\n"
+    "                         instead if the kernel and waiting take much of it\n"
     "  -i, --inclusive        order by inclusive cost, which counts what the code calls\n"
     "  --callers              list who calls each function\n"
     "  --callees              list what each function calls\n"
@@ -36,6 +38,7 @@ static const char HELP[] =
     "  --tid=TID              keep only this thread\n"
     "  --json                 print JSON, with every event unless -e names some\n"
     "  --csv                  print CSV, likewise\n"
+    "  --subtotals            add the totals of threads, processes and system calls to the JSON\n"
     "  -o, --output=FILE      write the files' sum as one callgrind file\n"
     PICTURE_OPTIONS_HELP
     "  --source-dir=FOLDER    look for the page's source files here too\n"
@@ -48,7 +51,10 @@ static const char HELP[] =
     "  simprof report --html=profile.html perf.data\n";
 // clang-format on
 
-enum { TABLE_ROWS = 25 };
+enum { TABLE_ROWS = 25, FIRST_TABLE_ROWS = 15, SECOND_TABLE_ROWS = 10 };
+
+static const char BY_TIME[] =
+    "The kernel or waiting takes much of the time; -e Cycles ranks by cycles.";
 
 struct report {
     struct profile_input input;
@@ -59,6 +65,7 @@ struct report {
     double least_percent;
     int32_t pid, tid;
     bool json, csv;
+    bool has_two_tables; /* one for computing and one for waiting */
     const char *output;
     struct pictures pictures;
     struct source_files sources;
@@ -98,6 +105,8 @@ static void read_options(struct report *report, int argc, char **argv) {
             report->json = true;
         else if (option_flag(&options, 0, "csv"))
             report->csv = true;
+        else if (option_flag(&options, 0, "subtotals"))
+            report->view.with_subtotals = true;
         else if (option_value(&options, 'o', "output"))
             report->output = options.value;
         else if (option_value(&options, 0, "source-dir"))
@@ -109,6 +118,8 @@ static void read_options(struct report *report, int argc, char **argv) {
     bool has_filter = !filter_is_empty(&report->filter);
     if (report->json && report->csv)
         message_fatal("choose one of --json and --csv");
+    if (report->view.with_subtotals && !report->json)
+        message_fatal("--subtotals needs --json; for a table, use --sort");
     if (has_neighbours && report->grouping != BY_FUNCTION)
         message_fatal("--callers and --callees need --sort=function");
     if (has_neighbours && report->csv)
@@ -136,11 +147,12 @@ static void warn_if_undivided(const struct report *report) {
 static size_t count_shown(const struct report *report, const struct hot_spots *spots) {
     bool is_table = !report->json && !report->csv;
     size_t limit = report->limit >= 0 ? (size_t)report->limit : is_table ? TABLE_ROWS : 0;
-    double least = report->least_percent / 100 * (double)report->analysis.graph.totals[0];
+    size_t rank = report->analysis.metrics.rank;
+    double least = report->least_percent / 100 * (double)report->analysis.graph.totals[rank];
     size_t shown = 0;
     for (; shown < spots->rows.count && (!limit || shown < limit); shown++) {
         const struct hot_spot *row = &spots->rows.items[shown];
-        if ((double)(report->view.inclusive ? row->inclusive : row->self)[0] < least)
+        if ((double)(report->view.inclusive ? row->inclusive : row->self)[rank] < least)
             break;
     }
     return shown;
@@ -165,6 +177,8 @@ static void print_rows(struct report *report) {
     if (by_block)
         blocks_fold(&spots, analysis);
     hot_spots_sort_by_cost(&spots, analysis, report->view.inclusive);
+    while (report->has_two_tables && spots.rows.count > 1 && !ARRAY_LAST(&spots.rows).self[0])
+        spots.rows.count--;
     if (!spots.rows.count)
         explain_no_rows(report);
     warn_if_undivided(report);
@@ -179,6 +193,27 @@ static void print_rows(struct report *report) {
      : report->csv ? report_write_csv
                    : report_print)(&view, stdout);
     hot_spots_free(&spots);
+}
+
+/* The table for whichever takes more of the run comes first. */
+static void print_computing_and_waiting(struct report *report) {
+    struct analysis *analysis = &report->analysis;
+    struct time_split run = time_of_threads(analysis->profile);
+    time_of_run(analysis->profile, &run);
+    bool has_limit = report->limit >= 0;
+    for (int is_second = 0; is_second < 2; is_second++) {
+        bool is_waiting = is_mostly_waiting(run) != is_second;
+        analysis->metrics.count = 0;
+        metrics_add(&analysis->metrics, analysis->profile, is_waiting ? "Blocked" : "Busy");
+        metrics_add(&analysis->metrics, analysis->profile, is_waiting ? "Syscalls" : "Kernel");
+        call_graph_free(&analysis->graph);
+        call_graph_build(&analysis->graph, analysis->profile, &analysis->metrics);
+        if (!has_limit)
+            report->limit = is_second ? SECOND_TABLE_ROWS : FIRST_TABLE_ROWS;
+        report->view.is_continued = is_second;
+        report->view.closing = is_second ? BY_TIME : NULL;
+        print_rows(report);
+    }
 }
 
 static int write_profile(void *profile, int fd) {
@@ -219,6 +254,16 @@ static bool has_subtotals(const struct profile *profile, enum subtotal_kind kind
     return false;
 }
 
+static bool has_other_processes(const struct profile *profile, int32_t pid) {
+    ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
+        ARRAY_EACH (const struct profile_subtotal, process, &(*part)->subtotals) {
+            if (pid && process->kind == SUBTOTAL_PROCESS && process->pid != pid)
+                return true;
+        }
+    }
+    return false;
+}
+
 static void select_threads(struct report *report) {
     struct profile *profile = &report->input.profile;
     bool needs_only_totals = lists_threads(report) && filter_is_empty(&report->filter) &&
@@ -226,8 +271,12 @@ static void select_threads(struct report *report) {
     bool is_mixed = !needs_only_totals && has_subtotals(profile, SUBTOTAL_THREAD);
     if (needs_only_totals)
         split_into_threads(profile);
-    if (select_parts(profile, report->pid, report->tid))
+    if (select_parts(profile, report->pid, report->tid)) {
+        if (is_mixed && has_other_processes(profile, report->pid))
+            message("the profile mixes this process with others; to keep them apart, run with "
+                    "--separate=processes");
         return;
+    }
     if (is_mixed)
         message_fatal("the profile has no such process or thread apart from the others; for its "
                       "functions, run with --separate=%s",
@@ -254,6 +303,45 @@ static void check_request(struct report *report) {
                       path);
 }
 
+static void choose_system_call_metrics(struct metrics *metrics, const struct profile *profile) {
+    static const char *const names[] = {"Active", "Syscalls", "Kernel", "Blocked", "Idle"};
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
+        metrics_add(metrics, profile, names[i]);
+}
+
+static bool ranks_all_code(const struct report *report) {
+    return !grouping_has_subtotals(report->grouping) && filter_is_empty(&report->filter) &&
+           !report->view.inclusive;
+}
+
+/* What programs read goes by cycles unless they ask otherwise, whatever the run was like. */
+static void choose_metrics(struct report *report, bool is_data, bool has_pictures) {
+    const struct profile *profile = &report->input.profile;
+    struct metrics *metrics = &report->analysis.metrics;
+    choose_events(metrics, profile, report->input.paths.all.items[0], &report->events);
+    report->pictures.folded_event =
+        metrics->count ? metrics->items[0].name : metric_default_name(profile);
+    if (!metrics->count) {
+        if (report->grouping == BY_SYSTEM_CALL)
+            choose_system_call_metrics(metrics, profile);
+        if (is_data) {
+            metrics_add_all(metrics, profile);
+        } else if (has_pictures) {
+            html_page_choose_metrics(metrics, profile);
+        } else if (!metrics->count && focus_of_run(profile) != FOCUS_CYCLES) {
+            metrics_add_times(metrics, profile, focus_of_run(profile));
+            if (lists_threads(report))
+                metrics_add(metrics, profile, "Idle");
+            report->view.closing = BY_TIME;
+            report->has_two_tables =
+                focus_of_run(profile) == FOCUS_ACTIVE && ranks_all_code(report);
+        }
+    }
+    if (!metrics->count)
+        metrics_add(metrics, profile, metric_default_name(profile));
+    metrics_rank_without_idle(metrics, profile);
+}
+
 static int report_main(int argc, char **argv) {
     static struct report report;
     read_options(&report, argc, argv);
@@ -265,16 +353,14 @@ static int report_main(int argc, char **argv) {
     struct profile *profile = &report.input.profile;
     struct analysis *analysis = &report.analysis;
     bool has_pictures = pictures_are_wanted(&report.pictures), is_data = report.json || report.csv;
-    choose_events(&analysis->metrics, profile, report.input.paths.all.items[0], &report.events);
-    if (!analysis->metrics.count && (is_data || has_pictures))
-        metrics_add_all(&analysis->metrics, profile);
-    if (!analysis->metrics.count)
-        metrics_add(&analysis->metrics, profile, metric_default_name(profile));
+    choose_metrics(&report, is_data, has_pictures);
     analysis->profile = profile;
     call_graph_build(&analysis->graph, profile, &analysis->metrics);
     function_search_other_names(analysis, report.filter.function);
 
-    if (is_data || (!report.output && !has_pictures))
+    if (report.has_two_tables && !report.output)
+        print_computing_and_waiting(&report);
+    else if (is_data || (!report.output && !has_pictures))
         print_rows(&report);
     int status = finish_standard_output();
     report.sources.profile = profile;

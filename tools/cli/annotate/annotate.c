@@ -1,5 +1,7 @@
 /* simprof annotate: a function's source and machine code, with the costs of each line. */
 #include "reports/analysis/names.h"
+#include "reports/analysis/native_time.h"
+#include "reports/views/report_view.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
 #include "tools/cli/annotate/annotation.h"
@@ -18,7 +20,8 @@ static const char HELP[] =
     "\n"
     "Options:\n"
     "  -e, --event=EVENT,...  the columns, or all; the first decides what is hot. The default is\n"
-    "                         cycles, instructions, cache misses and mispredictions\n"
+    "                         cycles, instructions, cache misses and mispredictions, or times\n"
+    "                         for a function that is much in the kernel or waiting\n"
     "  --source               show only the source, in its own order\n"
     "  --source-dir=FOLDER    look for source files here too\n"
     "  --min-percent=PCT      leave out code below this share of the function; the default is\n"
@@ -151,6 +154,29 @@ static void print_functions(const struct annotate *annotate, struct hot_spots *f
     }
 }
 
+/* Goes by the time of the costliest function that matches, with all that it calls. */
+static void choose_usual_metrics(struct annotate *annotate) {
+    enum { ACTIVE, USER, KERNEL, BLOCKED };
+    struct analysis *analysis = &annotate->analysis;
+    if (focus_of_split(time_of_threads(analysis->profile)) != FOCUS_CYCLES) {
+        metrics_add_times(&analysis->metrics, analysis->profile, FOCUS_ACTIVE);
+        call_graph_build(&analysis->graph, analysis->profile, &analysis->metrics);
+        struct hot_spots functions;
+        find_functions(annotate, &functions);
+        const uint64_t *costs = functions.rows.items[0].inclusive;
+        enum time_focus focus =
+            focus_of_split((struct time_split){costs[USER], costs[KERNEL], costs[BLOCKED]});
+        hot_spots_free(&functions);
+        call_graph_free(&analysis->graph);
+        if (focus != FOCUS_CYCLES) {
+            metrics_add(&analysis->metrics, analysis->profile, "Faults");
+            return;
+        }
+        analysis->metrics.count = 0;
+    }
+    metrics_add_overview(&analysis->metrics, analysis->profile);
+}
+
 static int annotate_main(int argc, char **argv) {
     static struct annotate annotate;
     read_options(&annotate, argc, argv);
@@ -159,9 +185,9 @@ static int annotate_main(int argc, char **argv) {
     const struct profile *profile = &annotate.input.profile;
     struct analysis *analysis = &annotate.analysis;
     choose_events(&analysis->metrics, profile, annotate.input.paths.all.items[0], &annotate.events);
-    if (!analysis->metrics.count)
-        metrics_add_overview(&analysis->metrics, profile);
     analysis->profile = annotate.sources.profile = profile;
+    if (!analysis->metrics.count)
+        choose_usual_metrics(&annotate);
     call_graph_build(&analysis->graph, profile, &analysis->metrics);
     annotate.sources.profile_time = annotate.input.modified;
     annotate.annotation.analysis = analysis;
@@ -169,6 +195,7 @@ static int annotate_main(int argc, char **argv) {
 
     struct hot_spots functions;
     find_functions(&annotate, &functions);
+    print_notices(stdout, profile);
     print_functions(&annotate, &functions);
     hot_spots_free(&functions);
     source_files_free(&annotate.sources);

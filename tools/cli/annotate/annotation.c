@@ -4,6 +4,7 @@
 #include "reports/analysis/names.h"
 #include "reports/base/text.h"
 #include "reports/views/prose.h"
+#include "reports/views/time_text.h"
 #include "tools/cli/annotate/page.h"
 
 #include <string.h>
@@ -12,7 +13,7 @@ enum { MOST_MISSING_FILES = 2, WIDE_TERMINAL = 120 };
 
 static void print_heading(const struct page *page, uint32_t costliest, uint64_t calls) {
     const struct profile_function *function = &page->profile->functions.items[costliest];
-    const char *event = page->analysis->metrics.items[0].name;
+    const struct metric *metric = page->analysis->metrics.items;
     uint64_t total = page->analysis->graph.totals[0];
     char *name = memory_copy_string(name_shown(page->profile, function->name));
     name[name_length_without_level(name)] = 0;
@@ -27,10 +28,11 @@ static void print_heading(const struct page *page, uint32_t costliest, uint64_t 
         print_wrapped(page->out, TERMINAL_PLAIN, "File       %s",
                       profile_text(page->profile, function->file));
     print_fitted(page->out, TERMINAL_PLAIN, "Self       %s %s, %s of the run",
-                 text_count(page->self[0]).text, event, text_percent(page->self[0], total).text);
+                 text_cost(metric, page->self[0]).text, metric->name,
+                 text_percent(page->self[0], total).text);
     if (page->analysis->graph.edges.count)
         print_fitted(page->out, TERMINAL_PLAIN, "Inclusive  %s %s, %s of the run",
-                     text_count(page->inclusive).text, event,
+                     text_cost(metric, page->inclusive).text, metric->name,
                      text_percent(page->inclusive, total).text);
     if (calls)
         print_fitted(page->out, TERMINAL_PLAIN, "Calls      %s", text_count(calls).text);

@@ -6,6 +6,7 @@
 #include "reports/analysis/names.h"
 #include "reports/base/text.h"
 #include "reports/views/prose.h"
+#include "reports/views/time_text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,6 +39,11 @@ static struct text_number cost_text(const struct page *page, uint64_t cost) {
     return page->is_narrow ? text_rounded(cost) : text_count(cost);
 }
 
+static struct text_number metric_text(const struct page *page, size_t metric, uint64_t cost) {
+    return page->analysis->metrics.items[metric].is_duration ? text_duration(cost)
+                                                             : cost_text(page, cost);
+}
+
 /* Takes ownership of the text. The row may be NULL. */
 static void add_row(struct page *page, const struct hot_spot *row, enum terminal_style style,
                     char *text) {
@@ -46,7 +52,7 @@ static void add_row(struct page *page, const struct hot_spot *row, enum terminal
     if (row)
         table_add_cell(table, row->self[0] ? text_percent(row->self[0], page->self[0]).text : "");
     for (size_t i = 0; row && i < page->analysis->metrics.count; i++)
-        table_add_cell(table, row->self[i] ? cost_text(page, row->self[i]).text : ".");
+        table_add_cell(table, row->self[i] ? metric_text(page, i, row->self[i]).text : ".");
     table_skip_to(table, TABLE_TEXT);
     table_give_cell(table, text);
 }
@@ -83,8 +89,8 @@ static void collect_calls(struct page *page) {
 static void add_callee(struct page *page, uint32_t callee, uint64_t count, uint64_t cost) {
     const char *name = name_shown(page->profile, page->profile->functions.items[callee].name);
     char *times = memory_format("%s call%s, ", cost_text(page, count).text, count == 1 ? "" : "s");
-    char *costs =
-        memory_format("%s %s", cost_text(page, cost).text, page->analysis->metrics.items[0].name);
+    char *costs = memory_format("%s %s", metric_text(page, 0, cost).text,
+                                page->analysis->metrics.items[0].name);
     char *fitted = text_fit_name(name, terminal_width(page->out) / 3);
     add_row(page, NULL, TERMINAL_GREEN,
             memory_format("    -> %s (%s%s)", fitted, count ? times : "",

@@ -139,10 +139,11 @@ static void write_results(struct run *run, const struct collector_outcome *outco
     for (size_t i = 0, count = run->profile.notices.count; i < count; i++)
         collector_notice(run->collector, "%s",
                          profile_text(&run->profile, run->profile.notices.items[i]));
-    struct summary summary = {.profile = &run->profile,
-                              .totals = &totals,
-                              .model = run->guest.settings.model,
-                              .page_faults = outcome->usage.ru_minflt + outcome->usage.ru_majflt};
+    static struct summary summary;
+    summary = (struct summary){.profile = &run->profile,
+                               .totals = &totals,
+                               .model = run->guest.settings.model,
+                               .page_faults = outcome->usage.ru_minflt + outcome->usage.ru_majflt};
     struct helper ranker = {0};
     if (!run->guest.quiet)
         helper_start(&ranker, rank_functions, &summary);
@@ -187,7 +188,7 @@ static int run_main(int argc, char **argv) {
                                                               .record_added = record_added,
                                                               .record_ended = record_ended});
     run_regions_start(&run.regions, collector, run.builder, &run.profile, &run.output);
-    if (run_pictures_start(&run.pictures, &run.guest, pmu) != 0)
+    if (run_pictures_start(&run.pictures, &run.guest, &run.profile, pmu) != 0)
         return STATUS_FAILED;
     if (!run.guest.quiet)
         progress_attach(&run.progress, collector);

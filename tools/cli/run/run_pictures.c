@@ -1,6 +1,7 @@
 /* Records a run's stacks, reads them back as any perf.data, and writes the pictures. */
 #include "tools/cli/run/run_pictures.h"
 
+#include "reports/analysis/time_stacks.h"
 #include "reports/perf_data/sample_reader.h"
 #include "tools/base/message.h"
 
@@ -13,9 +14,13 @@
 enum { USUAL_RATE = 10000, HIGHEST_RATE = 100000000 };
 
 bool run_picture_option(struct options *options, struct run_pictures *run) {
-    if (!option_value(options, 0, "stack-rate"))
+    static const char *const events[] = {"cycles", "time", NULL};
+    if (option_value(options, 0, "stack-rate"))
+        run->rate = option_number(options, 1, HIGHEST_RATE);
+    else if (option_value(options, 0, "stack-event"))
+        run->folds_time = option_choice(options, events) != 0;
+    else
         return picture_option(options, &run->pictures);
-    run->rate = option_number(options, 1, HIGHEST_RATE);
     return true;
 }
 
@@ -26,8 +31,13 @@ static int open_samples(void *context) {
 }
 
 int run_pictures_start(struct run_pictures *run, const struct guest_options *guest,
-                       struct pmu *pmu) {
+                       const struct profile *profile, struct pmu *pmu) {
     static const char *const command_line[] = {"simprof", "run", NULL};
+    if (run->folds_time && !run->pictures.folded.path)
+        return message_error("--stack-event needs --folded; the page has every event");
+    if (run->folds_time && profile_find_event(profile, "Time") < 0)
+        return message_error("time is not measured with --model=count, --repeatable or "
+                             "--cpu=valgrind, so --stack-event=time cannot be used");
     if (!pictures_are_wanted(&run->pictures))
         return run->rate ? message_error("--stack-rate needs --html or --folded") : 0;
     if (pictures_check(&run->pictures) != 0)
@@ -79,7 +89,10 @@ int run_pictures_write(struct run_pictures *run, const struct profile *profile) 
 
     static struct analysis analysis;
     analysis.profile = profile;
-    metrics_add_all(&analysis.metrics, profile);
+    if (run->pictures.html.path || run->folds_time)
+        stacks_add_times(&stacks, profile);
+    run->pictures.folded_event = run->folds_time ? "Active" : metric_default_name(profile);
+    html_page_choose_metrics(&analysis.metrics, profile);
     call_graph_build(&analysis.graph, profile, &analysis.metrics);
     struct source_files sources = {.profile = profile, .profile_time = time(NULL)};
     if (pictures_write(&run->pictures, &(struct html_page){&analysis, &stacks, &sources}) != 0)

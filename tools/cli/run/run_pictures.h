@@ -8,11 +8,14 @@
 #define RUN_PICTURE_OPTIONS_HELP                                                              \
     PICTURE_OPTIONS_HELP                                                                      \
     "  --stack-rate=HZ        for those two, stacks to sample in a simulated second, 10000\n" \
-    "                         by default\n"
+    "                         by default\n"                                                   \
+    "  --stack-event=cycles|time\n"                                                           \
+    "                         what --folded weighs; time adds the kernel and waiting\n"
 
 struct run_pictures {
     struct pictures pictures;
     uint64_t rate; /* 0 for the default */
+    bool folds_time;
 
     struct event_list events;
     struct recording recording;
@@ -23,5 +26,5 @@ bool run_picture_option(struct options *options, struct run_pictures *run);
 
 /* Both return 0, or print what went wrong and return STATUS_FAILED. */
 int run_pictures_start(struct run_pictures *run, const struct guest_options *guest,
-                       struct pmu *pmu);
+                       const struct profile *profile, struct pmu *pmu);
 int run_pictures_write(struct run_pictures *run, const struct profile *profile);

@@ -9,10 +9,10 @@
 """
 from ._command import SimprofError
 from ._counters import Counters, CountersUnavailable
-from ._profile import Call, Function, Profile, load
+from ._profile import Call, Function, Process, Profile, Thread, load
 from ._region import region
 from ._run import run
 from ._samples import Frame, Sample
 
-__all__ = ["Call", "Counters", "CountersUnavailable", "Frame", "Function", "Profile", "Sample",
-           "SimprofError", "load", "region", "run"]
+__all__ = ["Call", "Counters", "CountersUnavailable", "Frame", "Function", "Process", "Profile",
+           "Sample", "SimprofError", "Thread", "load", "region", "run"]

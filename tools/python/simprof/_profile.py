@@ -37,6 +37,24 @@ class Function:
         return f"<Function {self.name!r} in {self.object!r}>"
 
 
+class Thread(NamedTuple):
+    """The totals of one thread."""
+
+    pid: int
+    tid: int
+    name: str
+    cost: Costs
+
+
+class Process(NamedTuple):
+    """The totals of one program that a process ran. The program's path is None if it is unknown."""
+
+    pid: int
+    program: Optional[str]
+    command: str
+    cost: Costs
+
+
 def identity(row: dict[str, Any]) -> tuple[str, str, str]:
     return row["function"], row["file"], row["object"]
 
@@ -64,6 +82,14 @@ class Profile:
         self.notices: list[str] = report["notices"]  # the run's warnings
         self.totals: Costs = report["totals"]
         self.functions = link_functions(report["rows"])
+        # Time, User, Kernel and Wait of a native run, in nanoseconds; empty if they are unknown.
+        self.run_time: Costs = report["run_time"]
+        self.threads = [Thread(row["pid"], row["tid"], row["thread"], row["inclusive"])
+                        for row in report["threads"]]
+        self.processes = [Process(row["pid"], row["program"] or None, row["command"],
+                                  row["inclusive"]) for row in report["processes"]]
+        self.syscalls: dict[str, Costs] = {row["syscall"]: row["inclusive"]
+                                           for row in report["syscalls"]}
         self.samples = samples  # only a recording has any
         self.result: Optional["subprocess.CompletedProcess[Any]"] = None  # set by run
 
@@ -73,6 +99,20 @@ class Profile:
             if function.name == name or function.name.startswith(name + "("):
                 return function
         raise KeyError(name)
+
+    def computing(self) -> list[tuple[Function, int]]:
+        """Functions with their own nanoseconds in user code and the kernel, the highest first."""
+        return self._ranked("Time", less="Wait")
+
+    def waiting(self) -> list[tuple[Function, int]]:
+        """Functions with their own nanoseconds blocked and not idle, the highest first."""
+        return self._ranked("Wait", less="Idle")
+
+    def _ranked(self, event: str, less: str) -> list[tuple[Function, int]]:
+        if not {event, less} <= self.totals.keys():
+            raise ValueError("this profile has no time events")
+        times = [(each, each.self_cost[event] - each.self_cost[less]) for each in self.functions]
+        return sorted((pair for pair in times if pair[1] > 0), key=lambda pair: -pair[1])
 
     def __repr__(self) -> str:
         return f"<Profile of {self.command!r}: {self.totals}>"
@@ -89,7 +129,7 @@ def read_samples(command: str, path: str) -> list[Sample]:
 def load(path: AnyPath, *more: AnyPath) -> Profile:
     """Reads a callgrind or cachegrind file or a perf.data. Several files are added up."""
     command, paths = find_command(), [os.path.abspath(each) for each in (path, *more)]
-    result = subprocess.run([command, "report", "--json", "--callees", *paths],
+    result = subprocess.run([command, "report", "--json", "--callees", "--subtotals", *paths],
                             stdin=subprocess.DEVNULL, capture_output=True)
     if result.returncode:
         raise failure(result.stderr, result.returncode)
