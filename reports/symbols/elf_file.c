@@ -116,6 +116,8 @@ void symbols_format_build_id(char *hex, const uint8_t *build_id, size_t size) {
 }
 
 bool elf_file_read_range(const struct elf_file *file, void *buffer, uint64_t offset, size_t size) {
+    if (offset > file->size || size > file->size - offset)
+        return false;
     if (file->image) {
         memcpy(buffer, file->image + offset, size);
         return true;

@@ -6,12 +6,17 @@
 #include "reports/symbols/symbol_table.h"
 
 struct loaded_data {
-    ARRAY(struct section) sections;
+    ARRAY(struct section) sections; /* or parts of them, in order of address */
 };
 
-/* Adds the section of that name, if the file has one. Returns it, or NULL. */
+/* Adds the section of that name, if the file has one. Returns it until the next is added, or NULL.
+ */
 const struct section *loaded_data_add(struct loaded_data *data, const struct elf_file *file,
                                       const char *name);
+/* Adds only those parts of a section that hold a pointer into a range of addresses.
+ * The rest of a program's .rodata can be tens of megabytes of text and tables. */
+void loaded_data_add_pointers(struct loaded_data *data, const struct elf_file *file,
+                              const GElf_Shdr *section, uint64_t start, uint64_t end);
 /* Fills in the pointers of the sections that were added. The symbols are those of .dynsym. */
 void loaded_data_relocate(struct loaded_data *data, const struct elf_file *file,
                           const struct elf_symbols *dynamic);

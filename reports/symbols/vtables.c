@@ -13,6 +13,7 @@
 #include "reports/symbols/loaded_data.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define WORD UINT64_C(8)
 
@@ -54,6 +55,9 @@ struct exported_vtable {
     const char *class_name;
 };
 
+/* What a pointer leads to. */
+enum target { NO_FUNCTION, NAMED_FUNCTION, UNNAMED_FUNCTION };
+
 struct reader {
     struct vtables *found;
     const struct elf_file *file;
@@ -65,6 +69,11 @@ struct reader {
     ARRAY(struct exported_vtable) exported;
     struct map kinds;   /* by the first word of a type_info */
     struct map classes; /* by the address of their type_info */
+    /* The same inherited methods fill one vtable after another, so the answers are kept. */
+    struct recent_target {
+        uint64_t pointer;
+        enum target target;
+    } recent[1024];
 };
 
 static uint64_t word_at(const struct reader *reader, uint64_t address) {
@@ -115,15 +124,32 @@ static void find_code(struct reader *reader) {
     }
 }
 
-static bool is_own_code(const struct reader *reader, uint64_t pointer) {
-    return pointer >= reader->code_start && pointer < reader->code_end;
+static enum target look_up_code(const struct reader *reader, uint64_t address) {
+    size_t rank = ARRAY_RANK(&reader->functions->ranges, address);
+    const struct range *range = rank ? &reader->functions->ranges.items[rank - 1] : NULL;
+    if (!range || address >= range->end)
+        return UNNAMED_FUNCTION;
+    if (address != range->start) /* a switch's table of jumps may follow a vtable */
+        return range->kind == RANGE_UNSIZED ? NAMED_FUNCTION : NO_FUNCTION;
+    return range->name ? NAMED_FUNCTION : UNNAMED_FUNCTION;
 }
 
-static bool is_function(const struct reader *reader, uint64_t pointer) {
+static enum target target_of(struct reader *reader, uint64_t pointer) {
     const Elf64_Sym *import = loaded_data_import(reader->dynamic, pointer);
-    return import ? ELF64_ST_TYPE(import->st_info) != STT_OBJECT &&
-                        strncmp(symbol_name(reader, import), "_ZTV", strlen("_ZTV")) != 0
-                  : is_own_code(reader, pointer);
+    if (import) {
+        /* An import may have no type. Those that begin with _ZTV or _ZTI are data. */
+        const char *name = symbol_name(reader, import);
+        bool is_data = ELF64_ST_TYPE(import->st_info) == STT_OBJECT ||
+                       !strncmp(name, "_ZTV", strlen("_ZTV")) ||
+                       !strncmp(name, "_ZTI", strlen("_ZTI"));
+        return is_data ? NO_FUNCTION : NAMED_FUNCTION;
+    }
+    if (!pointer || pointer < reader->code_start || pointer >= reader->code_end)
+        return NO_FUNCTION;
+    struct recent_target *recent = &reader->recent[pointer / 16 % LENGTH_OF(reader->recent)];
+    if (recent->pointer != pointer)
+        *recent = (struct recent_target){pointer, look_up_code(reader, pointer)};
+    return recent->target;
 }
 
 static const char *keep(struct reader *reader, const char *name) {
@@ -192,12 +218,12 @@ static void describe_classes(struct reader *reader) {
 }
 
 /* An abstract class may have two zeros in place of its destructors. Other zeros are padding. */
-static uint64_t end_of_slots(const struct reader *reader, uint64_t first, uint64_t limit) {
+static uint64_t end_of_slots(struct reader *reader, uint64_t first, uint64_t limit) {
     uint64_t at = first, zeros = 0;
     bool is_abstract = false;
     while (at < limit) {
         uint64_t pointer = word_at(reader, at);
-        if (is_function(reader, pointer)) {
+        if (target_of(reader, pointer)) {
             is_abstract |= pointer == reader->pure_virtual;
             at += WORD;
         } else if (!zeros && !pointer && !word_at(reader, at + WORD)) {
@@ -210,12 +236,6 @@ static uint64_t end_of_slots(const struct reader *reader, uint64_t first, uint64
     return zeros > first && !is_abstract ? zeros : at;
 }
 
-static bool has_symbol(const struct reader *reader, uint64_t address) {
-    size_t rank = ARRAY_RANK(&reader->functions->ranges, address);
-    const struct range *range = rank ? &reader->functions->ranges.items[rank - 1] : NULL;
-    return range && range->name && address < range->end;
-}
-
 /* The header is the place of the offset. Returns the end of the vtable. */
 static uint64_t add_vtable(struct reader *reader, uint64_t header, uint64_t type_info,
                            const char *name) {
@@ -226,7 +246,7 @@ static uint64_t add_vtable(struct reader *reader, uint64_t header, uint64_t type
         end_of_slots(reader, first, is_exported ? reader->exported.items[rank - 1].end : INT64_MAX);
     for (uint64_t at = first; at < end; at += WORD) {
         uint64_t address = word_at(reader, at);
-        if (!is_own_code(reader, address) || has_symbol(reader, address))
+        if (target_of(reader, address) != UNNAMED_FUNCTION)
             continue;
         struct method method = {address, add_class(reader, type_info, name),
                                 (uint32_t)((at - first) / WORD),
@@ -243,7 +263,7 @@ static void scan(struct reader *reader, const struct section *section) {
         memcpy(words, section->data + at, sizeof words);
         uint64_t offset = -words[0], type_info = words[1];
         if (offset >= LARGEST_OFFSET || offset % WORD || !type_info || type_info % WORD ||
-            (words[2] && !is_function(reader, words[2])) || !kind_of(reader, type_info))
+            (words[2] && !target_of(reader, words[2])) || !kind_of(reader, type_info))
             continue;
         uint64_t end = add_vtable(reader, start + at, type_info, NULL) - start;
         /* The last zeros may be the start of the next vtable. */
@@ -258,7 +278,7 @@ static void add_vtables_without_types(struct reader *reader) {
     ARRAY_EACH (const struct exported_vtable, vtable, &reader->exported) {
         if (vtable->start >= done && !word_at(reader, vtable->start) &&
             !word_at(reader, vtable->start + WORD) &&
-            is_function(reader, word_at(reader, vtable->start + 2 * WORD)))
+            target_of(reader, word_at(reader, vtable->start + 2 * WORD)))
             done =
                 add_vtable(reader, vtable->start, vtable->start, keep(reader, vtable->class_name));
     }
@@ -273,7 +293,9 @@ static void read_all(struct reader *reader) {
     loaded_data_add(&reader->data, file, ".data.rel.ro.local");
     /* In a program with a fixed address, pointers need no relocation and so count as constants. */
     if (gelf_getehdr(file->elf, &header) && header.e_type == ET_EXEC)
-        loaded_data_add(&reader->data, file, ".rodata");
+        loaded_data_add_pointers(
+            &reader->data, file, &reader->strings, MIN(reader->code_start, reader->strings.sh_addr),
+            MAX(reader->code_end, reader->strings.sh_addr + reader->strings.sh_size));
     loaded_data_relocate(&reader->data, file, reader->dynamic);
     ARRAY_EACH (const struct section, section, &reader->data.sections) {
         scan(reader, section);
