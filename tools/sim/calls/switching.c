@@ -79,10 +79,10 @@ void switching_suspend(struct sim_thread *self, uint64_t name) {
     switching_forget(self);
 }
 
-static void reopen(struct sim_thread *self, struct bank_frame frame) {
+void switching_reopen(struct sim_thread *self, struct bank_frame frame) {
     call_stack_push(self, (struct arc_offsets){frame.arc, (uint32_t)frame.function},
                     frame.stack_pointer, frame.return_address);
-    self->bank->top->marks = frame.marks;
+    self->bank->top->marks = frame.marks & ~(uint32_t)FRAME_PASSING_MARKS;
     if (tracks_costs())
         arc_of(self->bank, &frame)->count--;
 }
@@ -126,7 +126,7 @@ void switching_resume(struct sim_thread *self, struct saved_stack stack) {
     size_t count = sim.follows_python ? lay_out_all(bank, &stack) : lay_out_stand_ins(bank, stack);
     self->stacks.rest = stack;
     while (count--)
-        reopen(self, bank->top[-1]);
+        switching_reopen(self, bank->top[-1]);
     if (sim.has_triggers)
         triggers_resume(self);
 }
@@ -141,7 +141,7 @@ void switching_thaw_one(struct sim_thread *self) {
     if (under < bank->base)
         under->stack_pointer = rest->stack_pointer;
     if (!has_stand_in) {
-        reopen(self, thawed);
+        switching_reopen(self, thawed);
         return;
     }
     struct bank_frame *top = bank->top;

@@ -34,6 +34,8 @@ static inline struct bank_frame *switching_thaw(struct sim_thread *self) {
 void switching_suspend(struct sim_thread *self, uint64_t name);
 /* Puts a stack that has been taken onto an empty call stack. */
 void switching_resume(struct sim_thread *self, struct saved_stack stack);
+/* Pushes a frame again, whose call was counted when it was popped. */
+void switching_reopen(struct sim_thread *self, struct bank_frame frame);
 /* Lets go of the saved frames under the live ones, as all calls are closed. */
 void switching_forget(struct sim_thread *self);
 

@@ -10,6 +10,7 @@
 #include "tools/sim/calls/coroutines.h"
 #include "tools/sim/calls/sites.h"
 #include "tools/sim/calls/switching.h"
+#include "tools/sim/python/python.h"
 
 enum {
     /* A search gives up after this many frames that lie a little above the wanted stack pointer, on
@@ -259,6 +260,11 @@ static void follow(struct sim_thread *self, const struct vm_transfer *transfer, 
     }
     if (resume_exactly(self, at))
         return;
+    if (is_return && self->python.has_greenlets && to && !to->function_size) {
+        if (!is_empty(self))
+            python_leave_greenlet(self);
+        return;
+    }
     const struct bank_frame *top = self->bank->top,
                             *frame = find_frame(self->bank, at.entered_with);
     /* A stack that has moved while it ran still has its return addresses. */

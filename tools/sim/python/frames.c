@@ -8,8 +8,8 @@
  * An interpreter's frame is read only while it is known to be running, because it may be freed
  * before we learn that it has ended. */
 #include "tools/sim/calls/call_stack.h"
-#include "tools/sim/python/code.h"
 #include "tools/sim/python/folding.h"
+#include "tools/sim/python/greenlets.h"
 #include "tools/sim/python/owner.h"
 #include "tools/sim/python/plan.h"
 #include "tools/sim/python/python.h"
@@ -19,10 +19,6 @@ enum { MOST_FRAMES_FOUND = 1024 }; /* at once; Python's own limit is 1000 unless
 
 ALWAYS_INLINE struct python_thread *python_of(struct isa_thread *cpu) {
     return &sim_thread(cpu)->python;
-}
-
-ALWAYS_INLINE bool is_python(const struct bank_frame *frame) {
-    return (frame->stack_pointer & 1) && frame->return_address;
 }
 
 ALWAYS_INLINE struct activation *activation_of(struct isa_thread *cpu,
@@ -149,27 +145,6 @@ ALWAYS_INLINE void push(struct isa_thread *cpu, uint64_t guest_frame, struct pyt
     activate(cpu, guest_frame, code, spot);
 }
 
-/* Returns NULL for a frame that Python's own profilers do not show: a shim, or the first moments of
- * a generator's, which only create the generator. */
-ALWAYS_INLINE struct python_code *shown_code(uint64_t guest_frame) {
-    const struct python_offsets *offsets = &interpreter.offsets;
-    unsigned owner = offsets->frame_owner ? *(const uint8_t *)(guest_frame + offsets->frame_owner)
-                                          : OWNER_GENERATOR;
-    if (owner >= LEAST_SHIM_OWNER)
-        return NULL;
-    struct python_code *code =
-        code_find(guest_word(guest_frame, offsets->frame_code) & ~(uint64_t)REFERENCE_TAGS);
-    return code && code->function && (!code->is_resumable || owner == OWNER_GENERATOR) ? code
-                                                                                       : NULL;
-}
-
-ALWAYS_INLINE uint64_t running_frame(uint64_t thread_state) {
-    uint64_t holder = thread_state;
-    if (holder && interpreter.offsets.thread_cframe)
-        holder = guest_word(holder, interpreter.offsets.thread_cframe);
-    return holder ? guest_word(holder, interpreter.offsets.current_frame) : 0;
-}
-
 static void pop_evaluated_frames(struct isa_thread *cpu) {
     for (bool is_last = false; !is_last && is_python(bank_of(cpu)->top);) {
         is_last = bank_of(cpu)->top->marks & FRAME_FIRST_EVALUATED;
@@ -209,8 +184,7 @@ static bool lacks_evaluation(struct isa_thread *cpu) {
 
 /* Handles any change of frame other than a plain call or return. An exception can pop many frames
  * at once, and the caller may be a shim (a frame of the interpreter's own). If no frame is known at
- * all, the thread has switched to another greenlet, whose calls were counted when they were
- * made. */
+ * all, the calls began unseen, and are not counted. */
 static __attribute__((noinline)) void catch_up(struct isa_thread *cpu, uint64_t running,
                                                uint32_t position) {
     const struct python_offsets *offsets = &interpreter.offsets;
@@ -274,11 +248,13 @@ static __attribute__((noinline)) void on_any_store(struct isa_thread *cpu, uint6
     if (activation && base == cpu->meter.watch.base) {
         if (position - cpu->meter.watch.low >= cpu->meter.watch.span)
             enter_run(cpu, activation, code_spot_at(activation->code, base, position));
-    } else if (!is_return &&
+    } else if (!is_return && (is_python(top) || !python_of(cpu)->has_greenlets) &&
                guest_word(base, interpreter.offsets.frame_back) == top->return_address &&
                (code = shown_code(base))) {
         push(cpu, base, code, code_spot_at(code, base, position));
     } else {
+        if (python_of(cpu)->has_greenlets)
+            greenlets_resume(sim_thread(cpu), base);
         catch_up(cpu, base, position);
     }
     cpu->totals[0] += first_increment;
@@ -335,10 +311,15 @@ static void start_evaluation(struct isa_thread *cpu, uint64_t thread_state, uint
     if (thread_state != python->thread_state && (may_be_nested || is_nested_evaluation(cpu)) &&
         python->outer_count < PYTHON_THREAD_STATES)
         python->outer[python->outer_count++] = (struct outer_state){python->thread_state, top};
+    bool is_same_interpreter = thread_state == python->thread_state;
     note_thread_state(python, thread_state);
     struct python_code *code = shown_code(guest_frame);
     if (code) {
         charge(cpu);
+        /* The function that starts a greenlet is no longer open, so it is not shown as its caller.
+         */
+        if (is_same_interpreter && greenlets_before_evaluation(sim_thread(cpu), guest_frame))
+            own_from(cpu, bank_of(cpu)->top, (struct vm_place){PYTHON_SELF, 0});
         push(cpu, guest_frame, code, (struct code_spot){code->runs, 0});
     }
 }
@@ -394,16 +375,25 @@ void python_thread_init(struct sim_thread *self) {
 void python_thread_created(struct sim_thread *self) {
     struct python_thread *python = &self->python;
     python->thread_state = python->entering_state = python->outer_count = 0;
-    python->has_started_again = python->had_many_states = false;
+    python->has_started_again = python->had_many_states = python->has_greenlets = false;
 }
 
-void python_start_again(struct sim_thread *self) {
+static void forget_owner(struct sim_thread *self) {
     struct isa_thread *cpu = &self->vm->cpu;
-    struct python_thread *python = &self->python;
     switch_meter(cpu, false);
     python_settle(self);
     cpu->meter.watch = (struct isa_watch){0};
-    cpu->meter.floor = python->current = NULL;
+    cpu->meter.floor = self->python.current = NULL;
+}
+
+void python_leave_greenlet(struct sim_thread *self) {
+    forget_owner(self);
+    greenlets_suspend(self);
+}
+
+void python_start_again(struct sim_thread *self) {
+    struct python_thread *python = &self->python;
+    forget_owner(self);
     python->outer_count = 0;
     python->has_started_again = true;
     if (python->had_many_states) /* the last one seen may have ended, and been freed */

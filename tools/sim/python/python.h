@@ -17,6 +17,8 @@ void python_thread_created(struct sim_thread *self);
 /* Call this as instrumentation goes off or on. The frames are found again when one of them next
  * runs. */
 void python_start_again(struct sim_thread *self);
+/* Call this when a return matches no frame in a thread that has greenlets. */
+void python_leave_greenlet(struct sim_thread *self);
 
 /* These run during translation. The first returns whether the block is folded, which means that its
  * cost goes to a Python line. */

@@ -12,7 +12,7 @@ struct python_thread {
     /* Instrumentation has been switched, so evaluations may be under way that the call stack
      * lacks. */
     bool has_started_again;
-    bool had_many_states;
+    bool had_many_states, has_greenlets;
 
     /* The thread states of other interpreters, which have called into this one. */
     unsigned outer_count;
