@@ -88,18 +88,24 @@ static bool holds(uint64_t entered_with, uint64_t callee, uint64_t stack_pointer
     return size <= LARGEST_FRAME && callee - stack_pointer > size;
 }
 
+/* The Python calls that were open when instrumentation began have no native frame under them. They
+ * are taken to hold any stack pointer. */
+static bool has_no_place(const struct bank_frame *frame) {
+    return frame->stack_pointer > ISA_ADDRESS_LIMIT;
+}
+
 static struct holder find_holder(struct sim_thread *self, struct arrival at) {
     const struct bank_frame *frame = switching_thaw(self);
     if (frame == self->bank->base)
         return (struct holder){0};
     /* A JIT's code may call by jumps, and so go to any depth without a frame of ours. */
-    if (is_inside(self, frame, at.stack_pointer) ||
+    if (is_inside(self, frame, at.stack_pointer) || has_no_place(frame) ||
         (at.is_in_jit_code && frame->stack_pointer - at.stack_pointer <= LARGEST_FRAME))
         return (struct holder){true, false, 0};
     uint64_t callee = frame->stack_pointer;
     size_t count = 1;
     for (frame++; !switching_is_rest(self->bank, frame); callee = frame++->stack_pointer, count++)
-        if (holds(frame->stack_pointer, callee, at.stack_pointer))
+        if (holds(frame->stack_pointer, callee, at.stack_pointer) || has_no_place(frame))
             return (struct holder){true, callee == at.entered_with, count};
     /* The walk goes on only if it will end within the saved frames. */
     for (struct saved_stack rest = self->stacks.rest; rest.top; count++) {
@@ -261,8 +267,7 @@ static void follow(struct sim_thread *self, const struct vm_transfer *transfer, 
     if (resume_exactly(self, at))
         return;
     if (is_return && self->python.has_greenlets && to && !to->function_size) {
-        if (!is_empty(self))
-            python_leave_greenlet(self);
+        python_follow_greenlets(self);
         return;
     }
     const struct bank_frame *top = self->bank->top,

@@ -375,7 +375,8 @@ void python_thread_init(struct sim_thread *self) {
 void python_thread_created(struct sim_thread *self) {
     struct python_thread *python = &self->python;
     python->thread_state = python->entering_state = python->outer_count = 0;
-    python->has_started_again = python->had_many_states = python->has_greenlets = false;
+    python->has_started_again = python->had_many_states = false;
+    python->has_greenlets = python->is_between_greenlets = false;
 }
 
 static void forget_owner(struct sim_thread *self) {
@@ -386,9 +387,9 @@ static void forget_owner(struct sim_thread *self) {
     cpu->meter.floor = self->python.current = NULL;
 }
 
-void python_leave_greenlet(struct sim_thread *self) {
+void python_follow_greenlets(struct sim_thread *self) {
     forget_owner(self);
-    greenlets_suspend(self);
+    greenlets_after_stray_return(self);
 }
 
 void python_start_again(struct sim_thread *self) {

@@ -37,7 +37,8 @@ static struct saved_stack take_greenlet(uint64_t running) {
                 : (struct saved_stack){0};
 }
 
-void greenlets_suspend(struct sim_thread *self) {
+static void suspend(struct sim_thread *self) {
+    self->python.is_between_greenlets = false;
     switching_suspend(self, own_name(self->bank));
 }
 
@@ -59,9 +60,32 @@ void greenlets_resume(struct sim_thread *self, uint64_t running) {
     struct saved_stack stack = take_greenlet(running);
     if (!stack.top)
         return;
-    greenlets_suspend(self);
+    suspend(self);
     switching_resume(self, stack);
     return_to(self, running);
+}
+
+static void pop_native_calls_below(struct sim_thread *self, uint64_t stack_pointer) {
+    while (self->bank->top->stack_pointer < stack_pointer && !is_python(self->bank->top))
+        call_stack_pop(self);
+}
+
+/* The first stray return comes straight after the C stack has been replaced, when the interpreter's
+ * state is not safe to read. The function that it returns to puts that right. */
+void greenlets_after_stray_return(struct sim_thread *self) {
+    struct python_thread *python = &self->python;
+    if (self->bank->top < self->bank->base) {
+        suspend(self);
+        python->is_between_greenlets = true;
+    } else if (python->is_between_greenlets) {
+        python->is_between_greenlets = false;
+        struct saved_stack stack = take_greenlet(running_frame(python->thread_state));
+        if (!stack.top)
+            return;
+        switching_forget(self);
+        switching_resume(self, stack);
+        pop_native_calls_below(self, isa_stack_pointer(&self->vm->cpu.registers));
+    }
 }
 
 /* This comes before every evaluation, so it does not look the frames' code up. */
@@ -88,11 +112,10 @@ bool greenlets_before_evaluation(struct sim_thread *self, uint64_t guest_frame) 
     self->python.has_greenlets = true;
     struct bank_frame evaluation = *bank->top;
     call_stack_pop(self);
-    greenlets_suspend(self);
+    suspend(self);
     if (stack.top)
         switching_resume(self, stack);
-    while (bank->top->stack_pointer <= evaluation.stack_pointer && !is_python(bank->top))
-        call_stack_pop(self);
+    pop_native_calls_below(self, evaluation.stack_pointer + 1);
     switching_reopen(self, evaluation);
     return !has_caller;
 }

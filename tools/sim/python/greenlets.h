@@ -2,7 +2,7 @@
  *
  * Greenlets take turns on one range of the C stack, so the stack pointer does not tell them apart,
  * and a switch between two of the same depth looks like a plain return. A greenlet is named instead
- * by its outermost Python frame, and a switch is noticed when Python code next runs.
+ * by its outermost Python frame, and such a switch is noticed when Python code next runs.
  *
  * These run on the probe stack and in the dispatcher, with the meter empty. */
 #pragma once
@@ -17,5 +17,6 @@ void greenlets_resume(struct sim_thread *self, uint64_t running);
  * be the first call since a switch. Returns whether it starts a greenlet. */
 bool greenlets_before_evaluation(struct sim_thread *self, uint64_t guest_frame);
 
-/* Empties the call stack, until one of the above finds out which greenlet runs. */
-void greenlets_suspend(struct sim_thread *self);
+/* A return has matched no frame, as happens after a switch between greenlets of different depths.
+ */
+void greenlets_after_stray_return(struct sim_thread *self);

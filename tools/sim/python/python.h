@@ -18,7 +18,7 @@ void python_thread_created(struct sim_thread *self);
  * runs. */
 void python_start_again(struct sim_thread *self);
 /* Call this when a return matches no frame in a thread that has greenlets. */
-void python_leave_greenlet(struct sim_thread *self);
+void python_follow_greenlets(struct sim_thread *self);
 
 /* These run during translation. The first returns whether the block is folded, which means that its
  * cost goes to a Python line. */

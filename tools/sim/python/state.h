@@ -13,6 +13,7 @@ struct python_thread {
      * lacks. */
     bool has_started_again;
     bool had_many_states, has_greenlets;
+    bool is_between_greenlets; /* one has been suspended, and the next is not known yet */
 
     /* The thread states of other interpreters, which have called into this one. */
     unsigned outer_count;
