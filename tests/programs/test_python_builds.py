@@ -1,4 +1,4 @@
-"""The ways in which Python can be built, and the notice for each interpreter that is not followed."""
+"""The ways to build Python, and the notice for each interpreter that is not followed."""
 import json
 import re
 import shutil
@@ -84,7 +84,7 @@ def test_threads_without_the_gil_keep_their_own_lines(python, options, profile):
     ours = profile("--model=count", python, "-S", *options, source)
     assert ours.callers("step") == {"spin": 60000, "numbers": 300}
     assert ours.calls_to("numbers") == 300
-    cost = {line: cost["Ir"] for (file, line), cost in ours.line_cost.items() if file == str(source)}
+    cost = {line: ours.line_cost[str(source), line]["Ir"] for line in (6, 8, 10)}
     assert cost[10] / cost[6] == pytest.approx(180000 / 30000, rel=0.25)  # the same loop
     assert cost[8] < 5000
 

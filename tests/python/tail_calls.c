@@ -4,6 +4,7 @@
  * -rdynamic. */
 #define Py_BUILD_CORE
 #include <Python.h>
+#if PY_MINOR_VERSION >= 14 /* the linter reads this file with older headers */
 #include <internal/pycore_genobject.h>
 #include <internal/pycore_interpframe_structs.h>
 #include <internal/pycore_runtime.h>
@@ -201,3 +202,4 @@ int main(void) {
     call_back(&thread, TOP, 0);
     return free_frame != frames;
 }
+#endif
