@@ -239,6 +239,8 @@ struct isa_stub_source {
  * says what the whole does: an indirect call, an indirect jump or a return. */
 void isa_absorb_stub(struct isa_block *block, const struct isa_stub_source *source);
 bool isa_is_stub(uint64_t address, const struct isa_stub_source *source);
+/* Whether these bytes may end in a call instruction. It needs no lock. */
+bool isa_may_end_in_call(const uint8_t bytes[8]);
 /* Works out which flags are live before each instruction. A signal handler can read the flags at a
  * fault, so with `precise` all of them are live at any instruction that may fault. */
 void isa_analyse(struct isa_block *block, bool precise, bool live_at_end);
@@ -411,6 +413,8 @@ struct isa_jump isa_emit_call(struct isa_edge *edge, enum isa_frames frames, uin
                               const uint8_t *prologue, uint64_t return_address,
                               uint32_t landing_exit, uint8_t **aim);
 void isa_aim_call(uint8_t *aim, const uint8_t *prologue);
+/* Emits code that goes elsewhere unless the stack pointer is the top frame's. */
+void isa_emit_entry_stack_check(struct isa_edge *edge, const uint8_t *otherwise);
 /* Emits a jump to a function's entry as a call. No frame is pushed, and execution goes on at
  * `plain`, in two cases: if the stack pointer is not the top frame's, as this is then no tail call;
  * and if the function is already open, in which case the call is only counted. */

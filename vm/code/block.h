@@ -25,9 +25,10 @@ struct vm_block {
     bool changed : 1;      /* its check has failed */
     bool is_watched : 1;   /* the tool wants to see each call to it, so none is linked */
     bool counts : 1, polls : 1;
-    uint8_t linked : 2;  /* a bit for each exit that has been */
-    uint8_t layout : 4;  /* which one placed it, or 0; see layout.h */
-    uint8_t last_offset; /* of the last instruction, a stub's aside */
+    bool has_called_jit : 1; /* see struct vm_transfer */
+    uint8_t linked : 2;      /* a bit for each exit that has been */
+    uint8_t layout : 4;      /* which one placed it, or 0; see layout.h */
+    uint8_t last_offset;     /* of the last instruction, a stub's aside */
     uint16_t size;
     uint32_t id; /* the tool's, shared by all translations of the same code */
     uint32_t module;
@@ -50,10 +51,20 @@ struct vm_block {
     struct isa_mark marks[];   /* and after them, vm_stub_offsets */
 };
 
+/* A JIT's code has no symbols to say where its functions start. So the tool looks at the stack when
+ * a jump arrives there, and says whether the jump is a call. */
+enum vm_jit_call {
+    VM_NO_JIT_CALL,
+    VM_JIT_TAIL_CALL, /* the stack is as on entry, which generated code can test */
+    VM_JIT_OTHER_CALL,
+};
+
 struct vm_transfer {
     enum isa_ending ending;
     bool taken;        /* false for a conditional branch that was not, or no branch at all */
     bool needs_lookup; /* it loads the stack pointer or binds a symbol, so it is never linked */
+    enum vm_jit_call jit_call : 8;
+    bool has_called_jit; /* this jump has been linked as a tail call before */
     bool from_lazy_stub, loads_stack_pointer;
     bool is_indirect_branch; /* to the processor, for which a retpoline is a return */
     uint32_t from;           /* the block's id */
@@ -76,6 +87,8 @@ static inline bool vm_is_call(const struct vm_transfer *transfer) {
 /* A jump to the start of another function. It is a call if the stack is as on entry. */
 static inline bool vm_may_be_tail_call(const struct vm_transfer *transfer,
                                        const struct vm_block *to) {
+    if (transfer->jit_call)
+        return true;
     return to->function_size && transfer->taken && !vm_is_call(transfer) &&
            transfer->ending != ISA_END_RETURN &&
            transfer->site.address - to->address >= to->function_size;
@@ -115,6 +128,7 @@ static inline void vm_describe_transfer(struct vm_transfer *transfer, const stru
         .from_lazy_stub = block->binds_lazily,
         .loads_stack_pointer = block->switches_stack,
         .is_indirect_branch = isa_is_indirect(block->last->ending),
+        .has_called_jit = block->has_called_jit,
         .from = block->id,
         .site = {block->address + block->last_offset, block->module},
         .branch = end - block->last->length,
@@ -129,7 +143,7 @@ static inline void vm_describe_transfer(struct vm_transfer *transfer, const stru
 /* If not, the dispatcher has work to do each time that the block ends. */
 static inline bool vm_can_be_linked(const struct vm_block *block,
                                     const struct vm_transfer *transfer) {
-    return !block->traced && !transfer->needs_lookup &&
+    return !block->traced && !transfer->needs_lookup && transfer->jit_call != VM_JIT_OTHER_CALL &&
            (block->ending < ISA_END_RETURN ||
             (block->ending == ISA_END_GATHER && !block->watches_accesses));
 }

@@ -115,7 +115,9 @@ static struct placed *follow_exit(struct layout *layout, struct placed *from, un
     struct vm_transfer transfer;
     vm_describe_transfer(&transfer, from->block, exit, indirect_target);
     struct vm_block *to = current(layout, transfer.target);
-    if (!to || !(from->old->linked & ~from->block->linked & 1U << exit) ||
+    /* Only the dispatcher can tell which of a jump's targets in a JIT's code are calls. */
+    if (!to || from->old->has_called_jit ||
+        !(from->old->linked & ~from->block->linked & 1U << exit) ||
         !vm_can_be_linked(from->block, &transfer) || !link_is_allowed(&transfer, to) ||
         !cache_has_room())
         return NULL;

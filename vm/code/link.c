@@ -160,6 +160,9 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     uint8_t *otherwise =
         check ? isa_emit_target_check(&edge, to->address, from->code.exits[0].stub) : NULL;
     const uint8_t *start = cache.code.hot, *code = start;
+    /* Another time, the same jump may make a call that only the tool can follow. */
+    if (is_indirect && is_tail_call && transfer->jit_call)
+        isa_emit_entry_stack_check(&edge, from->code.exits[0].stub);
     if (is_indirect)
         isa_emit_flags_again(&edge, &from->code);
     emit_branch_probes(&edge, transfer, &plan);
@@ -182,6 +185,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
 
     /* Other threads can take the edge from here on, so this comes last. */
     from->linked |= 1U << exit;
+    from->has_called_jit |= transfer->jit_call != VM_NO_JIT_CALL;
     if (is_indirect)
         indirect_add_edge(from, to->address, code, check, otherwise);
     else if (!falls_through)

@@ -190,6 +190,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         .last = last->traits,
         .original = old && old->original ? old->original : old,
         .layout = layout,
+        .has_called_jit = old && old->has_called_jit,
     };
     for (unsigned i = 0, own = decoded->count - decoded->stub_count; i < decoded->stub_count; i++)
         vm_stub_offsets(block)[i] =

@@ -37,6 +37,13 @@ const struct code_range *code_ranges_find(uint64_t address) {
     return last < count && ranges[last].start <= address ? &ranges[last] : NULL;
 }
 
+enum code_kind code_ranges_kind_at(uint64_t address) {
+    size_t index = first_after(address);
+    if (index >= count || ranges[index].start > address || !ranges[index].executable)
+        return CODE_NONE;
+    return ranges[index].module ? CODE_OF_MODULE : CODE_OF_JIT;
+}
+
 bool code_ranges_overlap(uint64_t start, uint64_t end) {
     RUNTIME_CHECK(vm_holds_lock());
     size_t index = first_after(start);

@@ -29,6 +29,10 @@ void code_ranges_mend(void);
 const struct code_range *code_ranges_find(uint64_t address);
 bool code_ranges_overlap(uint64_t start, uint64_t end);
 
+enum code_kind { CODE_NONE, CODE_OF_MODULE, CODE_OF_JIT };
+/* This needs no lock, and so may be wrong while another thread changes the mappings of code. */
+enum code_kind code_ranges_kind_at(uint64_t address);
+
 /* These also put the translations of the range out of use. */
 void code_ranges_remove(uint64_t start, uint64_t end);
 void code_ranges_add(struct code_range range);

@@ -63,14 +63,19 @@ struct isa_jump isa_emit_call(struct isa_edge *edge, enum isa_frames frames, uin
     return onward;
 }
 
+void isa_emit_entry_stack_check(struct isa_edge *edge, const uint8_t *otherwise) {
+    uint8_t *p = load(edge_destroy_flags(edge), X86_R10, in_bank(0));
+    p = compare(p, QWORD, at(X86_R10, offsetof(struct isa_frame, stack_pointer)), X86_RSP);
+    edge->code->hot = branch(p, IF_NOT_ZERO, otherwise);
+}
+
 void isa_emit_tail_call(struct isa_edge *edge, enum isa_frames frames, uint32_t arc,
                         uint32_t function, const uint8_t *prologue, const uint8_t *plain) {
     RUNTIME_CHECK(frames != ISA_FRAMES_NONE);
     struct isa_code *code = edge->code;
-    uint8_t *p = load(edge_destroy_flags(edge), X86_R10, in_bank(0));
-    p = compare(p, QWORD, at(X86_R10, offsetof(struct isa_frame, stack_pointer)), X86_RSP);
-    p = branch(p, IF_NOT_ZERO, plain);
-    p = branch(compare_constant(p, 4, in_bank(function), 0), IF_NOT_ZERO, code->cold);
+    isa_emit_entry_stack_check(edge, plain);
+    uint8_t *p =
+        branch(compare_constant(code->hot, 4, in_bank(function), 0), IF_NOT_ZERO, code->cold);
     struct address count =
         arc == ISA_OWNERS_ARC ? in_thread_at(X86_R9, ISA_BANK_OFFSET) : in_bank(arc);
     code->cold = jump(increment(code->cold, QWORD, count), plain);

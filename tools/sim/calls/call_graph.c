@@ -3,6 +3,7 @@
  * Runs in the dispatcher. */
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/calls/coroutines.h"
+#include "tools/sim/calls/jit_calls.h"
 #include "tools/sim/calls/switching.h"
 #include "tools/sim/calls/unwind.h"
 #include "tools/sim/python/python.h"
@@ -69,6 +70,16 @@ static void follow_call(struct sim_thread *self, const struct vm_transfer *trans
         unwind_after_call(self, transfer);
 }
 
+static void follow_jit_call(struct sim_thread *self, const struct vm_transfer *transfer,
+                            struct vm_place function) {
+    struct jit_call call = jit_calls_prepare(self, transfer);
+    if (call.is_tail_call)
+        tail_call(self, call.site, function, self->bank->top->stack_pointer);
+    else
+        call_stack_push(self, find_call(self, call.site, function), stack_pointer_of(self),
+                        call.return_address);
+}
+
 /* The first call through a PLT stub visits the dynamic linker, which then jumps to the function.
  * Both are shown as called from the original site. Returns whether the transfer is part of that. */
 static bool follow_binding(struct sim_thread *self, const struct vm_transfer *transfer,
@@ -122,6 +133,8 @@ void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
         return;
     if (vm_is_call(transfer))
         follow_call(self, transfer, to ? place_of(to) : (struct vm_place){transfer->target, 0});
+    else if (to && transfer->jit_call)
+        follow_jit_call(self, transfer, place_of(to));
     else if (transfer->ending == ISA_END_RETURN ||
              (transfer->needs_lookup && self->bank->top->stack_pointer != stack_pointer_of(self)))
         unwind_follow(self, transfer, to);

@@ -1,0 +1,86 @@
+"""A JIT's functions have their own names, callers and call counts."""
+import contextlib
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import need, run, write
+
+TINY_JIT = "x86_64/programs/tiny_jit.c"
+
+
+@pytest.fixture
+def profile_jit(profile):
+    """Profiles a command that prints its pid first, and removes its perf map afterwards."""
+    with contextlib.ExitStack() as cleanup:
+        def profile_command(*arguments):
+            result = profile(*arguments)
+            perf_map = Path(f"/tmp/perf-{result.result.stdout.split()[0]}.map")
+            cleanup.callback(perf_map.unlink, missing_ok=True)
+            return result
+        yield profile_command
+
+
+def calls_to(result, part):
+    """Adds up the callers of all functions whose names have this part."""
+    callers = Counter()
+    for (caller, callee), count in result.calls.items():
+        if part in callee:
+            callers[caller] += count
+    return callers
+
+
+@pytest.mark.parametrize("options", [
+    "--model=count", "--model=sim", "--engine=reference", "--stress-layout"])
+def test_jumps_into_generated_code_are_calls(profile_jit, build_guest, options):
+    result = profile_jit(options, build_guest(TINY_JIT, "-Wl,-z,now"), "calls")
+    assert result.callers("jit_leaf") == {
+        "jumps": 10000, "moves_and_jumps": 10000, "pushes_and_jumps": 10000,
+        "jit_trampoline": 10000}
+    assert result.callers("jit_switch") == {"run_calls": 10000}
+    for function in "jit_leaf", "jit_switch", "jit_trampoline", "pushes_and_jumps", "run_calls":
+        assert result.incoming(function)["Ir"] == result.inclusive(function)["Ir"], function
+
+
+def test_javascript_functions_have_callers(profile_jit):
+    script = write("calls.js", """
+        console.log(String(process.pid));
+        function heavy(n) { let s = 1; for (let i = 0; i < n; i++) s = s * 31 + i | 0; return s; }
+        function light(n) { return n + 1; }
+        function fail(n) { if (n % 3 == 0) throw n; }
+        const bound = light.bind(null);
+        async function handle(i) {
+            await null;
+            try { fail(i); } catch {}
+            return heavy(500) + bound(i) + light.apply(null, [i]);
+        }
+        (async () => { for (let i = 0; i < 1000; i++) await handle(i); })();
+    """)
+    result = profile_jit("--model=count", need("node"), "--perf-basic-prof", "--always-sparkplug",
+                         "--no-opt", script)
+    for function, count in ("heavy ", 1000), ("light ", 2000), ("fail ", 1000):
+        callers = calls_to(result, "^" + function + str(script.resolve()))
+        assert sum(callers.values()) == count, callers
+    heavy = next(name for name in result.self_cost if "^heavy " in name)
+    # Its calls of builtins that are already open carry no cost.
+    assert result.incoming(heavy)["Ir"] == pytest.approx(result.inclusive(heavy)["Ir"], rel=0.02)
+
+
+def test_java_methods_have_callers(profile_jit):
+    run(need("javac"), write("Calls.java", """
+        public class Calls {
+            static long heavy(int n) { long s = 1; while (n-- > 0) s = s * 31 + n; return s; }
+            public static void main(String[] arguments) {
+                System.out.println(ProcessHandle.current().pid());
+                for (int i = 0; i < 500; i++) heavy(1000);
+            }
+        }
+    """))
+    result = profile_jit("--model=count", need("java"), "-XX:+UnlockDiagnosticVMOptions",
+                         "-XX:+DumpPerfMapAtExit", "-XX:+UseSerialGC", "-XX:-TieredCompilation",
+                         "-Xcomp", "-XX:CompileCommand=quiet",
+                         "-XX:CompileCommand=compileonly,Calls::heavy", "Calls")
+    heavy = "long Calls.heavy(int)"
+    assert sum(result.callers(heavy).values()) == 500
+    assert result.incoming(heavy)["Ir"] == result.inclusive(heavy)["Ir"]
