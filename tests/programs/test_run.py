@@ -49,7 +49,8 @@ def test_default_run_writes_a_profile_and_a_summary(simprof):
     assert os.listdir() == [name]
     profile = Profile(name)
     assert profile.headers["cmd"] == "sh -c echo $$"
-    assert profile.events == "Ir Dr Dw I1mr D1mr D1mw ILmr DLmr DLmw Bc Bcm Bi Bim Cycles".split()
+    assert profile.events == ("Ir Dr Dw I1mr D1mr D1mw ILmr DLmr DLmw Bc Bcm Bi Bim Cycles "
+                              "Syscalls Faults Kernel Wait Time Idle").split()
     assert f"{profile.totals['Ir']:,}" in result.stderr
     assert f"kcachegrind {name}" in result.stderr
 
@@ -59,8 +60,8 @@ def test_quiet_run_passes_input_output_and_status(profile):
     assert (result.returncode, result.stdout, result.stderr) == (42, "a\nb", "")
 
 
-def test_count_model_has_five_events(profile):
-    assert profile("--model", "count", "true").events == ["Ir", "Dr", "Dw", "Bc", "Bi"]
+def test_count_model_has_only_exact_events(profile):
+    assert profile("--model", "count", "true").events == ["Ir", "Dr", "Dw", "Bc", "Bi", "Syscalls"]
 
 
 def test_output_name_is_expanded(simprof):

@@ -16,7 +16,7 @@ int __wrap_tally_visit(const struct record_file *file, int bank,
 int __wrap_tally_visit(const struct record_file *file, int bank,
                        const struct tally_visitor *visitor) {
     (void)bank;
-    visitor->totals[EVENT_SYSCALLS] = 2;
+    visitor->totals[EVENT_ATOMICS] = 2;
     uint64_t base = file->record->modules[LIBRARY].bias + malloc_address;
     long sparseness = 1 + random() % 200;
     for (long i = random() % sparseness; i < SPAN; i += 1 + random() % sparseness) {
@@ -74,7 +74,7 @@ static void processes_add_up_by_address_in_the_file(void **state) {
     builder_destroy(builder);
 
     assert_int_equal(totals.processes, PROCESSES);
-    assert_int_equal(totals.events[EVENT_SYSCALLS], 2 * PROCESSES);
+    assert_int_equal(totals.events[EVENT_ATOMICS], 2 * PROCESSES);
     assert_int_equal(profile.parts.count, 1);
     const struct profile_part *part = profile.parts.items[0];
     size_t event = (size_t)profile_find_event(&profile, "Bi");

@@ -120,7 +120,8 @@ void tasks_thread_ended(struct sim_thread *self) {
 
 void tasks_before_exec(struct sim_thread *self, struct carried_time *carried) {
     const struct thread_path *own = &self->kernel.path;
-    if (!estimates_time())
+    /* To launch a script, the runtime executes itself before any thread has started. */
+    if (!estimates_time() || !self->entry)
         return;
     /* The parent of a vfork goes on while the new program is being loaded. */
     charge_last_call(self, exec_cost() / 2);
