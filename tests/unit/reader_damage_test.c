@@ -1,5 +1,6 @@
 /* Replays the fuzzers' seeds and findings, whole and with seeded damage, under the sanitizers. */
 #include "tests/fuzz/elf_files.h"
+#include "tests/fuzz/object_names.h"
 #include "tests/fuzz/readers.h"
 #include "tests/unit/unit.h"
 
@@ -59,11 +60,17 @@ static void damaged_programs_are_refused_or_loaded_soundly(void **state) {
     replay(exercise_loader, SOURCE_DIR "/tests/fuzz/seeds/loader/*");
 }
 
+static void damaged_objects_lose_only_names(void **state) {
+    (void)state;
+    replay(exercise_symbols, SOURCE_DIR "/tests/fuzz/seeds/symbols/*");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_callgrind_files_are_refused_or_reported_soundly),
         cmocka_unit_test(damaged_recordings_are_refused_or_reported_soundly),
         cmocka_unit_test(damaged_programs_are_refused_or_loaded_soundly),
+        cmocka_unit_test(damaged_objects_lose_only_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
