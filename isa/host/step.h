@@ -37,6 +37,10 @@ const char *step_hidden_feature(unsigned index);
 /* Passes over a system call, which fails with a positive errno. */
 bool step_refuse_syscall(pid_t thread, const struct step_position *position, int error);
 
+/* Most system calls go on after the tracer has interrupted them, but some fail with EINTR. This has
+ * those go on too, unless a signal's handler is about to run. */
+bool step_retry_interrupted_syscall(pid_t thread);
+
 /* For a thread at a function's first instruction. */
 bool step_return_address(pid_t thread, uint64_t *address);
 

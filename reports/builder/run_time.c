@@ -44,15 +44,23 @@ void add_system_call_subtotals(const struct kernel_entries *entries, const enum 
     }
 }
 
-struct critical_path run_time_note(const struct run_time *time, const uint64_t *totals,
-                                   uint32_t core_count, struct profile *profile) {
+struct critical_path run_time_path(const struct run_time *time, const uint64_t *totals,
+                                   uint32_t core_count) {
     struct critical_path path = time->path;
-    if (!core_count || time->is_partial || !critical_path_length(&path))
+    if (time->is_partial || !core_count || !critical_path_length(&path))
         return (struct critical_path){0};
     /* No run can do more work than its cores have time for. */
     uint64_t shortest = (totals[EVENT_TIME] - totals[EVENT_WAIT]) / core_count;
     if (shortest > critical_path_length(&path))
         path.user += shortest - critical_path_length(&path);
+    return path;
+}
+
+struct critical_path run_time_note(const struct run_time *time, const uint64_t *totals,
+                                   uint32_t core_count, struct profile *profile) {
+    struct critical_path path = run_time_path(time, totals, core_count);
+    if (!critical_path_length(&path))
+        return path;
     char *value =
         memory_format("Time=%" PRIu64 " User=%" PRIu64 " Kernel=%" PRIu64 " Wait=%" PRIu64,
                       critical_path_length(&path), path.user, path.kernel, path.wait);

@@ -22,5 +22,8 @@ void run_time_add_record(struct run_time *time, const struct record_file *file);
 
 /* `totals` are the whole run's, by enum event. Returns the run's critical path, which is all zero
  * if it is not known. */
+struct critical_path run_time_path(const struct run_time *time, const uint64_t *totals,
+                                   uint32_t core_count);
+/* Returns the same, and writes the notes. */
 struct critical_path run_time_note(const struct run_time *time, const uint64_t *totals,
                                    uint32_t core_count, struct profile *profile);

@@ -32,7 +32,8 @@ MAY_INCLUDE = {
     "tools/pmu": "isa/host reports/* tools/base tools/collector tools/host tools/protocol",
     "tools/regions": "reports/* tools/base tools/collector tools/host tools/protocol tools/pmu",
     "tools/valgrind": "reports/* tools/base tools/collector tools/pmu tools/regions",
-    "tools/validate": "isa/host reports/* tools/base tools/collector tools/host tools/pmu",
+    "tools/validate": "isa/host reports/* tools/base tools/collector tools/cpu tools/host "
+                      "tools/pmu",
     "tools/cli/*": "isa/host reports/* tools/base tools/collector tools/cpu tools/host/* "
                    "tools/pmu tools/protocol tools/regions tools/valgrind",
 }

@@ -157,6 +157,70 @@ def test_a_wrong_cpu_file_disagrees(two_loops):
     assert validation.status == 1
 
 
+def test_system_calls_are_traced_through_signals_and_children(stepping, build_guest):
+    program = build_guest("programs/validate/eventful.c", "-D_GNU_SOURCE", "-static")
+    row = Validation("--model=count", "--step-limit=0", program).row("syscalls", "ptrace")
+    assert (row["simulated"], row["verdict"]) == (row["reference"], "agree")
+    assert "--call-limit" in Validation(*NO_TRAPS, program).row("syscalls")["note"]
+
+
+def test_a_command_that_tracing_changes_is_no_reference(stepping):
+    validation = Validation("-r", 1, "--step-limit=0", "grep", "-q", "TracerPid:.0",
+                            "/proc/self/status")
+    assert "under ptrace" in validation.row("syscalls")["note"]
+
+
+def test_faults_and_times_are_measured(stepping, build_guest):
+    program = build_guest("programs/validate/waiting.c")
+    validation = Validation("-r", 2, "--step-limit=0", "--tolerance=Faults=2", program)
+    assert (validation.row("syscalls")["error"], validation.row("page-faults")["verdict"]) == (
+        0, "agree")
+    assert validation.row("page-faults")["reference"] == pytest.approx(10_000, abs=200)
+    assert validation.row("kernel-time", "system-time")["simulated"] > 0
+    run_time = validation.row("run-time", "stopwatch")
+    assert min(run_time["simulated"], run_time["reference"]) > 300e6
+    # How well a busy host shows the shares is not tested.
+    long, short = validation.row("time-share:epoll_wait"), validation.row("time-share:poll")
+    assert long["reference"] > short["reference"] > 0 and long["simulated"] > short["simulated"]
+
+
+def test_sampling_makes_no_system_call_fail(stepping, build_guest):
+    program = build_guest("""
+        #include <signal.h>
+        #include <errno.h>
+        int main(void) {
+            sigset_t none = {0};
+            for (int i = 0; i < 3000; i++)
+                if (sigtimedwait(&none, 0, &(struct timespec){0, 1}) < 0 && errno == EINTR)
+                    return 1;
+        }""")
+    rows = Validation("-r", 2, *NO_TRAPS, program).data["events"]
+    assert {row["source"] for row in rows if row["name"].startswith("time-share")} == {"wall-clock"}
+
+
+def test_the_table_names_the_cpu_and_folds_what_is_unchecked(simprof):
+    rows = Validation(*NO_TRAPS, "true").data["events"]
+    unchecked = [row["name"] for row in rows if row["verdict"] == "unchecked"]
+    table = simprof("validate", *NO_TRAPS, "true", check=False).stdout
+    assert re.match(r"Simulated CPU: host as \w+ \(not calibrated\)\n", table)
+    (line,) = re.findall(r"^.*unchecked\b.*\[\d+\]$", table, re.M)
+    named = re.split("[,;] ", re.sub(r" and \d+ more| \[\d+\]", "", line))
+    assert len(named) + sum(map(int, re.findall(r"and (\d+) more", line))) == len(unchecked) > 4
+    assert "syscalls" in line
+
+
+def test_calibration_is_suggested_only_where_it_could_help(recorded_pmu, counted):
+    def suggests(cycles, *options):
+        environment = recorded_pmu(f"{CYCLES}={cycles}/100/0")
+        data = Validation("--model=detail", *options, *NO_TRAPS, counted, env=environment).data
+        return any("simprof calibrate" in remark for remark in data["remarks"])
+
+    cycles = Validation("--model=detail", *NO_TRAPS, counted).row("cycles")["simulated"]
+    assert suggests(2 * cycles)
+    assert not suggests(cycles)
+    assert not suggests(20 * cycles, "--cpu=x86-64-v2")
+
+
 def test_input_is_the_same_in_every_run_and_output_goes_to_stderr():
     script = 'read line; echo "got $line"; echo "$line" >> seen'
     Path("input").write_text("skipped\nfrom a file\n")

@@ -37,6 +37,21 @@ static void verdicts_weigh_difference_noise_and_bound(void **state) {
             cases[i].verdict);
 }
 
+static enum verdict verdict_on_shares(double simulated, double real) {
+    return verdict_of(simulated, (struct estimate){real, 0.3}, share_bound(simulated, real, 15));
+}
+
+static void a_share_several_times_another_does_not_agree(void **state) {
+    (void)state;
+    assert_int_equal(verdict_on_shares(11.7, 3), VERDICT_DISAGREE);
+    assert_int_equal(verdict_on_shares(3, 11.7), VERDICT_DISAGREE);
+    assert_int_equal(verdict_on_shares(9, 2), VERDICT_DISAGREE);
+    assert_int_equal(verdict_on_shares(11.7, 9), VERDICT_AGREE);
+    assert_int_equal(verdict_on_shares(2.5, 0.5), VERDICT_AGREE);
+    assert_int_equal(verdict_on_shares(80, 66), VERDICT_AGREE);
+    assert_int_equal(verdict_on_shares(80, 60), VERDICT_DISAGREE);
+}
+
 static void a_slow_run_moves_counts_but_not_times(void **state) {
     (void)state;
     struct readings readings = readings_of((double[]){102, 300, 100, 104, 101}, 5);
@@ -150,6 +165,7 @@ static void generic_events_follow_the_vendor(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(verdicts_weigh_difference_noise_and_bound),
+        cmocka_unit_test(a_share_several_times_another_does_not_agree),
         cmocka_unit_test(a_slow_run_moves_counts_but_not_times),
         cmocka_unit_test(user_time_is_uncertain_when_the_kernel_takes_most),
         cmocka_unit_test(scaled_readings_are_marked_and_missed_ones_dropped),

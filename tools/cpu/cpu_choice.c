@@ -39,7 +39,7 @@ void cpu_of_host(struct cpu_description *cpu) {
     adopt_cache(&cpu->model.l2, caches[CACHE_L2], 4 << 20);
     adopt_cache(&cpu->model.l3, caches[CACHE_L3], 256 << 20);
     snprintf(cpu->model.name, sizeof cpu->model.name, "host as %s", core);
-    snprintf(cpu->measured, sizeof cpu->measured, "not calibrated");
+    snprintf(cpu->measured, sizeof cpu->measured, CPU_NOT_CALIBRATED);
 }
 
 /* The file's name includes the host's CPU model, so that machines that share a home folder each

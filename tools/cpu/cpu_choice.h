@@ -3,6 +3,9 @@
 
 #include "tools/cpu/cpu_file.h"
 
+/* What a description of the host says of its `measured` until `simprof calibrate` has run. */
+#define CPU_NOT_CALIBRATED "not calibrated"
+
 /* The choice is "host", the name of an installed CPU, or a path. Afterwards the identity is the one
  * that programs will see, the host's included. A bad choice ends simprof with a message. */
 void cpu_choose(const char *choice, struct cpu_description *cpu);

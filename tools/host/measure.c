@@ -3,8 +3,12 @@
 
 #include "isa/host/clock.h"
 #include "tools/host/monotonic.h"
+#include "tools/host/usage.h"
 
+#include <errno.h>
 #include <math.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum {
     /* Of the four counters that every x86 and Arm core has, the NMI watchdog may hold one. */
@@ -99,20 +103,41 @@ static double seconds(struct timeval time) {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
+/* The process is looked at before it is waited for, since that takes its entry in /proc away. */
+static int time_run(struct native_run *run, const struct native_command *command,
+                    struct timing *timing) {
+    int error = native_start(run, command);
+    if (error)
+        return error;
+    double busy = usage_machine_seconds(), start = monotonic_seconds();
+    native_release(run);
+    siginfo_t info;
+    while (waitid(P_PID, (id_t)run->pid, &info, WEXITED | WNOWAIT) != 0 && errno == EINTR)
+        continue;
+    double elapsed = monotonic_seconds() - start;
+    timing->elapsed_seconds += elapsed;
+    readings_add(&timing->run_seconds, elapsed);
+    readings_add(&timing->lost_seconds, 1e-9 * (double)usage_ready_ns(run->pid));
+    error = native_finish(run);
+    busy = usage_machine_seconds() - busy - native_cpu_seconds(run);
+    readings_add(&timing->rival_seconds, fmax(busy, 0) / (double)sysconf(_SC_NPROCESSORS_ONLN));
+    return error;
+}
+
 int measure_time(const struct native_command *command, size_t runs, struct timing *timing) {
     for (size_t i = 0; i < runs; i++) {
         struct native_run run;
-        double start = monotonic_seconds();
-        int error = native_run_plainly(&run, command);
+        int error = time_run(&run, command, timing);
         if (error)
             return error;
-        timing->elapsed_seconds += monotonic_seconds() - start;
+        readings_add(&timing->own_faults,
+                     (double)(run.usage.ru_minflt + run.usage.ru_majflt - run.faults_before_exec));
         timing->user_seconds += seconds(run.usage.ru_utime);
         timing->kernel_seconds += seconds(run.usage.ru_stime);
         timing->minor_faults += (double)run.usage.ru_minflt;
         timing->major_faults += (double)run.usage.ru_majflt;
         timing->context_switches += (double)(run.usage.ru_nvcsw + run.usage.ru_nivcsw);
-        double cpu_seconds = seconds(run.usage.ru_utime) + seconds(run.usage.ru_stime);
+        double cpu_seconds = native_cpu_seconds(&run);
         readings_add(&timing->cpu_seconds, cpu_seconds);
         if (1000 * cpu_seconds >= TIMING_SHORTEST_MS)
             readings_add(&timing->hertz, host_clock_hertz());
@@ -122,15 +147,22 @@ int measure_time(const struct native_command *command, size_t runs, struct timin
 
 /* The kernel knows a run's CPU time exactly, but splits it into user and kernel time by where its
  * ticks fell. So the split is taken over all runs, and has the error of a sample. */
-struct estimate timing_user_seconds(const struct timing *timing) {
+static struct estimate part_of_cpu_time(const struct timing *timing, double part) {
     struct estimate cpu = estimate_time(&timing->cpu_seconds);
     double all = timing->user_seconds + timing->kernel_seconds;
     if (all <= 0)
         return cpu;
-    struct estimate share =
-        estimate_share(timing->user_seconds / SECONDS_PER_TICK, all / SECONDS_PER_TICK);
+    struct estimate share = estimate_share(part / SECONDS_PER_TICK, all / SECONDS_PER_TICK);
     return (struct estimate){cpu.value * share.value / 100,
                              hypot(cpu.noise * share.value, cpu.value * share.noise) / 100};
+}
+
+struct estimate timing_user_seconds(const struct timing *timing) {
+    return part_of_cpu_time(timing, timing->user_seconds);
+}
+
+struct estimate timing_kernel_seconds(const struct timing *timing) {
+    return part_of_cpu_time(timing, timing->kernel_seconds);
 }
 
 bool timing_cycles(const struct timing *timing, struct estimate *cycles) {

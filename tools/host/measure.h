@@ -26,8 +26,12 @@ void measurement_add(struct measurement *measurement, struct counter_value value
 enum { TIMING_SHORTEST_MS = 20 };
 
 struct timing {
-    struct readings cpu_seconds; /* user and kernel mode together */
-    struct readings hertz;       /* the clock rate after each run that was long enough */
+    struct readings cpu_seconds;   /* user and kernel mode together */
+    struct readings hertz;         /* the clock rate after each run that was long enough */
+    struct readings run_seconds;   /* elapsed */
+    struct readings lost_seconds;  /* for which the first thread waited for a core */
+    struct readings rival_seconds; /* for which other programs had an average core */
+    struct readings own_faults;    /* from the exec on */
     /* Summed over the runs. */
     double user_seconds, kernel_seconds, elapsed_seconds;
     double minor_faults, major_faults, context_switches;
@@ -36,5 +40,6 @@ struct timing {
 /* Adds runs to a timing, which starts zeroed. Returns 0 or a negative errno. */
 int measure_time(const struct native_command *command, size_t runs, struct timing *timing);
 struct estimate timing_user_seconds(const struct timing *timing);
+struct estimate timing_kernel_seconds(const struct timing *timing);
 /* Converts user time to cycles. Returns false if the runs were too short to time. */
 bool timing_cycles(const struct timing *timing, struct estimate *cycles);

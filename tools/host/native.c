@@ -6,6 +6,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,6 +22,19 @@ bool native_addresses_are_fixed(void) {
     return before >= 0 && personality((unsigned long)before) >= 0;
 }
 
+/* The child sends one just before its exec, and another if that fails. */
+struct exec_news {
+    long faults;
+    int error;
+};
+
+static void send_news(int gate, int error) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    struct exec_news news = {usage.ru_minflt + usage.ru_majflt, error};
+    send(gate, &news, sizeof news, MSG_NOSIGNAL);
+}
+
 /* Runs in the forked child of a process with threads, so it takes no locks. */
 static _Noreturn void become_command(const struct native_command *command, const int fds[3],
                                      int gate) {
@@ -29,9 +43,9 @@ static _Noreturn void become_command(const struct native_command *command, const
     fix_addresses();
     streams_redirect(fds);
     if (read(gate, &go, 1) == 1) {
+        send_news(gate, 0);
         execvp(command->path, command->arguments);
-        int error = errno;
-        send(gate, &error, sizeof error, MSG_NOSIGNAL);
+        send_news(gate, errno);
     }
     _exit(1);
 }
@@ -65,10 +79,19 @@ int native_finish(struct native_run *run) {
     int error = 0;
     while (run->pid && !error && wait4(run->pid, &run->status, 0, &run->usage) < 0)
         error = errno == EINTR ? 0 : errno;
-    recv(run->gate, &error, sizeof error, MSG_DONTWAIT);
+    for (struct exec_news news; recv(run->gate, &news, sizeof news, MSG_DONTWAIT) == sizeof news;) {
+        run->faults_before_exec = news.faults;
+        error = news.error ? news.error : error;
+    }
     close(run->gate);
     int stream_error = streams_end(run->command->streams);
     return error ? -error : stream_error;
+}
+
+double native_cpu_seconds(const struct native_run *run) {
+    struct timeval sum;
+    timeradd(&run->usage.ru_utime, &run->usage.ru_stime, &sum);
+    return (double)sum.tv_sec + (double)sum.tv_usec / 1e6;
 }
 
 void native_cancel(struct native_run *run) {

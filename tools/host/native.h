@@ -16,9 +16,10 @@ struct native_command {
 struct native_run {
     const struct native_command *command;
     pid_t pid;
-    int gate; /* a socket: one byte lets the child go, and the errno of a failed exec comes back */
-    int status;          /* as wait gives it */
-    struct rusage usage; /* of the process and the children that it waited for */
+    int gate; /* a socket: one byte lets the child go, and it says how its exec fares */
+    long faults_before_exec; /* which the usage includes */
+    int status;              /* as wait gives it */
+    struct rusage usage;     /* of the process and the children that it waited for */
 };
 
 /* Those that return an int give 0 or a negative errno. */
@@ -32,5 +33,7 @@ void native_cancel(struct native_run *run);
 
 /* Starts a run, releases it and waits for it, for when nothing needs to attach. */
 int native_run_plainly(struct native_run *run, const struct native_command *command);
+
+double native_cpu_seconds(const struct native_run *run);
 
 bool native_addresses_are_fixed(void);

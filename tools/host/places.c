@@ -46,7 +46,7 @@ void code_mappings_add(code_mappings *mappings, struct string_pool *files, const
     ARRAY_PUSH(mappings, (struct code_mapping){start, end, place});
 }
 
-void code_mappings_read(code_mappings *mappings, struct string_pool *files, pid_t thread) {
+static void read_mappings(code_mappings *mappings, struct string_pool *files, pid_t thread) {
     struct process_maps maps = process_maps_open(thread);
     mappings->count = 0;
     while (process_maps_next(&maps))
@@ -70,4 +70,14 @@ bool code_mappings_find(const code_mappings *mappings, uint64_t address, struct 
             return true;
     *place = (struct place){0};
     return false;
+}
+
+struct place code_mappings_locate(code_mappings *mappings, struct string_pool *files, pid_t thread,
+                                  uint64_t address) {
+    struct place place;
+    if (!code_mappings_find(mappings, address, &place)) {
+        read_mappings(mappings, files, thread);
+        code_mappings_find(mappings, address, &place);
+    }
+    return place;
 }

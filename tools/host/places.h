@@ -44,9 +44,11 @@ typedef ARRAY(struct code_mapping) code_mappings;
 /* `name` is the kernel's name for the mapping. */
 void code_mappings_add(code_mappings *mappings, struct string_pool *files, const char *name,
                        uint64_t start, uint64_t end, uint64_t offset);
-/* Replaces the mappings with the executable ones that a thread has now. */
-void code_mappings_read(code_mappings *mappings, struct string_pool *files, pid_t thread);
 bool code_mappings_find(const code_mappings *mappings, uint64_t address, struct place *place);
+/* Returns the place of an address in a live thread. The mappings are those that it was last seen to
+ * have, and are read again if none holds the address. */
+struct place code_mappings_locate(code_mappings *mappings, struct string_pool *files, pid_t thread,
+                                  uint64_t address);
 
 /* Returns whether the mapping contains an address and, if so, gives the file and offset there. */
 bool code_mapping_place(const struct code_mapping *mapping, uint64_t address, struct place *place);

@@ -6,6 +6,7 @@
 #include "tools/host/stepper.h"
 
 #include "isa/host/step.h"
+#include "tools/host/tracer.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -15,7 +16,6 @@
 #include <sys/wait.h>
 
 enum {
-    SYSCALL_STOP = SIGTRAP | 0x80,
     HANDLER_ENTERED = SIGTRAP, /* the si_code of the stop before a signal handler's first step */
     STOPS_PER_PROGRESS = 1024,
     TRAP_BIT = 1 << (SIGTRAP - 1),
@@ -37,11 +37,12 @@ struct task {
 };
 
 struct stepper {
+    struct tracer tracer;
     const struct step_options *options;
     struct step_result *result;
     ARRAY(struct task) tasks;
     uint32_t vdso;
-    bool has_started; /* false until the command's exec */
+    uint64_t stops;
     cpu_set_t shared_cpu;
 };
 
@@ -115,10 +116,8 @@ static void look_ahead(struct stepper *stepper, struct task *task, struct step_p
         return;
     adjust_for_stepping(stepper, task);
     task->next = position;
-    if (code_mappings_find(&task->mappings, position.address, &task->next_place))
-        return;
-    code_mappings_read(&task->mappings, stepper->options->files, task->tid);
-    code_mappings_find(&task->mappings, position.address, &task->next_place);
+    task->next_place =
+        code_mappings_locate(&task->mappings, stepper->options->files, task->tid, position.address);
 }
 
 /* Where the simulator shows the program another result than the host would, this carries out the
@@ -195,103 +194,65 @@ static void on_signal(struct stepper *stepper, struct task *task, int signal) {
 
 /* The thread that execs takes over the process's id, and its own vanishes without an exit. */
 static void on_exec(struct stepper *stepper, pid_t pid) {
-    unsigned long former = (unsigned long)pid;
-    ptrace(PTRACE_GETEVENTMSG, pid, NULL, &former);
-    struct task *task = find_task(stepper, (pid_t)former);
+    struct task *task = find_task(stepper, tracer_former_id(pid));
     retire(stepper, task);
     if (task->tid != pid)
         forget_task(stepper, task);
     task = find_task(stepper, pid);
     ARRAY_FREE(&task->mappings);
     *task = (struct task){.tid = pid, .in_syscall = true};
-    stepper->has_started = true;
     resume(task, PTRACE_SYSCALL, 0);
 }
 
-static void on_stop(struct stepper *stepper, struct task *task, int status) {
+static void on_stop(void *context, pid_t tid, int status) {
+    struct stepper *stepper = context;
+    const struct step_options *options = stepper->options;
+    struct task *task = find_task(stepper, tid);
     int event = status >> 16;
-    int signal = WSTOPSIG(status);
     struct step_position position;
     if (event == PTRACE_EVENT_EXEC)
-        on_exec(stepper, task->tid);
-    else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) /* job control */
-        ptrace(PTRACE_LISTEN, task->tid, NULL, NULL);
-    else if (!stepper->has_started)
-        resume(task, PTRACE_CONT, event ? 0 : signal);
+        on_exec(stepper, tid);
     else if (event && task->request)
         resume(task, task->request, 0);
-    else if (event && step_locate(task->tid, &position)) /* a new task's first stop */
+    else if (event && step_locate(tid, &position)) /* a new task's first stop */
         advance(stepper, task, position);
-    else if (signal == SYSCALL_STOP)
+    else if (WSTOPSIG(status) == TRACER_SYSCALL_STOP)
         on_syscall(stepper, task);
     else
-        on_signal(stepper, task, signal);
+        on_signal(stepper, task, WSTOPSIG(status));
+    stepper->tracer.wants_end = stepper->result->counts.instructions > options->limit;
+    if (options->progress && ++stepper->stops % STOPS_PER_PROGRESS == 0)
+        options->progress(options->context, stepper->result->counts.instructions);
 }
 
-/* Steps until the first process ends. Like the simulator's, the count ends with it. */
-static int follow(struct stepper *stepper, struct native_run *run) {
-    const struct step_options *options = stepper->options;
-    bool is_over = false;
-    for (uint64_t stops = 1; stepper->tasks.count || run->pid; stops++) {
-        int status;
-        pid_t tid = waitpid(-1, &status, __WALL);
-        if (tid < 0 && errno == EINTR)
-            continue;
-        if (tid < 0)
-            return run->pid ? -errno : 0;
-        struct task *task = find_task(stepper, tid);
-        if (!WIFSTOPPED(status))
-            forget_task(stepper, task);
-        else if (is_over)
-            kill(tid, SIGKILL);
-        else
-            on_stop(stepper, task, status);
-        if (tid == run->pid && !WIFSTOPPED(status)) {
-            run->status = status;
-            run->pid = 0;
-        }
-        stepper->result->reached_limit = stepper->result->counts.instructions > options->limit;
-        if (!is_over && (!run->pid || stepper->result->reached_limit)) {
-            is_over = true;
-            ARRAY_EACH (struct task, survivor, &stepper->tasks) {
-                kill(survivor->tid, SIGKILL);
-            }
-        }
-        if (options->progress && stops % STOPS_PER_PROGRESS == 0)
-            options->progress(options->context, stepper->result->counts.instructions);
-    }
-    return 0;
+static void on_end(void *stepper, pid_t tid) {
+    forget_task(stepper, find_task(stepper, tid));
 }
 
 int stepper_run(const struct native_command *command, const struct step_options *options,
                 struct step_result *result) {
-    const long traced = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
-                        PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
     *result = (struct step_result){0};
     struct native_run run;
-    int error = native_start(&run, command);
+    int error = tracer_start(&run, command);
     if (error)
         return error;
-    if (ptrace(PTRACE_SEIZE, run.pid, NULL, traced) != 0) {
-        error = -errno;
-        native_cancel(&run);
-        return error;
-    }
-    struct stepper stepper = {options, result, .vdso = string_pool_add(options->files, PLACE_VDSO)};
+    struct stepper stepper = {{&stepper, on_stop, .ended = on_end},
+                              options,
+                              result,
+                              .vdso = string_pool_add(options->files, PLACE_VDSO)};
     cpu_set_t own_cpus;
     int cpu = sched_getcpu();
     if (cpu >= 0 && sched_getaffinity(0, sizeof own_cpus, &own_cpus) == 0)
         CPU_SET(cpu, &stepper.shared_cpu);
     bool pinned = sched_setaffinity(0, sizeof stepper.shared_cpu, &stepper.shared_cpu) == 0;
 
-    native_release(&run);
-    error = follow(&stepper, &run);
+    error = tracer_follow(&stepper.tracer, &run);
     if (pinned)
         sched_setaffinity(0, sizeof own_cpus, &own_cpus);
     while (stepper.tasks.count)
         forget_task(&stepper, stepper.tasks.items);
     ARRAY_FREE(&stepper.tasks);
-    int finish_error = native_finish(&run);
+    result->reached_limit = stepper.tracer.wants_end;
     result->status = run.status;
-    return error ? error : finish_error;
+    return error;
 }

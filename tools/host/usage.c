@@ -103,6 +103,29 @@ bool usage_is_stopped(pid_t tid) {
     return state == 'T' || state == 't';
 }
 
+bool usage_is_blocked(pid_t tid, uint64_t *address) {
+    char text[TEXT_SIZE]; /* "running", or numbers that end with the address */
+    const char *last = read_text(tid, "syscall", text) ? strrchr(text, ' ') : NULL;
+    *address = last ? strtoull(last, NULL, 16) : 0;
+    return last != NULL;
+}
+
+uint64_t usage_ready_ns(pid_t tid) {
+    char text[TEXT_SIZE];
+    const char *second = read_text(tid, "schedstat", text) ? strchr(text, ' ') : NULL;
+    return second ? strtoull(second, NULL, 10) : 0;
+}
+
+double usage_machine_seconds(void) {
+    FILE *file = fopen("/proc/stat", "re");
+    if (!file)
+        return 0;
+    double user, niced, system;
+    bool is_read = fscanf(file, "cpu %lf %lf %lf", &user, &niced, &system) == 3;
+    fclose(file);
+    return is_read ? (user + niced + system) / (double)sysconf(_SC_CLK_TCK) : 0;
+}
+
 uint64_t usage_missing(void) {
     static int has_migrations = -1;
     if (has_migrations < 0)

@@ -45,6 +45,11 @@ struct estimate estimate_share(double samples, double all_samples) {
                              100 * sqrt(smoothed * (1 - smoothed) / all_samples)};
 }
 
+double share_bound(double first, double second, double widest) {
+    const double narrowest = 3;
+    return fmin(widest, fmax(narrowest, fmax(first, second) / 3));
+}
+
 const char *verdict_name(enum verdict verdict) {
     static const char *const names[] = {"unchecked", "agree", "disagree", "inconclusive"};
     return names[verdict];

@@ -26,6 +26,10 @@ struct estimate estimate_time(const struct readings *readings);
 /* Returns a share in percent, with the standard error of sampling as its noise. */
 struct estimate estimate_share(double samples, double all_samples);
 
+/* Returns by how many points two shares in percent may differ and still agree. That is less than
+ * `widest` where they are small, or one could be several times the other. */
+double share_bound(double first, double second, double widest);
+
 enum verdict { VERDICT_UNCHECKED, VERDICT_AGREE, VERDICT_DISAGREE, VERDICT_INCONCLUSIVE };
 
 const char *verdict_name(enum verdict verdict);

@@ -21,18 +21,15 @@ enum { PMU_EVENT_COUNT = LENGTH_OF(PMU_EVENTS) - 1 };
 enum { FEWEST_MISSES = 10000, INSTRUCTIONS_PER_MISS = 10000 };
 
 void validation_time_cycles(struct validation *validation, struct row *row) {
-    struct timing timing = {0};
-    validation_progress(validation, "timing native runs");
-    validation_expect_run(validation,
-                          measure_time(&validation->command, validation->options->runs, &timing));
-    if (!timing_cycles(&timing, &row->reference)) {
+    const struct timing *timing = validation_timing(validation);
+    if (!timing_cycles(timing, &row->reference)) {
         row->note = findings_text(validation->table, "too short to time: under %d ms in user mode",
                                   TIMING_SHORTEST_MS);
         return;
     }
-    double seconds = timing_user_seconds(&timing).value;
+    double seconds = timing_user_seconds(timing).value;
     row->source = "user-time";
-    row->runs = timing.cpu_seconds.count;
+    row->runs = timing->cpu_seconds.count;
     row->note = findings_text(validation->table, "%.3f s of user time at a measured %.2f GHz",
                               seconds, row->reference.value / seconds / 1e9);
 }

@@ -1,7 +1,9 @@
-/* Compares each hot function's share of the simulated cycles with its share of real samples. */
+/* Compares each hot function's share of the simulated cycles, and of Time, with its share of real
+ * samples. */
 #include "tools/validate/validation.h"
 
 #include "reports/base/text.h"
+#include "tools/host/time_sampler.h"
 
 enum {
     NANOSECONDS_PER_SAMPLE = 250000,
@@ -10,7 +12,8 @@ enum {
     ENOUGH_SAMPLES = 4000,
     HOTTEST = 5,
     SMALLEST_PERCENT = 2,
-    TOLERANCE_POINTS = 15,
+    CYCLES_TOLERANCE = 15, /* in percentage points, like the next */
+    TIME_TOLERANCE = 8,
 };
 
 /* Returns 0, or the negative errno with which the event failed to open. */
@@ -35,12 +38,15 @@ static void add_hottest(const struct place_counts *by_function, struct place_cou
             place_counts_add(chosen, by_function->all.items[i].place, 1);
 }
 
-static void add_rows(struct validation *validation, struct row row) {
+/* The real counts come from `samples` samples, which decides their noise. */
+static void add_rows(struct validation *validation, struct row row,
+                     const struct place_counts *simulated_by_place,
+                     const struct place_counts *real_by_place, uint64_t samples) {
     struct place_counts simulated = {0};
     struct place_counts sampled = {0};
     struct place_counts chosen = {0};
-    functions_group(&validation->functions, &validation->simulation.cycles, &simulated);
-    functions_group(&validation->functions, &validation->seen.samples, &sampled);
+    functions_group(&validation->functions, simulated_by_place, &simulated);
+    functions_group(&validation->functions, real_by_place, &sampled);
     add_hottest(&simulated, &chosen);
     if (row.source)
         add_hottest(&sampled, &chosen);
@@ -49,8 +55,9 @@ static void add_rows(struct validation *validation, struct row row) {
         row.value =
             100.0 * (double)place_counts_get(&simulated, function->place) / (double)simulated.total;
         if (row.source)
-            row.reference = estimate_share((double)place_counts_get(&sampled, function->place),
-                                           (double)sampled.total);
+            row.reference = estimate_share((double)place_counts_get(&sampled, function->place) /
+                                               (double)sampled.total * (double)samples,
+                                           (double)samples);
         findings_add(validation->table, row);
         if (!row.source)
             break;
@@ -64,7 +71,7 @@ void check_shares(struct validation *validation) {
     const struct counter_event cycles = {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES};
     const struct counter_event cpu_clock = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK};
     struct row row = {
-        .event = "share", .is_share = true, .tolerance = TOLERANCE_POINTS, .source = "pmu-samples"};
+        .event = "share", .is_share = true, .tolerance = CYCLES_TOLERANCE, .source = "pmu-samples"};
     size_t runs = validation->options->runs;
     validation_progress(validation, "sampling native runs");
     if (!validation->simulation.cycles.total) {
@@ -86,5 +93,28 @@ void check_shares(struct validation *validation) {
         row.source = NULL;
         row.note = error ? validation_explain(validation, error) : "too short to sample";
     }
-    add_rows(validation, row);
+    add_rows(validation, row, &validation->simulation.cycles, &validation->seen.samples, samples);
+}
+
+void check_time_shares(struct validation *validation) {
+    if (!validation_estimates_time(validation))
+        return;
+    struct row row = {.event = "time-share", .is_share = true, .tolerance = TIME_TOLERANCE};
+    struct time_samples samples = {.files = &validation->files};
+    validation_progress(validation, "sampling elapsed time");
+    for (; !row.note && row.runs < validation->options->runs && samples.ticks < ENOUGH_SAMPLES;
+         row.runs++) {
+        int status;
+        int error = time_sampler_run(&validation->command, &samples, &status);
+        row.note = validation_tracing_problem(validation, error, status);
+    }
+    if (!row.note && (samples.ticks < FEWEST_SAMPLES || !samples.nanoseconds.total))
+        row.note = "too short to sample";
+    if (!row.note) {
+        row.source = "wall-clock";
+        row.note = findings_text(validation->table, "of %s samples of each thread's elapsed time",
+                                 text_count(samples.ticks).text);
+    }
+    add_rows(validation, row, &validation->simulation.times, &samples.nanoseconds, samples.ticks);
+    place_counts_free(&samples.nanoseconds);
 }

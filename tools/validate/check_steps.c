@@ -148,10 +148,7 @@ const char *check_steps(struct validation *validation) {
 
     const char *why_not = NULL;
     if (error)
-        why_not =
-            findings_text(validation->table, "cannot single-step: ptrace: %s%s", strerror(-error),
-                          validation->facts.under_seccomp ? ", probably by a seccomp profile"
-                                                          : " (see kernel.yama.ptrace_scope)");
+        why_not = validation_explain_ptrace(validation, error);
     else if (stepping.last.reached_limit)
         why_not = findings_text(
             validation->table,

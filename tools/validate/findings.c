@@ -25,6 +25,8 @@ double row_scale(const struct row *row) {
 
 struct row findings_judge(const struct findings *table, struct row row) {
     char *name = row_name(&row);
+    if (row.is_share)
+        row.tolerance = share_bound(row.value, row.reference.value, row.tolerance);
     const char *const from_general_to_particular[] = {row.event, name};
     for (size_t i = 0; i < 2; i++) {
         ARRAY_EACH (struct tolerance, tolerance, &table->tolerances) {

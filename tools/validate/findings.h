@@ -11,6 +11,7 @@ struct row {
     const char *event;   /* "instructions", "calls", "share" */
     const char *subject; /* the function or kernel, or NULL */
     bool is_share;       /* values are percentages, and so errors are percentage points */
+    bool is_duration;    /* values are nanoseconds */
     double value;
     double tolerance; /* in percent; the default until the row is added */
 
@@ -39,8 +40,9 @@ struct tolerance {
 typedef ARRAY(struct row) rows;
 
 struct findings {
-    rows events;   /* simulated values against references */
-    rows counters; /* real counters against known answers */
+    const char *cpu; /* the simulated one */
+    rows events;     /* simulated values against references */
+    rows counters;   /* real counters against known answers */
     ARRAY(const char *) remarks;
     ARRAY(struct tolerance) tolerances;
     ARRAY(char *) texts;

@@ -28,6 +28,8 @@ static struct text_number value_text(const struct row *row, double value) {
     struct text_number number = text_count((uint64_t)llround(value));
     if (row->is_share)
         snprintf(number.text, sizeof number.text, "%.1f%%", value);
+    else if (row->is_duration)
+        snprintf(number.text, sizeof number.text, "%.1f ms", value / 1e6);
     return number;
 }
 
@@ -66,12 +68,11 @@ static void print_row(const struct row *row, size_t name_width, footnotes *notes
     char *name = text_fit_name(whole_name, name_width);
     fprintf(out, "%s%*s %14s %14s%c %8s %7s %7s  %-12s %s%s%s", name,
             (int)(name_width - text_width(name)), "", value_text(row, row->value).text,
-            row->source ? value_text(row, row->reference.value).text : "-",
-            row->is_scaled ? '~' : ' ', error_text(row).text,
-            percent_text(row, noise_of(row), false).text,
-            percent_text(row, row->verdict ? row->tolerance : NAN, false).text,
-            row->source ? row->source : "-", terminal_style(out, styles[row->verdict]),
-            verdict_name(row->verdict), terminal_style(out, TERMINAL_PLAIN));
+            value_text(row, row->reference.value).text, row->is_scaled ? '~' : ' ',
+            error_text(row).text, percent_text(row, noise_of(row), false).text,
+            percent_text(row, row->tolerance, false).text, row->source,
+            terminal_style(out, styles[row->verdict]), verdict_name(row->verdict),
+            terminal_style(out, TERMINAL_PLAIN));
     if (row->note)
         fprintf(out, " [%zu]", footnote_number(notes, row->note));
     fputc('\n', out);
@@ -79,27 +80,74 @@ static void print_row(const struct row *row, size_t name_width, footnotes *notes
     free(name);
 }
 
-static void print_rows(const rows *all, const char *value_heading, footnotes *notes, FILE *out) {
+static void print_checked(const rows *all, const char *value_heading, footnotes *notes, FILE *out) {
     size_t name_width = 0;
     ARRAY_EACH (struct row, row, all) {
         char *name = row_name(row);
-        name_width = text_width(name) > name_width ? text_width(name) : name_width;
+        if (row->verdict != VERDICT_UNCHECKED && text_width(name) > name_width)
+            name_width = text_width(name);
         free(name);
     }
     name_width = name_width < NAME_COLUMNS ? name_width : NAME_COLUMNS;
-    if (!all->count)
+    if (!name_width)
         return;
     fprintf(out, "%s%-*s %14s %14s  %8s %7s %7s  %-12s %s%s\n", terminal_style(out, TERMINAL_BOLD),
             (int)name_width, "event", value_heading, "reference", "error", "noise", "bound",
             "source", "verdict", terminal_style(out, TERMINAL_PLAIN));
     ARRAY_EACH (struct row, row, all) {
-        print_row(row, name_width, notes, out);
+        if (row->verdict != VERDICT_UNCHECKED)
+            print_row(row, name_width, notes, out);
     }
-    fputc('\n', out);
+}
+
+static bool is_unchecked_with(const struct row *row, const char *note) {
+    return row->verdict == VERDICT_UNCHECKED &&
+           (row->note && note ? strcmp(row->note, note) == 0 : row->note == note);
+}
+
+/* Lists the rows that are unchecked for the same reason as this one, if it is the first of them. */
+static void append_unchecked(char **line, const rows *all, const struct row *first,
+                             footnotes *notes) {
+    enum { MOST_NAMED = 3 };
+    size_t count = 0;
+    ARRAY_EACH (const struct row, row, all) {
+        if (!is_unchecked_with(row, first->note))
+            continue;
+        if (row < first)
+            return;
+        char *whole_name = row_name(row), *name = text_fit_name(whole_name, NAME_COLUMNS);
+        if (count < MOST_NAMED)
+            memory_append(line, "%s%s", count ? ", " : *line ? "; " : "unchecked: ", name);
+        count++;
+        free(whole_name);
+        free(name);
+    }
+    if (count > MOST_NAMED)
+        memory_append(line, " and %zu more", count - MOST_NAMED);
+    if (first->note)
+        memory_append(line, " [%zu]", footnote_number(notes, first->note));
+}
+
+static void print_rows(const rows *all, const char *value_heading, footnotes *notes, FILE *out) {
+    print_checked(all, value_heading, notes, out);
+    char *line = NULL;
+    ARRAY_EACH (const struct row, row, all) {
+        if (row->verdict == VERDICT_UNCHECKED)
+            append_unchecked(&line, all, row, notes);
+    }
+    if (line)
+        fprintf(out, "%s%s%s\n", terminal_style(out, TERMINAL_DIM), line,
+                terminal_style(out, TERMINAL_PLAIN));
+    if (all->count)
+        fputc('\n', out);
+    free(line);
 }
 
 void findings_print(const struct findings *table, FILE *out) {
     footnotes notes = {0};
+    fputs("Simulated CPU: ", out);
+    text_write_terminal(out, table->cpu);
+    fputs("\n\n", out);
     print_rows(&table->events, "simulated", &notes, out);
     print_rows(&table->counters, "real counter", &notes, out);
     for (size_t i = 0; i < notes.count; i++) {
@@ -146,6 +194,8 @@ static void print_json_rows(struct json *json, const char *key, const rows *all,
 }
 
 void findings_print_json(const struct findings *table, struct json *json) {
+    json_break(json, "\n  ");
+    json_text(json, "cpu", table->cpu);
     print_json_rows(json, "events", &table->events, "simulated");
     if (table->counters.count)
         print_json_rows(json, "counter_checks", &table->counters, "measured");

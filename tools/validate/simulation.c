@@ -1,6 +1,7 @@
 /* Runs the command under the simulator and sums its records by place; see simulation.h. */
 #include "tools/validate/simulation.h"
 
+#include "reports/builder/run_time.h"
 #include "tools/base/message.h"
 #include "tools/collector/collector.h"
 #include "tools/collector/progress.h"
@@ -14,6 +15,7 @@ struct reading {
     uint32_t vdso;
     int fds[3];
     int error;
+    struct run_time *time;
 
     /* Of the record being read. */
     code_mappings modules;
@@ -33,6 +35,7 @@ static void add_instruction(struct reading *reading, struct tally_place where,
     struct place place = place_of(reading, where);
     place_counts_add(&simulation->executions, place, costs[EVENT_IR]);
     place_counts_add(&simulation->cycles, place, costs[EVENT_CYCLES]);
+    place_counts_add(&simulation->times, place, costs[EVENT_TIME]);
     if (place.file != reading->vdso)
         return;
     simulation->in_vdso.instructions += costs[EVENT_IR];
@@ -94,6 +97,9 @@ static void on_record_ended(void *context, const struct record_file *file, bool 
     if (error || (error = tally_visit(file, TALLY_ALL_BANKS, &visitor)))
         reading->error = error;
     quantities_add(&reading->simulation->totals, &totals);
+    reading->simulation->thread_count +=
+        record_thread_count(record) - (file->from_exec && file->origin_id);
+    run_time_add_record(reading->time, file);
     ARRAY_FREE(&reading->modules);
     map_free(&reading->branches);
     reading->branches = (struct map){0};
@@ -107,7 +113,8 @@ static void redirect(void *context) {
 void simulation_run(struct simulation *simulation, const struct guest_options *guest,
                     const struct native_command *command, struct string_pool *files) {
     *simulation = (struct simulation){0};
-    struct reading reading = {simulation, files, .vdso = string_pool_add(files, PLACE_VDSO)};
+    struct reading reading = {simulation, files, .vdso = string_pool_add(files, PLACE_VDSO),
+                              .time = memory_allocate(1, sizeof *reading.time)};
     int error = streams_begin(command->streams, reading.fds);
     if (error)
         message_fatal("cannot set up the command's input and output: %s", strerror(-error));
@@ -135,11 +142,16 @@ void simulation_run(struct simulation *simulation, const struct guest_options *g
     if (reading.error)
         message_fatal("cannot read the simulated counters: %s", strerror(-reading.error));
     simulation->status = outcome.wait_status;
+    struct critical_path path =
+        run_time_path(reading.time, simulation->totals.of, guest->settings.clock.core_count);
+    simulation->run_time_ns = critical_path_length(&path);
+    free(reading.time);
 }
 
 void simulation_free(struct simulation *simulation) {
     place_counts_free(&simulation->executions);
     place_counts_free(&simulation->cycles);
+    place_counts_free(&simulation->times);
     place_counts_free(&simulation->calls);
     place_counts_free(&simulation->uncertain);
 }

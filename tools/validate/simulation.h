@@ -7,10 +7,12 @@
 #include "tools/host/stepper.h"
 
 struct simulation {
-    int status; /* as wait gives it */
+    int status;            /* as wait gives it */
+    unsigned thread_count; /* in all processes; one that execs counts once */
     struct quantities totals;
     struct step_counts in_vdso;
-    struct place_counts executions, cycles, calls;
+    struct place_counts executions, cycles, times, calls;
+    uint64_t run_time_ns; /* estimated; 0 if it is not known */
     /* Branches and PLT stubs. A stub is charged to the branch that led to it, so the executions of
      * neither can be compared one by one. */
     struct place_counts uncertain;

@@ -4,6 +4,7 @@
 #include "reports/base/text.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
+#include "tools/cpu/cpu_choice.h"
 #include "tools/validate/validation.h"
 
 #include <errno.h>
@@ -16,33 +17,42 @@ static const char HELP[] =
     "usage: simprof validate [OPTIONS] [--] COMMAND...\n"
     "       simprof validate [OPTIONS]\n"
     "\n"
-    "Runs a command natively and simulated, and prints each event beside the best reference that\n"
-    "this host has: real counters, single-stepping, breakpoints, user time or samples. The "
-    "command\n"
-    "runs many times, with the same input; its output is shown once, on stderr. Without a "
-    "command,\n"
-    "examines the host's counters and tests them and the simulator on kernels with known answers.\n"
-    "The status is 1 if anything disagrees; otherwise 0 if something agrees, and 2 if nothing "
-    "does.\n"
+    "Runs a command natively and simulated, and prints each event beside the best reference\n"
+    "that this host has: real counters, single-stepping, breakpoints, tracing, a stopwatch or\n"
+    "samples. The command runs many times, with the same input; its output is shown once, on\n"
+    "stderr. Without a command, examines the host's counters and tests them and the simulator\n"
+    "on kernels with known answers. The status is 1 if anything disagrees; otherwise 0 if\n"
+    "something agrees, and 2 if nothing does.\n"
     "\n"
     "Options:\n"
     "  -r, --repeat=N         native runs for each reference (default 5)\n"
     "  --tolerance=EVENT=PCT  the difference that still agrees; EVENT may also be calls, share,\n"
-    "                         or one row, such as calls:main\n"
+    "                         time-share, kernel-time, run-time, or one row, such as calls:main\n"
     "  --step-limit=N         single-step up to this many instructions (default 500000)\n"
-    "  --call-limit=N         count up to this many calls with breakpoints (default 300000)\n"
+    "  --call-limit=N         count up to this many calls with breakpoints, and trace as many\n"
+    "                         system calls (default 300000)\n"
     "  --json                 print the table as JSON\n" GUEST_COMMON_HELP "\n"
     "Examples:\n"
     "  simprof validate\n"
     "  simprof validate /bin/true\n"
     "  simprof validate --tolerance cycles=15 --json gzip -c < big.txt\n";
 
+/* What profiles call some of the rows. */
+static const char *const IN_PROFILES[][2] = {{"Syscalls", "syscalls"},
+                                             {"Faults", "page-faults"},
+                                             {"Kernel", "kernel-time"},
+                                             {"Time", "run-time"}};
+
 static const char *checked_event(const char *name) {
-    static const char *const others[] = {"calls", "share", "page-faults"};
+    static const char *const others[] = {"calls",       "share",       "time-share", "syscalls",
+                                         "page-faults", "kernel-time", "run-time"};
     const struct named_event *named = named_event_find(name);
     for (size_t i = 0; i < LENGTH_OF(others); i++)
         if (strcmp(name, others[i]) == 0)
             return others[i];
+    for (size_t i = 0; i < LENGTH_OF(IN_PROFILES); i++)
+        if (strcmp(name, IN_PROFILES[i][0]) == 0)
+            return IN_PROFILES[i][1];
     for (const struct tolerance *event = PMU_EVENTS; named && event->name; event++)
         if (named_event_find(event->name)->parts == named->parts)
             return event->name;
@@ -88,15 +98,44 @@ static void remark_on_differences(struct findings *table, const struct guest_opt
                    "personality() is denied, so native runs have random addresses.");
 }
 
+/* Whether the cycles, or their shares, are further off than noise explains and than they usually
+ * are after calibration. */
+static bool are_cycles_off(const struct findings *table) {
+    const double usual_error = 0.1;
+    ARRAY_EACH (const struct row, row, &table->events) {
+        double error = fabs(row->value - row->reference.value) - row->reference.noise;
+        if (strcmp(row->event, "cycles") == 0 && row->verdict != VERDICT_UNCHECKED &&
+            error > usual_error * row->reference.value)
+            return true;
+        if (strcmp(row->event, "share") == 0 && row->verdict == VERDICT_DISAGREE)
+            return true;
+    }
+    return false;
+}
+
+static void remark_on_calibration(struct findings *table, const struct guest_options *guest) {
+    if (!are_cycles_off(table))
+        return;
+    if (guest->cpu_choice && strcmp(guest->cpu_choice, "host") != 0)
+        ARRAY_PUSH(&table->remarks, "The references are this machine's, and --cpu chose another "
+                                    "CPU, so the cycles need not agree.");
+    else if (strcmp(guest->cpu.measured, CPU_NOT_CALIBRATED) == 0)
+        ARRAY_PUSH(&table->remarks, "The cycles may come closer after `simprof calibrate`, which "
+                                    "measures this machine's core and caches.");
+}
+
 static void check_command(const struct validation_options *options, struct findings *table,
                           char *const *command) {
     struct validation validation;
     validation_start(&validation, options, table, command);
     check_counters(&validation, check_steps(&validation));
+    check_kernel(&validation);
     check_shares(&validation);
+    check_time_shares(&validation);
     check_calls(&validation);
     validation_end(&validation);
     remark_on_differences(table, &options->guest);
+    remark_on_calibration(table, &options->guest);
 }
 
 static void print_json(const struct findings *table, char *const *command) {
@@ -143,8 +182,11 @@ static int validate_main(int argc, char **argv) {
             "--repeatable cannot be validated: native runs have real clocks and random numbers");
     chosen.guest.settings.fixed_addresses = true;
     guest_options_finish(&chosen.guest);
+    ARRAY_PUSH(&table.texts, cpu_label(&chosen.guest.cpu));
+    table.cpu = ARRAY_LAST(&table.texts);
 
     if (options.rest[0]) {
+        guest_options_time_kernel(&chosen.guest, KERNEL_ESTIMATED);
         check_command(&chosen, &table, options.rest);
     } else {
         if (!as_json)

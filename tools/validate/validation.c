@@ -32,6 +32,19 @@ const struct simulation *validation_second_simulation(struct validation *validat
     return &validation->second;
 }
 
+const struct timing *validation_timing(struct validation *validation) {
+    validation_progress(validation, "timing native runs");
+    if (!validation->timing.cpu_seconds.count)
+        validation_expect_run(
+            validation,
+            measure_time(&validation->command, validation->options->runs, &validation->timing));
+    return &validation->timing;
+}
+
+bool validation_estimates_time(const struct validation *validation) {
+    return validation->options->guest.settings.kernel_timing == KERNEL_ESTIMATED;
+}
+
 bool validation_simulates(const struct validation *validation, const struct named_event *named) {
     return quantities_model(named_event_needs(named)) <= validation->options->guest.settings.model;
 }
@@ -58,6 +71,22 @@ static const char *describe_end(struct findings *table, int status) {
 
 static double shell_status(int status) {
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+const char *validation_explain_ptrace(struct validation *validation, int error) {
+    return findings_text(validation->table, "cannot trace the command: ptrace: %s%s",
+                         strerror(-error),
+                         validation->facts.under_seccomp ? ", probably by a seccomp profile"
+                                                         : " (see kernel.yama.ptrace_scope)");
+}
+
+const char *validation_tracing_problem(struct validation *validation, int error, int status) {
+    if (error)
+        return validation_explain_ptrace(validation, error);
+    if (shell_status(status) == shell_status(validation->native_status))
+        return NULL;
+    return findings_text(validation->table, "under ptrace the command %s, unlike its first run",
+                         describe_end(validation->table, status));
 }
 
 /* Equal exit statuses get no row, since that would count as an agreement and could make an empty
@@ -105,6 +134,7 @@ void validation_start(struct validation *validation, const struct validation_opt
                    &validation->files);
     if (error)
         message_fatal("cannot run %s natively: %s", command[0], strerror(-error));
+    validation->native_status = first.status;
     compare_ends(validation, first.status);
 }
 

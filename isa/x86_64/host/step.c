@@ -9,12 +9,14 @@
 #include <errno.h>
 #include <stddef.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/user.h>
 
 enum {
     /* The kernel's private results for an interrupted call: ERESTARTSYS to ERESTART_RESTARTBLOCK.
      */
     FIRST_RESTART_ERROR = 512,
+    RESTART_UNLESS_HANDLED = 514,
     LAST_RESTART_ERROR = 516,
     DEBUG_ADDRESS = 0,
     DEBUG_CONTROL = 7,
@@ -143,6 +145,17 @@ bool step_refuse_syscall(pid_t thread, const struct step_position *position, int
     registers.rax = (unsigned long long)-error;
     registers.rip = registers.rcx = position->next_address;
     registers.r11 = registers.eflags;
+    return ptrace(PTRACE_SETREGS, thread, NULL, &registers) == 0;
+}
+
+bool step_retry_interrupted_syscall(pid_t thread) {
+    struct user_regs_struct registers;
+    if (!read_registers(thread, &registers))
+        return false;
+    /* A close has freed its descriptor whatever it returns. */
+    if ((long)registers.orig_rax < 0 || registers.orig_rax == SYS_close || -registers.rax != EINTR)
+        return true;
+    registers.rax = (unsigned long long)-RESTART_UNLESS_HANDLED;
     return ptrace(PTRACE_SETREGS, thread, NULL, &registers) == 0;
 }
 

@@ -1,0 +1,18 @@
+/* Samples where a native run's threads spend elapsed time, whether they compute, are in the kernel
+ * or are blocked. Time in the kernel goes to the instruction that entered it. It needs ptrace, but
+ * no privilege. */
+#pragma once
+
+#include "tools/host/native.h"
+#include "tools/host/places.h"
+
+/* What runs have shown so far. Start with `files` set and the rest zero. */
+struct time_samples {
+    struct string_pool *files;
+    struct place_counts nanoseconds;
+    uint64_t ticks; /* at each of which every thread was sampled */
+};
+
+/* Adds a run, and gives its status as wait does. Returns 0 or a negative errno. */
+int time_sampler_run(const struct native_command *command, struct time_samples *samples,
+                     int *status);
