@@ -7,8 +7,18 @@
 
 enum { DISASSEMBLY_MAX_LENGTH = 16 }; /* no instruction has more bytes */
 
+enum disassembly_kind {
+    DISASSEMBLY_PLAIN,
+    DISASSEMBLY_PAUSE, /* tells the core that the thread is only waiting */
+    DISASSEMBLY_CONDITIONAL,
+    DISASSEMBLY_JUMP,
+    DISASSEMBLY_CALL,
+    DISASSEMBLY_RETURN,
+};
+
 struct disassembly {
     size_t length;
+    enum disassembly_kind kind;
     bool ends_block; /* a jump, call or return */
     bool has_target; /* a direct one */
     uint64_t target;

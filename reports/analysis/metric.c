@@ -1,6 +1,7 @@
 /* Resolves event names and formulas to weights over a profile's events. See metric.h. */
 #include "reports/analysis/metric.h"
 
+#include "reports/analysis/spinning.h"
 #include "reports/events.h"
 
 #include <ctype.h>
@@ -162,7 +163,8 @@ static uint64_t duration_events(const struct profile *profile) {
             return 0;
         events |= UINT64_C(1) << event;
     }
-    return events;
+    int spin = profile_find_event(profile, SPIN_EVENTS[SPIN_TIME].name);
+    return spin < 0 ? events : events | UINT64_C(1) << spin;
 }
 
 static bool find_by_name(const struct profile *profile, const char *name, struct metric *metric) {
@@ -260,6 +262,7 @@ void metrics_add_overview(struct metrics *metrics, const struct profile *profile
         metrics_add(metrics, profile, names[i]);
     if (metrics->count == 1 && profile->event_count <= FEW_EVENTS)
         metrics_add_all(metrics, profile);
+    spinning_add_metric(metrics, profile);
 }
 
 void metrics_accumulate(const struct metrics *metrics, const struct profile *profile,

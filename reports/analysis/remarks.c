@@ -1,6 +1,7 @@
 /* Finds what makes two runs unfit to add up or compare. See remarks.h. */
 #include "reports/analysis/remarks.h"
 
+#include "reports/analysis/spinning.h"
 #include "reports/base/text.h"
 
 #include <string.h>
@@ -35,7 +36,7 @@ static void remark_on_missing_events(const struct profile *profile, const struct
     int first_time = with_times ? -1 : profile_find_event(profile, "Syscalls");
     for (size_t i = 0; i < profile->event_count && (int)i != first_time; i++) {
         const char *name = profile_text(profile, profile->events[i].name);
-        if (profile_find_event(other, name) < 0) {
+        if (profile_find_event(other, name) < 0 && !spinning_is_event(name)) {
             remarks_add(remarks,
                         memory_format("the runs differ in events: not all count %s", name));
             return;

@@ -9,6 +9,7 @@
 #include "reports/callgrind/callgrind_parser.h"
 
 #include "reports/analysis/metric.h"
+#include "reports/analysis/spinning.h"
 
 #include <string.h>
 
@@ -53,7 +54,12 @@ static bool adds_up(const struct parser *parser, enum subtotal_kind kind) {
         if (subtotal->kind == kind)
             costs_add(sums, values, parser->profile->event_count);
     }
-    return !memcmp(sums, parser->part->totals, sizeof sums);
+    const struct profile *profile = parser->profile;
+    for (size_t i = 0; i < profile->event_count; i++)
+        if (sums[i] != parser->part->totals[i] &&
+            !spinning_is_event(profile_text(profile, profile->events[i].name)))
+            return false;
+    return true;
 }
 
 void parser_add_subtotals(struct parser *parser) {

@@ -4,6 +4,7 @@
  * its site where there is one, and other positions around it are absolute. */
 #include "reports/callgrind/callgrind_writer.h"
 
+#include "reports/analysis/spinning.h"
 #include "reports/base/text.h"
 #include "reports/base/write_queue.h"
 #include "reports/callgrind/callgrind_numbers.h"
@@ -367,7 +368,8 @@ static void put_subtotals(struct writer *writer, const struct profile_part *part
                        (uint32_t)(is_process ? subtotal->pid : subtotal->tid));
         profile_unpack(profile, subtotal->values, values);
         for (size_t i = 0; i < profile->event_count; i++) {
-            if (is_call && (int)i < first_of_calls && !values[i])
+            if (!values[i] && ((is_call && (int)i < first_of_calls) ||
+                               spinning_is_event(profile_text(profile, profile->events[i].name))))
                 continue;
             put_string(writer, " ", profile->events[i].name);
             put_number(writer, "=", values[i]);

@@ -2,6 +2,7 @@
 #include "reports/views/report_view.h"
 
 #include "reports/analysis/names.h"
+#include "reports/analysis/spinning.h"
 #include "reports/analysis/native_time.h"
 #include "reports/base/text.h"
 
@@ -160,14 +161,21 @@ static void write_json_subtotals(struct json *json, const struct analysis *analy
     struct hot_spots spots;
     hot_spots_collect(&spots, analysis, grouping, &(struct hot_spot_filter){0});
     hot_spots_sort_by_cost(&spots, analysis, false);
+    /* Subtotals know nothing of spin-waiting, whose events are a profile's last. */
+    struct analysis *shown = memory_allocate(1, sizeof *shown);
+    *shown = *analysis;
+    while (shown->metrics.count &&
+           spinning_is_event(shown->metrics.items[shown->metrics.count - 1].name))
+        shown->metrics.count--;
     json_break(json, "\n ");
     json_open(json, key, '[');
     ARRAY_EACH (const struct hot_spot, row, &spots.rows) {
         json_open(json, NULL, '{');
-        write_json_fields(json, analysis, grouping, row);
+        write_json_fields(json, shown, grouping, row);
         json_close(json, '}');
     }
     json_close(json, ']');
+    free(shown);
     hot_spots_free(&spots);
 }
 

@@ -2,6 +2,7 @@
 #include "reports/views/report_view.h"
 
 #include "reports/analysis/names.h"
+#include "reports/analysis/spinning.h"
 #include "reports/base/text.h"
 #include "reports/views/prose.h"
 #include "reports/views/table.h"
@@ -71,6 +72,7 @@ static void add_columns(const struct report_view *view, struct table *table) {
     }
     for (size_t i = 1; i < metrics->count; i++)
         table_add_column(table, metrics->items[i].name, TABLE_NUMBER, DROP_LAST);
+    table_add_column(table, "Spinning", TABLE_NUMBER, KEEP);
     for (enum row_field field = 0; field < FIELD_COUNT; field++)
         if (is_shown(grouping, field))
             table_add_column(table, COLUMNS[field].heading, COLUMNS[field].kind,
@@ -122,6 +124,7 @@ static void add_row(const struct report_view *view, struct table *table, const s
     }
     for (size_t i = 1; i < metrics->count; i++)
         table_add_cell(table, text_cost(&metrics->items[i], costs[i]).text);
+    table_give_cell(table, spinning_cell(view->spinning, row->function));
     for (enum row_field field = 0; field < FIELD_COUNT; field++)
         if (is_shown(view->spots->grouping, field))
             table_give_cell(table, field_text(view, row, field, arrow));

@@ -12,6 +12,7 @@ struct report_view {
     size_t shown;                  /* how many of the first rows */
     bool inclusive;                /* what they are sorted by */
     bool callers, callees;         /* under each function */
+    const uint8_t *spinning;       /* by function, for a column; or NULL. See spinning.h */
     const char *closing;           /* a sentence for under the table, or NULL */
     bool is_continued;             /* another table of the same profile came before */
     bool with_subtotals;           /* in JSON: the threads, processes and system calls too */

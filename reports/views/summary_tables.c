@@ -6,6 +6,7 @@
 
 #include "reports/analysis/names.h"
 #include "reports/analysis/own_code.h"
+#include "reports/analysis/spinning.h"
 #include "reports/views/prose.h"
 #include "reports/views/table.h"
 #include "reports/views/time_text.h"
@@ -43,6 +44,7 @@ void summary_tables_prepare(struct summary_tables *tables, const struct profile 
             metrics_add(&analysis->metrics, profile, times[i]);
     call_graph_build(&analysis->graph, profile, &analysis->metrics);
     tables->owners = classify_functions(profile);
+    tables->spinning = spinning_percentages(profile);
 }
 
 static size_t computing_metric(const struct summary_tables *tables) {
@@ -221,6 +223,7 @@ static void print_self_costs(FILE *out, const struct summary_tables *tables, siz
     struct table table = {0};
     start_table(&table, heading);
     table_add_column(&table, "kernel", TABLE_NUMBER, 1);
+    table_add_column(&table, "spinning", TABLE_NUMBER, 0);
     table_add_column(&table, "function", TABLE_NAME, 0);
     table_add_column(&table, "object", TABLE_TEXT, metric == COUNTED ? 0 : 2);
     table_add_column(&table, "on behalf of", TABLE_TEXT, 1);
@@ -233,6 +236,7 @@ static void print_self_costs(FILE *out, const struct summary_tables *tables, siz
         double kernel =
             metric == BUSY ? percent_of(graph->nodes[row->item].self[KERNEL], row->cost) : 0;
         table_give_cell(&table, kernel >= 1 ? memory_format("%.0f%%", kernel) : NULL);
+        table_give_cell(&table, spinning_cell(tables->spinning, row->item));
         table_give_cell(&table, function_name(profile, row->item, WIDEST_NAME));
         table_give_cell(&table, place_name(profile, profile->functions.items[row->item].object));
         if (metric != COUNTED && tables->owners[row->item] != CODE_SCRIPT)

@@ -11,6 +11,7 @@ struct summary_tables {
     enum time_focus focus;
     struct time_split run; /* or, if its time is unknown, the sum over its threads */
     uint8_t *owners;       /* see own_code.h */
+    uint8_t *spinning;     /* see spinning.h */
 };
 
 /* Does the costly part. It only reads the profile, so it can run while that is being written. */

@@ -1,6 +1,7 @@
 /* simprof report: the hot spots of one or more profiles, their merge, and pictures of them. */
 #include "reports/analysis/merge.h"
 #include "reports/analysis/native_time.h"
+#include "reports/analysis/spinning.h"
 #include "reports/base/output_file.h"
 #include "reports/callgrind/callgrind_reader.h"
 #include "reports/callgrind/callgrind_writer.h"
@@ -186,12 +187,16 @@ static void print_rows(struct report *report) {
     struct report_view view = report->view;
     view.analysis = analysis;
     view.spots = &spots;
+    uint8_t *spinning =
+        report->grouping == BY_FUNCTION ? spinning_percentages(analysis->profile) : NULL;
+    view.spinning = spinning;
     view.shown = count_shown(report, &spots);
     view.paths = report->input.paths.all.items;
     view.path_count = report->input.paths.all.count;
     (report->json  ? report_write_json
      : report->csv ? report_write_csv
                    : report_print)(&view, stdout);
+    free(spinning);
     hot_spots_free(&spots);
 }
 
@@ -314,6 +319,20 @@ static bool ranks_all_code(const struct report *report) {
            !report->view.inclusive;
 }
 
+/* Functions have a column of their own for spin-waiting, and subtotals know nothing of it. */
+static void choose_spinning(struct report *report) {
+    const struct profile *profile = &report->input.profile;
+    struct metrics *metrics = &report->analysis.metrics;
+    bool is_unknown = report->grouping == BY_SYSTEM_CALL ||
+                      (lists_threads(report) && filter_is_empty(&report->filter) &&
+                       has_subtotals(profile, SUBTOTAL_THREAD));
+    if (!is_unknown && !report->events.all.count && report->grouping != BY_FUNCTION)
+        spinning_add_metric(metrics, profile);
+    if (is_unknown && spinning_remove_metrics(metrics) && !metrics->count)
+        message_fatal("the profile does not divide spin-waiting in this way; to see it by thread, "
+                      "run with --separate=threads");
+}
+
 /* What programs read goes by cycles unless they ask otherwise, whatever the run was like. */
 static void choose_metrics(struct report *report, bool is_data, bool has_pictures) {
     const struct profile *profile = &report->input.profile;
@@ -339,6 +358,7 @@ static void choose_metrics(struct report *report, bool is_data, bool has_picture
     }
     if (!metrics->count)
         metrics_add(metrics, profile, metric_default_name(profile));
+    choose_spinning(report);
     metrics_rank_without_idle(metrics, profile);
 }
 

@@ -27,6 +27,21 @@ static bool write_with_capstone(const uint8_t *code, uint64_t address, struct di
     return agrees;
 }
 
+static enum disassembly_kind kind_of(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->meta.category) {
+    case ZYDIS_CATEGORY_COND_BR:
+        return DISASSEMBLY_CONDITIONAL;
+    case ZYDIS_CATEGORY_UNCOND_BR:
+        return DISASSEMBLY_JUMP;
+    case ZYDIS_CATEGORY_CALL:
+        return DISASSEMBLY_CALL;
+    case ZYDIS_CATEGORY_RET:
+        return DISASSEMBLY_RETURN;
+    default:
+        return decoded->mnemonic == ZYDIS_MNEMONIC_PAUSE ? DISASSEMBLY_PAUSE : DISASSEMBLY_PLAIN;
+    }
+}
+
 bool disassemble_flow(const uint8_t *code, size_t size, uint64_t address,
                       struct disassembly *result) {
     ZydisDecoder decoder;
@@ -36,6 +51,7 @@ bool disassemble_flow(const uint8_t *code, size_t size, uint64_t address,
     if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, &decoded)))
         return false;
     result->length = decoded.length;
+    result->kind = kind_of(&decoded);
     result->ends_block = decoded.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
     result->has_target = result->ends_block && decoded.raw.imm[0].is_relative;
     if (result->has_target)

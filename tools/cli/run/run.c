@@ -8,6 +8,7 @@
 #include "tools/cli/profile_output.h"
 #include "tools/cli/run/run_pictures.h"
 #include "tools/cli/run/run_regions.h"
+#include "tools/cli/spin/spin.h"
 #include "tools/collector/collector.h"
 #include "tools/collector/progress.h"
 #include "tools/pmu/pmu.h"
@@ -135,6 +136,7 @@ static void write_results(struct run *run, const struct collector_outcome *outco
     struct run_totals totals;
     builder_finish(run->builder, &totals);
     run_regions_note(&run->regions);
+    spin_mark(&run->profile, 0);
     /* Prints those that were added while the profile was built. */
     for (size_t i = 0, count = run->profile.notices.count; i < count; i++)
         collector_notice(run->collector, "%s",

@@ -5,6 +5,7 @@
 #include "reports/base/text.h"
 #include "reports/record/record_time.h"
 #include "tools/base/message.h"
+#include "tools/cli/spin/spin.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,6 +39,9 @@ static char *write_dump(void *context, const struct record_file *file, const cha
         message("the counters of process %d are damaged: %s", file->record->header.pid,
                 strerror(-error));
     regions->dump_count++;
+    /* A dump's spin-waiting is its own, so the events and the notice for it go again below. */
+    size_t event_count = profile->event_count, notice_count = profile->notices.count;
+    spin_mark(profile, first);
     char *path = NULL;
     for (size_t i = first; i < profile->parts.count; i++) {
         struct profile_part *part = profile->parts.items[i];
@@ -52,6 +56,8 @@ static char *write_dump(void *context, const struct record_file *file, const cha
             path = written;
     }
     profile_drop_parts(profile, first);
+    profile->event_count = event_count;
+    profile->notices.count = notice_count;
     if (path) {
         char **kept = regions->first_dump ? &regions->last_dump : &regions->first_dump;
         free(*kept);
