@@ -1,6 +1,7 @@
 """Runs a spread of the standard library inside the function `work`, in the main thread and then in
 another. With an argument, it also writes what sys.monitoring sees there to that file: each
 function's calls, and each file's lines and first lines of functions."""
+import _thread
 import argparse
 import ast
 import asyncio
@@ -14,7 +15,6 @@ import re
 import string
 import sys
 import textwrap
-import threading
 import tomllib
 
 
@@ -97,10 +97,10 @@ def when_told():
 with open(string.__file__) as file:
     SOURCE = file.read()
 gc.disable()  # monitoring would change when it runs finalisers
-go, done = threading.Lock(), threading.Lock()
+go, done = _thread.allocate_lock(), _thread.allocate_lock()
 go.acquire()
 done.acquire()
-threading.Thread(target=when_told).start()
+_thread.start_new_thread(when_told, ())  # a Thread would run Python code beside `work`
 if sys.argv[1:]:
     with open(sys.argv[1], "w") as file:
         json.dump(monitored(), file, default=sorted)
