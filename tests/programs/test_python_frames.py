@@ -227,6 +227,19 @@ for _ in range(11):
     assert ours.callers("pause") == {"ping": 11, "pong": 11}
 
 
+@pytest.mark.parametrize("python", list(each_version(["3.14"])))
+def test_a_finaliser_that_the_outermost_frame_runs_is_no_new_greenlet(python, profile):
+    ours = profile("--model=count", python, "-Sc", """
+import atexit
+class Box:
+    def __del__(self): sum(range(10000))
+def last(): box = Box()
+atexit.register(last)
+""")
+    assert ours.incoming("last")["Ir"] > ours.incoming("Box.__del__")["Ir"] > 100_000
+    assert "(interpreter)" not in ours.objects
+
+
 def test_a_subinterpreter_gives_the_thread_back(profile):
     need_module("_xxsubinterpreters")
     ours = profile("--model=count", PYTHON, "-S", script("""

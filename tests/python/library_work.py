@@ -89,6 +89,7 @@ def in_two_threads():
 
 
 def when_told():
+    done.release()
     go.acquire()
     work()
     done.release()
@@ -101,6 +102,7 @@ go, done = _thread.allocate_lock(), _thread.allocate_lock()
 go.acquire()
 done.acquire()
 _thread.start_new_thread(when_told, ())  # a Thread would run Python code beside `work`
+done.acquire()
 if sys.argv[1:]:
     with open(sys.argv[1], "w") as file:
         json.dump(monitored(), file, default=sorted)

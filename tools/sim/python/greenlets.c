@@ -88,19 +88,21 @@ void greenlets_after_stray_return(struct sim_thread *self) {
     }
 }
 
-/* This comes before every evaluation, so it does not look the frames' code up. */
-static bool has_python_caller(uint64_t caller) {
-    while (caller && is_shim(caller))
-        caller = guest_word(caller, interpreter.offsets.frame_back);
-    return caller;
+/* Whether an evaluation is open, as none is in a new greenlet. It may have only its shim left,
+ * while the end of its last frame runs a finaliser. Since 3.15 one more shim lies below all frames.
+ * This comes before every evaluation, so it does not look the frames' code up. */
+static bool is_in_evaluation(uint64_t caller) {
+    return caller && (interpreter.offsets.minor < 15 || !is_shim(caller) ||
+                      guest_word(caller, interpreter.offsets.frame_back));
 }
 
 bool greenlets_before_evaluation(struct sim_thread *self, uint64_t guest_frame) {
+    unsigned back = interpreter.offsets.frame_back;
     uint64_t caller = running_frame(self->python.thread_state);
-    if (caller == guest_frame) /* the tail-call interpreter has linked it already */
-        caller = guest_word(caller, interpreter.offsets.frame_back);
+    if (caller == guest_frame) /* the tail-call interpreter has linked it and its shim already */
+        caller = guest_word(guest_word(caller, back), back);
     struct record_bank *bank = self->bank;
-    bool has_caller = has_python_caller(caller);
+    bool has_caller = is_in_evaluation(caller);
     if (bank->top == bank->base || (has_caller && !self->python.has_greenlets))
         return false;
     uint64_t ours = innermost_call(bank);
