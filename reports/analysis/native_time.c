@@ -5,7 +5,7 @@
 
 /* Starting any program takes some milliseconds in the kernel, more or less in each run. That must
  * not change what a report shows. */
-enum { LEAST_PERCENT = 20, LEAST_NS = 20000000 };
+enum { LEAST_PERCENT = 20, LEAST_NS = 50000000 };
 
 static uint64_t total_of(const struct profile *profile, const char *name) {
     struct metric metric;

@@ -27,6 +27,8 @@ enum {
     WIDEST_OBJECT = 24,
 };
 
+static const double LEAST_PERCENT_IN_SCRIPT = 0.01;
+
 /* The metrics. The first is cycles or instructions; the others are there only if they matter. */
 enum { COUNTED, ACTIVE, BUSY, KERNEL, BLOCKED };
 
@@ -272,7 +274,8 @@ static void print_script(FILE *out, const struct summary_tables *tables) {
     table_add_column(&table, "waiting", TABLE_NUMBER, 1);
     table_add_column(&table, "script's function", TABLE_NAME, 0);
     table_add_column(&table, "file", TABLE_TEXT, 2);
-    for (const struct ranked *row = ranking.rows.items; shown--; row++) {
+    for (const struct ranked *row = ranking.rows.items;
+         shown-- && percent_of(row->cost, whole) >= LEAST_PERCENT_IN_SCRIPT; row++) {
         const uint64_t *costs = graph->nodes[row->item].inclusive;
         start_row(&table, metric, row->cost, whole);
         table_add_cell(&table, metric == ACTIVE ? text_duration(costs[BUSY]).text : "");
@@ -282,6 +285,18 @@ static void print_script(FILE *out, const struct summary_tables *tables) {
     }
     finish_table(out, &table);
     ARRAY_FREE(&ranking.rows);
+}
+
+static bool has_share_above_whole(const struct summary_tables *tables) {
+    const struct call_graph *graph = &tables->analysis.graph;
+    for (uint32_t i = 0; graph->metric_count > ACTIVE && i < graph->node_count; i++) {
+        uint64_t shown = is_listed_for_script(tables, i) ? graph->nodes[i].inclusive[ACTIVE]
+                         : tables->focus == FOCUS_ACTIVE ? graph->nodes[i].self[BLOCKED]
+                                                         : 0;
+        if (shown > whole_of(tables, ACTIVE))
+            return true;
+    }
+    return false;
 }
 
 void summary_print_functions(FILE *out, const struct summary_tables *tables) {
@@ -299,4 +314,8 @@ void summary_print_functions(FILE *out, const struct summary_tables *tables) {
         print_self_costs(out, tables, BLOCKED, "waiting", ROWS_SECOND);
     }
     print_script(out, tables);
+    if (has_share_above_whole(tables))
+        print_wrapped(out, TERMINAL_DIM,
+                      "A share above 100%% adds up several threads, or polling that simprof "
+                      "prolonged.");
 }

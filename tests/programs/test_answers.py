@@ -49,6 +49,10 @@ def test_a_notice_is_kept_and_repeated():
         assert report(name)["notices"] == [notice]
         assert f"Notice   {notice}\n" in ask("report", name).stdout
     assert page_data("page.html")["notices"] == [notice]
+    assert notice in ask("annotate", "heavy", "quiet").stdout
+    assert f"in the new run, {notice}" in ask("diff", "plain", "quiet").stderr
+    assert ask("run", "-q", "--toggle-collect=absent", "-o", "none", "true").stderr == ""
+    assert "matched --toggle-collect=absent" in report("none")["notices"][0]
 
 
 def assert_adds_up(*paths):

@@ -10,7 +10,7 @@ from reporting import PROGRAM, ask, compile_program, loop_cost, report, rows_by
 
 
 def test_the_hot_loop_of_a_big_power():
-    ask("run", "-q", need("python3-dbg"), "-c", "10**10**6")
+    ask("run", "-q", "--repeatable", need("python3-dbg"), "-c", "10**10**6")
     assert report("-n1")["rows"][0]["function"] == "x_mul"
     hottest = report("--sort=block", "-n1")["rows"][0]
     text = ask("annotate", "x_mul").stdout

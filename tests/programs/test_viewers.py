@@ -38,7 +38,7 @@ def odd(build_guest, tmp_path_factory):
     shutil.copy(build_guest(SOURCE, "-pthread", suffix=".cpp"), program)
     run("objcopy", *(b"--redefine-sym=odd%d=%s" % (i, name)
                      for i, name in enumerate(ODD_NAMES)), program)
-    result = run(SIMPROF, "-o", folder / "it's.out", program, "a\nevents: Forged")
+    result = run(SIMPROF, "--repeatable", "-o", folder / "it's.out", program, "a\nevents: Forged")
     profile = Profile(folder / "it's.out")
     profile.summary = result.stderr
     return profile
@@ -59,7 +59,7 @@ def test_summary_agrees_with_the_profile(odd):
     assert listed[0] == f"{max(cost['Cycles'] for cost in odd.self_cost.values()):,}"
     shares = re.search(r"Cycles: (.*)", odd.summary)[1]
     assert sum(map(int, re.findall(r"(\d+)%", shares))) == pytest.approx(100, abs=2)
-    assert "1 process, 2 threads" in odd.summary and "Estimated native run time" in odd.summary
+    assert "1 process, 2 threads" in odd.summary and "Kernel time is not included" in odd.summary
     hint = re.search(r"kcachegrind (.*)", odd.summary)[1]
     assert run("sh", "-c", f"printf %s {hint}").stdout == str(odd.path)
 

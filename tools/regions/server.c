@@ -5,7 +5,6 @@
 #include "reports/analysis/suggestions.h"
 #include "reports/record/tally.h"
 #include "reports/symbols/symbols.h"
-#include "tools/base/message.h"
 #include "tools/collector/local_socket.h"
 
 #include <string.h>
@@ -231,8 +230,8 @@ void region_server_warn(const struct region_server *server) {
         if (pattern->has_matched)
             continue;
         char *advice = nearest_names(server, pattern->glob);
-        message("no function or region matched --%s=%s; %s", trigger_option(pattern->trigger),
-                pattern->glob, advice);
+        collector_notice(server->collector, "no function or region matched --%s=%s; %s",
+                         trigger_option(pattern->trigger), pattern->glob, advice);
         free(advice);
     }
 }

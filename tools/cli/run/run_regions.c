@@ -111,6 +111,7 @@ void run_regions_start(struct run_regions *regions, struct collector *collector,
 }
 
 void run_regions_note(struct run_regions *regions) {
+    region_server_warn(&regions->server);
     for (size_t i = 0; i < regions->sums.count; i++) {
         const struct region_sum *sum = &regions->sums.items[i];
         char key[32], costs[PROFILE_EVENT_COUNT * 32] = "", *end = costs;
@@ -154,5 +155,4 @@ void run_regions_print(const struct run_regions *regions, FILE *out) {
         fputc('\n', out);
     }
     fflush(out);
-    region_server_warn(&regions->server);
 }

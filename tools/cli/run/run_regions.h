@@ -39,7 +39,8 @@ void run_regions_start(struct run_regions *regions, struct collector *collector,
                        struct builder *builder, struct profile *profile,
                        struct profile_output *output);
 
-/* Adds the regions to the profile's notes. Call it before the profile is written. */
+/* Adds the regions to the profile's notes, and gives a notice for each pattern that matched
+ * nothing. Call it before the profile is written. */
 void run_regions_note(struct run_regions *regions);
 /* Prints the table of regions, which follows the summary. */
 void run_regions_print(const struct run_regions *regions, FILE *out);
