@@ -151,7 +151,7 @@ def test_stops_crashes_and_fifos_hold_nobody_up():
     assert NOTICE not in result.stderr
 
 
-def test_more_processes_than_seats():
+def test_more_processes_than_slots():
     script = """
         mkfifo fifo; exec 3<>fifo
         for i in $(seq 70); do read line <&3 & done

@@ -1,6 +1,6 @@
-/* Each hot block starts a trace, which goes on along the likelier way out until it meets one that
- * has been placed. Whatever is not on a trace is linked when it is next taken, as usual. Other
- * threads keep to the old code until the new is whole. */
+/* Each hot block starts a hot path, which goes on along the likelier way out until it meets one
+ * that has been placed. Whatever is not on a hot path is linked when it is next taken, as usual.
+ * Other threads keep to the old code until the new is whole. */
 #include "vm/code/layout.h"
 
 #include "vm/code/cache.h"
@@ -95,7 +95,7 @@ static uint64_t likeliest_target(const struct layout *layout, const struct vm_bl
     return best;
 }
 
-/* The trace goes on after the return. The call is aimed at the function's new place later. */
+/* The hot path goes on after the return. The call is aimed at the function's new place later. */
 static struct placed *follow_call(struct layout *layout, struct placed *from, unsigned exit,
                                   const struct vm_transfer *transfer, struct vm_block *callee) {
     from->landing = link_block(from->block, exit, transfer, callee);
@@ -109,7 +109,7 @@ static struct placed *follow_call(struct layout *layout, struct placed *from, un
     return next;
 }
 
-/* Links an exit as the old block's was. Returns the next block of the trace, if there is one. */
+/* Links an exit as the old block's was. Returns the next block of the hot path, if there is one. */
 static struct placed *follow_exit(struct layout *layout, struct placed *from, unsigned exit,
                                   uint64_t indirect_target) {
     struct vm_transfer transfer;
@@ -128,7 +128,7 @@ static struct placed *follow_exit(struct layout *layout, struct placed *from, un
         return NULL;
     }
     if (to->prologue || vm_may_be_tail_call(&transfer, to))
-        return NULL; /* it will start a trace, after its prologue */
+        return NULL; /* it will start a hot path, after its prologue */
     struct placed *next = place(layout, to, from->block->code.exit_flags);
     if (next)
         link_block(from->block, exit, &transfer, next->block);
@@ -145,7 +145,7 @@ static void follow_trace(struct layout *layout, struct placed *from) {
                            likeliest_target(layout, from->old));
 }
 
-/* Starts a trace at the less likely exit of each branch, so that this edge too falls into its
+/* Starts a hot path at the less likely exit of each branch, so that this edge too falls into its
  * target. */
 static void follow_side_exits(struct layout *layout, struct placed *first, uint64_t heat) {
     for (struct placed *from = first; from; from = from->next) {

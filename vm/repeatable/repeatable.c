@@ -5,6 +5,7 @@
  * Then the bytes are replaced. */
 #include "vm/repeatable/repeatable.h"
 
+#include "isa/hash.h"
 #include "vm/linux/clone.h"
 #include "vm/repeatable/pid_aliases.h"
 #include "vm/repeatable/proc_aliases.h"
@@ -14,8 +15,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 /* The device numbers of /dev/random and /dev/urandom. */
 enum { RANDOM_DEVICE = 0x108, URANDOM_DEVICE = 0x109 };
@@ -51,7 +50,7 @@ static void notice_fork(void) {
 }
 
 static uint64_t next_word(void) {
-    return mix(__atomic_add_fetch(&random_state, GOLDEN_RATIO, __ATOMIC_RELAXED));
+    return mix(__atomic_add_fetch(&random_state, GOLDEN_RATIO_64, __ATOMIC_RELAXED));
 }
 
 static uint64_t random_word(void) {
