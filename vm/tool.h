@@ -75,8 +75,8 @@ bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
 bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *result);
 /* Comes after every one that returns. */
 void tool_syscall_done(struct vm_thread *thread, const struct isa_call *call, long result);
-/* A handler puts these around the part of its work that the kernel would have done natively. If it
- * does not, all of its work stands for that. */
+/* These go around the part of a call that the kernel would have done natively. If a handler has
+ * no such part, all of its work stands for that. */
 void tool_kernel_begins(struct vm_thread *thread);
 void tool_kernel_ends(struct vm_thread *thread);
 /* These pages of the guest's have lost their contents, so that they will fault again. */

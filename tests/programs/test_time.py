@@ -196,7 +196,8 @@ def test_python_lines_get_their_waits():
                        "subprocess.run(['sleep', '0.1'])\n")
     inclusive(PYTHON, "script.py")
     lines = rows_by("line", "--sort=line", "--file=script.py", "out")
-    assert lines[2]["inclusive"]["Wait"] == pytest.approx(200 * MILLISECOND, rel=0.01)
+    # Python sleeps until a deadline, which it works out some slow instructions earlier.
+    assert lines[2]["inclusive"]["Wait"] == pytest.approx(200 * MILLISECOND, rel=0.25)
     assert lines[3]["inclusive"]["Wait"] == pytest.approx(100 * MILLISECOND, rel=0.25)
 
 

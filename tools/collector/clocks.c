@@ -33,12 +33,13 @@ static struct moment read_both(void) {
 
 uint64_t clocks_start(struct run_clock *clock, uint32_t megahertz) {
     struct moment start = read_both();
-    uint64_t shortest_burst = UINT64_MAX;
+    uint64_t shortest_burst = UINT64_MAX, shortest_gap = UINT64_MAX;
     for (unsigned burst = 0; burst < BURSTS; burst++) {
-        uint64_t before = host_clock_counter();
+        uint64_t earlier = host_clock_counter(), before = host_clock_counter();
         host_clock_spin(ROUNDS_PER_BURST);
         uint64_t periods = host_clock_counter() - before;
         shortest_burst = periods < shortest_burst ? periods : shortest_burst;
+        shortest_gap = before - earlier < shortest_gap ? before - earlier : shortest_gap;
     }
     struct moment end = read_both();
     double ns_per_period = (double)(end.ns - start.ns) / (double)(end.counter - start.counter);
@@ -50,6 +51,7 @@ uint64_t clocks_start(struct run_clock *clock, uint32_t megahertz) {
         .origin = start.counter,
         .ns_per_period = (uint64_t)(ns_per_period * FIXED_POINT_ONE),
         .ns_per_tick = (uint64_t)(ns_per_cycle / TICKS_PER_CYCLE * FIXED_POINT_ONE),
+        .reading_ns = (uint32_t)(ns_per_period * (double)shortest_gap),
         .core_count = sched_getaffinity(0, sizeof cores, &cores) ? CPU_SETSIZE : CPU_COUNT(&cores)};
     return start.ns;
 }

@@ -8,6 +8,7 @@ struct run_clock {
     uint64_t origin;        /* the counter's value shortly before the run */
     uint64_t ns_per_period; /* in units of 2^-32, like the next */
     uint64_t ns_per_tick;   /* of the simulated core */
+    uint32_t reading_ns;    /* what two readings in a row differ by */
     uint32_t core_count;    /* that the run may use */
 };
 

@@ -139,7 +139,7 @@ static bool is_unchanged(const struct placed *placed) {
     return placed->block->id == placed->old->id && placed->block->target == placed->old->target;
 }
 
-static void follow_trace(struct layout *layout, struct placed *from) {
+static void follow_hot_path(struct layout *layout, struct placed *from) {
     while (from && is_unchanged(from) && !indirect_copy_table(from->block, from->old))
         from = follow_exit(layout, from, likelier_exit(layout, from->old),
                            likeliest_target(layout, from->old));
@@ -154,11 +154,11 @@ static void follow_side_exits(struct layout *layout, struct placed *first, uint6
             if (!(block->linked & 1U << exit) && is_unchanged(from) &&
                 is_due(layout, current(layout, exit ? block->target : block->address + block->size),
                        heat))
-                follow_trace(layout, follow_exit(layout, from, exit, 0));
+                follow_hot_path(layout, follow_exit(layout, from, exit, 0));
     }
 }
 
-static void start_trace(struct layout *layout, struct vm_block *old, uint64_t heat) {
+static void start_hot_path(struct layout *layout, struct vm_block *old, uint64_t heat) {
     struct placed *first = place(layout, old, old->code.entry_flags);
     if (!first)
         return;
@@ -166,7 +166,7 @@ static void start_trace(struct layout *layout, struct vm_block *old, uint64_t he
         link_prologue(first->block, old->function);
     else
         translate_finish(first->block);
-    follow_trace(layout, first);
+    follow_hot_path(layout, first);
     follow_side_exits(layout, first, heat);
 }
 
@@ -223,7 +223,7 @@ static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited)
         follow_side_exits(&layout, layout.first, heat);
         for (uint32_t i = 0; i < count; i++)
             if (is_due(&layout, hot[i], heat) && hot[i] == current(&layout, hot[i]->address))
-                start_trace(&layout, hot[i], heat);
+                start_hot_path(&layout, hot[i], heat);
     }
     if (!switch_over(&layout))
         cache_flush(thread); /* or a replaced block would miss a change to its source */

@@ -30,8 +30,7 @@ static uint64_t waiting_mask_of(const struct isa_call *call) {
 }
 
 long syscalls_pass_on(struct vm_thread *thread, const struct isa_call *call) {
-    if (syscall_rule(call)->handler)
-        tool_kernel_begins(thread);
+    tool_kernel_begins(thread);
     long result = repeatable_is_on ? repeatable_pass_on(thread, call) : isa_guest_call(call);
     tool_kernel_ends(thread);
     if (result == -EINTR && thread->cpu.interrupted)

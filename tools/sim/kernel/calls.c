@@ -42,7 +42,10 @@ void tool_kernel_ends(struct vm_thread *thread) {
         return;
     timed->has_ended = true;
     timed->ended_at = kernel_now();
-    uint64_t elapsed = minus_or_zero(timed->ended_at, timed->started_at);
+    uint64_t elapsed =
+        timed->started_at
+            ? minus_or_zero(timed->ended_at, timed->started_at + sim.settings->clock.reading_ns)
+            : 0;
     timed->measured = (struct kernel_costs){.kernel = elapsed};
     if (elapsed < SHORT_CALL)
         return;
@@ -91,7 +94,10 @@ void calls_begin(struct sim_thread *self, const struct isa_call *call) {
         return;
     if (estimates_time())
         waits_before_call(self, call);
-    tool_kernel_begins(self->vm);
+    timed->started_at = 0;
+    timed->has_ended = false;
+    if (syscall_rule(call)->handler) /* it may never reach the kernel */
+        tool_kernel_begins(self->vm);
 }
 
 static bool is_fork(const struct isa_call *call, long result) {

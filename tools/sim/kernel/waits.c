@@ -5,6 +5,7 @@
  * as the waker's. */
 #include "tools/sim/kernel/waits.h"
 
+#include "tools/sim/kernel/call_arguments.h"
 #include "tools/sim/kernel/paths.h"
 #include "tools/sim/kernel/wakers.h"
 #include "vm/linux/timeouts.h"
@@ -35,13 +36,13 @@ void waits_before_call(struct sim_thread *self, const struct isa_call *call) {
     paths_advance(self);
     timed->wait_kind = wakers_before_call(self, call);
     timed->has_timeout = timeout_read(call, timeout_of(call), &timed->timeout);
-    if (timed->wait_kind == WAIT_FOR_DEVICE && !syscall_rule(call)->wake)
+    if (!syscall_rule(call)->wake)
         return;
     paths_publish_work(self);
     timed->work_at_start = paths_run_work();
     if (own->is_first && timed->wait_kind == WAIT_FOR_EVENT)
         first_thread_waits = true;
-    if (timed->is_counted)
+    if (timed->is_counted && (timed->wait_kind != WAIT_FOR_DEVICE || is_transfer(call)))
         self->entry->open_call = (struct record_open_call){kernel_now(), timed->arc,
                                                            .is_idle = !own->is_first || own->depth};
 }
@@ -49,8 +50,12 @@ void waits_before_call(struct sim_thread *self, const struct isa_call *call) {
 static uint64_t without_timer_delay(const struct timed_call *timed, const struct isa_call *call) {
     struct timeout timeout = timeout_of(call);
     uint64_t real = timed->measured.wait;
-    uint64_t delay = minus_or_zero(timeout.is_deadline ? real_clock_ns(timeout.clock) : real,
-                                   timed->timeout + LONGEST_TIMER_DELAY);
+    uint64_t end = real; /* on the timeout's own scale */
+    if (timeout.is_deadline) {
+        end = real_clock_ns(timeout.clock);
+        end -= minus_or_zero(kernel_now(), timed->ended_at);
+    }
+    uint64_t delay = minus_or_zero(end, timed->timeout + LONGEST_TIMER_DELAY);
     return real - lesser(delay, minus_or_zero(real, LONGEST_TIMER_DELAY));
 }
 
