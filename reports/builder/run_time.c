@@ -11,7 +11,7 @@
 
 #define NAMED_CALL(name) [SYS_##name] = #name,
 static const char *const CALL_NAMES[KERNEL_ENTRIES] = {
-#include "system_call_names.inc"
+#include <system_call_names.inc>
     [KERNEL_UNKNOWN_CALL] = "(invalid)",
 };
 #undef NAMED_CALL

@@ -22,7 +22,7 @@ MAY_INCLUDE = {
     "reports/perf_data": "reports reports/analysis reports/base reports/record reports/symbols",
     "reports/views": "reports reports/analysis reports/base reports/builder",
     "tools/model": "isa isa/models reports",
-    "tools/protocol": "tools/model vm",
+    "tools/protocol": "reports/record tools/model vm",
     "tools/sim/*": "isa reports reports/record tools/model tools/protocol vm/*",
     "tools/base": "reports/base",
     "tools/cpu": "isa/host reports/base tools/base tools/model",
