@@ -249,7 +249,7 @@ static uint64_t total_so_far(const struct open_part *open, size_t event) {
 
 static int add_process(struct visit *visit, const struct record_file *file) {
     struct builder *builder = visit->builder;
-    uint64_t costs[PROFILE_EVENT_COUNT];
+    uint64_t costs[PROFILE_EVENT_COUNT] = {0};
     for (size_t i = 0; i < builder->profile->event_count; i++)
         costs[i] = total_so_far(visit->open, i);
     int error = add_bank(visit, file, TALLY_ALL_BANKS);

@@ -2,8 +2,8 @@
 #include "reports/views/report_view.h"
 
 #include "reports/analysis/names.h"
-#include "reports/analysis/spinning.h"
 #include "reports/analysis/native_time.h"
+#include "reports/analysis/spinning.h"
 #include "reports/base/text.h"
 
 #include <inttypes.h>

@@ -135,7 +135,7 @@ static void print_programs(FILE *out, const struct summary_tables *tables) {
         uint32_t program = process->owner.program,
                  seen = (uint32_t)(process - processes.rows.items);
         uint32_t index = map_intern(&rows, program, 0, (uint32_t)ranking.rows.count);
-        if (index == ranking.rows.count)
+        if (index >= ranking.rows.count)
             ARRAY_PUSH(&ranking.rows, (struct ranked){.item = program});
         struct ranked *row = &ranking.rows.items[index];
         row->cost = cost_add(row->cost, process->self[computing_metric(tables)]);

@@ -105,7 +105,9 @@ def test_totals_agree_after_a_dump_and_a_zeroing():
         static volatile long sink;
         __attribute__((noipa)) void step(int n) { for (int i = 0; i < n; i++) sink = sink / 3 + i; }
         __attribute__((noipa)) void mark(void) {}
-        int main(void) { for (int k = 0; k < 520; k++) { step(k % 7 * 3000); if (k == 500) mark(); } }
+        int main(void) {
+            for (int k = 0; k < 520; k++) { step(k % 7 * 3000); if (k == 500) mark(); }
+        }
     """)
     for option in "--dump-before=mark", "--zero-before=mark":
         summary = ask("run", option, "-o", "out", program).stderr

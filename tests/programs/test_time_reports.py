@@ -65,13 +65,15 @@ def test_a_sleeping_program():
     run_time = report("out")["run_time"]
     assert run_time["Time"] == run_time["User"] + run_time["Kernel"] + run_time["Wait"]
     assert f"{100 * run_time['Wait'] / run_time['Time']:.0f}% waiting" in summary
-    assert re.search(r"nanosleep .* long_nap \d\d%, short_nap \d\d%", table(summary, "waiting +share")[0])
+    assert re.search(r"nanosleep .* long_nap \d\d%, short_nap \d\d%",
+                     table(summary, "waiting +share")[0])
     assert "idle_worker" not in summary and re.search(r"Busiest threads: .*% lazy", summary)
 
     order = list(rows_by("function", "-i", "-e", "Time", "out"))
     assert order.index("long_nap") < order.index("short_nap") < order.index("idle_worker")
     assert order.index("crunch") < order.index("idle_worker")
-    assert re.search(r"-> usleep \(1 call, \d+ ms Active\)", ask("annotate", "long_nap", "out").stdout)
+    assert re.search(r"-> usleep \(1 call, \d+ ms Active\)",
+                     ask("annotate", "long_nap", "out").stdout)
     assert re.search("Share +Cycles +Ir", ask("annotate", "crunch", "out").stdout)
 
     profile = Profile("out")
@@ -148,7 +150,8 @@ def test_the_default_follows_the_run_only_for_people():
     timed_profile("faults", nap=1, fault=900)
     assert re.search("Self +Cycles", ask("report", "computes").stdout)
     assert names(table(ask("report", "faults").stdout, "Self +Busy +User"))[0] == "fault"
-    assert (data := report("waits"))["event"] == "Cycles" and data["rows"][0]["function"] == "crunch"
+    data = report("waits")
+    assert data["event"] == "Cycles" and data["rows"][0]["function"] == "crunch"
     assert ask("report", "--csv", "waits").stdout.startswith("calls,function,object,file,Cycles,")
     assert report("waits", "computes")["run_time"] == {}
     assert "has no event 'Active'" in refusal("report", "-eActive",
@@ -169,13 +172,15 @@ def test_diff_goes_by_time_and_gates_by_what_they_name():
 
 def test_the_python_package():
     profile = package.load(timed_profile("out"))
-    assert profile.run_time == {"Time": 10**9, "User": 3 * 10**8, "Kernel": 10**8, "Wait": 6 * 10**8}
+    assert profile.run_time == {"Time": 10**9, "User": 3 * 10**8, "Kernel": 10**8,
+                                "Wait": 6 * 10**8}
     assert [(each.name, time) for each, time in profile.waiting()] == [("nap", 6 * 10**8)]
     assert [each.name for each, _ in profile.computing()] == ["crunch", "fault"]
     program = compile_guest(SLEEPER.replace("50000", "5"), "-pthread")
     profile = package.run([program], model="count")
     assert [thread.name for thread in profile.threads] == ["guest", "lazy"]
-    assert [(each.program, each.cost) for each in profile.processes] == [(str(program), profile.totals)]
+    assert [(each.program, each.cost) for each in profile.processes] == [
+        (str(program), profile.totals)]
     assert profile.syscalls["clock_nanosleep"]["Syscalls"] == 2 and profile.run_time == {}
     with pytest.raises(ValueError):
         profile.waiting()
