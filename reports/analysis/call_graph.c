@@ -2,6 +2,7 @@
 #include "reports/analysis/call_graph.h"
 
 #include "reports/analysis/names.h"
+#include "reports/inlined.h"
 
 #include <string.h>
 
@@ -147,7 +148,8 @@ static void derive_inclusive(struct call_graph *graph, size_t metric, const stru
         struct flow own = flows->of_node[i], whole = flows->of_component[flows->component_of[i]];
         uint64_t cost = cost_max(whole.spent, whole.entered);
         bool in_cycle = flows->is_cycle[flows->component_of[i]];
-        node->starts_a_stack |= graph->outermost_calls && must_start_a_stack(own);
+        node->starts_a_stack |=
+            graph->outermost_calls && !node->is_inlined && must_start_a_stack(own);
         if (in_cycle && graph->outermost_calls && (own.entered || whole.entered) &&
             !node->starts_a_stack) {
             cost = own.entered;
@@ -162,6 +164,20 @@ static void derive_inclusive(struct call_graph *graph, size_t metric, const stru
         node->inclusive[metric] =
             cost_min(cost_max(cost, node->self[metric]), graph->totals[metric]);
     }
+}
+
+/* An inlined function costs what its real calls do, and a recursive call carries no cost or
+ * includes others. Samples have whole stacks, so a cycle matters only if its calls were counted. */
+static void mark_recursive_inlined(struct call_graph *graph, const uint32_t *component_of) {
+    bool *has_real_call = memory_allocate(graph->node_count + 1, sizeof *has_real_call);
+    ARRAY_EACH (const struct call_edge, edge, &graph->edges) {
+        if (edge->count && component_of[edge->caller] == component_of[edge->callee])
+            has_real_call[component_of[edge->caller]] = true;
+    }
+    for (size_t i = 0; i < graph->node_count; i++)
+        graph->nodes[i].is_approximate |=
+            graph->nodes[i].is_inlined && has_real_call[component_of[i]];
+    free(has_real_call);
 }
 
 static void finish_graph(struct call_graph *graph) {
@@ -184,6 +200,7 @@ static void finish_graph(struct call_graph *graph) {
         measure_flows(graph, metric, &flows);
         derive_inclusive(graph, metric, &flows);
     }
+    mark_recursive_inlined(graph, component_of);
     free(room);
     free(is_cycle);
     free(component_of);
@@ -235,6 +252,8 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile,
     start_graph(graph, profile->functions.count, metrics->count);
     graph->outermost_calls = profile->outermost_calls;
     graph->rank = metrics->rank;
+    for (uint32_t i = 0; i < graph->node_count; i++)
+        graph->nodes[i].is_inlined = function_is_inlined(profile, i);
     for (size_t i = 0; i < metrics->count; i++)
         graph->totals[i] = metric_total(profile, &metrics->items[i]);
     ARRAY_EACH (struct profile_part *const, part, &profile->parts) {

@@ -15,6 +15,7 @@ struct call_node {
     bool has_run;        /* in the parts that the profile still has */
     bool is_recursive;   /* directly or through others */
     bool starts_a_stack; /* it is known to have run without being called */
+    bool is_inlined;
     bool is_approximate;
 };
 

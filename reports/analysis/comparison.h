@@ -1,6 +1,7 @@
 /* Two profiles side by side, with their functions matched across a rebuild.
  *
- * Addresses are ignored, and so are the endings that compilers give to copies of a function.
+ * Addresses are ignored, and so are the endings that compilers give to copies of a function. An
+ * inlined function is a copy too, and keeps its mark only if neither side has a real one.
  * Functions match by name, object and file; those left over match by ever less of the paths, but
  * only where that singles out one function on each side. */
 #pragma once
@@ -12,6 +13,7 @@ enum side { OLD, NEW, SIDES };
 struct change {
     const char *name, *object, *file;
     bool is_in[SIDES];
+    bool is_real[SIDES];    /* it is there, and not only inlined */
     uint64_t *costs[SIDES]; /* for each metric; zeros where the function is not */
     uint64_t calls[SIDES];
 };

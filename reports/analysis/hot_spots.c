@@ -3,6 +3,7 @@
 
 #include "reports/analysis/call_groups.h"
 #include "reports/analysis/names.h"
+#include "reports/analysis/nested_lines.h"
 
 #include <string.h>
 
@@ -148,6 +149,10 @@ static bool collect_subtotals(struct collection *collection, const struct profil
 static void collect_calls(struct collection *collection, const struct profile_part *part) {
     const struct analysis *analysis = collection->analysis;
     ARRAY_EACH (const struct profile_call, call, &part->calls) {
+        /* An inlined call is made by a line, but not by any instruction. */
+        if (collection->spots->grouping != BY_LINE &&
+            analysis->graph.nodes[call->callee].is_inlined)
+            continue;
         struct hot_spot *row = row_for(
             collection, (struct hot_spot){.function = call->caller, .position = call->site});
         if (!row)
@@ -157,6 +162,19 @@ static void collect_calls(struct collection *collection, const struct profile_pa
         if (call->caller != call->callee)
             metrics_accumulate(&analysis->metrics, analysis->profile, call->values, row->inclusive);
     }
+}
+
+/* Takes a cost out of the calls of its line, since the line has it by itself too. */
+static void count_once(void *context, uint32_t function, struct profile_position position,
+                       uint32_t values) {
+    struct collection *collection = context;
+    const struct analysis *analysis = collection->analysis;
+    struct hot_spot *row =
+        row_for(collection, (struct hot_spot){.function = function, .position = position});
+    uint64_t costs[METRICS_MAX] = {0};
+    metrics_accumulate(&analysis->metrics, analysis->profile, values, costs);
+    for (size_t i = 0; row && i < analysis->metrics.count; i++)
+        row->inclusive[i] -= cost_min(row->inclusive[i], costs[i]);
 }
 
 static bool groups_code(enum grouping grouping) {
@@ -186,6 +204,10 @@ static void collect_part(struct collection *collection, const struct profile_par
     }
     if (groups_code(grouping))
         collect_calls(collection, part);
+    if (grouping == BY_LINE && !collection->filter->keeps_functions_apart)
+        nested_lines_visit(part, &(struct nested_lines_visitor){&analysis->graph,
+                                                                collection->keeps_function,
+                                                                collection, count_once});
 }
 
 /* An object or a file includes whatever its functions call. */

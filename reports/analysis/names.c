@@ -2,6 +2,7 @@
 #include "reports/analysis/names.h"
 
 #include "reports/base/array.h"
+#include "reports/base/inlined_name.h"
 #include "reports/base/text.h"
 
 #include <ctype.h>
@@ -44,7 +45,10 @@ static size_t without_one_ending(const char *name, size_t length) {
 size_t name_stable_length(const char *name) {
     size_t length = strlen(name);
     const char *clone = strstr(name, " [clone ."), *version = strchr(name, '@');
-    if (clone && clone > name)
+    const char *mark = inlined_mark(name);
+    if (mark && mark > name)
+        length = (size_t)(mark - name);
+    else if (clone && clone > name)
         length = (size_t)(clone - name);
     else if (version && version > name && (version[1] == '@' || isupper((unsigned char)version[1])))
         length = (size_t)(version - name);

@@ -9,7 +9,8 @@ static inline const char *name_shown(const struct profile *profile, uint32_t str
 }
 
 /* The length of a name without the endings that change from build to build or run to run:
- * .constprop.0, .cold, [clone ...], @@VERSION, Rust's hash, and callgrind's '2. */
+ * .constprop.0, .cold, [clone ...], @@VERSION, Rust's hash, callgrind's '2, and the mark of an
+ * inlined function. */
 size_t name_stable_length(const char *name);
 
 /* The length of "Class::{slot 3}" in the name of a stripped method, which goes on with a space and

@@ -23,7 +23,8 @@ struct stacks {
     ARRAY(struct stack_node) nodes;
     ARRAY(struct stack_event) events;
     struct map node_index;
-    bool skips_stubs; /* a PLT stub's samples go to its caller */
+    bool skips_stubs;   /* a PLT stub's samples go to its caller */
+    bool hides_inlined; /* inlined functions get no frames of their own */
 };
 
 /* Each of these finds an item, or adds it if it is new, and returns its index. */

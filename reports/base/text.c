@@ -3,6 +3,7 @@
 #include "reports/base/text.h"
 
 #include "reports/base/array.h"
+#include "reports/base/inlined_name.h"
 #include "reports/base/memory.h"
 
 #include <inttypes.h>
@@ -247,7 +248,7 @@ static void drop_object_of_slot(char *name) {
         memmove(object + strlen("} "), plus + 1, strlen(plus));
 }
 
-char *text_fit_name(const char *name, size_t columns) {
+static char *fit_unmarked_name(const char *name, size_t columns) {
     char *result = text_printable(name);
     if (text_width(result) > columns)
         drop_object_of_slot(result);
@@ -261,6 +262,23 @@ char *text_fit_name(const char *name, size_t columns) {
         *parameters = 0;
     /* The end of a qualified name says the most. */
     return cut(result, columns, strstr(result, "::") ? 0 : 60);
+}
+
+/* The mark of an inlined function stays unless it would leave too little of the name. */
+char *text_fit_name(const char *name, size_t columns) {
+    const char *mark = inlined_mark(name);
+    char *whole = text_printable(name);
+    if (text_width(whole) <= columns)
+        return whole;
+    free(whole);
+    if (!mark)
+        return fit_unmarked_name(name, columns);
+    const char *kept = columns >= 2 * strlen(INLINED_MARK) ? INLINED_MARK : "";
+    char *bare = memory_format("%.*s", (int)(mark - name), name);
+    char *fitted = fit_unmarked_name(bare, columns - strlen(kept));
+    memory_append(&fitted, "%s", kept);
+    free(bare);
+    return fitted;
 }
 
 char *text_fit_path(const char *path, size_t columns) {

@@ -8,6 +8,7 @@
 #include "reports/builder/python.h"
 #include "reports/builder/run_time.h"
 #include "reports/builder/threads.h"
+#include "reports/inlined.h"
 #include "reports/record/mark.h"
 
 #include <string.h>
@@ -66,8 +67,8 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
 #undef DESCRIBE
     CHECK(!profile->event_count && !profile->parts.count);
     struct builder *builder = memory_allocate(1, sizeof *builder);
-    *builder =
-        (struct builder){.profile = profile, .options = options, .objects = objects_create()};
+    *builder = (struct builder){
+        .profile = profile, .options = options, .objects = objects_create(options.shows_inlined)};
     for (const enum event *event = options.events; event && *event != EVENT_COUNT; event++)
         builder->events[profile_add_event(profile, events[*event][0], "")] = *event;
     for (enum event event = 0; !options.events && event < PROFILE_EVENT_COUNT; event++)
@@ -75,6 +76,8 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
             builder->events[profile_add_event(profile, events[event][0], events[event][1])] = event;
     profile->has_addresses = profile->has_lines = profile->outermost_calls = true;
     profile_set_note(profile, PROFILE_NOTE_MODEL, MODEL_NAMES[options.model]);
+    if (options.shows_inlined)
+        profile_set_note(profile, PROFILE_NOTE_INLINED, INLINED_NOTE);
     return builder;
 }
 
@@ -374,16 +377,19 @@ static void drop_unmeasured_calls(const struct profile *profile, struct profile_
 static void finish_part(struct builder *builder, struct open_part *open) {
     /* Python's rows are sorted first, which is cheap while they are the only ones. */
     profile_normalize(builder->profile, open->part);
-    name_counts(builder->profile, open->part, &open->counts, builder->objects);
+    inlining_objects with_inlined = {0};
+    name_counts(builder->profile, open->part, &open->counts, builder->objects, &with_inlined);
     profile_normalize(builder->profile, open->part);
     if (open->is_partial)
         drop_unmeasured_calls(builder->profile, open->part);
-    fund_costless_calls(builder->profile, open->part);
     /* A forked child returns from calls that its parent made. Viewers would take a call with
      * no count for self cost. */
     ARRAY_EACH (struct profile_call, call, &open->part->calls) {
         call->count += !call->count;
     }
+    separate_inlined(builder->profile, open->part, &with_inlined);
+    ARRAY_FREE(&with_inlined);
+    fund_costless_calls(builder->profile, open->part);
 }
 
 int builder_dump(struct builder *builder, const struct record_file *file) {

@@ -14,6 +14,7 @@ struct builder_options {
     enum model model;
     bool separate_processes;  /* a part for each process image */
     bool separate_threads;    /* a part for each thread; needs a bank for each */
+    bool shows_inlined;       /* as functions; see reports/inlined.h */
     bool subtotals;           /* for the processes and threads that a part does not keep apart */
     uint32_t core_count;      /* 0 unless the run estimates time */
     const enum event *events; /* the profile's, ending in EVENT_COUNT; NULL for the model's */

@@ -299,12 +299,14 @@ static void name_calls(struct naming *naming) {
 }
 
 void name_counts(struct profile *profile, struct profile_part *part, struct counts *counts,
-                 struct objects *objects) {
+                 struct objects *objects, inlining_objects *with_inlined) {
     struct naming naming = {.profile = profile, .part = part, .counts = counts, .objects = objects};
     list_calls(&naming);
     name_instructions(&naming);
     name_calls(&naming);
     ARRAY_EACH (struct named_object, object, &naming.named) {
+        if (object->symbols && symbols_inlined(object->symbols))
+            ARRAY_PUSH(with_inlined, (struct object_symbols){object->path, object->symbols});
         ARRAY_FREE(&object->files);
         ARRAY_FREE(&object->call_targets);
     }

@@ -41,7 +41,7 @@ struct objects {
     pthread_mutex_t lock;
     pthread_cond_t has_work, object_is_free;
     struct helper reader;
-    bool is_stopping;
+    bool reads_inlined, is_stopping;
     time_t start_time;
     struct string_pool keys; /* of the objects, whose numbers are one lower */
     ARRAY(struct object *) all;
@@ -49,7 +49,7 @@ struct objects {
     ARRAY(struct watch) watches;
 };
 
-struct objects *objects_create(void) {
+struct objects *objects_create(bool reads_inlined) {
     struct objects *objects = memory_allocate(1, sizeof *objects);
     pthread_mutex_init(&objects->lock, NULL);
     pthread_condattr_t monotonic;
@@ -57,6 +57,7 @@ struct objects *objects_create(void) {
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&objects->has_work, &monotonic);
     pthread_cond_init(&objects->object_is_free, NULL);
+    objects->reads_inlined = reads_inlined;
     objects->start_time = time(NULL);
     return objects;
 }
@@ -195,7 +196,7 @@ static void read_symbols(struct objects *objects, struct object *object) {
     begin_work(objects, object);
     struct symbols *symbols =
         object->image ? symbols_open_image(object->path, object->image, object->image_size)
-                      : symbols_open(object->path, &object->identity);
+                      : symbols_open(object->path, &object->identity, objects->reads_inlined);
     end_work(objects, object);
     object->symbols = symbols;
 }
@@ -269,7 +270,8 @@ void objects_read_descriptor(struct objects *objects, const struct record *recor
     /* The background thread may have looked for the file already, in vain. */
     if (!object->symbols || (symbols_problem(object->symbols) && !object->is_taken)) {
         begin_work(objects, object);
-        struct symbols *symbols = symbols_open_descriptor(fd, object->path, &object->identity);
+        struct symbols *symbols =
+            symbols_open_descriptor(fd, object->path, &object->identity, objects->reads_inlined);
         end_work(objects, object);
         symbols_close(object->symbols);
         object->symbols = symbols;
@@ -302,6 +304,7 @@ static bool name_next_functions(struct objects *objects, struct watch *watch) {
         for (size_t i = 0; i < batch; i++) {
             symbols_function(object->symbols, addresses[i]);
             symbols_line(object->symbols, addresses[i]);
+            symbols_inlined_call(object->symbols, addresses[i]);
         }
         end_work(objects, object);
     }

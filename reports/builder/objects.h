@@ -7,7 +7,7 @@
 
 struct objects;
 
-struct objects *objects_create(void);
+struct objects *objects_create(bool reads_inlined);
 void objects_destroy(struct objects *objects);
 
 /* The background thread follows a record's modules and functions between these two calls. */

@@ -3,6 +3,7 @@
  * The format is a state machine. Lines such as fn=NAME say where the cost lines after them belong,
  * "(7) NAME" lets later lines say just "(7)", and a position may be relative to the one before. */
 #include "reports/callgrind/callgrind_parser.h"
+#include "reports/inlined.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -179,7 +180,7 @@ static bool read_call(struct parser *parser, char *at) {
     parser->callee.file = parser->callee.object = MAP_ABSENT;
     parser->in_call = true;
     at = take_number(parser, at, &parser->call.count);
-    if (parser->ignores_call_counts)
+    if (parser->ignores_call_counts || function_is_inlined(parser->profile, parser->call.callee))
         parser->call.count = 0;
     return at && read_target(parser, at, &parser->call.target);
 }

@@ -8,6 +8,7 @@
 #include "reports/base/text.h"
 #include "reports/base/write_queue.h"
 #include "reports/callgrind/callgrind_numbers.h"
+#include "reports/inlined.h"
 
 #include <string.h>
 
@@ -30,6 +31,7 @@ struct writer {
     struct write_queue *queue;
     char *buffer, *out;
     struct numbering files, objects, functions;
+    bool *is_inlined; /* by function */
 
     /* The state that a reader of the file has at this point. */
     uint32_t object, called_object, function_file, file;
@@ -219,6 +221,12 @@ static void enter_function(struct writer *writer, uint32_t index) {
 static void put_call(struct writer *writer, const struct profile_call *call) {
     const struct profile_function *callee = &writer->profile->functions.items[call->callee];
     enter_file(writer, call->site.file);
+    /* An inlined call has no instruction, and callgrind_annotate lists only lines with a self cost.
+     */
+    if (writer->is_inlined[call->callee]) {
+        put_cost_line(writer, call->site, 0);
+        writer->knows_position = !writer->style.absolute_positions;
+    }
     /* If a call names no object, most readers assume the caller's, but gprof2dot assumes the last
      * one called. So it is left out only where both are right. */
     if (callee->object != writer->object || callee->object != writer->called_object)
@@ -227,8 +235,8 @@ static void put_call(struct writer *writer, const struct profile_call *call) {
     if (callee->file != writer->file || callee->file != writer->function_file)
         put_file(writer, "cfi=", callee->file);
     put_function(writer, "cfn=", call->callee);
-    /* A call that was open when counting began has no count. After calls=0, callgrind_annotate
-     * would take the call's cost for the caller's own. */
+    /* A call that was inlined, or open when counting began, has no count. After calls=0,
+     * callgrind_annotate would take the call's cost for the caller's own. */
     uint64_t count = call->count ? call->count : 1;
     char *out = format_decimal(mempcpy(make_room(writer), "calls=", strlen("calls=")), count);
     *out++ = ' ';
@@ -421,6 +429,7 @@ int callgrind_write_styled(const struct profile *profile, const struct profile_p
     writer->files.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
     writer->objects.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
     writer->functions.numbers = memory_allocate(profile->functions.count, sizeof(uint32_t));
+    writer->is_inlined = profile_list_inlined(profile);
     put(writer, style.continues ? "\n" : "# callgrind format\nversion: 1\n");
     put_field(writer, "creator: ", style.continues ? 0 : profile->creator);
     if (part)
@@ -430,6 +439,7 @@ int callgrind_write_styled(const struct profile *profile, const struct profile_p
         put_part(writer, profile->parts.items[i]);
     }
     int error = write_queue_close(writer->queue, (size_t)(writer->out - writer->buffer));
+    free(writer->is_inlined);
     free(writer->files.numbers);
     free(writer->objects.numbers);
     free(writer->functions.numbers);

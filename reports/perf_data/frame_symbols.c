@@ -42,7 +42,7 @@ static uint32_t find_object(struct frame_symbols *cache, int32_t pid,
     else if (!strcmp(mapping->path, "[vdso]"))
         object.symbols = open_vdso(build_id);
     else
-        object.symbols = symbols_open(mapping->path, &identity);
+        object.symbols = symbols_open(mapping->path, &identity, cache->reads_inlined);
     ARRAY_PUSH(&cache->objects, object);
     return index;
 }
@@ -103,11 +103,22 @@ struct named_frame frame_symbols_code(struct frame_symbols *cache, int32_t pid,
         struct source_line line = symbols_line(symbols, named.address);
         named.file = symbols_file(symbols, line.file);
         named.line = line.line;
-        if (named.symbol.name)
+        if (named.symbol.name) {
             named.entry_file =
                 symbols_file(symbols, symbols_entry_file(symbols, named.symbol.entry));
+            named.inlined = symbols_inlined(symbols);
+            named.inlined_call = symbols_inlined_call(symbols, named.address);
+        }
     }
     return named;
+}
+
+struct inlined_function frame_leave_inlined(struct named_frame *frame) {
+    struct inlined_call call = inline_table_call(frame->inlined, frame->inlined_call);
+    frame->file = call.file;
+    frame->line = call.line;
+    frame->inlined_call = call.outer;
+    return inline_table_function(frame->inlined, call.function);
 }
 
 struct named_frame frame_symbols_data(struct frame_symbols *cache, int32_t pid,

@@ -4,6 +4,7 @@
 #include "reports/base/map.h"
 #include "reports/base/string_pool.h"
 #include "reports/perf_data/perf_data.h"
+#include "reports/symbols/inline_table.h"
 #include "reports/symbols/symbols.h"
 
 /* A zeroed one is ready for use. Names live until it is freed. */
@@ -12,6 +13,7 @@ struct frame_symbols {
     ARRAY(struct frame_object) objects;
     struct map by_mapping;
     struct string_pool python_names;
+    bool reads_inlined; /* set it before the first frame */
 };
 
 struct frame_object {
@@ -28,6 +30,8 @@ struct named_frame {
     const char *file;     /* empty if unknown */
     uint32_t line;
     const char *entry_file; /* the function's own, where the code was inlined from another */
+    const struct inline_table *inlined;
+    uint32_t inlined_call; /* the innermost one that the address lies in, or 0 */
 };
 
 /* The frames must come from one pass over one recording. */
@@ -35,6 +39,10 @@ struct named_frame frame_symbols_code(struct frame_symbols *cache, int32_t pid,
                                       struct perf_frame frame);
 struct named_frame frame_symbols_data(struct frame_symbols *cache, int32_t pid,
                                       struct perf_frame frame);
+
+/* Moves a frame out of its innermost inlined function, to the file and line that call it. The frame
+ * must be in one. Returns that function. */
+struct inlined_function frame_leave_inlined(struct named_frame *frame);
 
 /* Calls warn for each file that was needed and gave no names. */
 void frame_symbols_each_problem(const struct frame_symbols *cache,

@@ -3,6 +3,7 @@
 
 #include "reports/analysis/metric.h"
 #include "reports/base/text.h"
+#include "reports/inlined.h"
 #include "reports/perf_data/frame_symbols.h"
 
 #include <string.h>
@@ -10,12 +11,13 @@
 #define SELF_COST MAP_ABSENT
 #define OUTERMOST_FRAME MAP_ABSENT
 
-/* A frame's address, with the names that were found for it. */
+/* A frame's address, with the names that were found for it. An address in inlined code has several
+ * places in a row, from the innermost function out to the real one. */
 struct place {
     uint32_t function;
     struct profile_position position;
     uint32_t stack_name, stack_object; /* strings of the stacks */
-    bool is_stub;
+    bool is_stub, is_inlined;
 };
 
 /* The periods of one event in one thread: at a place, or under a call from a place. */
@@ -60,21 +62,43 @@ static uint32_t name_function(struct profile *profile, const struct named_frame 
     return profile_add_function(profile, function);
 }
 
-static struct place name_place(struct reading *reading, struct perf_frame address, int32_t pid) {
-    struct profile *profile = reading->profile;
-    struct named_frame frame = frame_symbols_code(&reading->symbols, pid, address);
-    struct place place = {.function = name_function(profile, &frame)};
-    if (frame.symbol.name)
-        place.position = (struct profile_position){frame.address,
-                                                   profile_string(profile, frame.file), frame.line};
-    place.is_stub = frame.symbol.name && symbols_name_is_stub(frame.symbol.name);
+static void add_place(struct reading *reading, struct place place) {
+    const struct profile *profile = reading->profile;
     while (reading->last_sample.count < profile->functions.count)
         ARRAY_PUSH(&reading->last_sample, 0);
     const struct profile_function *function = &profile->functions.items[place.function];
     struct string_pool *strings = &reading->stacks->strings;
     place.stack_name = string_pool_add(strings, profile_text(profile, function->name));
     place.stack_object = string_pool_add(strings, profile_text(profile, function->object));
-    return place;
+    ARRAY_PUSH(&reading->places, place);
+}
+
+static struct profile_position position_of(struct profile *profile,
+                                           const struct named_frame *frame) {
+    return frame->symbol.name
+               ? (struct profile_position){frame->address, profile_string(profile, frame->file),
+                                           frame->line}
+               : (struct profile_position){0};
+}
+
+static void name_places(struct reading *reading, struct perf_frame address, int32_t pid) {
+    struct profile *profile = reading->profile;
+    struct named_frame frame = frame_symbols_code(&reading->symbols, pid, address);
+    uint32_t host = name_function(profile, &frame);
+    while (frame.inlined_call) {
+        struct profile_position position = position_of(profile, &frame);
+        struct inlined_function inlined = frame_leave_inlined(&frame);
+        char *name = inlined_name(inlined.name, NULL);
+        struct profile_function function = {profile_string(profile, name),
+                                            profile_string(profile, inlined.file),
+                                            profile->functions.items[host].object};
+        free(name);
+        add_place(reading, (struct place){profile_add_function(profile, function), position,
+                                          .is_inlined = true});
+    }
+    add_place(reading, (struct place){host, position_of(profile, &frame),
+                                      .is_stub = frame.symbol.name &&
+                                                 symbols_name_is_stub(frame.symbol.name)});
 }
 
 /* A mapping may be shared after a fork, while the names of JIT code belong to one process. */
@@ -84,7 +108,7 @@ static uint32_t find_place(struct reading *reading, const struct perf_frame *fra
     uint32_t index =
         map_intern(&reading->place_index, mapping, frame->address, (uint32_t)reading->places.count);
     if (index == reading->places.count)
-        ARRAY_PUSH(&reading->places, name_place(reading, *frame, pid));
+        name_places(reading, *frame, pid);
     return index;
 }
 
@@ -124,16 +148,19 @@ static bool add_sample(void *context, const struct perf_sample *sample) {
     uint32_t node = stacks_child(stacks, STACKS_ROOT,
                                  string_pool_add(&stacks->strings, sample->thread_name), 0);
     for (size_t i = sample->frame_count; i--;) {
-        uint32_t index = find_place(reading, &sample->frames[i], sample->pid);
-        const struct place *place = &reading->places.items[index];
-        uint64_t *last_sample = &reading->last_sample.items[place->function];
-        bool is_outermost = *last_sample != reading->sample_count;
-        *last_sample = reading->sample_count;
-        add_sum(reading, (struct sum){part, (uint32_t)event, caller, place->function,
-                                      is_outermost ? sample->period : 0});
-        if (!place->is_stub || !stacks->skips_stubs)
-            node = stacks_child(stacks, node, place->stack_name, place->stack_object);
-        caller = index;
+        uint32_t innermost = find_place(reading, &sample->frames[i], sample->pid), end = innermost;
+        while (reading->places.items[end++].is_inlined)
+            continue;
+        for (uint32_t index = end; index-- > innermost; caller = index) {
+            const struct place *place = &reading->places.items[index];
+            uint64_t *last_sample = &reading->last_sample.items[place->function];
+            bool is_outermost = *last_sample != reading->sample_count;
+            *last_sample = reading->sample_count;
+            add_sum(reading, (struct sum){part, (uint32_t)event, caller, place->function,
+                                          is_outermost ? sample->period : 0});
+            if (!place->is_stub || !stacks->skips_stubs)
+                node = stacks_child(stacks, node, place->stack_name, place->stack_object);
+        }
     }
     add_sum(reading, (struct sum){part, (uint32_t)event, caller, SELF_COST, sample->period});
     stacks_add_weight(stacks, reading->stack_events[sample->event], node, sample->period);
@@ -219,12 +246,15 @@ const char *samples_read(const struct perf_data *data, struct profile *profile,
     struct reading reading = {
         .profile = profile,
         .stacks = stacks,
+        .symbols.reads_inlined = !stacks->hides_inlined,
         .events = memory_allocate(data->event_count + 1, sizeof *reading.events),
         .stack_events = memory_allocate(data->event_count + 1, sizeof *reading.stack_events),
     };
     profile->creator = profile_string(profile, "perf.data");
     profile->command = profile_string(profile, data->command);
     profile->has_addresses = profile->has_lines = profile->outermost_calls = true;
+    if (!stacks->hides_inlined)
+        profile_set_note(profile, PROFILE_NOTE_INLINED, INLINED_NOTE);
     if (*data->cpu)
         profile_set_note(profile, PROFILE_NOTE_CPU, data->cpu);
     const char *problem = add_events(&reading, data);

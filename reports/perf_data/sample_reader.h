@@ -8,6 +8,7 @@
 #include "reports/perf_data/perf_data.h"
 
 /* Fills an empty profile, and adds to the stacks. Objects that cannot be named are remarked on.
- * Returns why the samples cannot be read, or NULL. */
+ * Inlined functions are shown in both unless the stacks hide them. Returns why the samples cannot
+ * be read, or NULL. */
 const char *samples_read(const struct perf_data *data, struct profile *profile,
                          struct stacks *stacks, struct remarks *remarks);

@@ -79,6 +79,12 @@ int elf_file_open_image(struct elf_file *file, const void *image, size_t size) {
     return image ? identify(file) : -ENOEXEC;
 }
 
+bool elf_file_duplicate(struct elf_file *copy, const struct elf_file *file) {
+    int error = elf_file_adopt(copy, fcntl(file->fd, F_DUPFD_CLOEXEC, 0));
+    copy->status = file->status; /* changes count from the first opening */
+    return !error;
+}
+
 void elf_file_close(struct elf_file *file) {
     if (!file->elf)
         return;
@@ -227,6 +233,10 @@ static bool is_gnu_compressed(const char *name) {
     return !strncmp(name, ".zdebug_", strlen(".zdebug_"));
 }
 
+bool elf_file_is_compressed(const struct elf_file *file, const GElf_Shdr *header) {
+    return header->sh_flags & SHF_COMPRESSED || is_gnu_compressed(section_name(file, header));
+}
+
 size_t elf_file_find(const struct elf_file *file, const char *name) {
     GElf_Shdr header;
     for (size_t index = 1; elf_file_header(file, index, &header); index++) {
@@ -297,7 +307,7 @@ struct section elf_file_read(const struct elf_file *file, size_t index) {
         free(section.data);
         return (struct section){0};
     }
-    if (header.sh_flags & SHF_COMPRESSED || is_gnu_compressed(section_name(file, &header)))
+    if (elf_file_is_compressed(file, &header))
         return decompress(section);
     return section;
 }

@@ -35,6 +35,8 @@ int elf_file_open(struct elf_file *file, const char *path);
 /* Takes over the descriptor. If that is a negative errno, it is returned. */
 int elf_file_adopt(struct elf_file *file, int fd);
 int elf_file_open_image(struct elf_file *file, const void *image, size_t size);
+/* Opens the same file again. Fails for an image. */
+bool elf_file_duplicate(struct elf_file *copy, const struct elf_file *file);
 void elf_file_close(struct elf_file *file);
 
 bool elf_file_matches(const struct elf_file *file, const struct symbols_identity *identity);
@@ -55,6 +57,7 @@ bool elf_file_read_range(const struct elf_file *file, void *buffer, uint64_t off
 /* Returns a section's index, or 0 if the file has no contents for it. */
 size_t elf_file_find(const struct elf_file *file, const char *name);
 bool elf_file_header(const struct elf_file *file, size_t index, GElf_Shdr *header);
+bool elf_file_is_compressed(const struct elf_file *file, const GElf_Shdr *header);
 struct section elf_file_read(const struct elf_file *file, size_t index);
 /* Copies the string at an address. Returns false if it is not within the section, or too long. */
 bool elf_file_read_string(const struct elf_file *file, const GElf_Shdr *section, uint64_t address,

@@ -2,26 +2,6 @@
 #include "reports/symbols/line_files.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
-
-/* Before DWARF 5, only .debug_info knows the folder that relative paths start from. */
-static void read_build_folders(struct line_files *shared, const struct elf_file *file) {
-    shared->has_build_folders = true;
-    Dwarf *dwarf = file->image ? NULL : dwarf_begin(file->fd, DWARF_C_READ);
-    if (!dwarf)
-        return;
-    Dwarf_Die die;
-    for (Dwarf_CU *unit = NULL; !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL);) {
-        Dwarf_Attribute attribute;
-        Dwarf_Word offset = 0;
-        if (!die.addr || dwarf_formudata(dwarf_attr(&die, DW_AT_stmt_list, &attribute), &offset))
-            continue;
-        const char *folder = dwarf_formstring(dwarf_attr(&die, DW_AT_comp_dir, &attribute));
-        if (folder)
-            map_set(&shared->build_folders, offset, 0, string_pool_add(&shared->paths, folder));
-    }
-    dwarf_end(dwarf);
-}
 
 /* The format of a DWARF 5 list: pairs of what a field means and how it is encoded. */
 static struct bytes take_format(struct bytes *in) {
@@ -34,11 +14,8 @@ static struct bytes take_format(struct bytes *in) {
 
 void line_files_prepare(struct line_files *shared, struct unit_files *unit,
                         const struct elf_file *file) {
-    if (unit->version < 5) {
-        if (!shared->has_build_folders)
-            read_build_folders(shared, file);
+    if (unit->version < 5)
         return;
-    }
     struct bytes in = unit->encoded;
     for (struct bytes format = take_format(&in); bytes_left(&format);) {
         bytes_unsigned(&format);
@@ -119,9 +96,7 @@ static void decode_version5(const struct line_files *shared, struct unit_files *
 
 /* These lists count from 1. Folder 0 is the build folder, as in DWARF 5. */
 static void decode_version4(const struct line_files *shared, struct unit_files *unit) {
-    uint32_t build_folder = map_get(&shared->build_folders, unit->unit_offset, 0);
-    const char *name =
-        string_pool_text(&shared->paths, build_folder == MAP_ABSENT ? 0 : build_folder);
+    const char *name = string_pool_text(&shared->paths, unit->build_folder);
     struct bytes in = unit->encoded;
     do
         ARRAY_PUSH(&unit->folders, (struct line_file){.name = name});
@@ -197,7 +172,6 @@ void line_files_free(struct line_files *shared) {
     string_pool_free(&shared->paths);
     free(shared->line_strings.data);
     free(shared->strings.data);
-    map_free(&shared->build_folders);
 }
 
 void unit_files_free(struct unit_files *unit) {

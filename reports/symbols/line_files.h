@@ -1,7 +1,6 @@
 /* The paths that the units of a line table refer to by number. */
 #pragma once
 
-#include "reports/base/map.h"
 #include "reports/base/string_pool.h"
 #include "reports/symbols/dwarf_bytes.h"
 #include "reports/symbols/elf_file.h"
@@ -10,8 +9,6 @@
 struct line_files {
     struct string_pool paths;
     struct section line_strings, strings;
-    struct map build_folders; /* from a unit's offset to a path, before DWARF 5 */
-    bool has_build_folders;
 };
 
 struct line_file {
@@ -23,7 +20,7 @@ struct line_file {
 /* A unit's lists, which are decoded when they are first needed. */
 struct unit_files {
     struct bytes encoded;
-    uint64_t unit_offset;
+    uint32_t build_folder; /* in paths; before DWARF 5, only .debug_info knows it */
     uint8_t version, offset_size;
     bool is_decoded;
     ARRAY(struct line_file) folders, files;

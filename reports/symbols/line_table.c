@@ -5,6 +5,7 @@
 #include "reports/symbols/line_table.h"
 
 #include "reports/base/sort.h"
+#include "reports/symbols/dwarf_file.h"
 #include "reports/symbols/line_program.h"
 
 enum { BATCH_SIZE = 512, GUARD_ROWS = 2 };
@@ -24,6 +25,7 @@ struct sequence {
 };
 
 struct unit {
+    uint64_t offset;
     struct line_program program; /* it has no opcodes left once it has run */
     struct unit_files files;
     ARRAY(struct sequence) sequences;
@@ -103,31 +105,62 @@ static void run_unit(struct unit *unit) {
     ARRAY_SORT_BY_KEY(&unit->sequences);
 }
 
-static void add_unit(struct line_table *table, const struct elf_file *file, struct unit unit) {
+/* A unit without code may still list the files that inlined functions come from. */
+static void add_unit(struct line_table *table, const struct elf_file *file, struct unit unit,
+                     bool keeps_all) {
     size_t known = table->landmarks.count;
     struct bytes rest = unit.program.opcodes;
     for (uint64_t address; line_program_next_address(&rest, &address);)
         if (address)
             ARRAY_PUSH(&table->landmarks, (struct landmark){address, table->units.count});
-    if (table->landmarks.count == known)
+    if (table->landmarks.count == known && !keeps_all)
         return;
     line_files_prepare(&table->files, &unit.files, file);
     ARRAY_PUSH(&table->units, unit);
 }
 
-struct line_table *line_table_read(const struct elf_file *file) {
+static struct unit *unit_at(const struct line_table *table, uint64_t offset) {
+    size_t rank = ARRAY_RANK(&table->units, offset);
+    return rank && table->units.items[rank - 1].offset == offset ? &table->units.items[rank - 1]
+                                                                 : NULL;
+}
+
+/* Before DWARF 5, only .debug_info knows the folder that relative paths start from. */
+static void find_build_folders(struct line_table *table, const struct elf_file *file,
+                               const struct dwarf_file *dwarf) {
+    bool is_needed = false;
+    ARRAY_EACH (const struct unit, unit, &table->units)
+        is_needed |= unit->files.version < 5;
+    struct dwarf_file *own = NULL;
+    if (is_needed && !dwarf) {
+        struct elf_file supplement;
+        dwarf_open_supplement(&supplement, file);
+        dwarf = own = dwarf_file_read(file, &supplement);
+        elf_file_close(&supplement);
+    }
+    for (size_t i = 0; is_needed && dwarf && i < dwarf->units.count; i++) {
+        const struct dwarf_unit *source = &dwarf->units.items[i];
+        struct unit *unit = unit_at(table, source->lines);
+        if (unit && *source->build_folder)
+            unit->files.build_folder = string_pool_add(&table->files.paths, source->build_folder);
+    }
+    dwarf_file_free(own);
+}
+
+struct line_table *line_table_read(const struct elf_file *file, const struct dwarf_file *dwarf) {
     struct section section = elf_file_read_named(file, ".debug_line");
     if (!section.data)
         return NULL;
     struct line_table *table = memory_allocate(1, sizeof *table);
     table->section = section;
     for (struct bytes in = {section.data, section.data + section.size}; bytes_left(&in);) {
-        struct unit unit = {.files.unit_offset = (uint64_t)(in.at - section.data)};
+        struct unit unit = {.offset = (uint64_t)(in.at - section.data)};
         struct bytes entry = bytes_take_entry(&in, &unit.files.offset_size);
         if (line_program_start(&unit.program, entry, &unit.files))
-            add_unit(table, file, unit);
+            add_unit(table, file, unit, dwarf);
     }
     ARRAY_SORT_BY_KEY(&table->landmarks);
+    find_build_folders(table, file, dwarf);
     return table;
 }
 
@@ -205,4 +238,9 @@ struct source_line line_table_find(struct line_table *table, uint64_t address, b
 
 const char *line_table_file(const struct line_table *table, uint32_t file) {
     return string_pool_text(&table->files.paths, file);
+}
+
+const char *line_table_unit_file(struct line_table *table, uint64_t offset, uint64_t number) {
+    struct unit *unit = unit_at(table, offset);
+    return unit ? line_table_file(table, line_files_path(&table->files, &unit->files, number)) : "";
 }

@@ -5,6 +5,7 @@
 #include "reports/base/sort.h"
 #include "reports/base/text.h"
 #include "reports/symbols/go_table.h"
+#include "reports/symbols/inline_table.h"
 #include "reports/symbols/line_table.h"
 #include "reports/symbols/mini_debug.h"
 #include "reports/symbols/symbol_table.h"
@@ -34,6 +35,8 @@ struct symbols {
     struct vtables *vtables;
     struct go_table *go;
     struct line_table *lines;
+    bool reads_inlined;
+    struct inline_table *inlined;
     struct string_pool names;
 };
 
@@ -70,6 +73,13 @@ static void read_remaining_functions(struct symbols *symbols, const struct elf_f
         go_table_add_functions(symbols->go, &symbols->functions);
 }
 
+static void read_lines(struct symbols *symbols, const struct elf_file *file) {
+    if (symbols->reads_inlined)
+        symbols->inlined = inline_table_read(file, &symbols->lines);
+    else
+        symbols->lines = line_table_read(file, NULL);
+}
+
 static void forget_names(struct symbols *symbols) {
     symbol_table_free(&symbols->functions);
     symbol_table_free(&symbols->data);
@@ -79,6 +89,8 @@ static void forget_names(struct symbols *symbols) {
     symbols->vtables = NULL;
     go_table_free(symbols->go);
     symbols->go = NULL;
+    inline_table_free(symbols->inlined);
+    symbols->inlined = NULL;
     line_table_free(symbols->lines);
     symbols->lines = NULL;
 }
@@ -99,11 +111,11 @@ static void read_names(struct symbols *symbols, struct elf_file *file, const cha
     if (file->elf)
         symbols_format_build_id(symbols->build_id, file->build_id, file->build_id_size);
     struct elf_file debug = {0};
-    symbols->lines = line_table_read(file);
+    read_lines(symbols, file);
     if (!symbols->lines || !elf_file_find(file, ".symtab"))
         open_debug_file(symbols, &debug, file, path);
     if (!symbols->lines)
-        symbols->lines = line_table_read(&debug);
+        read_lines(symbols, &debug);
     bool is_stripped =
         !read_functions(symbols, &debug, ".symtab") && !read_functions(symbols, file, ".symtab");
     if (is_stripped || !symbols->lines)
@@ -124,13 +136,16 @@ static void read_names(struct symbols *symbols, struct elf_file *file, const cha
     elf_file_close(file);
 }
 
-struct symbols *symbols_open(const char *path, const struct symbols_identity *identity) {
-    return symbols_open_descriptor(elf_file_descriptor(path), path, identity);
+struct symbols *symbols_open(const char *path, const struct symbols_identity *identity,
+                             bool reads_inlined) {
+    return symbols_open_descriptor(elf_file_descriptor(path), path, identity, reads_inlined);
 }
 
 struct symbols *symbols_open_descriptor(int fd, const char *path,
-                                        const struct symbols_identity *identity) {
+                                        const struct symbols_identity *identity,
+                                        bool reads_inlined) {
     struct symbols *symbols = create(path);
+    symbols->reads_inlined = reads_inlined;
     if (identity && identity->build_id_size <= SYMBOLS_MAX_BUILD_ID)
         symbols_format_build_id(symbols->build_id, identity->build_id, identity->build_id_size);
     struct elf_file file;
@@ -224,19 +239,24 @@ bool symbols_name_is_stub(const char *name) {
     return mark && !strcmp(mark, "@plt");
 }
 
+static bool is_mangled(const char *name) {
+    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+char *symbols_demangle(const char *name) {
+    if (!is_mangled(name) || strlen(name) > LONGEST_MANGLED_NAME)
+        return NULL;
+    /* Names in Rust's older mangling scheme are valid C++ names too, so Rust is tried first. */
+    char *plain = rust_demangle(name, 0);
+    return plain ? plain : cplus_demangle_v3(name, DEMANGLING);
+}
+
 /* Demangles a name and drops its symbol version. The "@plt" of a stub is kept. */
 static const char *demangle(struct symbols *symbols, const char *name) {
     size_t length = strcspn(name, "@");
-    bool is_mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
-    if (!length || (!is_mangled && !name[length]))
+    if (!length || (!is_mangled(name) && !name[length]))
         return name;
-    char *bare = memory_format("%.*s", (int)length, name), *plain = NULL;
-    if (is_mangled && length <= LONGEST_MANGLED_NAME) {
-        /* Names in Rust's older mangling scheme are valid C++ names too, so Rust is tried first. */
-        plain = rust_demangle(bare, 0);
-        if (!plain)
-            plain = cplus_demangle_v3(bare, DEMANGLING);
-    }
+    char *bare = memory_format("%.*s", (int)length, name), *plain = symbols_demangle(bare);
     char *whole =
         memory_format("%s%s", plain ? plain : bare, strcmp(name + length, "@plt") ? "" : "@plt");
     name = keep(symbols, whole);
@@ -335,6 +355,15 @@ const char *symbols_file(const struct symbols *symbols, uint32_t file) {
         return "";
     return symbols->lines ? line_table_file(symbols->lines, file)
                           : go_table_file(symbols->go, file);
+}
+
+struct inline_table *symbols_inlined(const struct symbols *symbols) {
+    return symbols->inlined;
+}
+
+uint32_t symbols_inlined_call(struct symbols *symbols, uint64_t address) {
+    uint64_t end;
+    return symbols->inlined ? inline_table_find(symbols->inlined, address, &end) : 0;
 }
 
 struct location symbols_locate(struct symbols *symbols, uint64_t address) {

@@ -1,8 +1,9 @@
 /* Names for the addresses of one object: functions, source lines and data.
  *
- * Addresses are those of the ELF file. Opening reads all that is needed and keeps no descriptor or
- * mapping, so the file may change afterwards. It never fails: what is missing or broken costs
- * names. One thread at a time may use an object, and strings live until it is closed. */
+ * Addresses are those of the ELF file. Opening reads all that is needed, so the file may change
+ * afterwards; only large DWARF sections are left for later (lazy_section.h). It never fails: what
+ * is missing or broken costs names. One thread at a time may use an object, and strings live until
+ * it is closed. */
 #pragma once
 
 #include <stdbool.h>
@@ -28,11 +29,14 @@ void symbols_format_build_id(char *hex, const uint8_t *build_id, size_t size);
 
 struct symbols;
 
-/* Opens the file at a path. If the identity is NULL, any build is accepted. */
-struct symbols *symbols_open(const char *path, const struct symbols_identity *identity);
+/* Opens the file at a path. If the identity is NULL, any build is accepted. Inlined
+ * functions take longer to read than all the rest, so they must be asked for. */
+struct symbols *symbols_open(const char *path, const struct symbols_identity *identity,
+                             bool reads_inlined);
 /* The same for a file that is already open. Takes over the descriptor. */
 struct symbols *symbols_open_descriptor(int fd, const char *path,
-                                        const struct symbols_identity *identity);
+                                        const struct symbols_identity *identity,
+                                        bool reads_inlined);
 /* Opens an ELF image in memory, such as the vDSO. */
 struct symbols *symbols_open_image(const char *name, const void *image, size_t size);
 /* Opens a JIT's /tmp/perf-PID.map, unless it was last written before that Unix time. */
@@ -64,6 +68,8 @@ const char *symbols_name_by_address(struct symbols *symbols, uint64_t address);
 /* Returns one of the further names of the function with that entry, or NULL past the last. They are
  * its aliases, the functions that the linker folded into it, or its bare address. */
 const char *symbols_other_name(struct symbols *symbols, uint64_t entry, size_t index);
+/* Returns NULL if the name is not that of C++ or Rust. Release the result with free(). */
+char *symbols_demangle(const char *name);
 /* Whether it is the name of a PLT stub, as "puts@plt" is. */
 bool symbols_name_is_stub(const char *name);
 
@@ -80,6 +86,11 @@ struct source_line symbols_line(struct symbols *symbols, uint64_t address);
 uint32_t symbols_entry_file(struct symbols *symbols, uint64_t entry);
 /* Returns a source file's path, or "" for file 0. */
 const char *symbols_file(const struct symbols *symbols, uint32_t file);
+
+/* Returns NULL unless inlined functions were asked for and can be known; see inline_table.h. */
+struct inline_table *symbols_inlined(const struct symbols *symbols);
+/* Returns that table's number for the innermost inlined call at an address, or 0. */
+uint32_t symbols_inlined_call(struct symbols *symbols, uint64_t address);
 
 struct location {
     const char *function; /* never NULL: named by address if need be */

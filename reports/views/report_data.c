@@ -5,6 +5,7 @@
 #include "reports/analysis/native_time.h"
 #include "reports/analysis/spinning.h"
 #include "reports/base/text.h"
+#include "reports/inlined.h"
 
 #include <inttypes.h>
 
@@ -136,6 +137,8 @@ static void write_json_fields(struct json *json, const struct analysis *analysis
         else
             json_unsigned(json, FIELD_NAMES[field], value.number);
     }
+    if (grouping_has_field(grouping, FIELD_FUNCTION))
+        json_bool(json, "inlined", function_is_inlined(analysis->profile, row->function));
     write_json_costs(json, "inclusive", &analysis->metrics, row->inclusive);
 }
 

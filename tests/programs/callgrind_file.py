@@ -16,6 +16,7 @@ class Profile:
     self_cost[function]
     line_cost[file, line], address_cost[object, address]
     calls[caller, callee]   number of calls; call_cost[caller, callee] is their inclusive cost
+    call_sites              (callee, object, address, file, line, cost) for each call
     objects[function]       the set of objects with a function of that name
     headers[key]            the last value of each header; descriptions holds every "desc:"
     """
@@ -27,6 +28,7 @@ class Profile:
         self.calls, self.objects = Counter(), defaultdict(set)
         # Profiles have up to a million lines, so their costs are added up only on demand.
         self._own_rows, self._call_rows, self._values = [], [], {}
+        self._sites = []
         self._names, self._current = defaultdict(dict), defaultdict(str)
         self._position, self._pending = {"line": 0}, None
         self._declared = Counter()
@@ -58,6 +60,11 @@ class Profile:
     @cached_property
     def call_cost(self):
         return self._sum_by(self._call_rows)
+
+    @cached_property
+    def call_sites(self):
+        return [(functions[1], *site, self._sum([values]))
+                for (functions, values), site in zip(self._call_rows, self._sites)]
 
     def calls_to(self, function):
         return sum(count for (_, callee), count in self.calls.items() if callee == function)
@@ -132,6 +139,8 @@ class Profile:
         if self._pending is not None:
             self.calls[current["fn"], current["cfn"]] += self._pending
             self._call_rows.append(((current["fn"], current["cfn"]), values))
+            self._sites.append((current["ob"], position.get("instr"), current["fl"],
+                                position.get("line")))
             self._pending = None
             return
         self._own_rows.append((current["fn"], current["fl"], position.get("line"),

@@ -82,7 +82,7 @@ def test_callers_add_up_when_a_thread_starts_a_thread(build_guest, simprof):
         void *outer(void *unused) { start(inner); return 0; }
         int main(void) { start(outer); }
     """, "-pthread")
-    simprof("--model=count", "-o", "out", program)
+    simprof("--model=count", "--inline=no", "-o", "out", program)
     rows = json.loads(simprof("report", "--callers", "--json", "-n0", "out").stdout)["rows"]
     start = next(row for row in rows if row["function"] == "start_thread")
     assert start["inclusive"]["Ir"] > 1000 * 1000

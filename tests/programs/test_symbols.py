@@ -113,7 +113,7 @@ def test_separate_debug_file(count, monkeypatch, place, flags, compression):
 def test_stripped_functions_are_named_by_address(count, flags):
     program = compile_program(*flags)
     main, hidden = (f"app+{address_of(name, program):#x}" for name in ("main", "hidden"))
-    cost = count(program).self_cost["hidden"]
+    cost = count("--inline=no", program).self_cost["hidden"]
     run("strip", program)
     result = count(program)
     assert result.self_cost[hidden] == cost

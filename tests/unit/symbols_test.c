@@ -54,7 +54,7 @@ static size_t check_lines(const char *path) {
     unsetenv("DEBUGINFOD_URLS");
     Dwfl *session = dwfl_begin(&callbacks);
     Dwfl_Module *module = dwfl_report_elf(session, path, path, -1, 0, true);
-    struct symbols *symbols = symbols_open(path, NULL);
+    struct symbols *symbols = symbols_open(path, NULL, false);
     size_t checked = 0;
     Dwarf_Addr bias = 0;
     for (Dwarf_Die *unit = NULL; (unit = dwfl_module_nextcu(module, unit, &bias));)
@@ -83,7 +83,7 @@ static void libc_lines_agree_with_libdw(void **state) {
 static void aliases_yield_the_public_name(void **state) {
     (void)state;
     static const char *const names[] = {"malloc", "free", "write", "printf", "fopen", "getpid"};
-    struct symbols *symbols = symbols_open(libc().dli_fname, NULL);
+    struct symbols *symbols = symbols_open(libc().dli_fname, NULL, false);
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         struct symbol symbol = symbols_function(symbols, address_in_libc(names[i]) + 1);
         assert_string_equal(symbol.name, names[i]);
@@ -98,7 +98,7 @@ static void another_build_gives_no_names(void **state) {
     const struct symbols_identity others[] = {
         {.build_id_size = 20}, {.file_size = 1}, {.modified_ns = 1}, {.inode = 1}};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
-        struct symbols *symbols = symbols_open(libc().dli_fname, &others[i]);
+        struct symbols *symbols = symbols_open(libc().dli_fname, &others[i], false);
         assert_string_equal(symbols_problem(symbols), "has changed");
         assert_null(symbols_function(symbols, address_in_libc("malloc")).name);
         assert_int_equal(symbols_line(symbols, address_in_libc("malloc")).line, 0);

@@ -27,6 +27,7 @@ static const char HELP[] =
     "  -n, --limit=ROWS       at most this many functions, or 0 for all; the default is 20 for\n"
     "                         a table and all for JSON\n"
     FILTER_OPTIONS_HELP
+    INLINE_OPTION_HELP
     "  --markdown             print Markdown for a pull request\n"
     "  --json                 print JSON\n"
     "\n"
@@ -77,7 +78,8 @@ static void read_options(struct diff *diff, int argc, char **argv) {
             diff->markdown = true;
         else if (option_flag(&options, 0, "json"))
             diff->json = true;
-        else if (!filter_option(&options, &diff->filter))
+        else if (!filter_option(&options, &diff->filter) &&
+                 !inline_option(&options, &diff->inputs[OLD]))
             option_unknown(&options);
     }
     if (diff->markdown && diff->json)
@@ -87,6 +89,7 @@ static void read_options(struct diff *diff, int argc, char **argv) {
             "diff takes two profiles, OLD and NEW; to profile diff(1), use simprof run diff");
     for (enum side side = OLD; side < SIDES; side++)
         ARRAY_PUSH(&diff->inputs[side].paths.all, operands.all.items[side]);
+    diff->inputs[NEW].stacks.hides_inlined = diff->inputs[OLD].stacks.hides_inlined;
     ARRAY_FREE(&operands.all);
 }
 
@@ -198,6 +201,7 @@ static int diff_main(int argc, char **argv) {
     read_options(&diff, argc, argv);
     profile_input_read(&diff.inputs[OLD]);
     profile_input_read(&diff.inputs[NEW]);
+    profiles_fold_to_match(&diff.inputs[OLD].profile, &diff.inputs[NEW].profile);
     choose_metrics(&diff);
     measure(&diff, OLD);
     measure(&diff, NEW);

@@ -52,7 +52,7 @@ static void search_function(struct analysis *analysis, struct symbols *symbols, 
 /* Returns NULL if the file is no longer the build that was profiled. */
 static struct symbols *open_object(const struct profile *profile, uint32_t object) {
     const char *build_id = profile_text(profile, profile_build_id(profile, object));
-    struct symbols *symbols = symbols_open(profile_text(profile, object), NULL);
+    struct symbols *symbols = symbols_open(profile_text(profile, object), NULL, false);
     if (!*build_id || !strcmp(build_id, symbols_build_id(symbols)))
         return symbols;
     symbols_close(symbols);

@@ -26,6 +26,13 @@ bool filter_option(struct options *options, struct hot_spot_filter *filter) {
     return true;
 }
 
+bool inline_option(struct options *options, struct profile_input *input) {
+    if (!option_value(options, 0, "inline"))
+        return false;
+    input->stacks.hides_inlined = !option_is_yes(options);
+    return true;
+}
+
 static bool is_profile_name(const char *name) {
     static const char *const prefixes[] = {"callgrind.out", "cachegrind.out", "perf.data"};
     static const char *const endings[] = {".html", ".folded", ".json", ".csv", ".md",
@@ -132,6 +139,8 @@ static void read_file(struct profile_input *input, const char *path, struct prof
     } else {
         read_callgrind(path, fd, profile);
     }
+    if (input->stacks.hides_inlined)
+        profile_fold_inlined(profile);
 }
 
 void profile_input_read(struct profile_input *input) {
@@ -144,6 +153,7 @@ void profile_input_read(struct profile_input *input) {
         const char *path = input->paths.all.items[i];
         struct profile next = {0};
         read_file(input, path, &next, &remarks);
+        profiles_fold_to_match(&input->profile, &next);
         const char *problem = merge_profiles(&input->profile, &next, &remarks);
         if (problem)
             message_fatal("cannot add %s: %s", path, problem);

@@ -4,6 +4,7 @@
 
 #include "reports/analysis/hot_spots.h"
 #include "reports/analysis/stacks.h"
+#include "reports/inlined.h"
 #include "tools/base/options.h"
 
 #define FILTER_OPTIONS_HELP                                                                   \
@@ -20,6 +21,9 @@ struct profile_input {
     struct stacks stacks; /* from the files that have samples */
     int64_t modified;     /* the oldest file's time, in seconds */
 };
+
+/* Takes --inline, which INLINE_OPTION_HELP describes. */
+bool inline_option(struct options *options, struct profile_input *input);
 
 /* Reads the files and adds them up. With no paths, reads the newest profile in this folder. */
 void profile_input_read(struct profile_input *input);

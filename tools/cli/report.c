@@ -35,6 +35,7 @@ static const char HELP[] =
     "                         table and all for JSON and CSV\n"
     "  --min-percent=PCT      leave out rows below this share of the total\n"
     FILTER_OPTIONS_HELP
+    INLINE_OPTION_HELP
     "  --pid=PID              keep only this process\n"
     "  --tid=TID              keep only this thread\n"
     "  --json                 print JSON, with every event unless -e names some\n"
@@ -112,7 +113,8 @@ static void read_options(struct report *report, int argc, char **argv) {
             report->output = options.value;
         else if (option_value(&options, 0, "source-dir"))
             ARRAY_PUSH(&report->sources.folders, options.value);
-        else if (!row_option(&options, report) && !picture_option(&options, &report->pictures))
+        else if (!row_option(&options, report) && !inline_option(&options, &report->input) &&
+                 !picture_option(&options, &report->pictures))
             option_unknown(&options);
     }
     bool has_neighbours = report->view.callers || report->view.callees;

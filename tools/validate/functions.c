@@ -17,7 +17,7 @@ static struct symbol symbol_at(struct functions *functions, struct place place, 
         ARRAY_PUSH(&functions->symbols, NULL);
     struct symbols **symbols = &functions->symbols.items[place.file];
     if (!*symbols)
-        *symbols = symbols_open(path, NULL);
+        *symbols = symbols_open(path, NULL, false);
     if (!symbols_address_of_offset(*symbols, place.offset, address))
         return (struct symbol){0};
     return symbols_function(*symbols, *address);

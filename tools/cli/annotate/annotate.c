@@ -30,6 +30,7 @@ static const char HELP[] =
     "  -n, --limit=COUNT      show at most this many matching functions, or 0 for all; the\n"
     "                         default is 5\n"
     FILTER_OPTIONS_HELP
+    INLINE_OPTION_HELP
     "\n"
     "Examples:\n"
     "  simprof annotate x_mul\n"
@@ -68,7 +69,8 @@ static void read_options(struct annotate *annotate, int argc, char **argv) {
             annotate->annotation.least_percent = 0;
         else if (option_value(&options, 'n', "limit"))
             annotate->limit = option_number(&options, 0, INT32_MAX);
-        else if (!filter_option(&options, &annotate->filter))
+        else if (!filter_option(&options, &annotate->filter) &&
+                 !inline_option(&options, &annotate->input))
             option_unknown(&options);
     }
     if (!operands.all.count || !*operands.all.items[0])
@@ -125,7 +127,10 @@ static bool is_copy(const struct annotate *annotate, const struct hot_spot *a,
     const struct profile_function *first = hot_spot_function(&annotate->analysis, a);
     const struct profile_function *second = hot_spot_function(&annotate->analysis, b);
     size_t length = name_stable_length(row_name(annotate, a));
+    const char *marks[] = {inlined_mark(row_name(annotate, a)),
+                           inlined_mark(row_name(annotate, b))};
     return first->object == second->object &&
+           (marks[0] && marks[1] ? !strcmp(marks[0], marks[1]) : marks[0] == marks[1]) &&
            (first->file == second->file || !annotate->analysis.graph.edges.count) &&
            length == name_stable_length(row_name(annotate, b)) &&
            strncmp(row_name(annotate, a), row_name(annotate, b), length) == 0;

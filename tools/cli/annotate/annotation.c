@@ -3,6 +3,7 @@
 
 #include "reports/analysis/names.h"
 #include "reports/base/text.h"
+#include "reports/inlined.h"
 #include "reports/views/prose.h"
 #include "reports/views/time_text.h"
 #include "tools/cli/annotate/page.h"
@@ -106,10 +107,84 @@ static void free_page(struct page *page) {
     code_file_close(&page->code);
 }
 
+static bool calls_inlined(const struct call_graph *graph, const bool *members) {
+    ARRAY_EACH (const struct call_edge, edge, &graph->edges) {
+        if (members[edge->caller] && graph->nodes[edge->callee].is_inlined)
+            return true;
+    }
+    return false;
+}
+
+/* Gathers the rows of the members and of the code that is inlined in them, without inlined calls.
+ * Marks the functions of those rows. */
+static struct profile_part machine_code_rows(const struct page *page, bool *functions) {
+    struct profile_part rows = {0};
+    ARRAY_EACH (struct profile_part *const, part, &page->profile->parts) {
+        struct hosts hosts;
+        hosts_find(&hosts, page->profile, *part);
+        ARRAY_EACH (const struct profile_cost, cost, &(*part)->costs) {
+            if (page->members[cost->function] ||
+                page->members[hosts_at(&hosts, cost->function, cost->position.address)]) {
+                ARRAY_PUSH(&rows.costs, *cost);
+                functions[cost->function] = true;
+            }
+        }
+        ARRAY_EACH (const struct profile_call, call, &(*part)->calls) {
+            if (!hosts.is_inlined[call->callee] &&
+                (page->members[call->caller] ||
+                 page->members[hosts_at(&hosts, call->caller, call->site.address)])) {
+                ARRAY_PUSH(&rows.calls, *call);
+                functions[call->caller] = true;
+            }
+        }
+        hosts_free(&hosts);
+    }
+    return rows;
+}
+
+static void collect_lines(struct page *page) {
+    hot_spots_collect(&page->lines, page->analysis, BY_LINE,
+                      &(struct hot_spot_filter){.functions = page->functions});
+    hot_spots_sort_by_position(&page->lines, page->analysis);
+}
+
+/* A real function's machine code is listed whole, so its table is made from a profile that has just
+ * those rows. Its shares are of their sum. */
+static void print_whole_machine_code(const struct page *source, uint32_t object) {
+    bool *functions = memory_allocate(source->profile->functions.count, sizeof *functions);
+    struct profile_part rows = machine_code_rows(source, functions), *parts = &rows;
+    struct profile profile = *source->profile;
+    profile.parts.items = &parts;
+    profile.parts.count = 1;
+    struct analysis analysis = *source->analysis;
+    analysis.profile = &profile;
+    struct page page = {source->annotation,
+                        &analysis,
+                        &profile,
+                        .out = source->out,
+                        .is_narrow = source->is_narrow,
+                        .members = source->members,
+                        .functions = functions,
+                        .inclusive = source->inclusive};
+    ARRAY_EACH (const struct profile_cost, cost, &rows.costs)
+        metrics_accumulate(&analysis.metrics, &profile, cost->values, page.self);
+    collect_lines(&page);
+    code_file_open(&page.code, &profile, object);
+    open_code(&page, &(struct hot_spot_filter){.functions = functions}, object);
+    if (page.listing.instructions.count)
+        page_print_table(&page);
+    free_page(&page);
+    ARRAY_FREE(&rows.costs);
+    ARRAY_FREE(&rows.calls);
+    free(functions);
+}
+
 void annotation_print(const struct annotation *annotation, const bool *members, uint32_t costliest,
                       FILE *out) {
     const struct analysis *analysis = annotation->analysis;
-    struct page page = {annotation, analysis, analysis->profile, .out = out, .members = members};
+    struct page page = {annotation, analysis,           analysis->profile,
+                        .out = out, .members = members, .functions = members};
+    page.shows_inclusive = calls_inlined(&analysis->graph, members);
     page.is_narrow = terminal_width(out) < WIDE_TERMINAL;
     uint64_t calls = 0;
     for (size_t i = 0; i < analysis->graph.node_count; i++) {
@@ -122,14 +197,15 @@ void annotation_print(const struct annotation *annotation, const bool *members, 
     page.inclusive = cost_max(page.inclusive, page.self[0]);
     struct hot_spot_filter filter = {.functions = members};
     uint32_t object = page.profile->functions.items[costliest].object;
-    hot_spots_collect(&page.lines, analysis, BY_LINE, &filter);
-    hot_spots_sort_by_position(&page.lines, analysis);
+    collect_lines(&page);
     code_file_open(&page.code, page.profile, object);
 
     print_heading(&page, costliest, calls);
     print_source_problems(&page, page.profile->functions.items[costliest].file);
-    if (!annotation->source_only)
+    if (!annotation->source_only && !page.shows_inclusive)
         open_code(&page, &filter, object);
     page_print_table(&page);
+    if (!annotation->source_only && page.shows_inclusive)
+        print_whole_machine_code(&page, object);
     free_page(&page);
 }

@@ -14,21 +14,28 @@
 enum { HOT_PERCENT = 10, WARM_PERCENT = 1, LONG_FUNCTION = 150, CONTEXT_LINES = 2 };
 static const double LEAST_PERCENT_IF_LONG = 0.5;
 
-static enum terminal_style heat(const struct page *page, uint64_t self) {
-    double share = percent_of(self, page->self[0]);
+/* What shares are of. */
+static uint64_t whole_cost(const struct page *page) {
+    return page->shows_inclusive ? page->inclusive : page->self[0];
+}
+
+static enum terminal_style heat(const struct page *page, uint64_t cost) {
+    double share = percent_of(cost, whole_cost(page));
     return share >= HOT_PERCENT    ? TERMINAL_RED
            : share >= WARM_PERCENT ? TERMINAL_YELLOW
                                    : TERMINAL_PLAIN;
 }
 
 static bool is_worth_showing(const struct page *page, uint64_t self, uint64_t inclusive) {
-    return percent_of(self, page->self[0]) >= page->least_percent ||
+    return percent_of(self, whole_cost(page)) >= page->least_percent ||
            percent_of(inclusive, page->inclusive) >= page->least_percent;
 }
 
 static void add_columns(struct page *page) {
     const struct metrics *metrics = &page->analysis->metrics;
-    table_add_column(&page->table, "Share", TABLE_NUMBER, 0);
+    if (page->shows_inclusive)
+        table_add_column(&page->table, "Inclusive", TABLE_NUMBER, 0);
+    table_add_column(&page->table, page->shows_inclusive ? "Self" : "Share", TABLE_NUMBER, 0);
     for (size_t i = 0; i < metrics->count; i++)
         table_add_column(&page->table, metrics->items[i].name, TABLE_NUMBER, i > 0);
     table_add_column(&page->table, "", TABLE_TEXT, 0);
@@ -49,8 +56,13 @@ static void add_row(struct page *page, const struct hot_spot *row, enum terminal
                     char *text) {
     struct table *table = &page->table;
     table_add_row(table, style);
+    if (row && page->shows_inclusive)
+        table_give_cell(table,
+                        memory_format("%s%s", row->is_approximate ? "~" : "",
+                                      text_percent(row->inclusive[0], page->inclusive).text));
     if (row)
-        table_add_cell(table, row->self[0] ? text_percent(row->self[0], page->self[0]).text : "");
+        table_add_cell(table,
+                       row->self[0] ? text_percent(row->self[0], whole_cost(page)).text : "");
     for (size_t i = 0; row && i < page->analysis->metrics.count; i++)
         table_add_cell(table, row->self[i] ? metric_text(page, i, row->self[i]).text : ".");
     table_skip_to(table, TABLE_TEXT);
@@ -76,7 +88,7 @@ static int compare_calls(const void *left, const void *right, void *page) {
 static void collect_calls(struct page *page) {
     ARRAY_EACH (struct profile_part *const, part, &page->profile->parts) {
         ARRAY_EACH (const struct profile_call, call, &(*part)->calls) {
-            if (page->members[call->caller])
+            if (page->functions[call->caller])
                 ARRAY_PUSH(&page->calls, call);
         }
     }
@@ -135,7 +147,9 @@ static const char *source_text(const struct page *page, uint32_t file, uint32_t 
 static void add_source_line(struct page *page, const struct hot_spot *row, uint32_t file,
                             uint32_t line) {
     const char *text = source_text(page, file, line);
-    add_row(page, row, row ? heat(page, row->self[0]) : TERMINAL_DIM,
+    add_row(page, row,
+            row ? heat(page, (page->shows_inclusive ? row->inclusive : row->self)[0])
+                : TERMINAL_DIM,
             memory_format("%5" PRIu32 "%s%s", line, *text ? "  " : "", text));
     if (row)
         add_calls(page, row->position);
@@ -219,15 +233,24 @@ static char *instruction_text(const struct page *page, const struct listed_instr
 
 /* The instructions of one line may be scattered. The line's total is shown where it first
  * appears. */
-static void add_interleaved_line(struct page *page, struct profile_position position) {
+static void add_interleaved_line(struct page *page, const struct hot_spot *instruction) {
+    struct profile_position position = instruction->position;
     uint32_t index = map_get(&page->line_rows, position.file, position.line);
     map_set(&page->line_rows, position.file, position.line, MAP_ABSENT);
     const char *text = source_text(page, position.file, position.line);
     text += strspn(text, " ");
+    char *heading = memory_format(
+        "%s:%" PRIu32, text_base_name(name_shown(page->profile, position.file)), position.line);
+    if (!page->members[instruction->function]) {
+        uint32_t name = hot_spot_function(page->analysis, instruction)->name;
+        char *fitted =
+            text_fit_name(name_shown(page->profile, name), terminal_width(page->out) / 3);
+        memory_append(&heading, " in %s", fitted);
+        free(fitted);
+    }
+    memory_append(&heading, "%s%s", *text ? "  " : "", text);
     add_row(page, index == MAP_ABSENT ? NULL : &page->lines.rows.items[index], TERMINAL_CYAN,
-            memory_format("%s:%" PRIu32 "%s%s",
-                          text_base_name(name_shown(page->profile, position.file)), position.line,
-                          *text ? "  " : "", text));
+            heading);
 }
 
 static void add_block(struct page *page, const struct block *block) {
@@ -245,7 +268,7 @@ static void add_block(struct page *page, const struct block *block) {
         if (row && row->position.line &&
             (row->position.file != shown.file || row->position.line != shown.line)) {
             shown = row->position;
-            add_interleaved_line(page, shown);
+            add_interleaved_line(page, row);
         }
         add_row(page, row, style, instruction_text(page, listed));
         if (row)

@@ -16,7 +16,9 @@ struct page {
     const struct profile *profile;
     FILE *out;
     bool is_narrow;
-    const bool *members;
+    const bool *members;   /* the function's copies */
+    const bool *functions; /* whose rows are listed: those, and perhaps what is inlined in them */
+    bool shows_inclusive;  /* of each source line, because much may be in its inlined calls */
     uint64_t self[METRICS_MAX], inclusive; /* of the whole function */
     double least_percent;
     struct table table;

@@ -2,6 +2,7 @@
 #include "reports/base/check.h"
 #include "reports/base/helper.h"
 #include "reports/builder/builder.h"
+#include "reports/inlined.h"
 #include "reports/views/summary.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
@@ -28,7 +29,8 @@ static const char HELP[] =
     "                         the process ID and %q{VAR} for an environment variable\n"
     "  --separate=processes,threads\n"
     "                         write a file for each process, each thread, or "
-    "both\n" RUN_PICTURE_OPTIONS_HELP RUN_REGION_OPTIONS_HELP GUEST_OPTIONS_HELP "\n"
+    "both\n" INLINE_OPTION_HELP RUN_PICTURE_OPTIONS_HELP RUN_REGION_OPTIONS_HELP GUEST_OPTIONS_HELP
+    "\n"
     "Examples:\n"
     "  simprof python3 script.py\n"
     "  simprof --model=count -o 'build.%q{USER}.out' make -j2\n"
@@ -42,6 +44,7 @@ struct run {
     struct run_regions regions;
     struct profile profile;
     struct builder *builder;
+    bool hides_inlined;
     struct progress progress;
     struct collector *collector;
     pid_t pid;  /* of the first process */
@@ -63,6 +66,8 @@ static char **read_options(struct run *run, int argc, char **argv) {
             unsigned units = option_choices(&options, UNITS);
             run->output.by_process |= units >> PROCESSES & 1;
             run->output.by_thread |= units >> THREADS & 1;
+        } else if (option_value(&options, 0, "inline")) {
+            run->hides_inlined = !option_is_yes(&options);
         } else if (!run_picture_option(&options, &run->pictures) &&
                    !run_region_option(&options, &run->regions, &run->guest.settings) &&
                    !guest_option(&options, &run->guest)) {
@@ -179,6 +184,7 @@ static int run_main(int argc, char **argv) {
                                          .model = run.guest.settings.model,
                                          .separate_processes = run.output.by_process,
                                          .separate_threads = run.output.by_thread,
+                                         .shows_inlined = !run.hides_inlined,
                                          .core_count = run.guest.settings.clock.core_count,
                                          .subtotals = true,
                                      });

@@ -2,6 +2,7 @@
 #include "tools/cli/run/run_pictures.h"
 
 #include "reports/analysis/time_stacks.h"
+#include "reports/inlined.h"
 #include "reports/perf_data/sample_reader.h"
 #include "tools/base/message.h"
 
@@ -79,7 +80,8 @@ static const char *read_stacks(struct run_pictures *run, struct stacks *stacks) 
 int run_pictures_write(struct run_pictures *run, const struct profile *profile) {
     if (!pictures_are_wanted(&run->pictures))
         return 0;
-    struct stacks stacks = {.skips_stubs = true}; /* as the profile does */
+    /* Frames are named as the profile's functions are. */
+    struct stacks stacks = {.skips_stubs = true, .hides_inlined = !profile_shows_inlined(profile)};
     const char *problem = read_stacks(run, &stacks);
     int status = problem ? message_error("the sampled stacks are lost: %s", problem) : 0;
     if (run->recording.lost)

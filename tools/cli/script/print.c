@@ -1,4 +1,5 @@
 /* Prints samples in the format of perf script, which flame graph tools and others parse. */
+#include "reports/base/inlined_name.h"
 #include "reports/base/text.h"
 #include "tools/base/message.h"
 #include "tools/cli/script/script.h"
@@ -42,11 +43,21 @@ static void print_symbol(const struct named_frame *named) {
                offset < 0 ? -(uint64_t)offset : (uint64_t)offset);
 }
 
-static void print_frame(struct printer *printer, const struct perf_sample *sample, size_t depth) {
+/* In a call chain, a line for each inlined function comes before that of the real one. */
+static void print_frame(struct printer *printer, const struct perf_sample *sample, size_t depth,
+                        bool is_in_chain) {
     struct named_frame named =
         frame_symbols_code(&printer->symbols, sample->pid, sample->frames[depth]);
     named.address += depth > 0; /* as recorded */
-    printf("%16" PRIx64 " ", sample->frames[depth].address + (depth > 0));
+    uint64_t address = sample->frames[depth].address + (depth > 0);
+    while (is_in_chain && named.inlined_call) {
+        struct named_frame inner = named;
+        inner.symbol.name = frame_leave_inlined(&named).name;
+        printf("%16" PRIx64 " ", address);
+        print_symbol(&inner);
+        fputs(INLINED_MARK "\n\t", stdout);
+    }
+    printf("%16" PRIx64 " ", address);
     print_symbol(&named);
     fputs(" (", stdout);
     text_write_terminal(stdout, named.object ? named.object : "[unknown]");
@@ -91,20 +102,22 @@ static bool print_sample(void *context, const struct perf_sample *sample) {
     print_access(printer, sample, fields);
     if (!has_chain) {
         putchar(' ');
-        print_frame(printer, sample, 0);
+        print_frame(printer, sample, 0, false);
         return !ferror(stdout);
     }
     putchar('\n');
     for (size_t depth = 0; depth < sample->frame_count; depth++) {
         putchar('\t');
-        print_frame(printer, sample, depth);
+        print_frame(printer, sample, depth, true);
     }
     putchar('\n');
     return !ferror(stdout);
 }
 
-int script_print(struct perf_data *data, bool with_call_chains) {
-    struct printer printer = {.data = data, .with_call_chains = with_call_chains};
+int script_print(struct perf_data *data, bool with_call_chains, bool with_inlined) {
+    struct printer printer = {.data = data,
+                              .symbols.reads_inlined = with_call_chains && with_inlined,
+                              .with_call_chains = with_call_chains};
     perf_data_each_sample(data, print_sample, &printer);
     return script_finish(data, &printer.symbols);
 }

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 static const char HELP[] =
-    "usage: simprof script [-i FILE] [-G]\n"
+    "usage: simprof script [-i FILE] [-G] [--inline=no]\n"
     "       simprof script [-i FILE] -s HANDLER.py [--] [ARGUMENT...]\n"
     "       simprof script [-i FILE] --gen python | --sqlite DATABASE\n"
     "\n"
@@ -23,6 +23,7 @@ static const char HELP[] =
     "Options:\n"
     "  -i, --input=FILE       the recording, perf.data by default; - is standard input\n"
     "  -G, --hide-call-graph  print one line for each sample\n"
+    "  --inline=yes|no        print inlined functions in call chains; the default is yes\n"
     "  -s, --script=FILE      call the script's trace_begin, process_event and trace_end\n"
     "  -g, --gen=python       write simprof-script.py, a script for this recording's events\n"
     "  --sqlite=FILE          export samples, symbols and call paths to a new database\n"
@@ -57,7 +58,7 @@ static int run_python(const char *action, const char *target, const char *input,
 static int script_main(int argc, char **argv) {
     static const char *const LANGUAGES[] = {"python", "py", NULL};
     const char *input = "perf.data", *action = NULL, *target = NULL;
-    bool with_call_chains = true;
+    bool with_call_chains = true, with_inlined = true;
     struct options options = options_start("script", argc, argv);
     while (options_next(&options)) {
         const char *chosen = NULL;
@@ -65,6 +66,8 @@ static int script_main(int argc, char **argv) {
             input = options.value;
         else if (option_flag(&options, 'G', "hide-call-graph"))
             with_call_chains = false;
+        else if (option_value(&options, 0, "inline"))
+            with_inlined = option_is_yes(&options);
         else if (option_value(&options, 's', "script"))
             chosen = "script";
         else if (option_value(&options, 0, "sqlite"))
@@ -83,7 +86,7 @@ static int script_main(int argc, char **argv) {
     if (options.rest[0] && (!action || strcmp(action, "script") != 0))
         return message_error("unexpected argument %s; name the recording with -i", options.rest[0]);
     return action ? run_python(action, target, input, options.rest)
-                  : script_print(script_open(input), with_call_chains);
+                  : script_print(script_open(input), with_call_chains, with_inlined);
 }
 
 VERB(script, .summary = "print a recording's samples, or pass them to Python or SQLite",

@@ -11,4 +11,4 @@ struct perf_data *script_open(const char *path);
 int script_finish(struct perf_data *data, struct frame_symbols *symbols);
 
 /* Prints every sample as perf script does. Returns the exit status. */
-int script_print(struct perf_data *data, bool with_call_chains);
+int script_print(struct perf_data *data, bool with_call_chains, bool with_inlined);

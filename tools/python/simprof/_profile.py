@@ -21,12 +21,16 @@ class Call(NamedTuple):
 
 
 class Function:
-    """Costs are by event name. The file or the object is None if it is unknown."""
+    """Costs are by event name. The file or the object is None if it is unknown.
+
+    The name of an inlined function ends in a mark such as " (inlined)", and its calls are 0.
+    """
 
     def __init__(self, row: dict[str, Any]) -> None:
         self.name: str = row["function"]
         self.file: Optional[str] = row["file"] or None
         self.object: Optional[str] = row["object"] or None
+        self.inlined: bool = row["inlined"]
         self.calls: int = row["calls"]
         self.self_cost: Costs = row["self"]
         self.inclusive_cost: Costs = row["inclusive"]
@@ -94,9 +98,12 @@ class Profile:
         self.result: Optional["subprocess.CompletedProcess[Any]"] = None  # set by run
 
     def function(self, name: str) -> Function:
-        """The costliest function of that name. A C++ name may lack its parameters."""
-        for function in self.functions:
-            if function.name == name or function.name.startswith(name + "("):
+        """The costliest function of that name, and an inlined one only if there is no real one.
+
+        The name may lack its parameters and its mark.
+        """
+        for function in sorted(self.functions, key=lambda each: each.inlined):
+            if function.name == name or function.name.startswith((name + "(", name + " (inlined")):
                 return function
         raise KeyError(name)
 

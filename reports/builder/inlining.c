@@ -1,0 +1,300 @@
+/* One sweep in order of address takes the rows of inlined code from their hosts, and sums them for
+ * each copy of an inlined function. Once the copies have names, the rows are dealt out to them.
+ * Each function thus gets its rows in order, and they need no sorting. */
+#include "reports/builder/inlining.h"
+
+#include "reports/base/sort.h"
+#include "reports/builder/inlined_copies.h"
+#include "reports/symbols/inline_table.h"
+
+#include <string.h>
+
+#define TAKEN UINT32_MAX /* in place of the function of a row that was moved */
+
+/* The rows of one host in one range of addresses. A function's cold part is another stretch. */
+struct stretch {
+    uint64_t start;
+    struct inline_table *table; /* NULL if the object has no inlined code */
+    uint32_t host;
+    uint32_t first_cost, end_cost, first_call, end_call;
+};
+
+struct inlining {
+    struct profile *profile;
+    struct profile_part *part;
+    struct copies copies;
+    ARRAY(struct stretch) stretches;
+    struct map originals, files;
+
+    /* Until the copies have names, these rows refer to copy n as the function first_copy + n. */
+    uint32_t first_copy;
+    ARRAY(struct profile_cost) costs; /* of inlined code */
+    ARRAY(struct profile_call) calls; /* all */
+
+    /* The state of the sweep within a stretch. */
+    const struct stretch *stretch;
+    uint32_t stretch_copy;         /* its first */
+    ARRAY(uint32_t) copy_of_call;  /* by the table's numbers; see known_copy */
+    ARRAY(uint32_t) call_of_copy;  /* from stretch_copy on */
+    ARRAY(uint64_t) sums;          /* likewise, with one for each event */
+    ARRAY(uint32_t) unknown_calls; /* room for copy_of */
+};
+
+static struct symbols *symbols_of(const inlining_objects *objects, uint32_t path) {
+    ARRAY_EACH (const struct object_symbols, object, objects) {
+        if (object->path == path)
+            return object->symbols;
+    }
+    return NULL;
+}
+
+static void cut_into_stretches(struct inlining *inlining, const inlining_objects *objects) {
+    const struct profile_part *part = inlining->part;
+    const struct profile_cost *costs = part->costs.items;
+    const struct profile_call *calls = part->calls.items;
+    for (uint32_t cost = 0, call = 0; cost < part->costs.count || call < part->calls.count;) {
+        struct stretch next = {.host = UINT32_MAX, .first_cost = cost, .first_call = call};
+        if (cost < part->costs.count) {
+            next.host = costs[cost].function;
+            next.start = costs[cost].position.address;
+        }
+        if (call < part->calls.count &&
+            (calls[call].caller != next.host ? calls[call].caller < next.host
+                                             : calls[call].site.address < next.start)) {
+            next.host = calls[call].caller;
+            next.start = calls[call].site.address;
+        }
+        struct symbols *symbols =
+            symbols_of(objects, inlining->profile->functions.items[next.host].object);
+        next.table = symbols ? symbols_inlined(symbols) : NULL;
+        uint64_t last = symbols ? symbols_function(symbols, next.start).end - 1 : UINT64_MAX;
+        last = last > next.start ? last : next.start;
+        while (cost < part->costs.count && costs[cost].function == next.host &&
+               costs[cost].position.address <= last)
+            cost++;
+        while (call < part->calls.count && calls[call].caller == next.host &&
+               calls[call].site.address <= last)
+            call++;
+        next.end_cost = cost;
+        next.end_call = call;
+        ARRAY_PUSH(&inlining->stretches, next);
+    }
+    ARRAY_SORT_BY_KEY(&inlining->stretches);
+}
+
+static uint32_t file_string(struct inlining *inlining, const char *path) {
+    uint32_t string = map_get(&inlining->files, (uintptr_t)path, 0);
+    if (string == MAP_ABSENT) {
+        string = profile_string(inlining->profile, path);
+        map_set(&inlining->files, (uintptr_t)path, 0, string);
+    }
+    return string;
+}
+
+static uint32_t original_of(struct inlining *inlining, uint32_t function) {
+    const struct inline_table *table = inlining->stretch->table;
+    uint32_t index = map_intern(&inlining->originals, (uintptr_t)table, function,
+                                (uint32_t)inlining->copies.originals.count);
+    if (index == inlining->copies.originals.count) {
+        struct inlined_function found = inline_table_function(table, function);
+        ARRAY_PUSH(&inlining->copies.originals,
+                   (struct original){found.name, file_string(inlining, found.file), found.line});
+    }
+    return index;
+}
+
+/* Returns NO_COPY unless the call has a copy in this stretch. What earlier stretches left in
+ * copy_of_call is never cleared, so an entry counts only if the copy leads back to it. */
+static inline uint32_t known_copy(const struct inlining *inlining, uint32_t call) {
+    if (call >= inlining->copy_of_call.count)
+        return NO_COPY;
+    uint32_t index = inlining->copy_of_call.items[call];
+    return index < inlining->call_of_copy.count && inlining->call_of_copy.items[index] == call
+               ? inlining->stretch_copy + index
+               : NO_COPY;
+}
+
+static uint32_t add_copy(struct inlining *inlining, uint32_t number, uint32_t outer,
+                         uint64_t address) {
+    struct inlined_call call = inline_table_call(inlining->stretch->table, number);
+    uint32_t copy = (uint32_t)inlining->copies.all.count, host = inlining->stretch->host;
+    uint32_t original = original_of(inlining, call.function);
+    ARRAY_PUSH(&inlining->copies.all, (struct copy){original, host, outer, 0, 0});
+    const struct original *callee = &inlining->copies.originals.items[original];
+    ARRAY_PUSH(
+        &inlining->calls,
+        (struct profile_call){.site = {address, file_string(inlining, call.file), call.line},
+                              .target = {address, callee->file, callee->line},
+                              .caller = outer == NO_COPY ? host : inlining->first_copy + outer,
+                              .callee = inlining->first_copy + copy});
+    while (inlining->copy_of_call.count <= number)
+        ARRAY_PUSH(&inlining->copy_of_call, 0);
+    inlining->copy_of_call.items[number] = (uint32_t)inlining->call_of_copy.count;
+    ARRAY_PUSH(&inlining->call_of_copy, number);
+    size_t width = inlining->profile->event_count;
+    ARRAY_RESERVE(&inlining->sums, width);
+    memset(inlining->sums.items + inlining->sums.count, 0, width * sizeof(uint64_t));
+    inlining->sums.count += width;
+    return copy;
+}
+
+/* Adds the copies that are new at this address, the outermost first. */
+static uint32_t copy_of(struct inlining *inlining, uint32_t call, uint64_t address) {
+    uint32_t copy = NO_COPY;
+    for (; call && (copy = known_copy(inlining, call)) == NO_COPY;
+         call = inline_table_call(inlining->stretch->table, call).outer)
+        ARRAY_PUSH(&inlining->unknown_calls, call);
+    while (inlining->unknown_calls.count)
+        copy = add_copy(inlining, inlining->unknown_calls.items[--inlining->unknown_calls.count],
+                        copy, address);
+    return copy;
+}
+
+static uint64_t *sums_of(const struct inlining *inlining, uint32_t copy) {
+    return inlining->sums.items + (copy - inlining->stretch_copy) * inlining->profile->event_count;
+}
+
+/* Takes the rows from the stretch's first ones up to an address. */
+static void take_rows(struct inlining *inlining, struct stretch *rest, uint32_t copy,
+                      uint64_t last) {
+    const struct profile *profile = inlining->profile;
+    struct profile_cost *costs = inlining->part->costs.items;
+    const struct profile_call *calls = inlining->part->calls.items;
+    uint64_t *sums = copy == NO_COPY ? NULL : sums_of(inlining, copy);
+    uint32_t i = rest->first_cost;
+    for (; i < rest->end_cost && costs[i].position.address <= last; i++) {
+        if (!sums)
+            continue;
+        packed_add(profile_packed(profile, costs[i].values), sums);
+        ARRAY_PUSH(
+            &inlining->costs,
+            (struct profile_cost){costs[i].position, inlining->first_copy + copy, costs[i].values});
+        costs[i].function = TAKEN;
+    }
+    rest->first_cost = i;
+    for (i = rest->first_call; i < rest->end_call && calls[i].site.address <= last; i++) {
+        ARRAY_PUSH(&inlining->calls, calls[i]);
+        if (!sums)
+            continue;
+        packed_add(profile_packed(profile, calls[i].values), sums);
+        ARRAY_LAST(&inlining->calls).caller = inlining->first_copy + copy;
+        ARRAY_PUSH(&inlining->copies.calls, (struct copy_call){copy, calls[i].callee});
+    }
+    rest->first_call = i;
+}
+
+/* An inner copy comes after its outer one, so going backwards completes each sum in time. */
+static void close_copies(struct inlining *inlining) {
+    for (uint32_t i = (uint32_t)inlining->copies.all.count; i-- > inlining->stretch_copy;) {
+        struct copy *copy = &inlining->copies.all.items[i];
+        const uint64_t *sums = sums_of(inlining, i);
+        copy->values = profile_pack(inlining->profile, sums);
+        uint64_t *outer = copy->outer == NO_COPY ? NULL : sums_of(inlining, copy->outer);
+        for (size_t event = 0; outer && event < inlining->profile->event_count; event++)
+            outer[event] += sums[event];
+    }
+    inlining->call_of_copy.count = inlining->sums.count = 0;
+}
+
+static void sweep(struct inlining *inlining, const struct stretch *stretch) {
+    const struct profile_part *part = inlining->part;
+    inlining->stretch = stretch;
+    inlining->stretch_copy = (uint32_t)inlining->copies.all.count;
+    struct stretch rest = *stretch;
+    if (!stretch->table) {
+        rest.first_cost = rest.end_cost;
+        take_rows(inlining, &rest, NO_COPY, UINT64_MAX);
+    }
+    while (rest.first_cost < rest.end_cost || rest.first_call < rest.end_call) {
+        uint64_t address = UINT64_MAX, end;
+        if (rest.first_cost < rest.end_cost)
+            address = part->costs.items[rest.first_cost].position.address;
+        if (rest.first_call < rest.end_call &&
+            part->calls.items[rest.first_call].site.address < address)
+            address = part->calls.items[rest.first_call].site.address;
+        uint32_t call = inline_table_find(stretch->table, address, &end);
+        take_rows(inlining, &rest, copy_of(inlining, call, address),
+                  end > address ? end - 1 : address);
+    }
+    close_copies(inlining);
+}
+
+static uint32_t named(const struct inlining *inlining, uint32_t function) {
+    return function < inlining->first_copy
+               ? function
+               : inlining->copies.all.items[function - inlining->first_copy].function;
+}
+
+/* Turns the number of each function's rows into the place of its first. */
+static void make_places(uint32_t *counts, size_t function_count, size_t first) {
+    for (size_t i = 0; i < function_count; i++) {
+        uint32_t count = counts[i];
+        counts[i] = (uint32_t)first;
+        first += count;
+    }
+}
+
+static void deal_costs(struct inlining *inlining) {
+    struct profile_part *part = inlining->part;
+    size_t kept = 0, function_count = inlining->profile->functions.count;
+    ARRAY_EACH (const struct profile_cost, cost, &part->costs) {
+        part->costs.items[kept] = *cost;
+        kept += cost->function != TAKEN;
+    }
+    uint32_t *places = memory_allocate(function_count, sizeof *places);
+    ARRAY_EACH (struct profile_cost, cost, &inlining->costs) {
+        cost->function = named(inlining, cost->function);
+        places[cost->function]++;
+    }
+    make_places(places, function_count, kept);
+    ARRAY_EACH (const struct profile_cost, cost, &inlining->costs)
+        part->costs.items[places[cost->function]++] = *cost;
+    free(places);
+}
+
+static void deal_calls(struct inlining *inlining) {
+    struct profile_part *part = inlining->part;
+    size_t function_count = inlining->profile->functions.count;
+    uint32_t *places = memory_allocate(function_count, sizeof *places);
+    ARRAY_EACH (struct profile_call, call, &inlining->calls) {
+        if (call->callee >= inlining->first_copy)
+            call->values = inlining->copies.all.items[call->callee - inlining->first_copy].values;
+        call->caller = named(inlining, call->caller);
+        call->callee = named(inlining, call->callee);
+        places[call->caller]++;
+    }
+    make_places(places, function_count, 0);
+    part->calls.count = 0;
+    ARRAY_RESERVE(&part->calls, inlining->calls.count);
+    part->calls.count = inlining->calls.count;
+    ARRAY_EACH (const struct profile_call, call, &inlining->calls)
+        part->calls.items[places[call->caller]++] = *call;
+    free(places);
+}
+
+void separate_inlined(struct profile *profile, struct profile_part *part,
+                      const inlining_objects *objects) {
+    if (!objects->count)
+        return;
+    struct inlining inlining = {
+        .profile = profile, .part = part, .first_copy = (uint32_t)profile->functions.count};
+    cut_into_stretches(&inlining, objects);
+    ARRAY_EACH (const struct stretch, stretch, &inlining.stretches)
+        sweep(&inlining, stretch);
+    copies_name(&inlining.copies, profile, part);
+    deal_costs(&inlining);
+    deal_calls(&inlining);
+    ARRAY_FREE(&inlining.copies.originals);
+    ARRAY_FREE(&inlining.copies.all);
+    ARRAY_FREE(&inlining.copies.calls);
+    ARRAY_FREE(&inlining.stretches);
+    ARRAY_FREE(&inlining.costs);
+    ARRAY_FREE(&inlining.calls);
+    ARRAY_FREE(&inlining.copy_of_call);
+    ARRAY_FREE(&inlining.call_of_copy);
+    ARRAY_FREE(&inlining.sums);
+    ARRAY_FREE(&inlining.unknown_calls);
+    map_free(&inlining.originals);
+    map_free(&inlining.files);
+    profile_normalize(profile, part);
+}

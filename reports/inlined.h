@@ -1,0 +1,49 @@
+/* Inlined functions in a profile, and the way back to a profile without them.
+ *
+ * An inlined function has the self costs of its code, and makes the calls that this code makes. The
+ * function around it calls it from the line of the inlined call, at the lowest address that ran.
+ * Nothing counts such a call, so its count is 0. The real function that holds the code is its host.
+ *
+ * Each stretch of a host's code begins with a cost or a call of the host's own. So the host of an
+ * address is the real function at the nearest address below, and needs no debug information. */
+#pragma once
+
+#include "reports/base/inlined_name.h"
+#include "reports/profile.h"
+
+#define INLINED_NOTE "shown as functions" /* the value of PROFILE_NOTE_INLINED */
+
+#define INLINE_OPTION_HELP                                                                        \
+    "  --inline=yes|no        show inlined functions as functions; with no, their code is part\n" \
+    "                         of the function that it was inlined into. The default is yes\n"
+
+static inline bool function_is_inlined(const struct profile *profile, uint32_t function) {
+    return inlined_mark(profile_text(profile, profile->functions.items[function].name));
+}
+
+/* Returns that for every function. Release the result with free(). */
+bool *profile_list_inlined(const struct profile *profile);
+
+/* Whether the profile was made to show inlined functions, even if it has none. */
+static inline bool profile_shows_inlined(const struct profile *profile) {
+    return profile_note(profile, PROFILE_NOTE_INLINED);
+}
+
+/* The hosts of one part's addresses. */
+struct hosts {
+    const struct profile *profile;
+    bool *is_inlined;     /* by function */
+    struct map by_object; /* to an index of starts */
+    ARRAY(struct host_starts) starts;
+};
+
+void hosts_find(struct hosts *hosts, const struct profile *profile,
+                const struct profile_part *part);
+/* Returns the host of a function's code at an address. A real function is its own host. */
+uint32_t hosts_at(const struct hosts *hosts, uint32_t function, uint64_t address);
+void hosts_free(struct hosts *hosts);
+
+/* Gives the costs and calls of every inlined function back to its hosts. */
+void profile_fold_inlined(struct profile *profile);
+/* Folds one of two profiles if only it shows inlined functions. */
+void profiles_fold_to_match(struct profile *first, struct profile *second);
