@@ -2,6 +2,7 @@
 #include "reports/analysis/address_names.h"
 
 #include "reports/analysis/names.h"
+#include "reports/base/text.h"
 
 #include <string.h>
 
@@ -9,9 +10,12 @@ static uint64_t key_of(struct address_names *names, const char *text, size_t len
     return string_pool_add_bytes(&names->keys, text, length);
 }
 
+/* Without a build ID, which older Go programs lack, files of one name are taken for one build. */
 static uint64_t build_key(struct address_names *names, const struct profile *profile,
                           uint32_t object) {
-    return string_pool_add(&names->keys, profile_text(profile, profile_build_id(profile, object)));
+    uint32_t build_id = profile_build_id(profile, object);
+    return string_pool_add(&names->keys, build_id ? profile_text(profile, build_id)
+                                                  : text_base_name(profile_text(profile, object)));
 }
 
 void address_names_build(struct address_names *names, const struct profile *profile) {

@@ -11,7 +11,7 @@ struct address_names {
     const struct profile *profile;
     struct string_pool keys;
     struct map by_name;  /* functions by "Class::{slot 3}", by "lib.so+0x1050" and by both */
-    struct map by_entry; /* functions that have a real name, by build ID and address */
+    struct map by_entry; /* functions that have a real name, by build and address */
 };
 
 void address_names_build(struct address_names *names, const struct profile *profile);

@@ -245,7 +245,7 @@ static void drop_object_of_slot(char *name) {
     char *slot = strstr(name, "::{slot "), *object = slot ? strstr(slot, "} ") : NULL;
     const char *plus = object ? strrchr(object, '+') : NULL;
     if (plus)
-        memmove(object + strlen("} "), plus + 1, strlen(plus));
+        memmove(object + strlen("} "), plus + 1, strlen(plus + 1) + 1);
 }
 
 static char *fit_unmarked_name(const char *name, size_t columns) {

@@ -22,7 +22,7 @@ struct object_reference {
 /* One build of a file is one object in all processes. Code without a file is one for each record,
  * and its perf map is read here, when the process has written all of it. */
 struct object_reference objects_find(struct objects *objects, const struct record_file *file,
-                                     uint32_t module);
+                                     uint32_t index);
 
 /* Reads at once the symbols of any module with that inode, whose file is about to go. */
 void objects_read_inode(struct objects *objects, uint64_t inode);

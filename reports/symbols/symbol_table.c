@@ -131,7 +131,8 @@ static size_t cold_prefix_length(const char *name) {
 static void find_owners_of_cold_parts(struct symbol_table *table) {
     struct map cold_parts = {0};
     ARRAY_EACH (struct range, range, &table->ranges) {
-        size_t length = range->name ? cold_prefix_length(range->name) : 0;
+        /* A cold part is never exported, and most of a stripped library's names are. */
+        size_t length = range->is_local ? cold_prefix_length(range->name) : 0;
         if (!length)
             continue;
         uint64_t hash = string_hash(range->name, length);

@@ -122,16 +122,18 @@ def changes(simprof, old, new):
     return {row["function"]: row for row in rows}
 
 
-def test_diff_matches_names_with_the_addresses_of_an_older_profile(simprof, shapes):
-    simprof("--repeatable", "--model=count", "-o", "new", stripped(shapes()))
+@pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
+def test_diff_matches_names_with_the_addresses_of_an_older_profile(simprof, shapes, flags):
+    simprof("--repeatable", "--model=count", "-o", "new", stripped(shapes(*flags)))
     text = Path("new").read_text()
     assert "{slot 0} app+0x" in text
     write("old", re.sub(r"(fn=\(\d+\) ).*\{slot .*\} ", r"\1", text))
     assert "{slot" not in Path("old").read_text()
     assert changes(simprof, "old", "new") == changes(simprof, "new", "old") == {}
 
-    shutil.copy(shapes(), "app")
+    shutil.copy(shapes(*flags), "app")
     simprof("--repeatable", "--model=count", "-o", "named", Path("app").resolve())
+    assert "art::Shape::inherited()" in Profile("named").self_cost
     assert not [name for name in changes(simprof, "old", "named") if "art::" in name]
 
 

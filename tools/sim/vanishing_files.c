@@ -37,7 +37,7 @@ static bool is_own_module(const struct stat *file) {
 /* Another process of the run may have mapped the file, as when a script runs a program and then
  * removes it. Linkers make such files executable, so the collector is not troubled with others. */
 void tool_file_may_vanish(int directory, uint64_t path) {
-    struct stat file;
+    struct stat file = {0};
     if (sim.settings->only_totals ||
         SYSCALL(newfstatat, directory, path, &file, AT_SYMLINK_NOFOLLOW) || !S_ISREG(file.st_mode))
         return;
