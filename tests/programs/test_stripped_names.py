@@ -132,7 +132,7 @@ def test_diff_matches_names_with_the_addresses_of_an_older_profile(simprof, shap
     assert changes(simprof, "old", "new") == changes(simprof, "new", "old") == {}
 
     shutil.copy(shapes(*flags), "app")
-    simprof("--repeatable", "--model=count", "-o", "named", Path("app").resolve())
+    simprof("--repeatable", "--model=count", "--inline=no", "-o", "named", Path("app").resolve())
     assert "art::Shape::inherited()" in Profile("named").self_cost
     assert not [name for name in changes(simprof, "old", "named") if "art::" in name]
 
