@@ -84,7 +84,7 @@ def test_system_calls_equal_straces(model):
 def test_faults_are_the_kernels_count_in_each_function(model):
     program = compile_guest("programs/time/faults.c", "-D_GNU_SOURCE", "-fno-builtin", "-Wl,-z,now")
     native = dict(line.split() for line in run(program).stdout.splitlines())
-    costs = inclusive(f"--model={model}", program)
+    costs = inclusive(f"--model={model}", "--inline=no", program)
     assert len(native) == 10
     assert {name: costs[name]["Faults"] for name in native} == pytest.approx(
         {name: int(count) for name, count in native.items()}, rel=0.1, abs=10)
@@ -234,3 +234,24 @@ def test_a_program_may_forbid_reading_the_clock():
             return !write(1, bytes, 0) ? 0 : 1;
         }""")
     assert "forbade reading the clock" in ask("run", "-o", "out", program).stderr
+
+
+def test_a_loop_of_timeouts_that_ends_in_a_wake_lasts_as_long_as_the_work():
+    """GNU Radio's main thread waits for its flow graph in this way."""
+    costs = inclusive(guest("""
+        #include <poll.h>
+        static int ends[2];
+        static void *worker(void *unused) { work(100000000); close(ends[1]); return unused; }
+        __attribute__((noipa)) int once(void) {
+            return poll(&(struct pollfd){ends[0], POLLIN}, 1, 20);
+        }
+        FUNCTION until_done(void) { while (!once()) continue; }
+        int main(void) {
+            pthread_t thread;
+            if (pipe(ends) || pthread_create(&thread, 0, worker, 0)) abort();
+            until_done();
+            pthread_join(thread, 0);
+        }"""))
+    assert costs["once"]["Wait"] == costs["until_done"]["Wait"]
+    assert costs["once"]["Wait"] == pytest.approx(costs["work"]["Time"], rel=0.5)
+    assert report("out")["notices"] == []

@@ -72,11 +72,11 @@ struct thread_path {
     uint64_t unpublished_work, busy_since;
     /* How far the thread has got ahead of the others, by sleeping while they were simulated. */
     uint64_t lead;
-    /* The latest timeouts, which all came from one call. `excess` is by how much they outlasted the
-     * other threads' work only because that work was simulated. */
-    struct {
-        uint64_t stack_pointer, excess, doubtful;
-        uint32_t arc;
+    /* The latest timeouts, which all came from one chain of calls. `excess` is the part of them
+     * that passed only because other threads' work was simulated. The last two are parts of that.
+     */
+    struct timeouts {
+        uint64_t chain, excess, doubtful, idle;
     } timeouts;
     int32_t pid;
     uint16_t depth;

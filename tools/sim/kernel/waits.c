@@ -19,6 +19,8 @@
  * lock, as CPython's threads do for the interpreter's. */
 #define POLLING_TIMEOUT (10 * MILLISECOND)
 
+enum { DEEPEST_CHAIN = 4096 };
+
 /* Whether the process's first thread is waiting for some event. */
 static bool first_thread_waits;
 
@@ -66,25 +68,32 @@ static struct run_work overlap_of(const struct ended_wait *wait) {
     return (struct run_work){real * speed / 1024, real};
 }
 
-static bool repeats_timeouts(const struct sim_thread *self) {
-    const struct thread_path *own = &self->kernel.path;
-    return own->timeouts.arc == self->kernel.call.arc &&
-           own->timeouts.stack_pointer == isa_stack_pointer(&self->vm->cpu.registers);
+/* A hash of the system call and the open calls that led to it. */
+static uint64_t chain_of_calls(const struct sim_thread *self) {
+    const struct record_bank *bank = self->bank;
+    uint64_t hash = self->kernel.call.arc + self->kernel.call.is_counted;
+    for (const struct bank_frame *frame = bank->top;
+         frame < bank->base && frame < bank->top + DEEPEST_CHAIN; frame++)
+        hash = (hash ^ hash >> 32 ^ frame->arc) * GOLDEN_RATIO_64;
+    return hash;
 }
 
-/* A loop that polled until it was woken would have gone round fewer times natively. The waits have
- * been charged, but the path can still be put right. Returns by how much. */
-static uint64_t revoke_timeouts(struct sim_thread *self) {
+/* A loop that polled until it was woken would have gone round fewer times natively, so this takes
+ * the excess back. The same calls are open now as in each round, so those that paid are refunded.
+ */
+static void revoke_timeouts(struct sim_thread *self) {
     struct thread_path *own = &self->kernel.path;
-    uint64_t excess = repeats_timeouts(self) ? lesser(own->timeouts.excess, own->path.wait) : 0;
-    if (excess) {
-        own->path.wait -= excess;
-        own->path.doubtful =
-            lesser(minus_or_zero(own->path.doubtful, own->timeouts.doubtful), own->path.wait);
-        own->lead = minus_or_zero(own->lead, excess);
-    }
-    own->timeouts.stack_pointer = 0;
-    return excess;
+    struct timeouts timeouts = own->timeouts;
+    own->timeouts = (struct timeouts){0};
+    if (!timeouts.excess || timeouts.chain != chain_of_calls(self))
+        return;
+    own->path.wait = minus_or_zero(own->path.wait, timeouts.excess);
+    own->path.doubtful =
+        lesser(minus_or_zero(own->path.doubtful, timeouts.doubtful), own->path.wait);
+    own->lead = minus_or_zero(own->lead, timeouts.excess);
+    if (self->kernel.call.is_counted)
+        kernel_charge(self, self->kernel.call.arc,
+                      (struct kernel_costs){.wait = -timeouts.excess, .idle = -timeouts.idle});
 }
 
 /* The paths of a lock's users can drift far apart, though nobody waits for long. The simulation
@@ -105,7 +114,7 @@ static uint64_t wait_for_waker(struct sim_thread *self, const struct ended_wait 
                                const struct wake *wake) {
     struct thread_path *own = &self->kernel.path;
     const struct timed_call *timed = &self->kernel.call;
-    uint64_t revoked = revoke_timeouts(self), before = critical_path_length(&own->path);
+    uint64_t before = critical_path_length(&own->path);
     struct critical_path woken = wake->stamp.path;
     if (wait->real)
         woken.wait += lesser(minus_or_zero(timed->ended_at, wake->stamp.sent_at), LONGEST_WAKE_UP);
@@ -118,7 +127,7 @@ static uint64_t wait_for_waker(struct sim_thread *self, const struct ended_wait 
         own->slept_until = greater(own->slept_until, wake->stamp.slept_until);
     uint64_t shortfall = minus_or_zero(time_to_share_cores(own, wait), native);
     own->path.user += shortfall;
-    return minus_or_zero(native + shortfall, revoked);
+    return native + shortfall;
 }
 
 static bool is_polling(const struct sim_thread *self, const struct ended_wait *wait) {
@@ -127,20 +136,21 @@ static bool is_polling(const struct sim_thread *self, const struct ended_wait *w
     return syscall_rule(wait->call)->wake == WAKE_FUTEX && wait->real <= POLLING_TIMEOUT;
 }
 
-static void note_timeout(struct sim_thread *self, uint64_t excess) {
+static void note_timeout(struct sim_thread *self, uint64_t excess, bool is_idle) {
     struct thread_path *own = &self->kernel.path;
-    if (repeats_timeouts(self)) {
+    uint64_t chain = chain_of_calls(self);
+    if (own->timeouts.chain == chain) {
         own->timeouts.doubtful += excess;
         own->path.doubtful += excess;
     } else {
-        own->timeouts.arc = self->kernel.call.arc;
-        own->timeouts.stack_pointer = isa_stack_pointer(&self->vm->cpu.registers);
-        own->timeouts.excess = own->timeouts.doubtful = 0;
+        own->timeouts = (struct timeouts){.chain = chain};
     }
     own->timeouts.excess += excess;
+    own->timeouts.idle += is_idle ? excess : 0;
 }
 
-static uint64_t wait_without_waker(struct sim_thread *self, const struct ended_wait *wait) {
+static uint64_t wait_without_waker(struct sim_thread *self, const struct ended_wait *wait,
+                                   bool is_idle) {
     struct thread_path *own = &self->kernel.path;
     struct run_work overlap = overlap_of(wait);
     if (wait->timed_out && is_polling(self, wait)) {
@@ -150,14 +160,14 @@ static uint64_t wait_without_waker(struct sim_thread *self, const struct ended_w
     }
     paths_add_sleep(self, wait->real, self->kernel.call.ended_at);
     own->lead += overlap.real - overlap.native;
-    if (wait->timed_out)
-        note_timeout(self, overlap.real - overlap.native);
+    if (wait->timed_out && overlap.real)
+        note_timeout(self, overlap.real - overlap.native, is_idle);
     return wait->real;
 }
 
 /* A wait is idle if the thread had nothing to do, and so held nobody up. */
-static bool is_idle(const struct sim_thread *self, const struct ended_wait *wait,
-                    const struct wake *wake) {
+static bool is_idle_wait(const struct sim_thread *self, const struct ended_wait *wait,
+                         const struct wake *wake) {
     const struct thread_path *own = &self->kernel.path;
     enum wait_kind kind = self->kernel.call.wait_kind;
     if (wake->is_found) /* a first thread answers for the threads and children that it starts */
@@ -199,10 +209,13 @@ void waits_after_call(struct sim_thread *self, const struct isa_call *call, long
     struct ended_wait wait = describe(&self->kernel.call, call, result);
     struct wake wake = wait.timed_out ? (struct wake){0} : wakers_find(self, call, result);
     own->busy_since += costs->wait;
+    bool is_idle = is_idle_wait(self, &wait, &wake);
+    if (wake.is_found && self->kernel.call.has_timeout)
+        revoke_timeouts(self);
     costs->wait = wake.is_found ? wait_for_waker(self, &wait, &wake)
-                  : wait.real   ? wait_without_waker(self, &wait)
+                  : wait.real   ? wait_without_waker(self, &wait, is_idle)
                                 : 0;
-    costs->idle = costs->wait && is_idle(self, &wait, &wake) ? costs->wait : 0;
+    costs->idle = is_idle ? costs->wait : 0;
     if (syscall_rule(call)->wake)
         own->polls_for_child = found_no_child(call, result);
     if (own->is_first)
