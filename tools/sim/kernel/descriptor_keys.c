@@ -68,7 +68,7 @@ static struct descriptor_keys both_ways(uint32_t key, enum descriptor_kind kind)
 }
 
 static struct descriptor_keys ask_kernel(int fd) {
-    struct stat status;
+    struct stat status = {0};
     if (SYSCALL(fstat, fd, &status))
         return both_ways(0, DESCRIPTOR_UNKNOWN);
     if (S_ISFIFO(status.st_mode))
@@ -113,7 +113,7 @@ void descriptor_keys_connected(const struct sim_thread *self, int fd, uint32_t p
 }
 
 void descriptor_keys_paired(const int fds[2]) {
-    struct stat first, second;
+    struct stat first = {0}, second = {0};
     if (SYSCALL(fstat, fds[0], &first) || SYSCALL(fstat, fds[1], &second))
         return;
     stamps_link(stamp_key(KEY_INODE, first.st_ino), stamp_key(KEY_INODE, second.st_ino));
