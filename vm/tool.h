@@ -89,6 +89,8 @@ void tool_file_mapped(uint64_t start, uint64_t size, bool is_writable);
 uint32_t tool_module_added(const struct vm_module_info *module);
 /* Before the guest deletes, moves or replaces a file. The path is in the guest's memory. */
 void tool_file_may_vanish(int directory, uint64_t path);
+/* The module of code that has no file: 0, or one that the tool has given to a JIT's function. */
+uint32_t tool_jit_module(uint64_t address);
 /* Before its first block. The view lasts as long as the module is mapped. */
 void tool_module_runs(uint32_t module, const struct elf_view *view, uint64_t bias);
 /* The translator is about to read the guest's code here. */

@@ -134,27 +134,44 @@ static uint32_t intern_module(struct objects *objects, const struct record *reco
     return intern(objects, key, object);
 }
 
-static struct symbols *open_perf_map(const struct objects *objects,
-                                     const struct record_file *file) {
+static struct symbols *open_jit_files(const struct objects *objects,
+                                      const struct record_file *file) {
     const struct record_header *header = &file->record->header;
-    int64_t not_before = objects->start_time - 1; /* file times come from a coarser clock */
-    struct symbols *symbols = symbols_open_perf_map(header->pid, not_before);
-    if (!symbols_problem(symbols) || file->from_exec || !file->origin_id)
-        return symbols;
-    symbols_close(symbols);
-    return symbols_open_perf_map(header->parent_pid, not_before); /* a fork runs inherited code */
+    char *dump_path = record_string(file->record, RECORD_COPY(header->jitdump));
+    /* File times come from a coarser clock. */
+    struct jit_files files = {header->pid, *dump_path ? dump_path : NULL, objects->start_time - 1,
+                              header->has_reused_code};
+    struct symbols *symbols = symbols_open_jit(&files);
+    if (symbols_problem(symbols) && !file->from_exec && file->origin_id) {
+        symbols_close(symbols);
+        files.pid = header->parent_pid; /* a fork runs inherited code */
+        symbols = symbols_open_jit(&files);
+    }
+    free(dump_path);
+    return symbols;
+}
+
+static struct symbols *open_anonymous(const struct objects *objects, const struct record_file *file,
+                                      const struct record_module *module) {
+    if (!module->function_name.size)
+        return open_jit_files(objects, file);
+    char *name = record_string(file->record, module->function_name);
+    struct symbols *symbols = symbols_open_one_function(module->start, module->end, name);
+    free(name);
+    return symbols;
 }
 
 struct object_reference objects_find(struct objects *objects, const struct record_file *file,
                                      uint32_t index) {
     struct record_module module = copy_module(file->record, index);
     struct object_reference found = {0};
-    struct symbols *map = is_anonymous(&module) ? open_perf_map(objects, file) : NULL;
+    struct symbols *map = is_anonymous(&module) ? open_anonymous(objects, file, &module) : NULL;
     pthread_mutex_lock(&objects->lock);
     if (map) {
-        found.object = intern(objects, memory_format("record %" PRIu32, file->id),
-                              (struct object){memory_copy_string(SYMBOLS_ANONYMOUS),
-                                              .is_anonymous = true, .is_taken = true});
+        found.object =
+            intern(objects, memory_format("record %" PRIu32 " %" PRIu32, file->id, index),
+                   (struct object){memory_copy_string(SYMBOLS_ANONYMOUS), .is_anonymous = true,
+                                   .is_taken = true});
         symbols_close(objects->all.items[found.object]->symbols);
         objects->all.items[found.object]->symbols = map;
     } else {

@@ -1,7 +1,7 @@
 /* Finds the object behind a mapping, and the symbol behind an address; see frame_symbols.h. */
 #include "reports/perf_data/frame_symbols.h"
 
-#include "reports/perf_data/perf_python.h"
+#include "reports/perf_data/perf_jit.h"
 
 #include <elf.h>
 #include <string.h>
@@ -23,22 +23,27 @@ static bool is_anonymous(const char *path) {
            !strncmp(path, "/memfd:", strlen("/memfd:")) || !strcmp(path, "[heap]");
 }
 
-static uint32_t find_object(struct frame_symbols *cache, int32_t pid,
-                            const struct perf_mapping *mapping) {
+static uint32_t find_object(struct frame_symbols *cache, int32_t pid, struct perf_frame frame) {
+    const struct perf_mapping *mapping = frame.mapping;
+    const char *function = perf_jit_function(mapping->path);
     struct symbols_identity identity = {.build_id_size = mapping->build_id_size};
     memcpy(identity.build_id, mapping->build_id, mapping->build_id_size);
     char build_id[2 * SYMBOLS_MAX_BUILD_ID + 1];
     symbols_format_build_id(build_id, identity.build_id, identity.build_id_size);
-    struct frame_object object = {.is_anonymous = is_anonymous(mapping->path)};
-    char *key = object.is_anonymous ? memory_format("%d:", pid)
-                                    : memory_format("%s:%s", build_id, mapping->path);
+    struct frame_object object = {.is_anonymous = function || is_anonymous(mapping->path)};
+    char *key = function              ? memory_format("%p:", (const void *)mapping)
+                : object.is_anonymous ? memory_format("%d:", pid)
+                                      : memory_format("%s:%s", build_id, mapping->path);
     uint32_t index = string_pool_add(&cache->keys, key) - 1;
     free(key);
     if (index < cache->objects.count)
         return index;
     object.path = strchr(string_pool_text(&cache->keys, index + 1), ':') + 1;
-    if (object.is_anonymous)
-        object.symbols = symbols_open_perf_map(pid, 0);
+    if (function)
+        object.symbols = symbols_open_one_function(mapping->start, mapping->end, function);
+    else if (object.is_anonymous)
+        object.symbols = symbols_open_jit(
+            &(struct jit_files){pid, frame.jitdump, 0, mapping->end == PERF_JIT_END});
     else if (!strcmp(mapping->path, "[vdso]"))
         object.symbols = open_vdso(build_id);
     else
@@ -57,7 +62,7 @@ static struct symbols *place_frame(struct frame_symbols *cache, int32_t pid,
         return NULL;
     uint32_t index = map_get(&cache->by_mapping, (uintptr_t)mapping, (uint32_t)pid);
     if (index == MAP_ABSENT) {
-        index = find_object(cache, pid, mapping);
+        index = find_object(cache, pid, frame);
         map_set(&cache->by_mapping, (uintptr_t)mapping, (uint32_t)pid, index);
     }
     const struct frame_object *object = &cache->objects.items[index];

@@ -28,6 +28,7 @@ struct perf_mapping {
 struct perf_frame {
     uint64_t address;                   /* in the process; of a caller, within its call */
     const struct perf_mapping *mapping; /* NULL if unknown; valid until the reading ends */
+    const char *jitdump;                /* the path of the process's file of that kind, or NULL */
 };
 
 struct perf_sample {

@@ -1,13 +1,17 @@
 /* Replays the records, keeping each process's mappings up to date between its samples. */
-#include "reports/perf_data/perf_python.h"
+#include "reports/base/text.h"
+#include "reports/jitdump_format.h"
+#include "reports/perf_data/perf_jit.h"
 #include "reports/perf_data/reader.h"
 
+#include <fnmatch.h>
 #include <sys/param.h>
 
 /* A process's mappings are a list, newest first, whose tail it shares with its parent. */
 struct link {
     struct perf_mapping mapping;
     uint32_t older;
+    const char *jitdump; /* the newest in the list from here on. A JIT maps it to be noticed. */
 };
 
 struct replay {
@@ -15,6 +19,7 @@ struct replay {
     ARRAY(struct link *) links;
     struct map newest_link; /* by pid */
     struct map link_at;     /* by newest link and page: saves walking the list */
+    struct map jit_link_at; /* by newest link and address, since functions share their pages */
     struct map names;       /* by tid */
     ARRAY(struct perf_frame) frames;
 };
@@ -38,7 +43,8 @@ static void replay_mapping(struct replay *replay, const struct perf_event_header
     }
     uint32_t path = take_text(&body, body.left, &reader->strings);
     mapping->path = string_pool_text(&reader->strings, path);
-    if (is_python_address(mapping->start - PERF_PYTHON_DISTANCE)) {
+    if (is_python_address(mapping->start - PERF_PYTHON_DISTANCE) ||
+        perf_jit_function(mapping->path)) {
         mapping->start -= PERF_PYTHON_DISTANCE;
         mapping->end -= PERF_PYTHON_DISTANCE;
     }
@@ -48,6 +54,10 @@ static void replay_mapping(struct replay *replay, const struct perf_event_header
         memcpy(mapping->build_id, reader->build_ids.items[known].build_id, PERF_MAX_BUILD_ID);
     }
     link->older = map_get(&replay->newest_link, pid, 0);
+    if (!fnmatch(JITDUMP_PREFIX "*" JITDUMP_SUFFIX, text_base_name(mapping->path), 0))
+        link->jitdump = mapping->path;
+    else if (link->older < replay->links.count)
+        link->jitdump = replay->links.items[link->older]->jitdump;
     map_set(&replay->newest_link, pid, 0, (uint32_t)replay->links.count);
     ARRAY_PUSH(&replay->links, link);
 }
@@ -87,16 +97,23 @@ static struct perf_frame locate(struct replay *replay, int32_t pid, uint64_t add
     for (int i = 0; i < 2 && address; i++) {
         uint32_t newest = map_get(&replay->newest_link, owners[i], 0);
         uint32_t link = map_get(&replay->link_at, newest, address >> 12);
+        if (link == MAP_ABSENT)
+            link = map_get(&replay->jit_link_at, newest, address);
         if (link >= replay->links.count || !covers(replay, link, address)) {
             for (link = newest; link < replay->links.count && !covers(replay, link, address);)
                 link = replay->links.items[link]->older;
             if (link >= replay->links.count)
                 continue;
-            map_set(&replay->link_at, newest, address >> 12, link);
+            const struct perf_mapping *found = &replay->links.items[link]->mapping;
+            if (found->end == PERF_JIT_END || perf_jit_function(found->path))
+                map_set(&replay->jit_link_at, newest, address, link);
+            else
+                map_set(&replay->link_at, newest, address >> 12, link);
         }
-        return (struct perf_frame){address, &replay->links.items[link]->mapping};
+        return (struct perf_frame){address, &replay->links.items[link]->mapping,
+                                   replay->links.items[newest]->jitdump};
     }
-    return (struct perf_frame){address, NULL};
+    return (struct perf_frame){.address = address};
 }
 
 static void resolve_sample(struct replay *replay, struct raw_sample *raw) {
@@ -148,5 +165,6 @@ void perf_data_each_sample(const struct perf_data *data,
     ARRAY_FREE(&replay.frames);
     map_free(&replay.newest_link);
     map_free(&replay.link_at);
+    map_free(&replay.jit_link_at);
     map_free(&replay.names);
 }

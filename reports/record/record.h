@@ -45,15 +45,17 @@ struct record_text {
     uint32_t offset, size;
 };
 
-/* One executable mapping. Module 0 is all code without a file, such as a JIT's. */
+/* One executable mapping. Module 0 is all code without a file, such as a JIT's. But a
+ * function that a JIT has put where another was is a module of its own, which has no path. */
 struct record_module {
     uint64_t start, end;  /* addresses in the process */
     uint64_t file_offset; /* of start */
     uint64_t bias;        /* address in the process minus address in the ELF file */
     uint64_t device, inode, file_size;
     int64_t modified_ns;
-    struct record_text path;  /* absolute, or "[vdso]" */
-    struct record_text image; /* the whole ELF image, where no file has it (the vDSO) */
+    struct record_text path;          /* absolute, or "[vdso]" */
+    struct record_text image;         /* the whole ELF image, where no file has it (the vDSO) */
+    struct record_text function_name; /* of such a function */
     uint32_t build_id_size;
     uint8_t build_id[RECORD_MAX_BUILD_ID];
 };
@@ -139,6 +141,8 @@ struct record_header {
     uint32_t from_exec;
     struct record_text program;   /* absolute path of the executable */
     struct record_text arguments; /* each ends in a zero byte */
+    struct record_text jitdump;   /* absolute path of that file, if the process has opened one */
+    uint32_t has_reused_code;     /* some module is a JIT's function */
     uint32_t module_count, function_count, block_count, instruction_count, cell_count, arc_count;
     uint32_t thread_count, bank_count, text_size, notice_count;
     uint32_t python_function_count, region_count;

@@ -53,8 +53,6 @@ void symbol_table_add_unwind_ranges(struct symbol_table *table, const struct elf
 void symbol_table_finish(struct symbol_table *table);
 void symbol_table_free(struct symbol_table *table);
 
-/* These add to a finished table, and leave it sorted and without overlaps. */
+/* Adds to a finished table, and leaves it sorted and without overlaps. */
 void symbol_table_add_stubs(struct symbol_table *table, const struct elf_file *file,
                             struct string_pool *names);
-void symbol_table_read_perf_map(struct symbol_table *table, int pid, int64_t not_before,
-                                struct string_pool *names);

@@ -6,6 +6,7 @@
 #include "reports/base/text.h"
 #include "reports/symbols/go_table.h"
 #include "reports/symbols/inline_table.h"
+#include "reports/symbols/jit_names.h"
 #include "reports/symbols/line_table.h"
 #include "reports/symbols/mini_debug.h"
 #include "reports/symbols/symbol_table.h"
@@ -171,11 +172,20 @@ struct symbols *symbols_open_image(const char *name, const void *image, size_t s
     return symbols;
 }
 
-struct symbols *symbols_open_perf_map(int pid, int64_t not_before) {
+struct symbols *symbols_open_jit(const struct jit_files *files) {
     struct symbols *symbols = create(SYMBOLS_ANONYMOUS);
-    symbol_table_read_perf_map(&symbols->functions, pid, not_before, &symbols->names);
+    jit_names_read(&symbols->functions, files, &symbols->names);
     if (!symbols->functions.ranges.count)
         symbols->problem = "has no perf map";
+    return symbols;
+}
+
+/* A process may have thousands of these, so they do without a pool of strings. */
+struct symbols *symbols_open_one_function(uint64_t start, uint64_t end, const char *name) {
+    size_t size = strlen(name) + 1;
+    struct symbols *symbols = memory_allocate(1, sizeof *symbols + size);
+    symbols->base_name = SYMBOLS_ANONYMOUS;
+    jit_names_add(&symbols->functions, start, end - start, memcpy(symbols + 1, name, size));
     return symbols;
 }
 

@@ -39,8 +39,19 @@ struct symbols *symbols_open_descriptor(int fd, const char *path,
                                         bool reads_inlined);
 /* Opens an ELF image in memory, such as the vDSO. */
 struct symbols *symbols_open_image(const char *name, const void *image, size_t size);
-/* Opens a JIT's /tmp/perf-PID.map, unless it was last written before that Unix time. */
-struct symbols *symbols_open_perf_map(int pid, int64_t not_before);
+
+/* Where a process's JIT may have named its code: in /tmp/perf-PID.map, and in a jitdump file. */
+struct jit_files {
+    int pid;
+    const char *dump_path; /* or NULL */
+    int64_t not_before;    /* a file that was last written before this Unix time is ignored */
+    /* Where entries overlap, the last one usually counts. This asks for the first, because the code
+     * of the later ones has been told apart, and is named by symbols_open_one_function. */
+    bool wants_first_names;
+};
+
+struct symbols *symbols_open_jit(const struct jit_files *files);
+struct symbols *symbols_open_one_function(uint64_t start, uint64_t end, const char *name);
 void symbols_close(struct symbols *symbols);
 
 /* Returns why names were lost, such as "is gone" or "has changed"; or NULL. */

@@ -1,5 +1,7 @@
 """A JIT's functions have their own names, callers and call counts."""
 import contextlib
+import re
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -34,7 +36,7 @@ def calls_to(result, part):
 @pytest.mark.parametrize("options", [
     "--model=count", "--model=sim", "--engine=reference", "--stress-layout"])
 def test_jumps_into_generated_code_are_calls(profile_jit, build_guest, options):
-    result = profile_jit(options, build_guest(TINY_JIT, "-Wl,-z,now"), "calls")
+    result = profile_jit(options, build_guest(TINY_JIT, "-Wl,-z,now"), "calls", "map")
     assert result.callers("jit_leaf") == {
         "jumps": 10000, "moves_and_jumps": 10000, "pushes_and_jumps": 10000,
         "jit_trampoline": 10000}
@@ -43,7 +45,52 @@ def test_jumps_into_generated_code_are_calls(profile_jit, build_guest, options):
         assert result.incoming(function)["Ir"] == result.inclusive(function)["Ir"], function
 
 
-def test_javascript_functions_have_callers(profile_jit):
+REUSED = {"jit_first": (90, 30000), "jit_second": (30, 15000), "jit_twin": (30, 15000),
+          "jit_shifted": (60, 10000)}  # rounds and calls
+
+
+@pytest.mark.parametrize("options, naming", [
+    ("--model=count", "map"), ("--model=sim", "map"), ("--engine=reference", "map"),
+    ("--stress-layout", "map"), ("--model=count", "dump"), ("--model=count", "both")])
+def test_code_at_a_reused_address_keeps_its_name(profile_jit, build_guest, options, naming):
+    result = profile_jit(options, build_guest(TINY_JIT, "-Wl,-z,now"), "reuse", naming)
+    for name, (rounds, calls) in REUSED.items():
+        callers = ["call_often", "jumps"] + ["jit_caller"] * (name != "jit_shifted")
+        assert result.callers(name) == dict.fromkeys(callers, calls // len(callers))
+        assert result.self_cost[name]["Ir"] == calls * (2 * rounds + 4)
+        assert result.incoming(name)["Ir"] == result.self_cost[name]["Ir"]
+    assert "JIT" not in result.result.stderr
+
+
+@pytest.mark.parametrize("naming", ["map", "dump"])
+def test_samples_at_a_reused_address_keep_their_names(profile_jit, build_guest, naming):
+    profile_jit("--model=count", "--folded=stacks", "--stack-rate=1000000",
+                build_guest(TINY_JIT, "-Wl,-z,now"), "reuse", naming)
+    weights = Counter()
+    for line in Path("stacks").read_text().splitlines():
+        stack, weight = line.rsplit(" ", 1)
+        weights[stack.split(";")[-1]] += int(weight)
+    for name, (rounds, calls) in REUSED.items():
+        assert weights[name] == pytest.approx(calls * (2 * rounds + 4), rel=0.15), name
+
+
+def test_names_that_come_too_late_give_a_notice(profile_jit, build_guest):
+    result = profile_jit("--model=count", build_guest(TINY_JIT, "-Wl,-z,now"), "reuse", "buffered")
+    assert "may have the wrong name" in result.result.stderr
+    assert result.self_cost["jit_caller"]["Ir"] == 2 * 20000
+
+
+@pytest.mark.parametrize("program, advice", [
+    ("other", "perf map or a jitdump"), ("node", "--perf-basic-prof"),
+    ("libjvm.so", "-XX:+DumpPerfMapAtExit"), ("libcoreclr.so", "DOTNET_PerfMapEnabled=1")])
+def test_costly_unnamed_code_gives_advice(profile_jit, build_guest, program, advice):
+    shutil.copy(build_guest(TINY_JIT, "-Wl,-z,now"), program)
+    result = profile_jit("--model=count", f"./{program}", "reuse", "none")
+    assert re.search(r"9\d% of the cost .*" + re.escape(advice), result.result.stderr)
+
+
+@pytest.mark.parametrize("naming", ["--perf-basic-prof", "--perf-prof"])
+def test_javascript_functions_have_callers(profile_jit, naming):
     script = write("calls.js", """
         console.log(String(process.pid));
         function heavy(n) { let s = 1; for (let i = 0; i < n; i++) s = s * 31 + i | 0; return s; }
@@ -57,8 +104,8 @@ def test_javascript_functions_have_callers(profile_jit):
         }
         (async () => { for (let i = 0; i < 1000; i++) await handle(i); })();
     """)
-    result = profile_jit("--model=count", need("node"), "--perf-basic-prof", "--always-sparkplug",
-                         "--no-opt", script)
+    result = profile_jit("--model=count", need("node"), naming, "--always-sparkplug", "--no-opt",
+                         script)
     for function, count in ("heavy ", 1000), ("light ", 2000), ("fail ", 1000):
         callers = calls_to(result, "^" + function + str(script.resolve()))
         assert sum(callers.values()) == count, callers

@@ -15,7 +15,7 @@ MAY_INCLUDE = {
     "reports/base": "",
     "reports": "reports/base",
     "reports/record": "reports reports/base",
-    "reports/symbols": "reports/base",
+    "reports/symbols": "reports reports/base",
     "reports/analysis": "reports reports/base",
     "reports/builder": "reports reports/base reports/record reports/symbols",
     "reports/callgrind": "reports reports/analysis reports/base",

@@ -1,6 +1,7 @@
 /* Symbols and lines against libdw and the dynamic linker, and on damaged files. */
 #include "reports/base/array.h"
 #include "reports/base/text.h"
+#include "reports/jitdump_format.h"
 #include "reports/symbols/elf_file.h"
 #include "reports/symbols/symbols.h"
 #include "tests/unit/unit.h"
@@ -131,8 +132,9 @@ static void later_perf_map_entries_win(void **state) {
                 "empty\n6000",
                 map);
     (void)fclose(map);
-    struct symbols *fresh = symbols_open_perf_map(getpid(), 0),
-                   *stale = symbols_open_perf_map(getpid(), INT64_MAX);
+    struct symbols *fresh = symbols_open_jit(&(struct jit_files){.pid = getpid()}),
+                   *stale = symbols_open_jit(
+                       &(struct jit_files){.pid = getpid(), .not_before = INT64_MAX});
     unlink(path);
     assert_string_equal(symbols_function(fresh, 0x108f).name, "JS:*new f.js:1");
     assert_string_equal(symbols_function(fresh, 0x3000).name, "first one");
@@ -142,6 +144,45 @@ static void later_perf_map_entries_win(void **state) {
     symbols_close(fresh);
     symbols_close(stale);
     free(path);
+}
+
+/* Returns the name that the first `size` bytes of a dump give to an address, or "". */
+static char *name_in_dump(const void *dump, size_t size, uint64_t address) {
+    char path[] = "/tmp/simprof-test-XXXXXX";
+    int fd = mkstemp(path);
+    assert_int_equal(write(fd, dump, size), size);
+    close(fd);
+    struct symbols *symbols = symbols_open_jit(&(struct jit_files){.dump_path = path});
+    unlink(path);
+    const char *name = symbols_function(symbols, address).name;
+    char *copy = memory_copy_string(name ? name : "");
+    symbols_close(symbols);
+    return copy;
+}
+
+static void a_jitdump_follows_moves_and_may_end_anywhere(void **state) {
+    (void)state;
+    const struct {
+        struct jitdump_header header;
+        struct jitdump_load load;
+        char name[8];
+        struct jitdump_move move;
+    } dump = {
+        {JITDUMP_MAGIC, 1, sizeof dump.header, 0},
+        {{JITDUMP_LOAD, sizeof dump.load + sizeof dump.name, 0},
+         .address = 0x1000,
+         .code_size = 16,
+         .number = 7},
+        "_Z3hoti",
+        {{JITDUMP_MOVE, sizeof dump.move, 0}, .address = 0x2000, .code_size = 16, .number = 7}};
+    for (size_t size = 0; size <= sizeof dump; size++) {
+        char *loaded = name_in_dump(&dump, size, 0x100f),
+             *moved = name_in_dump(&dump, size, 0x2000);
+        assert_string_equal(loaded, size >= sizeof dump - sizeof dump.move ? "hot(int)" : "");
+        assert_string_equal(moved, size == sizeof dump ? "hot(int)" : "");
+        free(loaded);
+        free(moved);
+    }
 }
 
 /* Every answer must cover the address, or the builder's sweep would stall. */
@@ -206,6 +247,7 @@ int main(void) {
         cmocka_unit_test(another_build_gives_no_names),
         cmocka_unit_test(vdso_has_names),
         cmocka_unit_test(later_perf_map_entries_win),
+        cmocka_unit_test(a_jitdump_follows_moves_and_may_end_anywhere),
         cmocka_unit_test(damaged_files_cost_only_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
  * zero-filled part that the kernel shows as anonymous; anything else is looked up in /proc. */
 #include "tools/pmu/data_mapping.h"
 
+#include "reports/perf_data/perf_jit.h"
 #include "reports/record/tally.h"
 #include "tools/host/process_maps.h"
 
@@ -18,7 +19,15 @@
 struct perf_mapping data_mapping_of_module(const struct record *record, uint32_t index,
                                            char path[PATH_MAX]) {
     struct record_module module = RECORD_COPY(record->modules[index]);
-    struct record_text text = record_checked_text(module.path);
+    struct record_text text = record_checked_text(module.function_name);
+    if (text.size) {
+        snprintf(path, PATH_MAX, PERF_JIT_PREFIX "%.*s", (int)text.size, record_text(record, text));
+        return (struct perf_mapping){.start = module.start + PERF_PYTHON_DISTANCE,
+                                     .end = module.end + PERF_PYTHON_DISTANCE,
+                                     .path = path,
+                                     .executable = true};
+    }
+    text = record_checked_text(module.path);
     snprintf(path, PATH_MAX, "%.*s", (int)text.size, record_text(record, text));
     struct perf_mapping mapping = {module.start, module.end, module.file_offset, path, true, 0,
                                    {0}};
@@ -55,7 +64,7 @@ static bool find_in_modules(const struct record *record, uint64_t address, char 
     uint32_t nearest = 0;
     uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);
     for (uint32_t i = 1; i < count; i++)
-        if (record->modules[i].start <= address &&
+        if (record->modules[i].path.size && record->modules[i].start <= address &&
             (!nearest || record->modules[i].start >= record->modules[nearest].start))
             nearest = i;
     if (!nearest)

@@ -4,6 +4,7 @@
  * ahead of the first sample that needs it. So a client that comes late misses nothing. */
 #include "tools/pmu/internal.h"
 
+#include "reports/perf_data/perf_jit.h"
 #include "reports/record/live_bank.h"
 #include "tools/host/monotonic.h"
 #include "tools/pmu/data_mapping.h"
@@ -167,9 +168,25 @@ static void send_module(struct virtual_counter *counter, const struct perf_origi
     struct record_module module = RECORD_COPY(record->modules[index]);
     char path[PATH_MAX];
     send_mapping(counter, origin, data_mapping_of_module(record, index, path));
-    for (uint32_t i = 1; i < count; i++)
+    /* A JIT's function that has been replaced never comes back. */
+    for (uint32_t i = 1; i < count && !module.function_name.size; i++)
         if (record->modules[i].start < module.end && record->modules[i].end > module.start)
             map_set(&counter->modules_covered, file->id, i, i != index);
+}
+
+/* Names the process's jitdump file, as the JIT's own mapping of it does in perf's recordings. */
+static void send_jitdump(struct virtual_counter *counter, const struct perf_origin *origin,
+                         const struct record_file *file) {
+    struct record_text text = RECORD_COPY(file->record->header.jitdump);
+    if (!text.size || map_get(&counter->modules_sent, file->id, 1) != MAP_ABSENT)
+        return;
+    map_set(&counter->modules_sent, file->id, 1, true);
+    char *path = record_string(file->record, text);
+    send_mapping(
+        counter, origin,
+        (struct perf_mapping){
+            .start = PERF_JIT_END, .end = PERF_JIT_END + 4096, .path = path, .executable = true});
+    free(path);
 }
 
 static void send_modules(struct virtual_counter *counter, const struct perf_origin *origin,
@@ -177,7 +194,7 @@ static void send_modules(struct virtual_counter *counter, const struct perf_orig
     _Static_assert(RECORD_MAX_MODULES - 1 == UINT16_MAX, "a sample's modules are in range");
     /* Module 0 is wherever no other is, and perf looks for its names in /tmp/perf-PID.map. */
     const struct perf_mapping anywhere = {
-        .start = 4096, .end = UINT64_C(1) << 56, .path = "//anon", .executable = true};
+        .start = 4096, .end = PERF_JIT_END, .path = "//anon", .executable = true};
     uint32_t sent = map_intern(&counter->modules_sent, file->id, 0, 0);
     for (; sent <= sample->last_module; sent++) {
         if (sent)
@@ -186,6 +203,7 @@ static void send_modules(struct virtual_counter *counter, const struct perf_orig
             send_mapping(counter, origin, anywhere);
     }
     map_set(&counter->modules_sent, file->id, 0, sent);
+    send_jitdump(counter, origin, file);
     if (map_get(&counter->modules_covered, file->id, sample->module) == true)
         send_module(counter, origin, file, sample->module, sent);
 }

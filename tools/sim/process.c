@@ -2,6 +2,7 @@
 #include "tools/sim/blocks.h"
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/channel.h"
+#include "tools/sim/jit/jit.h"
 #include "tools/sim/kernel/kernel.h"
 #include "tools/sim/mapping.h"
 #include "tools/sim/python/python.h"
@@ -220,6 +221,8 @@ static void copy_tables(struct record *to, const struct record *from) {
     named_regions_copy(to, from);
     to->header.is_stopped = from->header.is_stopped;
     to->header.has_only_totals = from->header.has_only_totals;
+    to->header.jitdump = from->header.jitdump;
+    to->header.has_reused_code = from->header.has_reused_code;
     to->header.program = from->header.program;
     to->header.arguments = from->header.arguments;
 }
@@ -308,4 +311,5 @@ bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *r
 void tool_syscall_done(struct vm_thread *thread, const struct isa_call *call, long result) {
     calls_end(sim_thread(thread), call, result);
     pmu_after_syscall(call, result);
+    jit_listen(thread, call, result);
 }

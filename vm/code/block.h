@@ -5,7 +5,7 @@
 
 struct vm_place {
     uint64_t address;
-    uint32_t module; /* 0 for code that has no file */
+    uint32_t module; /* for code that has no file, see tool_jit_module */
 };
 
 /* The tool may have a block translated in several ways, and numbers them below this. */
@@ -46,6 +46,7 @@ struct vm_block {
     };
     const uint8_t *stale_stub;
     struct indirect_site *site;
+    struct vm_caller *callers; /* of a checked block; see renaming.h */
     struct vm_block *original; /* the first translation of this address, if this replaced it */
     uint8_t entry_bytes[8];    /* while diverted */
     struct isa_mark marks[];   /* and after them, vm_stub_offsets */

@@ -294,7 +294,14 @@ void cache_divert(struct vm_block *block) {
     isa_divert_entry(block->code.entry, block->stale_stub, block->entry_bytes);
 }
 
-void cache_divert_range(uint64_t start, uint64_t end) {
+bool cache_try_divert(struct vm_block *block) {
+    bool is_possible = !code_is_full() && !block->code.is_fixed;
+    if (is_possible)
+        cache_divert(block);
+    return is_possible;
+}
+
+bool cache_visit_range(uint64_t start, uint64_t end, bool (*visit)(struct vm_block *)) {
     RUNTIME_CHECK(vm_holds_lock());
     uint64_t first_page = page_floor(start - lesser(start, ISA_MAX_BYTES));
     uint64_t pages =
@@ -303,13 +310,14 @@ void cache_divert_range(uint64_t start, uint64_t end) {
         for (uint32_t name = *page_bucket(first_page + page * ISA_PAGE_SIZE); name;) {
             struct vm_block *block = block_named(name);
             name = block->page_next;
-            if (block->address >= end || block->address + block->size <= start)
-                continue;
-            if (code_is_full() || block->code.is_fixed) {
-                cache_flush(vm_current_thread());
-                return;
-            }
-            cache_divert(block);
+            if (block->address < end && block->address + block->size > start && !visit(block))
+                return false;
         }
     }
+    return true;
+}
+
+void cache_divert_range(uint64_t start, uint64_t end) {
+    if (!cache_visit_range(start, end, cache_try_divert))
+        cache_flush(vm_current_thread());
 }

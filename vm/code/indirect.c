@@ -152,19 +152,23 @@ unsigned indirect_chained_targets(const struct vm_block *from, uint64_t targets[
     return count;
 }
 
-void indirect_forget_targets(uint64_t start, uint64_t end) {
+void indirect_forget_own_targets(struct vm_block *from, uint64_t start, uint64_t end) {
     RUNTIME_CHECK(vm_holds_lock());
-    for (struct indirect_site *site = *current_sites(); site; site = site->next) {
-        const struct isa_jump *exit = &site->block->code.exits[0];
-        struct isa_target *entries = site->table.entries;
-        for (size_t i = 0; entries && i < entries_for(slots_of(&site->table)); i++)
-            if (entries[i].target && entries[i].target - start < end - start)
-                entries[i] = (struct isa_target){FORGOTTEN, exit->stub};
-        for (unsigned i = 0; !entries && i < site->count; i++) {
-            if (site->chain[i].target - start < end - start) {
-                isa_patch_jump(exit->at, exit->stub);
-                site->count = 0;
-            }
+    struct indirect_site *site = from->site;
+    const struct isa_jump *exit = &from->code.exits[0];
+    struct isa_target *entries = site->table.entries;
+    for (size_t i = 0; entries && i < entries_for(slots_of(&site->table)); i++)
+        if (entries[i].target && entries[i].target - start < end - start)
+            entries[i] = (struct isa_target){FORGOTTEN, exit->stub};
+    for (unsigned i = 0; !entries && i < site->count; i++) {
+        if (site->chain[i].target - start < end - start) {
+            isa_patch_jump(exit->at, exit->stub);
+            site->count = 0;
         }
     }
+}
+
+void indirect_forget_targets(uint64_t start, uint64_t end) {
+    for (struct indirect_site *site = *current_sites(); site; site = site->next)
+        indirect_forget_own_targets(site->block, start, end);
 }

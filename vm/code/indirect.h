@@ -20,3 +20,5 @@ unsigned indirect_chained_targets(const struct vm_block *from, uint64_t targets[
 
 /* The code in this range is gone, and edges into it name the wrong function. */
 void indirect_forget_targets(uint64_t start, uint64_t end);
+/* The same for one block, which has been linked. */
+void indirect_forget_own_targets(struct vm_block *from, uint64_t start, uint64_t end);

@@ -6,6 +6,7 @@
 
 #include "vm/code/cache.h"
 #include "vm/code/indirect.h"
+#include "vm/code/renaming.h"
 #include "vm/code/translate.h"
 #include "vm/tool.h"
 
@@ -182,6 +183,8 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
             isa_emit_jump(&cache.code, code);
     }
     RUNTIME_CHECK(to->code.entry);
+    if (vm_is_call(transfer) || is_tail_call)
+        renaming_note_call(from, to);
 
     /* Other threads can take the edge from here on, so this comes last. */
     from->linked |= 1U << exit;

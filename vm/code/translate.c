@@ -142,7 +142,7 @@ static bool revive(struct vm_block *block) {
     const struct code_range *range = code_ranges_find(block->address);
     if (!block->checked || block->changed || !is_code(range) ||
         block->address + block->size > range->end ||
-        block->module != (range->module ? range->module->id : 0))
+        block->module != (range->module ? range->module->id : tool_jit_module(block->address)))
         return false;
     isa_restore_entry(block->code.entry, block->entry_bytes);
     block->diverted = false;
@@ -190,6 +190,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         .last = last->traits,
         .original = old && old->original ? old->original : old,
         .layout = layout,
+        .callers = old ? old->callers : NULL,
         .has_called_jit = old && old->has_called_jit,
     };
     for (unsigned i = 0, own = decoded->count - decoded->stub_count; i < decoded->stub_count; i++)
@@ -197,6 +198,8 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
             (int32_t)(decoded->instructions[own + i].address - decoded->target);
     if (range.module)
         describe_function(block, range.module);
+    else
+        block->module = tool_jit_module(address);
 
     const struct vm_block *alike = cache_find_any(address);
     block->id = alike ? alike->id : 0;

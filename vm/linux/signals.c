@@ -198,7 +198,8 @@ static struct isa_action take_action(struct vm_thread *thread, int number) {
 
 static struct vm_place place_of(uint64_t address) {
     const struct code_range *range = code_ranges_find(address);
-    return (struct vm_place){address, range && range->module ? range->module->id : 0};
+    return (struct vm_place){address,
+                             range && range->module ? range->module->id : tool_jit_module(address)};
 }
 
 /* With signals blocked. Updates *mask to the handler's. Returns false if the frame did not fit. */

@@ -191,8 +191,8 @@ static const struct syscall_rule rules[] = {
     CALL(newfstatat,             .handler = proc_self_fstatat, .path = PATH_AT, .turn = TURN_KEPT,
                                  .time = {TIME_IN_STAT, 2})
     CALL(openat,                 .handler = proc_self_open, .path = PATH_AT,
-                                 .turn = TURN_KEPT_IF_PATH)
-    CALL(openat2,                .handler = proc_self_openat2, .path = PATH_AT)
+                                 .turn = TURN_KEPT_IF_PATH, .file = FILE_OPENS)
+    CALL(openat2,                .handler = proc_self_openat2, .path = PATH_AT, .file = FILE_OPENS)
     CALL(perf_event_open,        .tool = FOR_PMU_OPEN, .pids = PID_PERF_EVENT)
     CALL(pidfd_open,             .pids = PID_FIRST)
     CALL(pidfd_send_signal,      .wake = WAKE_SIGNALS)
@@ -211,7 +211,7 @@ static const struct syscall_rule rules[] = {
     CALL(pselect6,               .tool = FOR_PMU_AFTER_SELECT, .mask = {MASK_INDIRECT, 5},
                                  .timeout = {WAIT_TIMESPEC_UPDATED, 4}, .wake = WAKE_SELECT)
     CALL(ptrace,                 .handler = trace, .pids = PID_SECOND)
-    CALL(pwrite64,               .turn = TURN_KEPT_IF_FILE)
+    CALL(pwrite64,               .turn = TURN_KEPT_IF_FILE, .file = FILE_WRITES)
     CALL(read,                   .tool = FOR_PMU_READ, .turn = TURN_KEPT_IF_FILE,
                                  .random = RANDOM_IF_DEVICE, .proc = PROC_READ,
                                  .wake = WAKE_RECEIVES)
@@ -283,14 +283,14 @@ static const struct syscall_rule rules[] = {
     CALL(waitid,                 .time = {TIME_USED_BY_CHILD, 4}, .pids = PID_WAITID,
                                  .wake = WAKE_AWAITS_CHILD_INFO)
     CALL(write,                  .tool = FOR_PMU_WRITE, .turn = TURN_KEPT_IF_FILE,
-                                 .wake = WAKE_SENDS)
-    CALL(writev,                 .wake = WAKE_SENDS)
+                                 .wake = WAKE_SENDS, .file = FILE_WRITES)
+    CALL(writev,                 .wake = WAKE_SENDS, .file = FILE_WRITES_VECTOR)
 
 #ifdef SYS_open /* Newer architectures lack these older calls. */
     CALL(access,                 .path = PATH_FIRST, .turn = TURN_KEPT)
     CALL(chmod,                  .path = PATH_FIRST)
     CALL(chown,                  .path = PATH_FIRST)
-    CALL(creat,                  .path = PATH_FIRST)
+    CALL(creat,                  .path = PATH_FIRST, .file = FILE_OPENS)
     CALL(dup2,                   .wake = WAKE_REPLACES)
     CALL(epoll_wait,             .tool = FOR_PMU_AFTER_EPOLL, .timeout = {WAIT_MILLISECONDS, 3},
                                  .wake = WAKE_EPOLL)
@@ -298,7 +298,7 @@ static const struct syscall_rule rules[] = {
     CALL(getpgrp,                .turn = TURN_KEPT, .returns_pid = true)
     CALL(link,                   .path = PATH_FIRST)
     CALL(lstat,                  .path = PATH_FIRST, .time = {TIME_IN_STAT, 1})
-    CALL(open,                   .handler = proc_self_open, .path = PATH_FIRST)
+    CALL(open,                   .handler = proc_self_open, .path = PATH_FIRST, .file = FILE_OPENS)
     CALL(pause,                  .wake = WAKE_AWAITS_SIGNAL)
     CALL(poll,                   .tool = FOR_PMU_AFTER_POLL, .timeout = {WAIT_MILLISECONDS, 2},
                                  .wake = WAKE_POLL)

@@ -25,6 +25,9 @@ enum syscall_tool {
     FOR_PMU_AFTER_EPOLL,
 };
 
+/* What the call does with a file in which a JIT may be naming its code; see tools/sim/jit/. */
+enum syscall_file { FILE_UNTOUCHED, FILE_OPENS, FILE_WRITES, FILE_WRITES_VECTOR };
+
 enum syscall_path {
     NO_PATH,
     PATH_FIRST,
@@ -165,6 +168,7 @@ struct syscall_rule {
     syscall_handler *handler; /* without one, syscalls_pass_on gives the call to the kernel */
     bool sets_registers;      /* it has no result, and only its handler runs after the tool */
     enum syscall_tool tool : 8;
+    enum syscall_file file : 8;
     enum syscall_path path : 8;
     struct syscall_argument mask;    /* enum syscall_mask */
     struct syscall_argument timeout; /* enum syscall_timeout */

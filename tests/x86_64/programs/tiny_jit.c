@@ -1,15 +1,39 @@
-/* Makes code as a JIT does, names it, and calls it in the ways that JITs do. It prints its pid. */
+/* Makes code as a JIT does, names it, and calls it in the ways that JITs do. It prints its pid.
+ *
+ *     tiny_jit calls|reuse map|buffered|dump|both|none */
 #include "tests/guests/check.h"
+
+#include <sys/uio.h>
 
 typedef void function(void);
 
 static unsigned char *code;
 static FILE *map;
+static int dump;
+
+/* The layouts are spelled out here, so that they check those that simprof reads by. */
+static void open_dump(const char *path) {
+    uint32_t header[10] = {0x4a695444, 1, sizeof header, 62, 0, getpid()};
+    CHECK((dump = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600)) > 0);
+    CHECK(write(dump, header, sizeof header) == sizeof header);
+}
+
+static void dump_function(const unsigned char *start, size_t size, const char *name) {
+    static uint64_t number;
+    uint32_t unknown[6] = {77, sizeof unknown};
+    uint64_t total = 56 + strlen(name) + 1 + size;
+    uint64_t load[7] = {total << 32, 0, 0, (uint64_t)start, (uint64_t)start, size, number++};
+    struct iovec pieces[] = {{load, sizeof load}, {(void *)name, strlen(name) + 1}};
+    CHECK(write(dump, unknown, sizeof unknown) > 0 && writev(dump, pieces, 2) > 0 &&
+          write(dump, start, size) > 0);
+}
 
 static function *emit(size_t offset, const void *bytes, size_t size, const char *name) {
     memcpy(code + offset, bytes, size);
-    fprintf(map, "%lx %zx %s\n", (long)(code + offset), size, name);
-    fflush(map);
+    if (dump)
+        dump_function(code + offset, size, name);
+    if (map)
+        fprintf(map, "%lX %zx %s\n", (long)(code + offset), size, name);
     return (function *)(code + offset);
 }
 
@@ -47,14 +71,46 @@ __attribute__((noipa)) static void run_calls(void) {
     }
 }
 
+/* nop; jmp 1f; 1: mov ecx, rounds; 2: dec ecx; jnz 2b; ret. That runs 2 * rounds + 4 instructions,
+ * and all such functions have the same first and last blocks. */
+static function *emit_loop(size_t offset, unsigned rounds, const char *name) {
+    char bytes[] = "\x90\xeb\0\xb9....\xff\xc9\x75\xfc\xc3";
+    memcpy(bytes + 4, &rounds, sizeof rounds);
+    return emit(offset, bytes, sizeof bytes - 1, name);
+}
+
+__attribute__((noipa)) static void call_often(function *target, function *direct_caller) {
+    for (int i = 0; i < 5000; i++) {
+        target();
+        jumps(target, 0);
+        if (direct_caller)
+            direct_caller();
+    }
+}
+
+static void run_reuse(void) {
+    function *caller = emit(64, "\xe8\xbb\xff\xff\xff\xc3", 6, "jit_caller"); /* call 0; ret */
+    call_often(emit_loop(0, 90, "jit_first"), caller);
+    call_often(emit_loop(0, 30, "jit_second"), caller);
+    call_often(emit_loop(0, 30, "jit_twin"), caller);
+    call_often(emit_loop(8, 60, "jit_shifted"), NULL);
+    call_often(emit_loop(0, 90, "jit_first"), caller);
+}
+
 int main(int count, char **arguments) {
     char path[64];
-    CHECK(count == 2);
+    CHECK(count == 3);
     printf("%d\n", getpid());
+    const char *naming = arguments[2];
+    sprintf(path, "jit-%d.dump", getpid());
+    if (strstr("dump both", naming))
+        open_dump(path);
     sprintf(path, "/tmp/perf-%d.map", getpid());
-    CHECK(map = fopen(path, "w"));
+    if (strstr("map buffered both", naming)) {
+        CHECK(map = fopen(path, "w"));
+        setvbuf(map, NULL, strcmp(naming, "buffered") ? _IOLBF : _IOFBF, BUFSIZ);
+    }
     code = map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC);
-    if (!strcmp(arguments[1], "calls"))
-        run_calls();
+    (strcmp(arguments[1], "calls") ? run_reuse : run_calls)();
     return 0;
 }

@@ -1,4 +1,5 @@
 /* simprof run: profiles a command, writes the callgrind file and prints a summary. */
+#include "reports/analysis/unnamed_code.h"
 #include "reports/base/check.h"
 #include "reports/base/helper.h"
 #include "reports/builder/builder.h"
@@ -142,6 +143,7 @@ static void write_results(struct run *run, const struct collector_outcome *outco
     builder_finish(run->builder, &totals);
     run_regions_note(&run->regions);
     spin_mark(&run->profile, 0);
+    unnamed_code_add_notice(&run->profile);
     /* Prints those that were added while the profile was built. */
     for (size_t i = 0, count = run->profile.notices.count; i < count; i++)
         collector_notice(run->collector, "%s",

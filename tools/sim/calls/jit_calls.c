@@ -13,6 +13,7 @@
 
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/calls/switching.h"
+#include "tools/sim/jit/jit.h"
 #include "tools/sim/regions/regions.h"
 #include "vm/load/code_ranges.h"
 
@@ -63,7 +64,9 @@ static struct vm_place function_of_top(const struct sim_thread *self) {
 static bool leaves_function(const struct sim_thread *self, const struct vm_transfer *transfer) {
     uint64_t entry = function_of_top(self).address, site = transfer->site.address;
     uint64_t distance = greater(site, transfer->target) - lesser(site, transfer->target);
-    return transfer->target < entry || distance >= (site == entry ? SHORT_JUMP : USUAL_FUNCTION);
+    return transfer->target < entry ||
+           (transfer->target != entry && jit_function_starts_at(transfer->target)) ||
+           distance >= (site == entry ? SHORT_JUMP : USUAL_FUNCTION);
 }
 
 /* A real return address without an open call was left on the stack by one that has ended. But a

@@ -124,7 +124,7 @@ static uint32_t module_at(uint64_t address) {
     uint32_t number = __atomic_load_n(&sim.record->header.module_count, __ATOMIC_ACQUIRE);
     for (number = lesser(number, RECORD_MAX_MODULES); number-- > 1;) {
         const struct record_module *module = &sim.record->modules[number];
-        if (address >= module->start && address < module->end)
+        if (module->path.size && address >= module->start && address < module->end)
             return number;
     }
     return 0;
@@ -288,7 +288,7 @@ void unwind_follow(struct sim_thread *self, const struct vm_transfer *transfer,
                    const struct vm_block *to) {
     uint64_t stack_pointer = isa_stack_pointer(&self->vm->cpu.registers);
     struct arrival at = {transfer->target, stack_pointer, isa_returned_from(stack_pointer),
-                         to && !to->module};
+                         to && !sim.record->modules[to->module].path.size};
     switching_review_offer(self, true);
     const struct bank_frame *top = switching_thaw(self);
     if (top < self->bank->base && top->return_address == at.target &&
