@@ -249,8 +249,9 @@ int stepper_run(const struct native_command *command, const struct step_options 
     error = tracer_follow(&stepper.tracer, &run);
     if (pinned)
         sched_setaffinity(0, sizeof own_cpus, &own_cpus);
-    while (stepper.tasks.count)
-        forget_task(&stepper, stepper.tasks.items);
+    ARRAY_EACH (struct task, task, &stepper.tasks) {
+        ARRAY_FREE(&task->mappings);
+    }
     ARRAY_FREE(&stepper.tasks);
     result->reached_limit = stepper.tracer.wants_end;
     result->status = run.status;

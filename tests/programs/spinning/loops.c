@@ -320,7 +320,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < 64; i++)
         ring[i].next = &ring[(i + 1) % 64];
     pthread_spin_init(&spin_lock, PTHREAD_PROCESS_PRIVATE);
-    signal(SIGPROF, release);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = release, .sa_flags = SA_RESTART}, NULL);
     if (argc < 2 || strcmp(argv[1], "works") != 0)
         run(waiting);
     run(working);
