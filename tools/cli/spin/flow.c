@@ -85,8 +85,11 @@ static void add_edges(const struct flow *flow, struct flow_node *node) {
     if (!size || !disassemble_flow(bytes, size, node->address, &decoded))
         return;
     node->kind = decoded.kind;
-    if (decoded.kind != DISASSEMBLY_JUMP && decoded.kind != DISASSEMBLY_RETURN)
-        node->edges[0].to = flow_node_at(flow, node->address + decoded.length);
+    if (decoded.kind != DISASSEMBLY_JUMP && decoded.kind != DISASSEMBLY_RETURN &&
+        node < &ARRAY_LAST(&flow->nodes)) {
+        uint64_t next = node->address + decoded.length;
+        node->edges[0].to = node[1].address == next ? node + 1 : flow_node_at(flow, next);
+    }
     if (decoded.kind != DISASSEMBLY_CALL && decoded.has_target)
         node->edges[1].to = flow_node_at(flow, decoded.target);
 }
@@ -126,7 +129,8 @@ static void narrow_edges(const struct flow *flow, uint64_t *inflows) {
     }
 }
 
-/* An indirect jump, as of a switch, is taken to go where the most executions are unexplained. */
+/* An indirect jump, as of a switch, is taken to go where the most executions are unexplained. No
+ * execution is known to take that edge, so it can lead through a callee but never close a loop. */
 static void guess_indirect_jumps(const struct flow *flow, uint64_t *inflows) {
     struct flow_node *target = NULL;
     uint64_t most = 0;
@@ -137,9 +141,9 @@ static void guess_indirect_jumps(const struct flow *flow, uint64_t *inflows) {
         most = unexplained > most ? unexplained : most;
     }
     ARRAY_EACH (struct flow_node, node, &flow->nodes) {
-        if (node->kind == DISASSEMBLY_JUMP && !node->call && !node->edges[1].to &&
+        if (node->kind == DISASSEMBLY_JUMP && !node->call && !node->edges[1].to && target > node &&
             most <= node->executions && most > node->executions / 2)
-            node->edges[1] = (struct flow_edge){target, most, most};
+            node->edges[1] = (struct flow_edge){target, 0, most};
     }
 }
 

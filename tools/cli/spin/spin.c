@@ -10,6 +10,9 @@
 /* Shares of the instructions, or of the time spent running. */
 static const double WORTH_EXAMINING = 0.001, WORTH_RECORDING = 0.005;
 
+/* A pause takes more cycles or nanoseconds than this. In instructions, nothing is slow. */
+static const double SLOW[SPIN_EVENT_COUNT] = {[SPIN_IR] = 1, [SPIN_CYCLES] = 8, [SPIN_TIME] = 2};
+
 enum { FEWEST_TURNS = 16 };
 
 struct marking {
@@ -35,55 +38,70 @@ static size_t slowest_measure(const struct marking *marking) {
     return measure;
 }
 
+/* Of a function: the costs that could be spin-waiting. */
 struct weight {
     double instructions, time;
+    uint64_t calls; /* into the function */
 };
 
-static void add_weight(const struct marking *marking, struct weight *weight, uint32_t values,
-                       uint64_t instructions) {
-    weight->instructions += (double)instructions;
-    weight->time += (double)profile_value(marking->profile, values,
-                                          (size_t)marking->wholes[slowest_measure(marking)]);
+struct weighing {
+    const struct flows *flows;
+    size_t time_event;
+    double slow; /* the time for each instruction from which code may be pausing or yielding */
+    struct weight *weights;
+};
+
+/* Most code runs once in a call and at the usual speed, and need not be decoded at all. */
+static void weigh(const struct weighing *weighing, uint32_t function, uint64_t executions,
+                  uint64_t instructions, uint32_t values) {
+    struct weight *weight = &weighing->weights[function];
+    double time = (double)profile_value(weighing->flows->profile, values, weighing->time_event);
+    if (executions / 2 > weight->calls || time > weighing->slow * (double)instructions) {
+        weight->instructions += (double)instructions;
+        weight->time += time;
+    }
 }
 
-/* Returns, by function, the costs that could be a spin loop's: those of its instructions and short
- * calls that ran often. The caller frees it. */
-static struct weight *weigh_functions(const struct marking *marking, const struct flows *flows,
-                                      uint64_t fewest) {
-    const struct profile *profile = marking->profile;
-    struct weight *weights = memory_allocate(profile->functions.count + 1, sizeof *weights);
+/* Only instructions and short calls that ran often count. The caller frees the weights. */
+static void weigh_functions(struct weighing *weighing, uint64_t fewest) {
+    const struct flows *flows = weighing->flows;
+    const struct profile *profile = flows->profile;
+    weighing->weights = memory_allocate(profile->functions.count + 1, sizeof *weighing->weights);
+    ARRAY_EACH (const struct profile_call, call, &flows->part->calls) {
+        weighing->weights[call->callee].calls += call->count;
+    }
     ARRAY_EACH (const struct profile_cost, cost, &flows->part->costs) {
         uint64_t instructions = profile_value(profile, cost->values, flows->instructions_event);
         if (instructions >= fewest && cost->position.address)
-            add_weight(marking, &weights[cost->function], cost->values, instructions);
+            weigh(weighing, cost->function, instructions, instructions, cost->values);
     }
     ARRAY_EACH (const struct profile_call, call, &flows->part->calls) {
         if (call->count < fewest || !call->site.address)
             continue;
         uint64_t instructions = profile_value(profile, call->values, flows->instructions_event);
         if (instructions / call->count <= PATH_MAX_STEPS)
-            add_weight(marking, &weights[call->caller], call->values, instructions);
+            weigh(weighing, call->caller, call->count, instructions, call->values);
     }
-    return weights;
 }
 
 static void examine_part(struct marking *marking, const struct profile_part *part) {
     double totals[SPIN_EVENT_COUNT] = {0};
     add_totals(marking, part, totals);
     size_t measure = slowest_measure(marking);
-    if (totals[measure] < marking->totals[measure] * WORTH_EXAMINING * WORTH_EXAMINING)
+    if (!(totals[measure] > marking->totals[measure] * WORTH_EXAMINING * WORTH_EXAMINING))
         return;
     /* A turn that yields lasts as long as some thousand instructions. */
     uint64_t fewest = FEWEST_TURNS + (uint64_t)(totals[SPIN_IR] * WORTH_EXAMINING / 1000);
     struct flows flows = {marking->profile, part,
                           .instructions_event = (size_t)marking->wholes[SPIN_IR]};
-    struct weight *weights = weigh_functions(marking, &flows, fewest);
+    struct weighing weighing = {&flows, (size_t)marking->wholes[measure], .slow = SLOW[measure]};
+    weigh_functions(&weighing, fewest);
     bool has_spun = false;
     for (uint32_t function = 0; function < marking->profile->functions.count; function++)
-        if (weights[function].instructions > totals[SPIN_IR] * WORTH_EXAMINING ||
-            weights[function].time > totals[measure] * WORTH_EXAMINING)
+        if (weighing.weights[function].instructions > totals[SPIN_IR] * WORTH_EXAMINING ||
+            weighing.weights[function].time > totals[measure] * WORTH_EXAMINING)
             has_spun |= loops_find_spins(&flows, function, fewest);
-    free(weights);
+    free(weighing.weights);
     if (has_spun)
         ARRAY_PUSH(&marking->parts, flows);
     else
