@@ -7,11 +7,17 @@
 #include "tools/cli/spin/path.h"
 #include "tools/cli/spin/shares.h"
 
+#include <math.h>
+
 /* Shares of the instructions, or of the time spent running. */
 static const double WORTH_EXAMINING = 0.001, WORTH_RECORDING = 0.005;
 
 /* A pause takes more cycles or nanoseconds than this. In instructions, nothing is slow. */
 static const double SLOW[SPIN_EVENT_COUNT] = {[SPIN_IR] = 1, [SPIN_CYCLES] = 8, [SPIN_TIME] = 2};
+
+/* A short run's start-up is not examined for amounts that nobody would notice. */
+static const double NEGLIGIBLE[SPIN_EVENT_COUNT] = {
+    [SPIN_IR] = 4e4, [SPIN_CYCLES] = 2e5, [SPIN_TIME] = 6e4};
 
 enum { FEWEST_TURNS = 16 };
 
@@ -96,10 +102,12 @@ static void examine_part(struct marking *marking, const struct profile_part *par
                           .instructions_event = (size_t)marking->wholes[SPIN_IR]};
     struct weighing weighing = {&flows, (size_t)marking->wholes[measure], .slow = SLOW[measure]};
     weigh_functions(&weighing, fewest);
+    double least_instructions = fmax(totals[SPIN_IR] * WORTH_EXAMINING, NEGLIGIBLE[SPIN_IR]);
+    double least_time = fmax(totals[measure] * WORTH_EXAMINING, NEGLIGIBLE[measure]);
     bool has_spun = false;
     for (uint32_t function = 0; function < marking->profile->functions.count; function++)
-        if (weighing.weights[function].instructions > totals[SPIN_IR] * WORTH_EXAMINING ||
-            weighing.weights[function].time > totals[measure] * WORTH_EXAMINING)
+        if (weighing.weights[function].instructions > least_instructions ||
+            weighing.weights[function].time > least_time)
             has_spun |= loops_find_spins(&flows, function, fewest);
     free(weighing.weights);
     if (has_spun)
