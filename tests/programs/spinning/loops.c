@@ -19,7 +19,7 @@
 #define LOOP __attribute__((noinline, used)) void
 #define HELPER __attribute__((noinline, used))
 
-static volatile int done, taken, other_flag;
+static volatile int done, taken, other_flag, way;
 static atomic_int atomic_taken;
 static atomic_long shared_count;
 static pthread_spinlock_t spin_lock;
@@ -50,6 +50,10 @@ HELPER double seconds(clockid_t clock) {
 
 HELPER double polynomial(double x) {
     return (x * x + 3) * x / (x + 1);
+}
+
+HELPER void step_on(void) {
+    way = (way + 1) % 3;
 }
 
 LOOP waits_on_flag(void) {
@@ -146,6 +150,12 @@ LOOP waits_on_clock(void) {
 LOOP waits_on_cpu_clock(void) {
     for (clock_t start = clock(); clock() - start < 10000;)
         continue;
+}
+
+LOOP waits_in_two_ways(void) {
+    for (unsigned turn = 0; !done; turn++)
+        if (turn & 1 && other_flag)
+            break;
 }
 
 LOOP waits_on_counter(void) {
@@ -260,6 +270,19 @@ LOOP works_allocating(void) {
         free(memory = malloc(40));
 }
 
+/* Each test is usually false, but never all three. */
+LOOP works_in_one_of_three_ways(void) {
+    while (!done) {
+        int now = way;
+        if (now == 0)
+            step_on();
+        if (now == 1)
+            step_on();
+        if (now == 2)
+            step_on();
+    }
+}
+
 LOOP works_with_system_calls(void) {
     while (!done)
         getppid();
@@ -282,36 +305,33 @@ static void run(void (*const volatile *loops)(void)) {
 }
 
 int main(int argc, char **argv) {
-    static void (*const volatile waiting[])(void) = {waits_on_flag,
-                                                     waits_on_two_flags,
-                                                     waits_through_call,
-                                                     waits_and_counts,
-                                                     waits_for_a_while,
-                                                     waits_with_pause,
-                                                     waits_with_backoff,
-                                                     waits_with_yield,
-                                                     waits_with_raw_yield,
-                                                     waits_pausing_and_yielding,
-                                                     waits_exchanging,
-                                                     waits_comparing,
-                                                     waits_on_spin_lock,
-                                                     waits_trying_mutex,
-                                                     waits_under_mutex,
-                                                     waits_on_clock,
-                                                     waits_on_cpu_clock,
-                                                     waits_on_counter,
+    static void (*const volatile waiting[])(void) = {
+        waits_on_flag,        waits_on_two_flags,         waits_through_call, waits_and_counts,
+        waits_for_a_while,    waits_with_pause,           waits_with_backoff, waits_with_yield,
+        waits_with_raw_yield, waits_pausing_and_yielding, waits_exchanging,   waits_comparing,
+        waits_on_spin_lock,   waits_trying_mutex,         waits_under_mutex,  waits_on_clock,
+        waits_on_cpu_clock,   waits_on_counter,           waits_in_two_ways,  NULL};
+    static void (*const volatile working[])(void) = {works_measuring_text,
+                                                     works_with_strlen,
+                                                     works_walking_list,
+                                                     works_hashing,
+                                                     works_summing,
+                                                     works_on_reals,
+                                                     works_dividing,
+                                                     works_searching,
+                                                     works_incrementing,
+                                                     works_testing_a_setting,
+                                                     works_repeating_a_call,
+                                                     works_under_mutex,
+                                                     works_atomically,
+                                                     works_with_retries,
+                                                     works_under_own_lock,
+                                                     works_until_deadline,
+                                                     works_timing_the_clock,
+                                                     works_allocating,
+                                                     works_in_one_of_three_ways,
+                                                     works_with_system_calls,
                                                      NULL};
-    static void (*const volatile working[])(void) = {
-        works_measuring_text,    works_with_strlen,
-        works_walking_list,      works_hashing,
-        works_summing,           works_on_reals,
-        works_dividing,          works_searching,
-        works_incrementing,      works_testing_a_setting,
-        works_repeating_a_call,  works_under_mutex,
-        works_atomically,        works_with_retries,
-        works_under_own_lock,    works_until_deadline,
-        works_timing_the_clock,  works_allocating,
-        works_with_system_calls, NULL};
     /* Until there has been a second thread, the C library locks without atomic instructions. */
     pthread_t thread;
     if (pthread_create(&thread, NULL, do_nothing, NULL) != 0 || pthread_join(thread, NULL) != 0)

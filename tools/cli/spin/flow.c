@@ -94,10 +94,6 @@ static void add_edges(const struct flow *flow, struct flow_node *node) {
         node->edges[1].to = flow_node_at(flow, decoded.target);
 }
 
-static uint64_t less(uint64_t amount, uint64_t part) {
-    return amount > part ? amount - part : 0;
-}
-
 /* Fills in, by node, the least that is known to flow into it. */
 static void sum_inflows(const struct flow *flow, uint64_t *inflows) {
     for (size_t i = 0; i < flow->nodes.count; i++)
@@ -115,7 +111,7 @@ static void narrow_edges(const struct flow *flow, uint64_t *inflows) {
     ARRAY_EACH (struct flow_node, node, &flow->nodes) {
         for (size_t i = 0; i < LENGTH_OF(node->edges); i++)
             if (node->edges[i].to)
-                node->edges[i].least = less(node->executions, node->edges[!i].most);
+                node->edges[i].least = flow_less(node->executions, node->edges[!i].most);
     }
     sum_inflows(flow, inflows);
     ARRAY_EACH (struct flow_node, node, &flow->nodes) {
@@ -123,7 +119,7 @@ static void narrow_edges(const struct flow *flow, uint64_t *inflows) {
             if (!edge->to)
                 continue;
             uint64_t others = inflows[edge->to - flow->nodes.items] - edge->least;
-            uint64_t room = less(edge->to->executions, others);
+            uint64_t room = flow_less(edge->to->executions, others);
             edge->most = room < edge->most ? room : edge->most;
         }
     }
@@ -136,7 +132,7 @@ static void guess_indirect_jumps(const struct flow *flow, uint64_t *inflows) {
     uint64_t most = 0;
     sum_inflows(flow, inflows);
     for (size_t i = 1; i < flow->nodes.count; i++) {
-        uint64_t unexplained = less(flow->nodes.items[i].executions, inflows[i]);
+        uint64_t unexplained = flow_less(flow->nodes.items[i].executions, inflows[i]);
         target = unexplained > most ? &flow->nodes.items[i] : target;
         most = unexplained > most ? unexplained : most;
     }

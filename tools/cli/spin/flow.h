@@ -49,3 +49,8 @@ void flows_free(struct flows *flows);
 
 /* Returns NULL if no instruction ran there. */
 struct flow_node *flow_node_at(const struct flow *flow, uint64_t address);
+
+/* The counts of a thread that was killed, or interrupted by a signal, need not add up. */
+static inline uint64_t flow_less(uint64_t amount, uint64_t part) {
+    return amount > part ? amount - part : 0;
+}

@@ -161,10 +161,13 @@ bool loops_find_spins(struct flows *flows, uint32_t function, uint64_t fewest) {
     struct flow *flow = flows_get(flows, function);
     struct search search = {.flows = flows, .fewest = fewest};
     bool is_all_waiting = only_pauses(&search, flow);
-    ARRAY_EACH (struct flow_node, node, &flow->nodes) {
-        bool closes_loop = node->edges[1].to && node->edges[1].to <= node;
-        for (int way = 0; closes_loop && way < WAYS_ROUND; way++)
-            closes_loop = take_waiting_turns(&search, node);
+    bool has_found = true;
+    for (int way = 0; has_found && way < WAYS_ROUND; way++) {
+        has_found = false;
+        ARRAY_EACH (struct flow_node, node, &flow->nodes) {
+            if (node->edges[1].to && node->edges[1].to <= node)
+                has_found |= take_waiting_turns(&search, node);
+        }
     }
     ARRAY_EACH (struct flow_node, node, &flow->nodes) {
         if (is_all_waiting || node->kind == DISASSEMBLY_PAUSE || node->spins > node->executions)

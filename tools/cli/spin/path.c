@@ -91,14 +91,25 @@ bool path_to_return(struct flows *flows, struct flow_node *start, struct path *p
     return node && path->count;
 }
 
-/* Whatever takes the backward branch takes it again, unless it takes another edge first. */
+/* Whatever follows the path into its busiest junction has come all the way round from there,
+ * unless it joined the path at another. */
 uint64_t path_certain_turns(const struct path *path) {
-    uint64_t turns = path->steps[0].node->edges[1].least;
-    for (const struct step *step = path->steps; step < path->steps + path->count; step++) {
-        uint64_t leaving = step->depth ? 0 : step->node->edges[!step->edge].most;
-        turns -= leaving < turns ? leaving : turns;
+    uint64_t all_joining = 0, most_joining = 0, turns = 0;
+    const struct flow_edge *edge = &path->steps[0].node->edges[path->steps[0].edge];
+    for (size_t i = 1; i <= path->count; i++) {
+        const struct step *step = &path->steps[i % path->count];
+        if (step->depth)
+            continue;
+        uint64_t joining =
+            flow_less(flow_less(step->node->executions, step->node->spins), edge->least);
+        all_joining += joining;
+        if (joining >= most_joining) {
+            most_joining = joining;
+            turns = edge->least;
+        }
+        edge = &step->node->edges[step->edge];
     }
-    return turns;
+    return flow_less(turns, all_joining - most_joining);
 }
 
 uint64_t path_likely_turns(const struct path *path) {
@@ -115,7 +126,7 @@ void path_take_turns(const struct path *path, uint64_t turns) {
             continue;
         struct flow_edge *edge = &step->node->edges[step->edge];
         step->node->spins += turns;
-        edge->least -= turns < edge->least ? turns : edge->least;
-        edge->most -= turns < edge->most ? turns : edge->most;
+        edge->least = flow_less(edge->least, turns);
+        edge->most = flow_less(edge->most, turns);
     }
 }
