@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { WORTH_SHOWING = 5 }; /* in percent */
+
 const struct spin_event SPIN_EVENTS[SPIN_EVENT_COUNT] = {
     [SPIN_IR] = {"SpinIr", "Ir", "Instructions spent spin-waiting"},
     [SPIN_CYCLES] = {"SpinCycles", "Cycles", "Cycles spent spin-waiting"},
@@ -43,8 +45,9 @@ uint8_t *spinning_percentages(const struct profile *profile) {
 }
 
 char *spinning_cell(const uint8_t *percentages, uint32_t function) {
-    return percentages && percentages[function] ? memory_format("%u%%", percentages[function])
-                                                : NULL;
+    return percentages && percentages[function] >= WORTH_SHOWING
+               ? memory_format("%u%%", percentages[function])
+               : NULL;
 }
 
 void spinning_add_metric(struct metrics *metrics, const struct profile *profile) {

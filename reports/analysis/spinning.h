@@ -20,8 +20,8 @@ bool spinning_is_event(const char *name);
  * instructions if the profile has no cycles. The caller frees it. NULL if nothing spun. */
 uint8_t *spinning_percentages(const struct profile *profile);
 
-/* Returns a function's percentage for a table's cell, allocated; or NULL if it is 0 or there are no
- * percentages. */
+/* Returns a function's percentage for a table's cell, allocated; or NULL if it is tiny or there are
+ * no percentages. */
 char *spinning_cell(const uint8_t *percentages, uint32_t function);
 
 /* Appends the metric that tells how much of the first one is spin-waiting, if there is one. */

@@ -13,6 +13,7 @@ from reporting import ask, refusal, report, rows_by
 LOOPS = "programs/spinning/loops.c"
 NAMES = re.findall(r"^LOOP (\w+)", (ROOT / "tests" / LOOPS).read_text(), re.MULTILINE)
 
+ACTIVE = {**os.environ, "OMP_WAIT_POLICY": "active"}
 # One thread sleeps while the other waits for it, so that there is spinning on a busy machine too.
 OPENMP = """
     #include <omp.h>
@@ -41,21 +42,33 @@ def object_cost(path, name):
 @pytest.fixture
 def openmp(profile, build_guest):
     program = build_guest(OPENMP, "-O1", "-fopenmp")
-    environment = {**os.environ, "OMP_WAIT_POLICY": "active"}
-    return lambda *options: profile(*options, program, env=environment)
+    return lambda *options: profile(*options, program, env=ACTIVE)
 
 
 @pytest.mark.parametrize("compiler, flags", [("gcc", ["-O2"]), ("gcc", ["-O0"]),
                                              ("gcc", ["-Os", "-static"]), ("clang", ["-O2"])])
-def test_loops_are_told_apart_by_what_they_do(profile, build_guest, compiler, flags):
-    parsed = profile(build_guest(LOOPS, *flags, compiler=compiler))
-    shares = {name: spinning_share(parsed.inclusive(name)) for name in NAMES}
-    assert len(shares) > 30
+def test_loops_are_told_apart_by_what_they_do(simprof, build_guest, compiler, flags):
+    # Each loop gets a dump of its own, so that none is too small a part of the run to be examined.
+    simprof("-q", "-o", "out", "--dump-after=waits_*", "--dump-after=works_*",
+            build_guest(LOOPS, *flags, compiler=compiler))
+    shares = {}
+    for parsed in map(Profile, Path().glob("out.*")):
+        (name,) = set(NAMES) & set(parsed.self_cost)
+        shares[name] = spinning_share(parsed.inclusive(name))
+        assert ("spin-waiting" in parsed.text) == (shares[name] > 0)
+    assert sorted(shares) == sorted(NAMES) and len(NAMES) > 30
     assert {name: share for name, share in shares.items()
             if (share < 0.8 if name.startswith("waits") else share > 0)} == {}
+
+
+def test_spinning_reaches_callers_but_not_other_users_of_its_callees(profile, build_guest):
+    parsed = profile(build_guest(LOOPS, "-O2", compiler="gcc"))
+    assert spinning_share(parsed.inclusive("waits_on_clock")) > 0.99
+    assert 0.1 < spinning_share(parsed.self_cost["seconds"]) < 0.9
+    assert [name for name in NAMES if "works" in name and parsed.inclusive(name)["SpinIr"]] == []
+    assert parsed.inclusive("main")["SpinIr"] == pytest.approx(parsed.totals["SpinIr"], rel=0.01)
     for cost in [*parsed.address_cost.values(), *parsed.call_cost.values()]:
         assert all(cost[f"Spin{event}"] <= cost[event] for event in ("Ir", "Cycles", "Time"))
-    assert parsed.inclusive("main")["SpinIr"] == pytest.approx(parsed.totals["SpinIr"], rel=0.01)
 
 
 def test_work_alone_leaves_no_trace(profile, build_guest):
@@ -87,7 +100,8 @@ def test_threads_keep_their_totals_but_do_not_divide_spinning(openmp):
 
 
 def test_separate_threads_and_merges_keep_the_marks(simprof, build_guest):
-    simprof("-q", "--separate=threads", "-o", "out", build_guest(OPENMP, "-O1", "-fopenmp"))
+    simprof("-q", "--separate=threads", "-o", "out", build_guest(OPENMP, "-O1", "-fopenmp"),
+            env=ACTIVE)
     simprof("-q", "-o", "other", "true")
     waiter, sleeper = Profile("out-01").totals, Profile("out-02").totals
     by_thread = rows_by("tid", "--sort=thread", "out-01", "out-02")
@@ -96,13 +110,6 @@ def test_separate_threads_and_merges_keep_the_marks(simprof, build_guest):
     merged = ask("report", "-o", "all", "other", "out-01", "out-02")
     assert "differ in events" not in merged.stderr
     assert Profile("all").totals["SpinIr"] == waiter["SpinIr"] + sleeper["SpinIr"] > 0
-
-
-def test_a_dump_has_its_own_marks(simprof, build_guest):
-    simprof("-q", "-o", "out", "--dump-after=waits_on_flag", "--dump-before=works_hashing",
-            "--dump-after=works_hashing", build_guest(LOOPS, "-O2", compiler="gcc"))
-    assert spinning_share(Profile("out.1").self_cost["waits_on_flag"]) > 0.9
-    assert "Spin" not in Path("out.3").read_text() and "spin-wait" not in Path("out.3").read_text()
 
 
 def test_openblas_threads_spin_and_its_kernels_work(profile, build_guest):

@@ -42,6 +42,10 @@ HELPER bool is_done(void) {
     return done;
 }
 
+HELPER bool is_cancelled(void) {
+    return other_flag;
+}
+
 HELPER double seconds(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -67,7 +71,7 @@ LOOP waits_on_two_flags(void) {
 }
 
 LOOP waits_through_call(void) {
-    while (!is_done())
+    while (!is_cancelled() && !is_done())
         continue;
 }
 

@@ -25,7 +25,7 @@ struct conduct {
     bool counts_in_memory;
     unsigned counters, looks;
     /* The rest are sets of sources; see rehearsal.h. */
-    uint64_t all, clocks, atomics;
+    uint64_t all, clocks, atomics, heavy;
     uint64_t polled;               /* what its polls depend on */
     uint64_t polled_until_changed; /* likewise, of those that saw a change or watch a clock */
 };
@@ -69,6 +69,7 @@ static void note_operation(struct conduct *conduct, const struct observation *se
         break;
     case EFFECT_HEAVY:
         conduct->looks += is_steady ? 0 : LOOKS_IF_HEAVY;
+        conduct->heavy |= seen->source;
         break;
     case EFFECT_CONDITION:
         note_condition(conduct, seen);
@@ -112,8 +113,10 @@ static bool is_waiting(const struct conduct *conduct) {
         return false;
     if (conduct->pauses)
         return conduct->looks <= LOOKS_IN_PAUSING;
-    /* A call or a computation that the poll has no use for is work, even if it repeats itself. */
-    bool does_more = conduct->all & ~(polled | conduct->clocks | conduct->atomics);
+    /* A call or a computation that the poll has no use for is work, even if it repeats itself. A
+     * light call may also feed a test that never fired, such as that of a second flag. */
+    uint64_t used = polled | (conduct->polled & ~conduct->heavy);
+    bool does_more = conduct->all & ~(used | conduct->clocks | conduct->atomics);
     return polled && !does_more && conduct->counters <= 1 && conduct->looks <= LOOKS_IN_POLLING;
 }
 
