@@ -34,6 +34,7 @@ struct builder {
     struct profile *profile;
     struct builder_options options;
     enum event events[PROFILE_EVENT_COUNT]; /* those of the profile, in its order */
+    size_t event_count;                     /* without those that `examine` adds */
     struct objects *objects;
     ARRAY(struct open_part) parts;
     ARRAY(struct bank_mark) marks;
@@ -74,6 +75,7 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
     for (enum event event = 0; !options.events && event < PROFILE_EVENT_COUNT; event++)
         if (is_counted(options, event))
             builder->events[profile_add_event(profile, events[event][0], events[event][1])] = event;
+    builder->event_count = profile->event_count;
     profile->has_addresses = profile->has_lines = profile->outermost_calls = true;
     profile_set_note(profile, PROFILE_NOTE_MODEL, MODEL_NAMES[options.model]);
     if (options.shows_inlined)
@@ -155,7 +157,7 @@ void builder_read_descriptor(struct builder *builder, const struct record_file *
 }
 
 const char *builder_event(const struct builder *builder, size_t index, enum event *event) {
-    if (index >= builder->profile->event_count || index >= PROFILE_EVENT_COUNT)
+    if (index >= builder->event_count)
         return NULL;
     *event = builder->events[index];
     return profile_text(builder->profile, builder->profile->events[index].name);
@@ -382,6 +384,8 @@ static void finish_part(struct builder *builder, struct open_part *open) {
     profile_normalize(builder->profile, open->part);
     if (open->is_partial)
         drop_unmeasured_calls(builder->profile, open->part);
+    if (builder->options.examine)
+        builder->options.examine(builder->profile, open->part);
     /* A forked child returns from calls that its parent made. Viewers would take a call with
      * no count for self cost. */
     ARRAY_EACH (struct profile_call, call, &open->part->calls) {
@@ -406,16 +410,16 @@ void builder_finish(struct builder *builder, struct run_totals *totals) {
     builder->is_finished = true;
     if (!builder->parts.count)
         open_part(builder);
+    add_system_call_subtotals(&builder->kernel_entries, builder->events, builder->profile,
+                              builder->parts.items[0].part);
     ARRAY_EACH (struct open_part, open, &builder->parts) {
         finish_part(builder, open);
     }
-    add_system_call_subtotals(&builder->kernel_entries, builder->events, builder->profile,
-                              builder->parts.items[0].part);
     builder->totals.path = run_time_note(&builder->time, builder->totals.events,
                                          builder->options.core_count, builder->profile);
     *totals = builder->totals;
     /* The tally's own sums differ where a dump has left an instruction with a negative cost. */
-    for (size_t i = 0; i < builder->profile->event_count; i++) {
+    for (size_t i = 0; i < builder->event_count; i++) {
         totals->events[builder->events[i]] = 0;
         ARRAY_EACH (const struct open_part, open, &builder->parts)
             totals->events[builder->events[i]] += open->part->totals[i];

@@ -18,6 +18,9 @@ struct builder_options {
     bool subtotals;           /* for the processes and threads that a part does not keep apart */
     uint32_t core_count;      /* 0 unless the run estimates time */
     const enum event *events; /* the profile's, ending in EVENT_COUNT; NULL for the model's */
+    /* If not NULL, gets each part once it has names, while its functions are still the machine's,
+     * with their inlined code. It may add events after the builder's. */
+    void (*examine)(struct profile *profile, struct profile_part *part);
 };
 
 /* What the summary shows. The events that the profile has are its totals. */

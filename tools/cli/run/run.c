@@ -142,7 +142,7 @@ static void write_results(struct run *run, const struct collector_outcome *outco
     struct run_totals totals;
     builder_finish(run->builder, &totals);
     run_regions_note(&run->regions);
-    spin_mark(&run->profile, 0);
+    spin_add_notice(&run->profile, 0);
     unnamed_code_add_notice(&run->profile);
     /* Prints those that were added while the profile was built. */
     for (size_t i = 0, count = run->profile.notices.count; i < count; i++)
@@ -189,6 +189,7 @@ static int run_main(int argc, char **argv) {
                                          .shows_inlined = !run.hides_inlined,
                                          .core_count = run.guest.settings.clock.core_count,
                                          .subtotals = true,
+                                         .examine = spin_mark,
                                      });
     struct collector *collector = collector_create(&run.guest, COLLECTOR_SILENT_PARENT);
     struct pmu *pmu = pmu_attach(collector, &run.guest);

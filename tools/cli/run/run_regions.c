@@ -34,14 +34,14 @@ static char *write_dump(void *context, const struct record_file *file, const cha
     struct run_regions *regions = context;
     struct profile *profile = regions->profile;
     size_t first = profile->parts.count;
+    /* A dump's spin-waiting is its own, so the events and the notice for it go again below. */
+    size_t event_count = profile->event_count, notice_count = profile->notices.count;
     int error = builder_dump(regions->server.builder, file);
     if (error)
         message("the counters of process %d are damaged: %s", file->record->header.pid,
                 strerror(-error));
     regions->dump_count++;
-    /* A dump's spin-waiting is its own, so the events and the notice for it go again below. */
-    size_t event_count = profile->event_count, notice_count = profile->notices.count;
-    spin_mark(profile, first);
+    spin_add_notice(profile, first);
     char *path = NULL;
     for (size_t i = first; i < profile->parts.count; i++) {
         struct profile_part *part = profile->parts.items[i];

@@ -21,27 +21,31 @@ static const double NEGLIGIBLE[SPIN_EVENT_COUNT] = {
 
 enum { FEWEST_TURNS = 16 };
 
-struct marking {
-    struct profile *profile;
-    int wholes[SPIN_EVENT_COUNT];    /* events of the profile; -1 for one that it lacks */
-    int wait;                        /* likewise */
-    double totals[SPIN_EVENT_COUNT]; /* the time is without waits */
-    ARRAY(struct flows) parts;       /* those in which something spun */
+/* The events that spin-waiting is a part of, and their totals. The time is without waits. */
+struct measures {
+    size_t count; /* a profile may lack the later ones */
+    size_t events[SPIN_EVENT_COUNT];
+    double totals[SPIN_EVENT_COUNT];
 };
 
-static void add_totals(const struct marking *marking, const struct profile_part *part,
-                       double totals[SPIN_EVENT_COUNT]) {
-    for (size_t i = 0; i < SPIN_EVENT_COUNT; i++)
-        totals[i] += marking->wholes[i] < 0 ? 0 : (double)part->totals[marking->wholes[i]];
-    totals[SPIN_TIME] -= marking->wait < 0 ? 0 : (double)part->totals[marking->wait];
+static struct measures measures_of(const struct profile *profile, const struct profile_part *part) {
+    struct measures measures = {0};
+    for (; measures.count < SPIN_EVENT_COUNT; measures.count++) {
+        int event = profile_find_event(profile, SPIN_EVENTS[measures.count].whole);
+        if (event < 0)
+            break;
+        measures.events[measures.count] = (size_t)event;
+        measures.totals[measures.count] = (double)part->totals[event];
+    }
+    CHECK(measures.count > SPIN_IR);
+    int wait = profile_find_event(profile, "Wait");
+    measures.totals[SPIN_TIME] -= wait < 0 ? 0 : (double)part->totals[wait];
+    return measures;
 }
 
-/* Pausing and yielding take few instructions and much time, so both are weighed. */
-static size_t slowest_measure(const struct marking *marking) {
-    size_t measure = SPIN_TIME;
-    while (marking->wholes[measure] < 0)
-        measure--;
-    return measure;
+/* Pausing and yielding take few instructions and much time, so this measure is weighed as well. */
+static size_t nearest_to_time(const struct measures *measures) {
+    return measures->count - 1;
 }
 
 /* Of a function: the costs that could be spin-waiting. */
@@ -90,85 +94,68 @@ static void weigh_functions(struct weighing *weighing, uint64_t fewest) {
     }
 }
 
-static void examine_part(struct marking *marking, const struct profile_part *part) {
-    double totals[SPIN_EVENT_COUNT] = {0};
-    add_totals(marking, part, totals);
-    size_t measure = slowest_measure(marking);
-    if (!(totals[measure] > marking->totals[measure] * WORTH_EXAMINING * WORTH_EXAMINING))
-        return;
+static double least_to_examine(const struct measures *measures, size_t measure) {
+    return fmax(measures->totals[measure] * WORTH_EXAMINING, NEGLIGIBLE[measure]);
+}
+
+/* Returns whether anything spun. */
+static bool examine_functions(struct flows *flows, const struct measures *measures) {
+    size_t time = nearest_to_time(measures);
     /* A turn that yields lasts as long as some thousand instructions. */
-    uint64_t fewest = FEWEST_TURNS + (uint64_t)(totals[SPIN_IR] * WORTH_EXAMINING / 1000);
-    struct flows flows = {marking->profile, part,
-                          .instructions_event = (size_t)marking->wholes[SPIN_IR]};
-    struct weighing weighing = {&flows, (size_t)marking->wholes[measure], .slow = SLOW[measure]};
+    uint64_t fewest = FEWEST_TURNS + (uint64_t)(measures->totals[SPIN_IR] * WORTH_EXAMINING / 1000);
+    struct weighing weighing = {flows, measures->events[time], .slow = SLOW[time]};
     weigh_functions(&weighing, fewest);
-    double least_instructions = fmax(totals[SPIN_IR] * WORTH_EXAMINING, NEGLIGIBLE[SPIN_IR]);
-    double least_time = fmax(totals[measure] * WORTH_EXAMINING, NEGLIGIBLE[measure]);
+    double least_instructions = least_to_examine(measures, SPIN_IR);
+    double least_time = least_to_examine(measures, time);
     bool has_spun = false;
-    for (uint32_t function = 0; function < marking->profile->functions.count; function++)
+    for (uint32_t function = 0; function < flows->profile->functions.count; function++)
         if (weighing.weights[function].instructions > least_instructions ||
             weighing.weights[function].time > least_time)
-            has_spun |= loops_find_spins(&flows, function, fewest);
+            has_spun |= loops_find_spins(flows, function, fewest);
     free(weighing.weights);
-    if (has_spun)
-        ARRAY_PUSH(&marking->parts, flows);
-    else
-        flows_free(&flows);
+    return has_spun;
 }
 
-static bool is_worth_recording(const struct marking *marking, size_t measure) {
-    double sum = 0;
-    ARRAY_EACH (const struct flows, flows, &marking->parts) {
-        sum += shares_estimate(flows, (size_t)marking->wholes[measure]);
-    }
-    return sum > marking->totals[measure] * WORTH_RECORDING;
+static bool is_worth_recording(const struct flows *flows, const struct measures *measures,
+                               size_t measure) {
+    return shares_estimate(flows, measures->events[measure]) >
+           measures->totals[measure] * WORTH_RECORDING;
 }
 
-static void record(const struct marking *marking) {
-    for (size_t i = 0; i < SPIN_EVENT_COUNT && marking->wholes[i] >= 0; i++) {
-        int spin = profile_add_event(marking->profile, SPIN_EVENTS[i].name, SPIN_EVENTS[i].meaning);
-        CHECK(spin >= 0);
-        ARRAY_EACH (const struct flows, flows, &marking->parts) {
-            shares_record(marking->profile, (struct profile_part *)flows->part, flows,
-                          (size_t)marking->wholes[i], (size_t)spin);
+void spin_mark(struct profile *profile, struct profile_part *part) {
+    struct measures measures = measures_of(profile, part);
+    struct flows flows = {profile, part, .instructions_event = measures.events[SPIN_IR]};
+    if (examine_functions(&flows, &measures) &&
+        (is_worth_recording(&flows, &measures, SPIN_IR) ||
+         is_worth_recording(&flows, &measures, nearest_to_time(&measures)))) {
+        for (size_t i = 0; i < measures.count; i++) {
+            int spin = profile_add_event(profile, SPIN_EVENTS[i].name, SPIN_EVENTS[i].meaning);
+            CHECK(spin >= 0);
+            shares_record(profile, part, &flows, measures.events[i], (size_t)spin);
         }
     }
+    flows_free(&flows);
 }
 
-static void add_notice(const struct marking *marking) {
+void spin_add_notice(struct profile *profile, size_t first_part) {
     static const char *const UNITS[] = {"instructions", "cycles", "processor time"};
-    struct profile *profile = marking->profile;
-    size_t measure = slowest_measure(marking);
-    int spin = profile_find_event(profile, SPIN_EVENTS[measure].name);
-    double sum = 0;
-    ARRAY_EACH (const struct flows, flows, &marking->parts) {
-        sum += (double)flows->part->totals[spin];
+    size_t measure = SPIN_IR;
+    double spun = 0, whole = 0;
+    for (size_t i = first_part; i < profile->parts.count; i++) {
+        const struct profile_part *part = profile->parts.items[i];
+        struct measures measures = measures_of(profile, part);
+        measure = nearest_to_time(&measures);
+        int spin = profile_find_event(profile, SPIN_EVENTS[measure].name);
+        spun += spin < 0 ? 0 : (double)part->totals[spin];
+        whole += measures.totals[measure];
     }
+    if (spun <= whole * WORTH_RECORDING)
+        return;
     char *text = memory_format(
         "%.1f%% of the %s went to spin-waiting, not work; the event %s shows where. A native run "
         "may spin much more or less%s",
-        100 * sum / marking->totals[measure], UNITS[measure], SPIN_EVENTS[measure].name,
+        100 * spun / whole, UNITS[measure], SPIN_EVENTS[measure].name,
         measure == SPIN_TIME ? ", and so differ from the estimated times" : "");
     profile_add_notice(profile, text);
     free(text);
-}
-
-void spin_mark(struct profile *profile, size_t first_part) {
-    struct marking marking = {profile, .wait = profile_find_event(profile, "Wait")};
-    for (size_t i = 0; i < SPIN_EVENT_COUNT; i++)
-        marking.wholes[i] = profile_find_event(profile, SPIN_EVENTS[i].whole);
-    CHECK(marking.wholes[SPIN_IR] >= 0);
-    for (size_t i = first_part; i < profile->parts.count; i++)
-        add_totals(&marking, profile->parts.items[i], marking.totals);
-    for (size_t i = first_part; i < profile->parts.count; i++)
-        examine_part(&marking, profile->parts.items[i]);
-    if (is_worth_recording(&marking, SPIN_IR) ||
-        is_worth_recording(&marking, slowest_measure(&marking))) {
-        record(&marking);
-        add_notice(&marking);
-    }
-    ARRAY_EACH (struct flows, flows, &marking.parts) {
-        flows_free(flows);
-    }
-    ARRAY_FREE(&marking.parts);
 }

@@ -4,6 +4,10 @@
 
 #include "reports/profile.h"
 
-/* Looks at the parts from this index on. If enough of them is spin-waiting to matter, the profile
- * gains the events of reports/analysis/spinning.h and a notice. No other count changes. */
-void spin_mark(struct profile *profile, size_t first_part);
+/* If enough of the part is spin-waiting to matter, this fills in the events of
+ * reports/analysis/spinning.h, and adds them to the profile if need be. No other count changes. The
+ * part is normalised, and its inlined code is not yet made into functions. */
+void spin_mark(struct profile *profile, struct profile_part *part);
+
+/* Says how much of the parts from this index on was marked, unless that is too little to matter. */
+void spin_add_notice(struct profile *profile, size_t first_part);
