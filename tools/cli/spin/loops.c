@@ -173,7 +173,8 @@ bool loops_find_spins(struct flows *flows, uint32_t function, uint64_t fewest) {
         }
     }
     ARRAY_EACH (struct flow_node, node, &flow->nodes) {
-        if (is_all_waiting || node->kind == DISASSEMBLY_PAUSE || node->spins > node->executions)
+        bool pauses_often = node->kind == DISASSEMBLY_PAUSE && node->executions >= fewest;
+        if (is_all_waiting || pauses_often || node->spins > node->executions)
             node->spins = node->executions;
         flow->has_spins |= node->spins > 0;
     }
