@@ -2,9 +2,11 @@
 
 Each program's estimated run time is compared with its native elapsed time. So is each function's
 share of them: its inclusive Time over the estimated run time, against the time that a stopwatch in
-the program gave it natively over the elapsed time.
+the program gave it natively over the elapsed time. An installed program has no such stopwatch, so
+the own shares of its hottest functions come from the native samples of `simprof validate`.
 """
 import argparse
+import json
 import os
 import re
 import statistics
@@ -17,7 +19,7 @@ from pathlib import Path
 
 from accuracy import print_table
 from speed import ROOT, SIMPROF
-from time_programs import PROGRAMS, prepare
+from time_programs import INSTALLED, PROGRAMS, prepare
 from workloads import ENVIRONMENT
 
 sys.path.insert(0, str(ROOT / "tools" / "python"))
@@ -57,11 +59,14 @@ class Run:
         return 100 * self.functions[function] / self.elapsed
 
 
+def environment(scratch):
+    return {**ENVIRONMENT, "LC_ALL": "C", "XDG_CACHE_HOME": str(scratch / "cache")}
+
+
 def run(command, scratch):
-    environment = {**ENVIRONMENT, "LC_ALL": "C", "XDG_CACHE_HOME": str(scratch / "cache")}
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=scratch, env=environment, stderr=errors,
+        process = subprocess.Popen(command, cwd=scratch, env=environment(scratch), stderr=errors,
                                    stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         elapsed = time.perf_counter() - start
@@ -88,19 +93,36 @@ def estimate(name, functions, model, scratch):
                {each: profile.function(each).inclusive_cost["Time"] / 1e9 for each in functions})
 
 
+def sampled_shares(name, arguments, scratch):
+    command = [SIMPROF, "validate", "--json", "--step-limit=0", "--call-limit=0", "--repeat=2",
+               f"--model={arguments.model}", "--", *PROGRAMS[name]]
+    result = subprocess.run(command, cwd=scratch, env=environment(scratch), capture_output=True,
+                            stdin=subprocess.DEVNULL)
+    if result.returncode not in (0, 1, 2):  # which are verdicts
+        sys.exit(f"{command} failed:\n{result.stderr.decode(errors='replace')[-2000:]}")
+    shares = []
+    for row in json.loads(result.stdout)["events"]:
+        event, _, function = row["name"].partition(":")
+        if event == "time-share" and row["reference"] is None:
+            print(f"{name} has no shares: {row['note']}", file=sys.stderr)
+        elif event == "time-share":
+            shares.append((function, row["reference"], row["simulated"]))
+    return shares
+
+
 @dataclass
 class Comparison:
     name: str
     native: Run
     spread: float  # of the native runs' elapsed times
     estimated: Run
+    shares: list[tuple[str, float, float]]  # a function, and its native and estimated percentage
 
     def run_time_error(self):
         return self.estimated.elapsed / self.native.elapsed - 1
 
     def share_errors(self):
-        return {function: self.estimated.share(function) - self.native.share(function)
-                for function in self.native.functions}
+        return [estimated - native for _, native, estimated in self.shares]
 
 
 def compare(names, arguments, scratch):
@@ -111,8 +133,11 @@ def compare(names, arguments, scratch):
         print(name, file=sys.stderr)
         in_order = sorted(runs, key=lambda each: each.elapsed)
         native = in_order[(len(runs) - 1) // 4]
+        estimated = estimate(name, native.functions, arguments.model, scratch)
+        shares = (sampled_shares(name, arguments, scratch) if name in INSTALLED else
+                  [(each, native.share(each), estimated.share(each)) for each in native.functions])
         yield Comparison(name, native, in_order[len(runs) // 2].elapsed / in_order[0].elapsed - 1,
-                         estimate(name, native.functions, arguments.model, scratch))
+                         estimated, shares)
 
 
 def marked(text, error, bound):
@@ -124,16 +149,17 @@ def milliseconds(*seconds):
 
 
 def function_rows(each):
-    for function, error in each.share_errors().items():
-        yield [f"{each.name}: {function}",
-               milliseconds(each.native.functions[function], each.estimated.functions[function]),
-               f"{each.native.share(function):.1f}% / {each.estimated.share(function):.1f}%",
-               marked(f"{error:+.1f}", error, SHARE_BOUND)]
+    for function, native, estimated in each.shares:
+        seconds = [run.functions[function] for run in (each.native, each.estimated)
+                   if run.functions]
+        yield [f"{each.name}: {function}", milliseconds(*seconds) or "-",
+               f"{native:.1f}% / {estimated:.1f}%",
+               marked(f"{estimated - native:+.1f}", estimated - native, SHARE_BOUND)]
 
 
 def program_row(each):
     native, estimated, error = each.native, each.estimated, each.run_time_error()
-    worst = max(each.share_errors().values(), key=abs, default=None)
+    worst = max(each.share_errors(), key=abs, default=None)
     return [each.name, milliseconds(native.elapsed, estimated.elapsed),
             marked(f"{error:+.0%}", error, RUN_TIME_BOUND), f"{each.spread:.0%}",
             "-" if worst is None else marked(f"{worst:+.1f}", worst, SHARE_BOUND),
@@ -152,7 +178,7 @@ def report(comparisons):
     print(f"Run time: {sum(error <= RUN_TIME_BOUND for error in run_times)} of {len(run_times)} "
           f"programs within {RUN_TIME_BOUND:.0%}; mean error {statistics.fmean(run_times):.0%}, "
           f"worst {max(run_times):.0%}.")
-    if shares := [abs(error) for each in comparisons for error in each.share_errors().values()]:
+    if shares := [abs(error) for each in comparisons for error in each.share_errors()]:
         print(f"Shares: {sum(error <= SHARE_BOUND for error in shares)} of {len(shares)} functions "
               f"within {SHARE_BOUND} points; mean error {statistics.fmean(shares):.1f}, "
               f"worst {max(shares):.1f}.")
