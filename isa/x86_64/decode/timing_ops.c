@@ -5,6 +5,7 @@
  * branch after it, unless it has both a memory operand and a constant. */
 #include "isa/x86_64/decode/shape.h"
 #include "isa/x86_64/decode/timing_classes.h"
+#include "isa/x86_64/decode/zeroing_idiom.h"
 
 enum {
     NONE = TIMING_NO_SOURCE,
@@ -136,31 +137,6 @@ static struct parts sort_operands(const ZydisDecodedInstruction *instruction,
     if (flags && (flags->modified | flags->set_0 | flags->undefined) & ARITHMETIC_FLAGS)
         add_result(&parts, chain);
     return parts;
-}
-
-static bool is_zeroing_idiom(const ZydisDecodedInstruction *instruction,
-                             const ZydisDecodedOperand *operands) {
-    switch (instruction->mnemonic) {
-    case ZYDIS_MNEMONIC_XOR:
-    case ZYDIS_MNEMONIC_SUB:
-    case ZYDIS_MNEMONIC_PXOR:
-    case ZYDIS_MNEMONIC_XORPS:
-    case ZYDIS_MNEMONIC_XORPD:
-    case ZYDIS_MNEMONIC_VPXOR:
-    case ZYDIS_MNEMONIC_VPXORD:
-    case ZYDIS_MNEMONIC_VPXORQ:
-    case ZYDIS_MNEMONIC_VXORPS:
-    case ZYDIS_MNEMONIC_VXORPD:
-    case ZYDIS_MNEMONIC_PCMPEQD:
-    case ZYDIS_MNEMONIC_VPCMPEQD: {
-        const ZydisDecodedOperand *last = &operands[instruction->operand_count_visible - 1];
-        return last->type == ZYDIS_OPERAND_TYPE_REGISTER && last->size >= 32 &&
-               last[-1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-               last[-1].reg.value == last->reg.value;
-    }
-    default:
-        return false;
-    }
 }
 
 /* Whether the instruction's load or store is all that it does. */

@@ -1,7 +1,7 @@
 /* The effects of x86-64 instructions, from the operands that Zydis lists; see effects.h. */
 #include "isa/host/effects.h"
 
-#include <Zydis/Zydis.h>
+#include "isa/x86_64/decode/zeroing_idiom.h"
 
 enum {
     SCRATCH = EFFECT_STACK_POINTER + 1, /* holds a value between the effects of one instruction */
@@ -74,25 +74,8 @@ static void pop(struct effects *effects, struct effect_operand to) {
     move_stack(effects, WORD_SIZE);
 }
 
-/* Such as xor of a register with itself, whose result does not depend on the register. */
 static bool is_zeroing(const struct decoded *decoded) {
-    switch (decoded->instruction.mnemonic) {
-    case ZYDIS_MNEMONIC_XOR:
-    case ZYDIS_MNEMONIC_SUB:
-    case ZYDIS_MNEMONIC_PXOR:
-    case ZYDIS_MNEMONIC_XORPS:
-    case ZYDIS_MNEMONIC_XORPD:
-    case ZYDIS_MNEMONIC_VPXOR:
-    case ZYDIS_MNEMONIC_VXORPS:
-    case ZYDIS_MNEMONIC_VXORPD:
-        break;
-    default:
-        return false;
-    }
-    const ZydisDecodedOperand *last =
-        &decoded->operands[decoded->instruction.operand_count_visible - 1];
-    return last[0].type == ZYDIS_OPERAND_TYPE_REGISTER && last[-1].type == last[0].type &&
-           last[-1].reg.value == last[0].reg.value;
+    return is_zeroing_idiom(&decoded->instruction, decoded->operands);
 }
 
 /* Returns false if the instruction needs no description of its own. */
