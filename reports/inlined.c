@@ -2,6 +2,7 @@
 #include "reports/inlined.h"
 
 #include "reports/base/sort.h"
+#include "reports/base/text.h"
 
 struct host_start {
     uint64_t address, function;
@@ -17,6 +18,27 @@ bool *profile_list_inlined(const struct profile *profile) {
     for (uint32_t i = 0; i < profile->functions.count; i++)
         is_inlined[i] = function_is_inlined(profile, i);
     return is_inlined;
+}
+
+/* The note lists base names, with "; " between them. */
+static bool is_listed(const char *list, const char *path) {
+    const char *name = text_base_name(path);
+    size_t length = strlen(name);
+    for (const char *at = list; at; at = strstr(at, "; ") ? strstr(at, "; ") + 2 : NULL)
+        if (!strncmp(at, name, length) && (!at[length] || at[length] == ';'))
+            return true;
+    return false;
+}
+
+void profile_note_not_inlined(struct profile *profile, uint32_t object) {
+    const char *list = profile_note(profile, PROFILE_NOTE_NOT_INLINED);
+    const char *path = profile_text(profile, object);
+    if (is_listed(list, path))
+        return;
+    char *longer =
+        memory_format("%s%s%s", list ? list : "", list ? "; " : "", text_base_name(path));
+    profile_set_note(profile, PROFILE_NOTE_NOT_INLINED, longer);
+    free(longer);
 }
 
 static void add_start(struct hosts *hosts, uint32_t function, uint64_t address) {
@@ -85,15 +107,18 @@ static void repay_recursive_calls(struct profile *profile, struct profile_part *
     free((void *)costliest);
 }
 
-static void fold_part(struct profile *profile, struct profile_part *part) {
+static void fold_part(struct profile *profile, struct profile_part *part, const bool *folds) {
     struct hosts hosts;
     hosts_find(&hosts, profile, part);
-    ARRAY_EACH (struct profile_cost, cost, &part->costs)
-        cost->function = hosts_at(&hosts, cost->function, cost->position.address);
+    ARRAY_EACH (struct profile_cost, cost, &part->costs) {
+        if (folds[cost->function])
+            cost->function = hosts_at(&hosts, cost->function, cost->position.address);
+    }
     size_t kept = 0;
     ARRAY_EACH (struct profile_call, call, &part->calls) {
-        call->caller = hosts_at(&hosts, call->caller, call->site.address);
-        if (!hosts.is_inlined[call->callee])
+        if (folds[call->caller])
+            call->caller = hosts_at(&hosts, call->caller, call->site.address);
+        if (!folds[call->callee])
             part->calls.items[kept++] = *call;
     }
     part->calls.count = kept;
@@ -101,22 +126,34 @@ static void fold_part(struct profile *profile, struct profile_part *part) {
     hosts_free(&hosts);
 }
 
-void profile_fold_inlined(struct profile *profile) {
-    if (!profile_shows_inlined(profile))
-        return;
-    ARRAY_EACH (struct profile_part *, part, &profile->parts)
-        fold_part(profile, *part);
-    size_t kept = 0;
-    ARRAY_EACH (const struct profile_note, note, &profile->notes) {
-        if (strcmp(profile_text(profile, note->key), PROFILE_NOTE_INLINED) != 0)
-            profile->notes.items[kept++] = *note;
+/* Folds the functions of the listed objects, or with NULL those of all. */
+static void fold_objects(struct profile *profile, const char *list) {
+    bool *folds = profile_list_inlined(profile), folds_any = false;
+    for (size_t i = 0; i < profile->functions.count; i++) {
+        uint32_t object = profile->functions.items[i].object;
+        folds[i] = folds[i] && (!list || is_listed(list, profile_text(profile, object)));
+        if (folds[i] && list)
+            profile_note_not_inlined(profile, object);
+        folds_any |= folds[i];
     }
-    profile->notes.count = kept;
+    for (size_t i = 0; folds_any && i < profile->parts.count; i++)
+        fold_part(profile, profile->parts.items[i], folds);
+    free(folds);
+}
+
+void profile_fold_inlined(struct profile *profile) {
+    fold_objects(profile, NULL);
+    profile_remove_note(profile, PROFILE_NOTE_INLINED);
+    profile_remove_note(profile, PROFILE_NOTE_NOT_INLINED);
 }
 
 void profiles_fold_to_match(struct profile *first, struct profile *second) {
-    if (profile_shows_inlined(first) == profile_shows_inlined(second))
-        return;
-    profile_fold_inlined(first);
-    profile_fold_inlined(second);
+    struct profile *both[] = {first, second};
+    for (size_t i = 0; i < LENGTH_OF(both); i++) {
+        const char *list = profile_note(both[!i], PROFILE_NOTE_NOT_INLINED);
+        if (!profile_shows_inlined(both[!i]))
+            profile_fold_inlined(both[i]);
+        else if (list)
+            fold_objects(both[i], list);
+    }
 }

@@ -11,11 +11,10 @@
 #include "reports/base/inlined_name.h"
 #include "reports/profile.h"
 
-#define INLINED_NOTE "shown as functions" /* the value of PROFILE_NOTE_INLINED */
+/* With INLINE_YES, a short run leaves out those of the system's libraries. */
+enum inline_choice { INLINE_NO, INLINE_YES, INLINE_ALL };
 
-#define INLINE_OPTION_HELP                                                                        \
-    "  --inline=yes|no        show inlined functions as functions; with no, their code is part\n" \
-    "                         of the function that it was inlined into. The default is yes\n"
+#define INLINED_NOTE "shown as functions" /* the value of PROFILE_NOTE_INLINED */
 
 static inline bool function_is_inlined(const struct profile *profile, uint32_t function) {
     return inlined_mark(profile_text(profile, profile->functions.items[function].name));
@@ -28,6 +27,9 @@ bool *profile_list_inlined(const struct profile *profile);
 static inline bool profile_shows_inlined(const struct profile *profile) {
     return profile_note(profile, PROFILE_NOTE_INLINED);
 }
+
+/* Adds an object to those whose inlined functions are left out. */
+void profile_note_not_inlined(struct profile *profile, uint32_t object);
 
 /* The hosts of one part's addresses. */
 struct hosts {
@@ -45,5 +47,5 @@ void hosts_free(struct hosts *hosts);
 
 /* Gives the costs and calls of every inlined function back to its hosts. */
 void profile_fold_inlined(struct profile *profile);
-/* Folds one of two profiles if only it shows inlined functions. */
+/* Folds in each profile the inlined functions that the other was made to leave out. */
 void profiles_fold_to_match(struct profile *first, struct profile *second);

@@ -23,7 +23,8 @@ enum { PROFILE_MAX_EVENTS = 64 };
 #define PROFILE_NOTE_CLOCK "Clock"           /* the rate at which cycles became time */
 #define PROFILE_NOTE_RUN_TIME "Run time"     /* estimated, with its parts */
 #define PROFILE_NOTE_INLINED "Inlined"       /* present if they are functions; see inlined.h */
-#define PROFILE_NOTE_DAMAGED "Damaged"       /* why the counts cannot be trusted */
+#define PROFILE_NOTE_NOT_INLINED "Inlined except in" /* objects where they are not */
+#define PROFILE_NOTE_DAMAGED "Damaged"               /* why the counts cannot be trusted */
 
 /* The object that Python functions are in. */
 #define PYTHON_OBJECT_NAME "[python]"

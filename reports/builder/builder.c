@@ -8,10 +8,10 @@
 #include "reports/builder/python.h"
 #include "reports/builder/run_time.h"
 #include "reports/builder/threads.h"
-#include "reports/inlined.h"
 #include "reports/record/mark.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 const char *const MODEL_NAMES[] = {
     [MODEL_COUNT] = "count", [MODEL_SIM] = "sim", [MODEL_DETAIL] = "detail", NULL};
@@ -68,8 +68,9 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
 #undef DESCRIBE
     CHECK(!profile->event_count && !profile->parts.count);
     struct builder *builder = memory_allocate(1, sizeof *builder);
-    *builder = (struct builder){
-        .profile = profile, .options = options, .objects = objects_create(options.shows_inlined)};
+    *builder = (struct builder){.profile = profile,
+                                .options = options,
+                                .objects = objects_create(options.inlined != INLINE_NO)};
     for (const enum event *event = options.events; event && *event != EVENT_COUNT; event++)
         builder->events[profile_add_event(profile, events[*event][0], "")] = *event;
     for (enum event event = 0; !options.events && event < PROFILE_EVENT_COUNT; event++)
@@ -78,7 +79,7 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
     builder->event_count = profile->event_count;
     profile->has_addresses = profile->has_lines = profile->outermost_calls = true;
     profile_set_note(profile, PROFILE_NOTE_MODEL, MODEL_NAMES[options.model]);
-    if (options.shows_inlined)
+    if (options.inlined != INLINE_NO)
         profile_set_note(profile, PROFILE_NOTE_INLINED, INLINED_NOTE);
     return builder;
 }
@@ -391,7 +392,9 @@ static void finish_part(struct builder *builder, struct open_part *open) {
     ARRAY_EACH (struct profile_call, call, &open->part->calls) {
         call->count += !call->count;
     }
-    separate_inlined(builder->profile, open->part, &with_inlined);
+    uint64_t length = MAX(builder->totals.events[EVENT_IR], open->part->totals[0]);
+    separate_inlined(builder->profile, open->part, &with_inlined,
+                     builder->options.inlined == INLINE_ALL ? UINT64_MAX : length);
     ARRAY_FREE(&with_inlined);
     fund_costless_calls(builder->profile, open->part);
 }
@@ -399,6 +402,7 @@ static void finish_part(struct builder *builder, struct open_part *open) {
 int builder_dump(struct builder *builder, const struct record_file *file) {
     size_t first = builder->parts.count;
     int error = add_record(builder, file, true);
+    profile_remove_note(builder->profile, PROFILE_NOTE_NOT_INLINED);
     for (size_t i = first; i < builder->parts.count; i++)
         finish_part(builder, &builder->parts.items[i]);
     builder->parts.count = first;
@@ -408,6 +412,7 @@ int builder_dump(struct builder *builder, const struct record_file *file) {
 void builder_finish(struct builder *builder, struct run_totals *totals) {
     CHECK(!builder->is_finished);
     builder->is_finished = true;
+    profile_remove_note(builder->profile, PROFILE_NOTE_NOT_INLINED);
     if (!builder->parts.count)
         open_part(builder);
     add_system_call_subtotals(&builder->kernel_entries, builder->events, builder->profile,

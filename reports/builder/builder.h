@@ -4,7 +4,7 @@
  * code that has run so far while the guest is still running. Call these from one thread. */
 #pragma once
 
-#include "reports/profile.h"
+#include "reports/inlined.h"
 #include "reports/record/tally.h"
 
 /* By enum model, and ending in NULL. */
@@ -12,9 +12,9 @@ extern const char *const MODEL_NAMES[];
 
 struct builder_options {
     enum model model;
-    bool separate_processes;  /* a part for each process image */
-    bool separate_threads;    /* a part for each thread; needs a bank for each */
-    bool shows_inlined;       /* as functions; see reports/inlined.h */
+    bool separate_processes; /* a part for each process image */
+    bool separate_threads;   /* a part for each thread; needs a bank for each */
+    enum inline_choice inlined;
     bool subtotals;           /* for the processes and threads that a part does not keep apart */
     uint32_t core_count;      /* 0 unless the run estimates time */
     const enum event *events; /* the profile's, ending in EVENT_COUNT; NULL for the model's */

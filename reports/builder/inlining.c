@@ -5,6 +5,7 @@
 
 #include "reports/base/sort.h"
 #include "reports/builder/inlined_copies.h"
+#include "reports/inlined.h"
 #include "reports/symbols/inline_table.h"
 
 #include <string.h>
@@ -272,8 +273,24 @@ static void deal_calls(struct inlining *inlining) {
     free(places);
 }
 
-void separate_inlined(struct profile *profile, struct profile_part *part,
-                      const inlining_objects *objects) {
+static void choose_objects(struct profile *profile, inlining_objects *objects,
+                           uint64_t instructions) {
+    size_t kept = 0;
+    ARRAY_EACH (const struct object_symbols, object, objects) {
+        if (!symbols_is_worth_inlining(object->symbols, instructions)) {
+            profile_note_not_inlined(profile, object->path);
+            continue;
+        }
+        symbols_read_deferred(object->symbols);
+        if (symbols_inlined(object->symbols))
+            objects->items[kept++] = *object;
+    }
+    objects->count = kept;
+}
+
+void separate_inlined(struct profile *profile, struct profile_part *part, inlining_objects *objects,
+                      uint64_t instructions) {
+    choose_objects(profile, objects, instructions);
     if (!objects->count)
         return;
     struct inlining inlining = {

@@ -13,6 +13,7 @@ struct object_symbols {
 /* Objects that have inlined code. */
 typedef ARRAY(struct object_symbols) inlining_objects;
 
-/* The part is normalized before and after. */
-void separate_inlined(struct profile *profile, struct profile_part *part,
-                      const inlining_objects *objects);
+/* The part is normalized before and after. Objects that a run of so many instructions is too short
+ * for (see symbols.h) are taken off the list, and named in a note. */
+void separate_inlined(struct profile *profile, struct profile_part *part, inlining_objects *objects,
+                      uint64_t instructions);

@@ -8,6 +8,6 @@
 
 /* Appends to the part, and frees the counts. Functions that have no address, such as an
  * interpreter's, can be added with profile_add_cost. The part is not normalized. Lists the objects
- * whose inlined code is known. */
+ * whose inlined code can be known. */
 void name_counts(struct profile *profile, struct profile_part *part, struct counts *counts,
                  struct objects *objects, inlining_objects *with_inlined);

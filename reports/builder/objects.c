@@ -46,6 +46,7 @@ struct objects {
     struct string_pool keys; /* of the objects, whose numbers are one lower */
     ARRAY(struct object *) all;
     size_t first_unread;
+    uint64_t ended_instructions; /* of the records that are no longer watched */
     ARRAY(struct watch) watches;
 };
 
@@ -328,6 +329,42 @@ static bool name_next_functions(struct objects *objects, struct watch *watch) {
     return true;
 }
 
+static uint64_t instructions_so_far(const struct record *record) {
+    uint64_t sum = 0;
+    for (uint32_t i = 0, count = record_thread_count(record); i < count; i++)
+        sum += RECORD_COPY(record->threads[i].totals[EVENT_IR]);
+    return sum;
+}
+
+static bool awaits_inlining(const struct object *object) {
+    return object->symbols && !object->is_busy && !object->is_taken &&
+           symbols_has_deferred(object->symbols);
+}
+
+/* Reads the inlined functions of one object that the run has become long enough for. This only
+ * saves time later: the builder decides by the exact count. Returns false if there is none. */
+static bool read_next_deferred(struct objects *objects) {
+    size_t next = 0;
+    while (next < objects->all.count && !awaits_inlining(objects->all.items[next]))
+        next++;
+    uint64_t instructions = objects->ended_instructions;
+    for (size_t i = 0; next < objects->all.count && i < objects->watches.count; i++)
+        instructions += instructions_so_far(objects->watches.items[i].record);
+    for (; next < objects->all.count; next++) {
+        struct object *object = objects->all.items[next];
+        if (!awaits_inlining(object) || !symbols_is_worth_inlining(object->symbols, instructions))
+            continue;
+        begin_work(objects, object);
+        symbols_read_deferred(object->symbols);
+        end_work(objects, object);
+        ARRAY_EACH (struct watch, watch, &objects->watches) {
+            watch->functions_named = 0; /* so that their inlined calls are read too */
+        }
+        return true;
+    }
+    return false;
+}
+
 static bool do_some_work(struct objects *objects) {
     ARRAY_EACH (struct watch, watch, &objects->watches) {
         notice_modules(objects, watch);
@@ -338,7 +375,7 @@ static bool do_some_work(struct objects *objects) {
         if (name_next_functions(objects, watch))
             return true;
     }
-    return false;
+    return read_next_deferred(objects);
 }
 
 /* The runtime does not announce new entries, so this polls, and pauses longer each time that it
@@ -379,6 +416,7 @@ void objects_forget(struct objects *objects, const struct record *record) {
     pthread_mutex_lock(&objects->lock);
     ARRAY_EACH (struct watch, watch, &objects->watches) {
         if (watch->record == record) {
+            objects->ended_instructions += instructions_so_far(record);
             ARRAY_FREE(&watch->module_objects);
             *watch = objects->watches.items[--objects->watches.count];
             break;

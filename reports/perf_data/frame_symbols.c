@@ -48,6 +48,7 @@ static uint32_t find_object(struct frame_symbols *cache, int32_t pid, struct per
         object.symbols = open_vdso(build_id);
     else
         object.symbols = symbols_open(mapping->path, &identity, cache->reads_inlined);
+    symbols_read_deferred(object.symbols);
     ARRAY_PUSH(&cache->objects, object);
     return index;
 }

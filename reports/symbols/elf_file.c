@@ -183,7 +183,8 @@ static bool try_debug_folders(struct elf_file *debug, char *name, const struct d
             length && try_debug_file(debug, memory_format("%.*s/%s", length, folder, name), proof);
         folder += length + (folder[length] == ':');
     }
-    found = found || try_debug_file(debug, memory_format("/usr/lib/debug/%s", name), proof);
+    if (!found && try_debug_file(debug, memory_format("/usr/lib/debug/%s", name), proof))
+        found = debug->is_from_system = true;
     free(name);
     return found;
 }

@@ -14,6 +14,7 @@ struct elf_file {
     const uint8_t *image;
     uint64_t size;
     struct stat status;
+    bool is_from_system; /* it is a debug file that a distribution's package has installed */
     uint32_t build_id_size;
     uint8_t build_id[SYMBOLS_MAX_BUILD_ID];
 };

@@ -53,7 +53,8 @@ struct inline_table *inline_table_read(const struct elf_file *file, struct line_
     dwarf_open_supplement(&supplement, file);
     struct dwarf_file *dwarf = dwarf_file_read(file, &supplement);
     struct inline_table *table = NULL;
-    *lines = line_table_read(file, dwarf);
+    if (!*lines)
+        *lines = line_table_read(file, dwarf);
     if (dwarf && *lines) {
         table = memory_allocate(1, sizeof *table);
         table->dwarf = dwarf;

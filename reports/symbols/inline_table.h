@@ -25,8 +25,8 @@ struct inlined_call {
     uint32_t function; /* equal for equal names and files */
 };
 
-/* Also reads the file's line table, which must outlive the result. Either is NULL if the file lacks
- * it. */
+/* Also reads the file's line table, unless *lines is that already. It must outlive the result.
+ * Either is NULL if the file lacks it. */
 struct inline_table *inline_table_read(const struct elf_file *file, struct line_table **lines);
 void inline_table_free(struct inline_table *table);
 

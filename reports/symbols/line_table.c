@@ -106,15 +106,11 @@ static void run_unit(struct unit *unit) {
 }
 
 /* A unit without code may still list the files that inlined functions come from. */
-static void add_unit(struct line_table *table, const struct elf_file *file, struct unit unit,
-                     bool keeps_all) {
-    size_t known = table->landmarks.count;
+static void add_unit(struct line_table *table, const struct elf_file *file, struct unit unit) {
     struct bytes rest = unit.program.opcodes;
     for (uint64_t address; line_program_next_address(&rest, &address);)
         if (address)
             ARRAY_PUSH(&table->landmarks, (struct landmark){address, table->units.count});
-    if (table->landmarks.count == known && !keeps_all)
-        return;
     line_files_prepare(&table->files, &unit.files, file);
     ARRAY_PUSH(&table->units, unit);
 }
@@ -157,7 +153,7 @@ struct line_table *line_table_read(const struct elf_file *file, const struct dwa
         struct unit unit = {.offset = (uint64_t)(in.at - section.data)};
         struct bytes entry = bytes_take_entry(&in, &unit.files.offset_size);
         if (line_program_start(&unit.program, entry, &unit.files))
-            add_unit(table, file, unit, dwarf);
+            add_unit(table, file, unit);
     }
     ARRAY_SORT_BY_KEY(&table->landmarks);
     find_build_folders(table, file, dwarf);

@@ -20,5 +20,5 @@ struct source_line line_table_find(struct line_table *table, uint64_t address, b
 const char *line_table_file(const struct line_table *table, uint32_t file);
 
 /* Returns the path that .debug_info means by a file's number, given the offset of its unit's line
- * program; or "". The table must have been read with those units. */
+ * program; or "". */
 const char *line_table_unit_file(struct line_table *table, uint64_t offset, uint64_t number);

@@ -38,6 +38,8 @@ struct symbols {
     struct line_table *lines;
     bool reads_inlined;
     struct inline_table *inlined;
+    struct elf_file deferred; /* open until its inlined functions are read */
+    uint64_t deferred_size;
     struct string_pool names;
 };
 
@@ -75,10 +77,16 @@ static void read_remaining_functions(struct symbols *symbols, const struct elf_f
 }
 
 static void read_lines(struct symbols *symbols, const struct elf_file *file) {
-    if (symbols->reads_inlined)
+    if (symbols->reads_inlined && !file->is_from_system) {
         symbols->inlined = inline_table_read(file, &symbols->lines);
-    else
-        symbols->lines = line_table_read(file, NULL);
+        return;
+    }
+    symbols->lines = line_table_read(file, NULL);
+    GElf_Shdr header;
+    if (symbols->reads_inlined && symbols->lines &&
+        elf_file_header(file, elf_file_find(file, ".debug_info"), &header) &&
+        elf_file_duplicate(&symbols->deferred, file))
+        symbols->deferred_size = header.sh_size;
 }
 
 static void forget_names(struct symbols *symbols) {
@@ -90,6 +98,8 @@ static void forget_names(struct symbols *symbols) {
     symbols->vtables = NULL;
     go_table_free(symbols->go);
     symbols->go = NULL;
+    elf_file_close(&symbols->deferred);
+    symbols->deferred_size = 0;
     inline_table_free(symbols->inlined);
     symbols->inlined = NULL;
     line_table_free(symbols->lines);
@@ -365,6 +375,21 @@ const char *symbols_file(const struct symbols *symbols, uint32_t file) {
         return "";
     return symbols->lines ? line_table_file(symbols->lines, file)
                           : go_table_file(symbols->go, file);
+}
+
+bool symbols_is_worth_inlining(const struct symbols *symbols, uint64_t instructions) {
+    enum { INSTRUCTIONS_PER_BYTE = 20 };
+    return instructions / INSTRUCTIONS_PER_BYTE >= symbols->deferred_size;
+}
+
+bool symbols_has_deferred(const struct symbols *symbols) {
+    return symbols->deferred.elf;
+}
+
+void symbols_read_deferred(struct symbols *symbols) {
+    if (symbols_has_deferred(symbols) && !elf_file_changed(&symbols->deferred))
+        symbols->inlined = inline_table_read(&symbols->deferred, &symbols->lines);
+    elf_file_close(&symbols->deferred);
 }
 
 struct inline_table *symbols_inlined(const struct symbols *symbols) {

@@ -98,6 +98,13 @@ uint32_t symbols_entry_file(struct symbols *symbols, uint64_t entry);
 /* Returns a source file's path, or "" for file 0. */
 const char *symbols_file(const struct symbols *symbols, uint32_t file);
 
+/* The inlined functions of a distribution's debug files are deferred until symbols_read_deferred,
+ * because inflating those takes longer than all the rest of a short run. */
+bool symbols_has_deferred(const struct symbols *symbols);
+void symbols_read_deferred(struct symbols *symbols);
+/* Whether a run of so many instructions is long enough for that. True if nothing was deferred. */
+bool symbols_is_worth_inlining(const struct symbols *symbols, uint64_t instructions);
+
 /* Returns NULL unless inlined functions were asked for and can be known; see inline_table.h. */
 struct inline_table *symbols_inlined(const struct symbols *symbols);
 /* Returns that table's number for the innermost inlined call at an address, or 0. */

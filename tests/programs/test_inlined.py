@@ -94,7 +94,7 @@ def test_real_functions_keep_their_costs(calls):
 
 def test_a_real_program_with_debug_packages():
     command = (PYTHON, "-S", "-c", "pass")
-    profile = count("--python=no", *command)
+    profile = count("--python=no", "--inline=all", *command)
     assert any(is_inlined(name) and any("libc.so" in path for path in paths)
                for name, paths in profile.objects.items())
     assert_real_functions_are_unchanged("--python=no", *command)
@@ -102,6 +102,20 @@ def test_a_real_program_with_debug_packages():
     for (_, callee), cost in profile.call_cost.items():
         sums[callee] += cost["Ir"]
     assert max(sums.values()) <= profile.totals["Ir"]
+
+
+def test_only_a_long_run_has_those_of_the_system():
+    program = compile_guest("""#include <stdlib.h>
+        int main(int count, char **words) {
+            for (int i = atoi(words[1]); i; i--) { void *volatile block = malloc(9); free(block); }
+        }""")
+    short, long = count(program, "1", output="short"), count(program, "3000000", output="long")
+    assert any(re.match("Inlined except in: .*libc.so", note) for note in short.descriptions)
+    assert "tcache_get (inlined)" not in short.self_cost
+    assert long.self_cost["tcache_get (inlined)"]["Ir"] > 3000000
+    count("--inline=all", program, "1", output="all")
+    assert changes("short", "all") == changes("all", "short") == {}
+    assert not any(map(is_inlined, changes("--object=libc.so", "short", "long")))
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

@@ -13,6 +13,10 @@
     "  --object=PATTERN       the same for the program or library\n"                          \
     "  --file=PATTERN         the same for the source file\n"
 
+#define INLINE_OPTION_HELP                                                                        \
+    "  --inline=yes|no        show inlined functions as functions; with no, their code is part\n" \
+    "                         of the function that it was inlined into. The default is yes\n"
+
 bool filter_option(struct options *options, struct hot_spot_filter *filter);
 
 struct profile_input {

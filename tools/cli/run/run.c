@@ -3,7 +3,6 @@
 #include "reports/base/check.h"
 #include "reports/base/helper.h"
 #include "reports/builder/builder.h"
-#include "reports/inlined.h"
 #include "reports/views/summary.h"
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
@@ -30,8 +29,10 @@ static const char HELP[] =
     "                         the process ID and %q{VAR} for an environment variable\n"
     "  --separate=processes,threads\n"
     "                         write a file for each process, each thread, or "
-    "both\n" INLINE_OPTION_HELP RUN_PICTURE_OPTIONS_HELP RUN_REGION_OPTIONS_HELP GUEST_OPTIONS_HELP
-    "\n"
+    "both\n"
+    "  --inline=yes|no|all    show inlined functions as functions. With yes, the default, a short\n"
+    "                         run leaves out those of the system's libraries, to save "
+    "time\n" RUN_PICTURE_OPTIONS_HELP RUN_REGION_OPTIONS_HELP GUEST_OPTIONS_HELP "\n"
     "Examples:\n"
     "  simprof python3 script.py\n"
     "  simprof --model=count -o 'build.%q{USER}.out' make -j2\n"
@@ -45,7 +46,7 @@ struct run {
     struct run_regions regions;
     struct profile profile;
     struct builder *builder;
-    bool hides_inlined;
+    enum inline_choice inlined;
     struct progress progress;
     struct collector *collector;
     pid_t pid;  /* of the first process */
@@ -56,6 +57,9 @@ struct run {
 static char **read_options(struct run *run, int argc, char **argv) {
     enum { PROCESSES, THREADS };
     static const char *const UNITS[] = {[PROCESSES] = "processes", [THREADS] = "threads", NULL};
+    static const char *const INLINE_NAMES[] = {
+        [INLINE_NO] = "no", [INLINE_YES] = "yes", [INLINE_ALL] = "all", NULL};
+    run->inlined = INLINE_YES;
     guest_options_init(&run->guest);
     run->output.pattern = "callgrind.out.%p";
 
@@ -68,7 +72,7 @@ static char **read_options(struct run *run, int argc, char **argv) {
             run->output.by_process |= units >> PROCESSES & 1;
             run->output.by_thread |= units >> THREADS & 1;
         } else if (option_value(&options, 0, "inline")) {
-            run->hides_inlined = !option_is_yes(&options);
+            run->inlined = option_choice(&options, INLINE_NAMES);
         } else if (!run_picture_option(&options, &run->pictures) &&
                    !run_region_option(&options, &run->regions, &run->guest.settings) &&
                    !guest_option(&options, &run->guest)) {
@@ -186,7 +190,7 @@ static int run_main(int argc, char **argv) {
                                          .model = run.guest.settings.model,
                                          .separate_processes = run.output.by_process,
                                          .separate_threads = run.output.by_thread,
-                                         .shows_inlined = !run.hides_inlined,
+                                         .inlined = run.inlined,
                                          .core_count = run.guest.settings.clock.core_count,
                                          .subtotals = true,
                                          .examine = spin_mark,
