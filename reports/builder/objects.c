@@ -213,7 +213,8 @@ static void end_work(struct objects *objects, struct object *object) {
 static void read_symbols(struct objects *objects, struct object *object) {
     begin_work(objects, object);
     struct symbols *symbols =
-        object->image ? symbols_open_image(object->path, object->image, object->image_size)
+        object->image ? symbols_open_image(object->path, object->image, object->image_size,
+                                           objects->reads_inlined)
                       : symbols_open(object->path, &object->identity, objects->reads_inlined);
     end_work(objects, object);
     object->symbols = symbols;

@@ -11,11 +11,11 @@
 static struct symbols *open_vdso(const char *build_id) {
     const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
     size_t size = image ? image->e_shoff + (size_t)image->e_shnum * image->e_shentsize : 0;
-    struct symbols *symbols = symbols_open_image("[vdso]", image, size);
+    struct symbols *symbols = symbols_open_image("[vdso]", image, size, false);
     if (!strncmp(symbols_build_id(symbols), build_id, strlen(build_id)))
         return symbols;
     symbols_close(symbols);
-    return symbols_open_image("[vdso]", NULL, 0);
+    return symbols_open_image("[vdso]", NULL, 0, false);
 }
 
 static bool is_anonymous(const char *path) {

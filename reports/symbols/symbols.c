@@ -173,8 +173,10 @@ struct symbols *symbols_open_descriptor(int fd, const char *path,
     return symbols;
 }
 
-struct symbols *symbols_open_image(const char *name, const void *image, size_t size) {
+struct symbols *symbols_open_image(const char *name, const void *image, size_t size,
+                                   bool reads_inlined) {
     struct symbols *symbols = create(name);
+    symbols->reads_inlined = reads_inlined;
     struct elf_file file;
     if (elf_file_open_image(&file, image, size))
         symbols->problem = SYMBOLS_NOT_ELF;

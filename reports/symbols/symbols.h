@@ -38,7 +38,8 @@ struct symbols *symbols_open_descriptor(int fd, const char *path,
                                         const struct symbols_identity *identity,
                                         bool reads_inlined);
 /* Opens an ELF image in memory, such as the vDSO. */
-struct symbols *symbols_open_image(const char *name, const void *image, size_t size);
+struct symbols *symbols_open_image(const char *name, const void *image, size_t size,
+                                   bool reads_inlined);
 
 /* Where a process's JIT may have named its code: in /tmp/perf-PID.map, and in a jitdump file. */
 struct jit_files {

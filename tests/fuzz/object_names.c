@@ -3,12 +3,13 @@
 
 #include "reports/base/check.h"
 #include "reports/base/memory.h"
+#include "reports/symbols/inline_table.h"
 #include "reports/symbols/symbols.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LINES = 64 };
+enum { MOST_LINES = 64, MOST_SEGMENTS = 1024 };
 
 #define OBJECT "object"
 
@@ -23,10 +24,24 @@ static void look_at_lines(struct symbols *symbols, struct symbol function) {
     }
 }
 
+static void look_at_inlined(struct inline_table *table) {
+    uint64_t address = 0, end;
+    for (unsigned i = 0; table && i < MOST_SEGMENTS && address < UINT64_MAX; i++, address = end) {
+        for (uint32_t number = inline_table_find(table, address, &end); number;) {
+            struct inlined_call call = inline_table_call(table, number);
+            struct inlined_function function = inline_table_function(table, call.function);
+            CHECK(call.outer < number && *function.name);
+            CHECK(*call.file || !call.line);
+            number = call.outer;
+        }
+        CHECK(end > address);
+    }
+}
+
 bool exercise_symbols(const uint8_t *bytes, size_t size) {
     /* A copy of the exact size lets the sanitizer see a read past the end, or after the opening. */
     uint8_t *image = memcpy(memory_allocate(size ? size : 1, 1), bytes, size);
-    struct symbols *symbols = symbols_open_image(OBJECT, image, size);
+    struct symbols *symbols = symbols_open_image(OBJECT, image, size, true);
     free(image);
     bool has_names = false;
     for (uint64_t address = 0; address < UINT64_MAX;) {
@@ -41,6 +56,7 @@ bool exercise_symbols(const uint8_t *bytes, size_t size) {
         symbols_data(symbols, address);
         address = function.end;
     }
+    look_at_inlined(symbols_inlined(symbols));
     symbols_close(symbols);
     return has_names;
 }

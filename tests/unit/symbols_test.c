@@ -115,7 +115,7 @@ static void vdso_has_names(void **state) {
         return;
     }
     size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
-    struct symbols *symbols = symbols_open_image("[vdso]", image, size);
+    struct symbols *symbols = symbols_open_image("[vdso]", image, size, false);
     bool found = false;
     for (uint64_t address = 0; address < size; address++)
         found |= strstr(symbols_locate(symbols, address).function, "clock_gettime") != NULL;
@@ -229,11 +229,12 @@ static void damaged_files_cost_only_names(void **state) {
         (void)fclose(in);
         struct elf_file whole;
         assert_int_equal(elf_file_open_image(&whole, original, size), 0);
-        assert_true(sweep(symbols_open_image("sample", original, size)) > 0);
+        assert_true(sweep(symbols_open_image("sample", original, size, false)) > 0);
         for (int round = 0; round < 600; round++) {
             memcpy(image, original, size);
             damage_one_part(&whole, image);
-            sweep(symbols_open_image("sample", image, round % 16 ? size : (size_t)random() % size));
+            sweep(symbols_open_image("sample", image, round % 16 ? size : (size_t)random() % size,
+                                     false));
         }
         elf_file_close(&whole);
     }
