@@ -132,8 +132,8 @@ void tool_left_code(struct vm_thread *thread);
 /* Returns true if the edges already generated for this block are out of date. */
 bool tool_leave_block(struct vm_thread *thread, const struct vm_block *block,
                       const struct vm_transfer *transfer);
-/* For a jump that may lead to a JIT's code. */
-enum vm_jit_call tool_find_jit_call(struct vm_thread *thread, const struct vm_transfer *transfer);
+/* For a jump that may lead to a JIT's code. The tool may set jit_call or needs_lookup. */
+void tool_examine_jump(struct vm_thread *thread, struct vm_transfer *transfer);
 /* If not, the tool hears of this transfer again the next time that it is made. */
 bool tool_may_link(struct vm_thread *thread, const struct vm_transfer *transfer);
 /* `to` is NULL where there is no code. */

@@ -13,6 +13,7 @@
 #include "reports/symbols/vtables.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -257,6 +258,11 @@ const char *symbols_name_by_address(struct symbols *symbols, uint64_t address) {
 }
 
 bool symbols_name_is_stub(const char *name) {
+    static const char *const thunks[] = {"__*_indirect_thunk*", "__*_return_thunk",
+                                         "__llvm_retpoline_*", "runtime.retpoline*"};
+    for (size_t i = 0; i < LENGTH_OF(thunks); i++)
+        if (name[0] == thunks[i][0] && !fnmatch(thunks[i], name, 0))
+            return true;
     const char *mark = strrchr(name, '@');
     return mark && !strcmp(mark, "@plt");
 }

@@ -82,7 +82,7 @@ const char *symbols_name_by_address(struct symbols *symbols, uint64_t address);
 const char *symbols_other_name(struct symbols *symbols, uint64_t entry, size_t index);
 /* Returns NULL if the name is not that of C++ or Rust. Release the result with free(). */
 char *symbols_demangle(const char *name);
-/* Whether it is the name of a PLT stub, as "puts@plt" is. */
+/* Whether it is the name of a PLT stub, as "puts@plt" is, or of a compiler's thunk for a branch. */
 bool symbols_name_is_stub(const char *name);
 
 struct source_line {

@@ -118,16 +118,21 @@ def test_java_methods_have_callers(profile_jit):
     run(need("javac"), write("Calls.java", """
         public class Calls {
             static long heavy(int n) { long s = 1; while (n-- > 0) s = s * 31 + n; return s; }
+            static void fail(int n) { if (n % 50 == 0) throw new Error(); }
+            static long middle(int n) { fail(n); return heavy(10000); }
             public static void main(String[] arguments) {
                 System.out.println(ProcessHandle.current().pid());
-                for (int i = 0; i < 500; i++) heavy(1000);
+                for (int i = 0; i < 500; i++)
+                    try { middle(i); } catch (Error error) { heavy(10000); }
             }
         }
     """))
     result = profile_jit("--model=count", need("java"), "-XX:+UnlockDiagnosticVMOptions",
                          "-XX:+DumpPerfMapAtExit", "-XX:+UseSerialGC", "-XX:-TieredCompilation",
-                         "-Xcomp", "-XX:CompileCommand=quiet",
-                         "-XX:CompileCommand=compileonly,Calls::heavy", "Calls")
+                         "-Xcomp", "-XX:-Inline", "-XX:CompileCommand=quiet",
+                         "-XX:CompileCommand=compileonly,Calls::*", "Calls")
     heavy = "long Calls.heavy(int)"
     assert sum(result.callers(heavy).values()) == 500
     assert result.incoming(heavy)["Ir"] == result.inclusive(heavy)["Ir"]
+    # A call that an exception has left is charged nothing further.
+    assert 0 < result.incoming("void Calls.fail(int)")["Ir"] < result.incoming(heavy)["Ir"] / 2

@@ -1,4 +1,6 @@
 """Calls through PLT stubs, retpolines and return thunks go from their caller to their callee."""
+from pathlib import Path
+
 import pytest
 
 from harness import MODELS, need
@@ -33,7 +35,7 @@ def test_library_calls_skip_the_stubs(profile, build_guest, flags):
     for function, part in ("tail", "strto"), ("main", "strlen"):
         assert sum(count for (caller, callee), count in result.calls.items()
                    if caller == function and part in callee) >= 100
-    assert not [callee for _, callee in result.calls if "plt" in callee]
+    assert not [callee for _, callee in result.calls if "@plt" in callee or "$plt" in callee]
     if LAZY in flags:
         assert sum(count for (caller, callee), count in result.calls.items()
                    if caller == "main" and callee != "tail") == 202  # the resolver, once for each
@@ -100,3 +102,11 @@ def test_a_thunk_counts_as_what_it_runs(profile, with_thunks):
     assert guarded["Ir"] - plain["Ir"] == 3 * calls
     assert guarded["Dw"] - plain["Dw"] == 2 * calls
     assert guarded["Cycles"] - plain["Cycles"] > 10 * calls
+
+
+def test_stacks_charge_thunks_to_their_callers(profile, with_thunks):
+    profile("--model=count", "--folded=stacks", "--stack-rate=1000000",
+            with_thunks("-mindirect-branch=thunk -mfunction-return=thunk"))
+    stacks = Path("stacks").read_text()
+    assert "main;calls;long_one " in stacks and "main;jumps;long_one " in stacks
+    assert "_thunk" not in stacks

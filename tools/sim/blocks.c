@@ -263,9 +263,8 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     plan->counts = !plan->traced;
     plan->simulates = !plan->traced && simulates();
     plan->frames = frames_of(block);
-    plan->second_increment =
-        (int32_t)(PACKED(CYCLES, entry->base_ticks) +
-                  PACKED(BI, !!(described[decoded->count - 1].flags & RECORD_INDIRECT)));
+    plan->second_increment = (int32_t)(PACKED(CYCLES, entry->base_ticks) +
+                                       PACKED(BI, isa_is_indirect(block->last->ending)));
     plan->counter = offsetof(struct record_bank, counters) +
                     counter_index(sim.model, block->id) * sizeof(uint64_t);
     plan->correction = plan->counter + sizeof(uint64_t);

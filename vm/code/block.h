@@ -63,7 +63,7 @@ enum vm_jit_call {
 struct vm_transfer {
     enum isa_ending ending;
     bool taken;        /* false for a conditional branch that was not, or no branch at all */
-    bool needs_lookup; /* it loads the stack pointer or binds a symbol, so it is never linked */
+    bool needs_lookup; /* it may leave calls, or it binds a symbol, so it is not linked */
     enum vm_jit_call jit_call : 8;
     bool has_called_jit; /* this jump has been linked as a tail call before */
     bool from_lazy_stub, loads_stack_pointer;

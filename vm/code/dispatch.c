@@ -70,7 +70,7 @@ static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
     }
     if (transfer.ending == ISA_END_INDIRECT_JUMP ||
         (transfer.ending == ISA_END_JUMP && block->checked))
-        transfer.jit_call = tool_find_jit_call(thread, &transfer);
+        tool_examine_jump(thread, &transfer);
     unsigned variant = block->variant;
     if (block->traced && !is_out_of_date)
         return arrive(thread, &transfer,

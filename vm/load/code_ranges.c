@@ -2,6 +2,7 @@
  * translations out of use. Runs outside generated code, with the vm's lock. */
 #include "vm/load/code_ranges.h"
 
+#include "vm/base/spans.h"
 #include "vm/code/cache.h"
 #include "vm/code/indirect.h"
 #include "vm/load/mappings.h"
@@ -19,15 +20,7 @@ volatile bool code_ranges_may_change;
 
 /* The first range that ends after the address. */
 static size_t first_after(uint64_t address) {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (ranges[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return spans_first_after(&ranges->end, sizeof *ranges, count, address);
 }
 
 const struct code_range *code_ranges_find(uint64_t address) {

@@ -78,11 +78,7 @@ static bool is_made_return_address(uint64_t address, const struct vm_transfer *t
             !isa_may_end_in_call(before));
 }
 
-enum vm_jit_call tool_find_jit_call(struct vm_thread *thread, const struct vm_transfer *transfer) {
-    struct sim_thread *self = sim_thread(thread);
-    if (self->regions.variant == VARIANT_OFF ||
-        code_ranges_kind_at(transfer->target) != CODE_OF_JIT)
-        return VM_NO_JIT_CALL;
+static enum vm_jit_call find_call(struct sim_thread *self, const struct vm_transfer *transfer) {
     struct stack_top top = read_stack_top(self);
     if (top.word == transfer->target)
         return VM_NO_JIT_CALL;
@@ -100,6 +96,19 @@ enum vm_jit_call tool_find_jit_call(struct vm_thread *thread, const struct vm_tr
                    (!transfer->needs_lookup && is_made_return_address(top.word, transfer))
                ? VM_JIT_OTHER_CALL
                : VM_NO_JIT_CALL;
+}
+
+void tool_examine_jump(struct vm_thread *thread, struct vm_transfer *transfer) {
+    struct sim_thread *self = sim_thread(thread);
+    if (self->regions.variant == VARIANT_OFF ||
+        code_ranges_kind_at(transfer->target) != CODE_OF_JIT)
+        return;
+    transfer->jit_call = find_call(self, transfer);
+    /* HotSpot takes an exception to its handler by dropping frames and jumping, without ever
+     * loading the stack pointer. */
+    if (!transfer->jit_call && transfer->ending == ISA_END_INDIRECT_JUMP)
+        transfer->needs_lookup |=
+            isa_stack_pointer(&thread->cpu.registers) > switching_thaw(self)->stack_pointer;
 }
 
 struct jit_call jit_calls_prepare(struct sim_thread *self, const struct vm_transfer *transfer) {

@@ -3,7 +3,7 @@
 
 #include "tools/sim/sim.h"
 
-/* How a jump that tool_find_jit_call has accepted joins the call stack. */
+/* How a jump that has been found to be a call joins the call stack. */
 struct jit_call {
     bool is_tail_call; /* to the top frame; otherwise it needs a frame of its own */
     struct vm_place site;

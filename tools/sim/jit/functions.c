@@ -1,6 +1,7 @@
 /* A sorted array of the functions that a JIT has named, and that are still there; see jit.h. It
  * changes in the guest's system calls, with the vm's lock. */
 #include "tools/sim/jit/jit.h"
+#include "vm/base/spans.h"
 #include "vm/code/renaming.h"
 
 #include <sys/mman.h>
@@ -23,15 +24,8 @@ static size_t count;
 
 /* The first that ends after the address. */
 static size_t first_after(uint64_t address) {
-    size_t low = 0, high = __atomic_load_n(&count, __ATOMIC_ACQUIRE);
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (functions[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t known = __atomic_load_n(&count, __ATOMIC_ACQUIRE);
+    return known ? spans_first_after(&functions->end, sizeof *functions, known, address) : 0;
 }
 
 uint32_t tool_jit_module(uint64_t address) {
