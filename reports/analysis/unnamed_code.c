@@ -58,12 +58,12 @@ static char *advice_for(const struct profile *profile) {
 
 void unnamed_code_add_notice(struct profile *profile) {
     double percent = unnamed_percent(profile);
-    if (percent < COSTLY_PERCENT)
+    char *advice = percent < COSTLY_PERCENT ? NULL : advice_for(profile);
+    if (!advice)
         return;
-    char *advice = advice_for(profile);
     char *text = memory_format(
         "%.0f%% of the cost is in code that a JIT made and did not name; to name it, %s", percent,
-        advice ? advice : "have the JIT write a perf map or a jitdump file");
+        advice);
     profile_add_notice(profile, text);
     free(text);
     free(advice);

@@ -81,8 +81,8 @@ def test_names_that_come_too_late_give_a_notice(profile_jit, build_guest):
 
 
 @pytest.mark.parametrize("program, advice", [
-    ("other", "perf map or a jitdump"), ("node", "--perf-basic-prof"),
-    ("libjvm.so", "-XX:+DumpPerfMapAtExit"), ("libcoreclr.so", "DOTNET_PerfMapEnabled=1")])
+    ("node", "--perf-basic-prof"), ("libjvm.so", "-XX:+DumpPerfMapAtExit"),
+    ("libcoreclr.so", "DOTNET_PerfMapEnabled=1")])
 def test_costly_unnamed_code_gives_advice(profile_jit, build_guest, program, advice):
     shutil.copy(build_guest(TINY_JIT, "-Wl,-z,now"), program)
     result = profile_jit("--model=count", f"./{program}", "reuse", "none")

@@ -28,7 +28,8 @@ def as_natively(simprof, model):
         result = simprof(f"--model={model}", "-o", "out", *command, check=False, timeout=300)
         assert result.returncode == status, result.stderr
         assert result.stdout == native.stdout
-        assert result.stderr.count("simprof: ") == 1, "a notice beside the summary"
+        advice = result.stderr.count("that a JIT made and did not name")
+        assert result.stderr.count("simprof: ") == 1 + advice, "a notice beside the summary"
         assert Path("out").stat().st_size > 0
         return result
     return compare
@@ -43,7 +44,7 @@ def test_go_preempts_its_goroutines(as_natively):
 
 def test_jvm(as_natively):
     run(need("javac"), "-d", ".", SOURCES / "Traps.java")
-    as_natively(need("java"), "-cp", ".", "Traps")
+    assert "-XX:+DumpPerfMapAtExit" in as_natively(need("java"), "-cp", ".", "Traps").stderr
 
 
 def test_node(as_natively):
