@@ -24,6 +24,7 @@ enum { PROFILE_MAX_EVENTS = 64 };
 #define PROFILE_NOTE_RUN_TIME "Run time"     /* estimated, with its parts */
 #define PROFILE_NOTE_INLINED "Inlined"       /* present if they are functions; see inlined.h */
 #define PROFILE_NOTE_NOT_INLINED "Inlined except in" /* objects where they are not */
+#define PROFILE_NOTE_LOST_STACK "Lost stack"         /* some code ran without its callers */
 #define PROFILE_NOTE_DAMAGED "Damaged"               /* why the counts cannot be trusted */
 
 /* The object that Python functions are in. */

@@ -180,6 +180,27 @@ static void mark_recursive_inlined(struct call_graph *graph, const uint32_t *com
     free(has_real_call);
 }
 
+/* A function that ran without its frame spent more than went into it, and one whose frame stayed
+ * open too long spent less. Either makes the costs of all its callers wrong too. */
+static void mark_lost_calls(struct call_graph *graph, const struct flows *flows) {
+    enum { SLACK = 256 }; /* for rounded cycles, and the stubs of lazy binding */
+    uint32_t *marks = memory_allocate(graph->node_count + 1, sizeof *marks);
+    uint32_t *reached = memory_allocate(graph->node_count + 1, sizeof *reached);
+    struct search search = {graph, &graph->callers, marks, reached, 0, {0}};
+    for (uint32_t node = 0; node < graph->node_count; node++) {
+        struct flow whole = flows->of_component[flows->component_of[node]];
+        uint64_t least = cost_min(whole.spent, whole.entered);
+        if (graph->nodes[node].calls &&
+            cost_max(whole.spent, whole.entered) - least > least / SLACK + SLACK)
+            search_from(&search, node, 1);
+    }
+    for (size_t i = 0; i < search.finished_count; i++)
+        graph->nodes[reached[i]].is_approximate = true;
+    ARRAY_FREE(&search.path);
+    free(reached);
+    free(marks);
+}
+
 static void finish_graph(struct call_graph *graph) {
     for (size_t i = 0; i < graph->edges.count; i++)
         graph->edges.items[i].costs = graph->edge_costs.items + i * graph->metric_count;
@@ -199,6 +220,8 @@ static void finish_graph(struct call_graph *graph) {
     for (size_t metric = 0; metric < graph->metric_count; metric++) {
         measure_flows(graph, metric, &flows);
         derive_inclusive(graph, metric, &flows);
+        if (graph->has_lost_stack)
+            mark_lost_calls(graph, &flows);
     }
     mark_recursive_inlined(graph, component_of);
     free(room);
@@ -251,6 +274,7 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile,
                       const struct metrics *metrics) {
     start_graph(graph, profile->functions.count, metrics->count);
     graph->outermost_calls = profile->outermost_calls;
+    graph->has_lost_stack = profile_note(profile, PROFILE_NOTE_LOST_STACK);
     graph->rank = metrics->rank;
     for (uint32_t i = 0; i < graph->node_count; i++)
         graph->nodes[i].is_inlined = function_is_inlined(profile, i);

@@ -37,7 +37,7 @@ struct call_graph {
     struct call_node *nodes;
     ARRAY(struct call_edge) edges;
     struct call_edge_index callees, callers;
-    bool outermost_calls;
+    bool outermost_calls, has_lost_stack;
 
     uint64_t *node_costs;
     ARRAY(uint64_t) edge_costs;

@@ -71,9 +71,10 @@ static void copy_header(const struct translation *translation, struct remarks *r
     const char *other_time = profile_note(from, PROFILE_NOTE_RUN_TIME);
     if (time && (!other_time || strcmp(time, other_time) != 0))
         profile_remove_note(into, PROFILE_NOTE_RUN_TIME);
-    const char *damage = profile_note(from, PROFILE_NOTE_DAMAGED);
-    if (damage)
-        profile_set_note(into, PROFILE_NOTE_DAMAGED, damage);
+    static const char *const doubts[] = {PROFILE_NOTE_DAMAGED, PROFILE_NOTE_LOST_STACK};
+    for (size_t i = 0; i < sizeof doubts / sizeof *doubts; i++)
+        if (profile_note(from, doubts[i]))
+            profile_set_note(into, doubts[i], profile_note(from, doubts[i]));
     ARRAY_EACH (const struct profile_event, event, &from->derived_events) {
         bool is_known = false;
         ARRAY_EACH (const struct profile_event, known, &into->derived_events)

@@ -337,6 +337,9 @@ static int add_record(struct builder *builder, const struct record_file *file, b
             visit.open->part->pid = record->header.pid;
         error = add_process(&visit, file);
     }
+    if (record->header.lost_stack)
+        profile_set_note(builder->profile, PROFILE_NOTE_LOST_STACK,
+                         "a switch of stacks was not followed, so some calls have the wrong cost");
     if (record_file_is_damaged(file))
         profile_set_note(
             builder->profile, PROFILE_NOTE_DAMAGED,

@@ -217,7 +217,7 @@ function drawDetail() {
   byId("detail-name").textContent = chosen.name;
   byId("detail-place").textContent = [
     chosen.object,
-    chosen.approximate && "Part of a call cycle: the inclusive cost is approximate",
+    chosen.approximate && "Part of a call cycle or a lost stack: the inclusive cost is approximate",
   ].filter(Boolean).join("  ·  ");
   drawNeighbours(byId("callers"), "Called by", chosen.callers, FIRST_NEIGHBOURS);
   drawNeighbours(byId("callees"), "Calls to", chosen.callees, FIRST_NEIGHBOURS);

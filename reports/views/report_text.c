@@ -224,5 +224,6 @@ void report_print(const struct report_view *view, FILE *out) {
         print_wrapped(out, TERMINAL_DIM, "%s", view->closing);
     if (is_approximate)
         print_wrapped(out, TERMINAL_DIM,
-                      "~ Part of a call cycle: the inclusive cost is approximate.");
+                      "~ Part of a call cycle%s: the inclusive cost is approximate.",
+                      view->analysis->graph.has_lost_stack ? ", or on a stack that was lost" : "");
 }
