@@ -146,6 +146,8 @@ void tool_cut_block(struct vm_thread *thread, uint32_t id, unsigned retired);
 /* The thread's registers are now those of a signal handler's entry. */
 void tool_enter_handler(struct vm_thread *thread, struct vm_place interrupted,
                         struct vm_place handler, uint64_t return_address);
+/* They are now those that the handler has left in its signal frame. */
+void tool_leave_handler(struct vm_thread *thread);
 /* The code cache has been emptied since this thread last ran. */
 void tool_forget_code(struct vm_thread *thread);
 

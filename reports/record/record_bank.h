@@ -47,6 +47,7 @@ enum frame_mark {
     FRAME_FIRST_EVALUATED = 1 << 4, /* Python's; the native call that evaluates it has no frame */
     FRAME_OFFERS = 1 << 5, /* it was made on another stack, and a copy of its callers is saved */
     FRAME_FIRST_OF_FUNCTION = 1 << 6, /* no caller had its function, when it was last saved */
+    FRAME_RESUMED = 1 << 7,           /* it has come from a saved stack */
     /* These are not saved with a frame. */
     FRAME_PASSING_MARKS = FRAME_AGED | FRAME_OUTERMOST | FRAME_OFFERS | FRAME_FIRST_OF_FUNCTION,
 };

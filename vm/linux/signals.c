@@ -315,6 +315,7 @@ long signals_return(struct vm_thread *thread, struct isa_call *call) {
     bool may_start = !thread->cpu.interrupted;
     if (may_start && isa_leave_handler(&thread->cpu, &mask, &alternate)) {
         set_alternate_stack(thread, alternate);
+        tool_leave_handler(thread);
     } else if (may_start) {
         force_bad_frame(thread, &mask);
     }

@@ -4,15 +4,13 @@
 //
 // fibers WAY [ROUNDS [DEPTH]]
 #undef _FORTIFY_SOURCE // it forbids a longjmp to another stack
+#include <boost/context/detail/fcontext.hpp>
 #include <csetjmp>
 #include <cstdlib>
 #include <cstring>
 #include <pthread.h>
 #include <string>
 #include <ucontext.h>
-#ifdef WITH_BOOST
-#include <boost/context/detail/fcontext.hpp>
-#endif
 
 #define FUNCTION extern "C" __attribute__((noipa))
 
@@ -27,11 +25,9 @@ static ucontext_t contexts[FIBERS + 1];
 static jmp_buf buffers[FIBERS + 1];
 static bool has_started[FIBERS + 1];
 
-#ifdef WITH_BOOST
 namespace boosted = boost::context::detail;
 static boosted::fcontext_t boost_contexts[FIBERS + 1];
 static int came_from;
-#endif
 
 FUNCTION void burn(long units) {
     for (long i = 0; i < units * UNIT; i++)
@@ -52,12 +48,10 @@ FUNCTION void pass_to(int next) {
     if (way == LONGJMP) {
         if (!_setjmp(buffers[self]))
             enter(next);
-#ifdef WITH_BOOST
     } else if (way == BOOST) {
         came_from = self;
         boosted::fcontext_t other = boosted::jump_fcontext(boost_contexts[next], nullptr).fctx;
         boost_contexts[came_from] = other;
-#endif
     } else {
         swapcontext(&contexts[self], &contexts[next]);
     }
@@ -105,13 +99,11 @@ FUNCTION void heavy() {
 
 static void (*const bodies[FIBERS])() = {light, middle, heavy};
 
-#ifdef WITH_BOOST
 FUNCTION void start_boosted(boosted::transfer_t from) {
     boost_contexts[came_from] = from.fctx;
     bodies[running]();
     sink = 0;
 }
-#endif
 
 FUNCTION void *run_round(void *) {
     pass_to(0);
@@ -135,18 +127,22 @@ int main(int count, char **arguments) {
     static char far_room[FIBERS][ROOM];
     char near_room[FIBERS][ROOM];
     std::string name = arguments[1];
-    way = name == "longjmp" ? LONGJMP : name == "threads" ? THREADS : name == "boost" ? BOOST : UCONTEXT;
+    way = name == "longjmp"   ? LONGJMP
+          : name == "threads" ? THREADS
+          : name == "boost"   ? BOOST
+                              : UCONTEXT;
     rounds = count > 2 ? atol(arguments[2]) : rounds;
     depth = count > 3 ? atol(arguments[3]) : depth;
     for (int i = 0; i < FIBERS; i++) {
         char *room = name == "local" ? near_room[i] : far_room[i];
+        if (way == BOOST) {
+            boost_contexts[i] = boosted::make_fcontext(room + ROOM, ROOM, start_boosted);
+            continue;
+        }
         getcontext(&contexts[i]);
         contexts[i].uc_stack.ss_sp = room;
         contexts[i].uc_stack.ss_size = ROOM;
         makecontext(&contexts[i], bodies[i], 0);
-#ifdef WITH_BOOST
-        boost_contexts[i] = boosted::make_fcontext(room + ROOM, ROOM, start_boosted);
-#endif
     }
     drive();
 }

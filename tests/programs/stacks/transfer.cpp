@@ -1,5 +1,5 @@
-// C++20 coroutines that resume each other by symmetric transfer. Each round, `parent` does 9 units of
-// work and `child` 2. The child also waits for main, and so is resumed from outside its parent.
+// C++20 coroutines that resume each other by symmetric transfer. Each round, `parent` does 9 units
+// of work and `child` 2. The child also waits for main, and so is resumed from outside its parent.
 #include <coroutine>
 
 #define FUNCTION __attribute__((noinline))
@@ -17,21 +17,33 @@ struct Task {
     using Handle = std::coroutine_handle<promise_type>;
 
     struct Finish : std::suspend_always {
-        std::coroutine_handle<> await_suspend(Handle self) noexcept { return self.promise().next; }
+        std::coroutine_handle<> await_suspend(Handle self) noexcept {
+            return self.promise().next;
+        }
     };
 
     struct promise_type {
         std::coroutine_handle<> next = std::noop_coroutine();
-        Task get_return_object() { return {Handle::from_promise(*this)}; }
-        std::suspend_always initial_suspend() { return {}; }
-        Finish final_suspend() noexcept { return {}; }
+        Task get_return_object() {
+            return {Handle::from_promise(*this)};
+        }
+        std::suspend_always initial_suspend() {
+            return {};
+        }
+        Finish final_suspend() noexcept {
+            return {};
+        }
         void return_void() {}
         void unhandled_exception() {}
     };
 
     Handle handle;
-    ~Task() { handle.destroy(); }
-    bool await_ready() { return false; }
+    ~Task() {
+        handle.destroy();
+    }
+    bool await_ready() {
+        return false;
+    }
     void await_resume() {}
     std::coroutine_handle<> await_suspend(std::coroutine_handle<> caller) {
         handle.promise().next = caller;
@@ -40,7 +52,9 @@ struct Task {
 };
 
 struct Wait : std::suspend_always {
-    void await_suspend(std::coroutine_handle<> self) { waiting = self; }
+    void await_suspend(std::coroutine_handle<> self) {
+        waiting = self;
+    }
 };
 
 FUNCTION Task child() {

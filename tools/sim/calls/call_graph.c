@@ -153,9 +153,22 @@ bool tool_may_link(struct vm_thread *thread, const struct vm_transfer *transfer)
 void tool_enter_handler(struct vm_thread *thread, struct vm_place interrupted,
                         struct vm_place handler, uint64_t return_address) {
     struct sim_thread *self = sim_thread(thread);
+    self->stacks.interrupted = interrupted;
     if (self->regions.variant == VARIANT_OFF)
         isa_note_call(&thread->cpu);
     else
         call_stack_push(self, find_call(self, interrupted, handler), stack_pointer_of(self),
                         return_address);
+}
+
+/* A handler can make the interrupted code call a function, as Go's do to preempt and to panic. */
+void tool_leave_handler(struct vm_thread *thread) {
+    struct sim_thread *self = sim_thread(thread);
+    struct vm_place site = self->stacks.interrupted;
+    if (self->regions.variant == VARIANT_OFF || !site.address || thread->cpu.pc == site.address ||
+        self->bank->top->stack_pointer == stack_pointer_of(self) ||
+        unwind_return_address(self).address != site.address)
+        return;
+    call_stack_push(self, find_call(self, site, unwind_place_of(thread->cpu.pc)),
+                    stack_pointer_of(self), site.address);
 }

@@ -60,5 +60,5 @@ static inline struct bank_frame saved_frame_live_form(const struct saved_frame *
                                .stack_pointer = stack_pointer,
                                .return_address = saved->return_address,
                                .arc = saved->arc,
-                               .marks = saved->marks};
+                               .marks = saved->marks | FRAME_RESUMED};
 }

@@ -13,9 +13,10 @@ struct saved_stack {
 struct thread_stacks {
     /* The calls under the live frames. They were open when the stack last resumed. */
     struct saved_stack rest;
-    struct saved_frame *held; /* the thread's reference to those: the top frame at that time */
-    uint64_t name;            /* of a goroutine, and otherwise 0 */
-    bool has_closed_calls;    /* some were closed early, so a return without a frame is expected */
+    struct saved_frame *held;    /* the thread's reference to those: the top frame at that time */
+    uint64_t name;               /* of a goroutine, and otherwise 0 */
+    struct vm_place interrupted; /* by the latest signal */
+    bool has_closed_calls; /* some were closed early, so a return without a frame is expected */
 
     /* A call that was made on another stack, while a copy of its callers is on offer. */
     struct offer {

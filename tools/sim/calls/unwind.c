@@ -26,7 +26,7 @@ enum {
 struct arrival {
     uint64_t target, stack_pointer;
     uint64_t entered_with; /* the stack pointer of the frame that a return to here would end */
-    bool is_in_jit_code;
+    bool is_return, is_in_jit_code;
 };
 
 static bool is_empty(struct sim_thread *self) {
@@ -119,28 +119,27 @@ static struct holder find_holder(struct sim_thread *self, struct arrival at) {
     return (struct holder){0};
 }
 
-/* The module that holds the code at this address, or 0. */
-static uint32_t module_at(uint64_t address) {
+struct vm_place unwind_place_of(uint64_t address) {
     uint32_t number = __atomic_load_n(&sim.record->header.module_count, __ATOMIC_ACQUIRE);
     for (number = lesser(number, RECORD_MAX_MODULES); number-- > 1;) {
         const struct record_module *module = &sim.record->modules[number];
         if (module->path.size && address >= module->start && address < module->end)
-            return number;
+            return (struct vm_place){address, number};
     }
-    return 0;
+    return (struct vm_place){address, 0};
+}
+
+struct vm_place unwind_return_address(const struct sim_thread *self) {
+    uint64_t address;
+    return vm_read(&address, isa_stack_pointer(&self->vm->cpu.registers), sizeof address)
+               ? unwind_place_of(address)
+               : (struct vm_place){0};
 }
 
 /* Whoever makes a stack gives its first function somewhere to return to, such as runtime.goexit.
- * That is shown as the caller, as debuggers and perf do. The module is 0 if it is not code. */
-static struct vm_place first_return_address(const struct sim_thread *self) {
-    uint64_t address = 0;
-    if (!vm_read(&address, isa_stack_pointer(&self->vm->cpu.registers), sizeof address))
-        return (struct vm_place){0};
-    return (struct vm_place){address, module_at(address)};
-}
-
+ * That is shown as the caller, as debuggers and perf do. */
 void unwind_start_stack(struct sim_thread *self, const struct vm_block *to) {
-    struct vm_place caller = first_return_address(self), function = {to->address, to->module};
+    struct vm_place caller = unwind_return_address(self), function = {to->address, to->module};
     struct vm_place site = caller.module ? caller : (struct vm_place){RECORD_NO_SITE, 0};
     call_stack_push(self, tracks_costs() ? arcs_find(site, function) : (struct arc_offsets){0},
                     isa_stack_pointer(&self->vm->cpu.registers), caller.address);
@@ -228,12 +227,19 @@ static bool starts_stack(struct sim_thread *self, struct arrival at, struct hold
     if (!holder.is_found && !is_empty(self))
         return true;
     return !holder.is_exact && at.stack_pointer - self->bank->top->stack_pointer > SAVED_RANGE &&
-           first_return_address(self).module;
+           unwind_return_address(self).module;
+}
+
+/* The top frame has come from a saved stack, but the guest returns elsewhere. So that was another
+ * fiber's, as happens when fibers are copied in and out of one range of memory. */
+static void doubt_resumed_frame(const struct sim_thread *self, struct arrival at) {
+    if (at.is_return && !at.is_in_jit_code && self->bank->top->marks & FRAME_RESUMED &&
+        !self->stacks.has_closed_calls)
+        switching_lost_track();
 }
 
 /* No live frame explains the arrival. */
-static void find_stack(struct sim_thread *self, struct arrival at, bool is_return,
-                       const struct vm_block *to) {
+static void find_stack(struct sim_thread *self, struct arrival at, const struct vm_block *to) {
     struct holder holder = find_holder(self, at);
     if (to && to->function_size && starts_stack(self, at, holder)) {
         switching_suspend(self, self->stacks.name);
@@ -244,20 +250,20 @@ static void find_stack(struct sim_thread *self, struct arrival at, bool is_retur
     if (!is_sure && resume_nearby(self, at))
         return;
     if (holder.is_found) {
+        doubt_resumed_frame(self, at);
         pop_calls(self, holder.inner_calls);
     } else if (!is_empty(self)) {
         /* This may still be a new stack, which starts in a stub. A return will tell. */
         switching_suspend(self, self->stacks.name);
         self->stacks.rest.lacks_callers = !self->stacks.has_closed_calls;
-    } else if (is_return && self->stacks.rest.lacks_callers) {
+    } else if (at.is_return && self->stacks.rest.lacks_callers) {
         switching_lost_track();
     }
 }
 
 static void follow(struct sim_thread *self, const struct vm_transfer *transfer, struct arrival at,
                    const struct vm_block *to) {
-    bool is_return = transfer->ending == ISA_END_RETURN;
-    if (!is_return && to) {
+    if (!at.is_return && to) {
         struct goroutine goroutine = coroutines_find_goroutine(self, transfer->site);
         if (goroutine.name) {
             enter_goroutine(self, goroutine, at, to);
@@ -266,7 +272,7 @@ static void follow(struct sim_thread *self, const struct vm_transfer *transfer, 
     }
     if (resume_exactly(self, at))
         return;
-    if (is_return && self->python.has_greenlets && to && !to->function_size) {
+    if (at.is_return && self->python.has_greenlets && to && !to->function_size) {
         python_follow_greenlets(self);
         return;
     }
@@ -277,9 +283,11 @@ static void follow(struct sim_thread *self, const struct vm_transfer *transfer, 
         (!frame || frame->return_address != at.target))
         frame = top;
     if (!frame) {
-        find_stack(self, at, is_return, to);
+        find_stack(self, at, to);
         return;
     }
+    if (frame->return_address != at.target)
+        doubt_resumed_frame(self, at);
     pop_calls(self, frame - top);
     return_from_top(self);
 }
@@ -288,6 +296,7 @@ void unwind_follow(struct sim_thread *self, const struct vm_transfer *transfer,
                    const struct vm_block *to) {
     uint64_t stack_pointer = isa_stack_pointer(&self->vm->cpu.registers);
     struct arrival at = {transfer->target, stack_pointer, isa_returned_from(stack_pointer),
+                         transfer->ending == ISA_END_RETURN,
                          to && !sim.record->modules[to->module].path.size};
     switching_review_offer(self, true);
     const struct bank_frame *top = switching_thaw(self);

@@ -15,3 +15,8 @@ void unwind_after_call(struct sim_thread *self, const struct vm_transfer *transf
 
 /* Pushes the first frame of a stack, for the function that is about to start. */
 void unwind_start_stack(struct sim_thread *self, const struct vm_block *to);
+
+/* The module is 0 if the address is in none. This takes no lock. */
+struct vm_place unwind_place_of(uint64_t address);
+/* Where the function that is about to start will return to. */
+struct vm_place unwind_return_address(const struct sim_thread *self);
