@@ -1,7 +1,7 @@
 // Goroutines that do known amounts of work while their stacks grow, shrink, unwind and move between
 // threads. Each of the named functions calls burn, and nothing else that is costly.
 //
-//	goroutines mixed SCALE | goroutines blocked COUNT
+//	goroutines mixed SCALE | goroutines blocked COUNT | goroutines deep LEVELS
 package main
 
 import (
@@ -136,11 +136,27 @@ func blocked(count int) {
 	}
 }
 
+// Leaves for the scheduler and comes back a million times, at the bottom of a recursion.
+//
+//go:noinline
+func yieldAt(levels int) {
+	if levels > 0 {
+		yieldAt(levels - 1)
+		return
+	}
+	for i := 0; i < 1000000; i++ {
+		runtime.Gosched()
+	}
+}
+
 func main() {
 	scale, _ = strconv.Atoi(os.Args[2])
-	if os.Args[1] == "mixed" {
+	switch os.Args[1] {
+	case "mixed":
 		mixed()
-	} else {
+	case "blocked":
 		blocked(scale)
+	case "deep":
+		yieldAt(scale)
 	}
 }
