@@ -89,9 +89,11 @@ static void on_stop(void *context, pid_t tid, int status) {
 /* Waiting for a core only ever adds samples, so they are never scaled up. */
 static void add_running(struct time_sampler *sampler, const struct native_run *run) {
     double scale = 1e9 * native_cpu_seconds(run) / (double)(sampler->running.total + 1);
+    scale = scale < 1 ? scale : 1;
+    sampler->samples->lost_ns += (uint64_t)((double)sampler->running.total * (1 - scale));
     ARRAY_EACH (const struct place_count, counted, &sampler->running.all) {
         place_counts_add(&sampler->samples->nanoseconds, counted->place,
-                         (uint64_t)((double)counted->count * (scale < 1 ? scale : 1)));
+                         (uint64_t)((double)counted->count * scale));
     }
 }
 

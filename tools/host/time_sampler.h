@@ -10,7 +10,8 @@
 struct time_samples {
     struct string_pool *files;
     struct place_counts nanoseconds;
-    uint64_t ticks; /* at each of which every thread was sampled */
+    uint64_t lost_ns; /* for which threads waited for a core; not among the samples */
+    uint64_t ticks;   /* at each of which every thread was sampled */
 };
 
 /* Adds a run, and gives its status as wait does. Returns 0 or a negative errno. */

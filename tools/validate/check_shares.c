@@ -5,6 +5,8 @@
 #include "reports/base/text.h"
 #include "tools/host/time_sampler.h"
 
+#include <math.h>
+
 enum {
     NANOSECONDS_PER_SAMPLE = 250000,
     CYCLES_PER_SAMPLE = 750019, /* a prime, so that no loop keeps step with it */
@@ -38,15 +40,27 @@ static void add_hottest(const struct place_counts *by_function, struct place_cou
             place_counts_add(chosen, by_function->all.items[i].place, 1);
 }
 
-/* The real counts come from `samples` samples, which decides their noise. */
+struct sampling {
+    const struct place_counts *by_place;
+    uint64_t samples;
+    double distortion; /* by which any share may be off, as a fraction of it */
+};
+
+static struct estimate real_share(const struct sampling *real, uint64_t count, double simulated) {
+    double samples = (double)real->samples;
+    struct estimate share =
+        estimate_share((double)count / (double)real->by_place->total * samples, samples);
+    share.noise = fmax(share.noise, real->distortion * fmax(share.value, simulated));
+    return share;
+}
+
 static void add_rows(struct validation *validation, struct row row,
-                     const struct place_counts *simulated_by_place,
-                     const struct place_counts *real_by_place, uint64_t samples) {
+                     const struct place_counts *simulated_by_place, struct sampling real) {
     struct place_counts simulated = {0};
     struct place_counts sampled = {0};
     struct place_counts chosen = {0};
     functions_group(&validation->functions, simulated_by_place, &simulated);
-    functions_group(&validation->functions, real_by_place, &sampled);
+    functions_group(&validation->functions, real.by_place, &sampled);
     add_hottest(&simulated, &chosen);
     if (row.source)
         add_hottest(&sampled, &chosen);
@@ -55,9 +69,8 @@ static void add_rows(struct validation *validation, struct row row,
         row.value =
             100.0 * (double)place_counts_get(&simulated, function->place) / (double)simulated.total;
         if (row.source)
-            row.reference = estimate_share((double)place_counts_get(&sampled, function->place) /
-                                               (double)sampled.total * (double)samples,
-                                           (double)samples);
+            row.reference =
+                real_share(&real, place_counts_get(&sampled, function->place), row.value);
         findings_add(validation->table, row);
         if (!row.source)
             break;
@@ -93,7 +106,8 @@ void check_shares(struct validation *validation) {
         row.source = NULL;
         row.note = error ? validation_explain(validation, error) : "too short to sample";
     }
-    add_rows(validation, row, &validation->simulation.cycles, &validation->seen.samples, samples);
+    add_rows(validation, row, &validation->simulation.cycles,
+             (struct sampling){&validation->seen.samples, samples, 0});
 }
 
 void check_time_shares(struct validation *validation) {
@@ -110,11 +124,15 @@ void check_time_shares(struct validation *validation) {
     }
     if (!row.note && (samples.ticks < FEWEST_SAMPLES || !samples.nanoseconds.total))
         row.note = "too short to sample";
+    struct sampling real = {&samples.nanoseconds, samples.ticks, 0};
     if (!row.note) {
+        /* While a thread waits for a core, those that wait for it seem to be blocked for longer. */
+        if (validation->simulation.thread_count > 1)
+            real.distortion = (double)samples.lost_ns / (double)samples.nanoseconds.total;
         row.source = "wall-clock";
         row.note = findings_text(validation->table, "of %s samples of each thread's elapsed time",
                                  text_count(samples.ticks).text);
     }
-    add_rows(validation, row, &validation->simulation.times, &samples.nanoseconds, samples.ticks);
+    add_rows(validation, row, &validation->simulation.times, real);
     place_counts_free(&samples.nanoseconds);
 }
