@@ -255,3 +255,19 @@ def test_a_loop_of_timeouts_that_ends_in_a_wake_lasts_as_long_as_the_work():
     assert costs["once"]["Wait"] == costs["until_done"]["Wait"]
     assert costs["once"]["Wait"] == pytest.approx(costs["work"]["Time"], rel=0.5)
     assert report("out")["notices"] == []
+
+
+@pytest.mark.parametrize("tick", ["usleep(10000)", "poll(&(struct pollfd){-1}, 1, 20)"])
+def test_a_heartbeat_that_is_joined_does_not_stretch_the_run(tick):
+    costs = inclusive(guest("""
+        #include <poll.h>
+        static volatile int is_done;
+        static void *beat(void *unused) { while (!is_done) TICK; return unused; }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, beat, 0);
+            work(200000000);
+            is_done = 1;
+            pthread_join(thread, 0);
+        }""".replace("TICK", tick)))
+    assert run_time()["Time"] < 1.25 * costs["work"]["Time"] + 50 * MILLISECOND

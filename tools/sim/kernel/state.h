@@ -73,11 +73,12 @@ struct thread_path {
     /* How far the thread has got ahead of the others, by sleeping while they were simulated. */
     uint64_t lead;
     /* The latest timeouts, which all came from one chain of calls. `excess` is the part of them
-     * that passed only because other threads' work was simulated. The last two are parts of that.
+     * that passed only because other threads' work was simulated. The rest are parts of that.
      */
     struct timeouts {
-        uint64_t chain, excess, doubtful, idle;
+        uint64_t chain, excess, in_path, doubtful, idle;
     } timeouts;
+    struct run_work spare_work; /* what was published during the last timeout, beyond its length */
     int32_t pid;
     uint16_t depth;
     bool is_first;        /* of its process */

@@ -18,8 +18,9 @@
 /* A futex wait with no longer a timeout than this is taken for one round of a loop that waits for a
  * lock, as CPython's threads do for the interpreter's. */
 #define POLLING_TIMEOUT (10 * MILLISECOND)
+#define LONGEST_PREEMPTION (50 * MILLISECOND)
 
-enum { DEEPEST_CHAIN = 4096 };
+enum { DEEPEST_CHAIN = 4096, FEWEST_TICKS = 8 };
 
 /* Whether the process's first thread is waiting for some event. */
 static bool first_thread_waits;
@@ -87,19 +88,35 @@ static void revoke_timeouts(struct sim_thread *self) {
     own->timeouts = (struct timeouts){0};
     if (!timeouts.excess || timeouts.chain != chain_of_calls(self))
         return;
-    own->path.wait = minus_or_zero(own->path.wait, timeouts.excess);
+    own->path.wait = minus_or_zero(own->path.wait, timeouts.in_path);
     own->path.doubtful =
         lesser(minus_or_zero(own->path.doubtful, timeouts.doubtful), own->path.wait);
-    own->lead = minus_or_zero(own->lead, timeouts.excess);
+    own->lead = minus_or_zero(own->lead, timeouts.in_path);
     if (self->kernel.call.is_counted)
         kernel_charge(self, self->kernel.call.arc,
                       (struct kernel_costs){.wait = -timeouts.excess, .idle = -timeouts.idle});
 }
 
-/* The paths of a lock's users can drift far apart, though nobody waits for long. The simulation
- * never shortens a wait, so the real one is a limit, unless the waker spent it sleeping. */
-static bool is_limited_by_real_wait(const struct timed_call *timed, const struct wake *wake) {
-    return wake->is_by_futex && wake->stamp.slept_until < timed->started_at;
+/* The paths of a lock's users can drift far apart, though nobody waits for long. Unless the waker
+ * slept meanwhile, the wait cannot have outlasted all the work that was done during it. */
+static uint64_t longest_possible(const struct timed_call *timed, const struct ended_wait *wait,
+                                 const struct wake *wake) {
+    if (!wake->is_by_futex || wake->stamp.slept_until >= timed->started_at)
+        return UINT64_MAX;
+    return lesser(wait->real, minus_or_zero(wait->real, wait->work.real) + wait->work.native);
+}
+
+/* A waker that had slept again and again for long, and then answered soon, was most likely ticking
+ * until it was told to stop. Natively it would have ticked less. */
+static struct critical_path path_of_waker(const struct thread_path *own,
+                                          const struct ended_wait *wait, const struct wake *wake) {
+    struct critical_path path = wake->stamp.path;
+    uint64_t ticking = minus_or_zero(path.doubtful, own->path.doubtful);
+    if (wait->real && wait->real < ticking / FEWEST_TICKS) {
+        path.wait -= ticking;
+        path.doubtful -= ticking;
+    }
+    return path;
 }
 
 /* Paths assume a core for every thread. With fewer, the others' work takes at least this long. */
@@ -115,12 +132,13 @@ static uint64_t wait_for_waker(struct sim_thread *self, const struct ended_wait 
     struct thread_path *own = &self->kernel.path;
     const struct timed_call *timed = &self->kernel.call;
     uint64_t before = critical_path_length(&own->path);
-    struct critical_path woken = wake->stamp.path;
+    struct critical_path woken = path_of_waker(own, wait, wake);
     if (wait->real)
         woken.wait += lesser(minus_or_zero(timed->ended_at, wake->stamp.sent_at), LONGEST_WAKE_UP);
     uint64_t native = minus_or_zero(critical_path_length(&woken), before);
-    if (native > wait->real && is_limited_by_real_wait(timed, wake))
-        own->path.user += native = wait->real;
+    uint64_t longest = longest_possible(timed, wait, wake);
+    if (native > longest)
+        own->path.user += native = longest;
     else if (native)
         own->path = woken;
     if (native)
@@ -136,32 +154,45 @@ static bool is_polling(const struct sim_thread *self, const struct ended_wait *w
     return syscall_rule(wait->call)->wake == WAKE_FUTEX && wait->real <= POLLING_TIMEOUT;
 }
 
-static void note_timeout(struct sim_thread *self, uint64_t excess, bool is_idle) {
+static void note_timeout(struct sim_thread *self, uint64_t excess, bool is_in_path, bool is_idle) {
     struct thread_path *own = &self->kernel.path;
-    uint64_t chain = chain_of_calls(self);
+    uint64_t chain = chain_of_calls(self), in_path = is_in_path ? excess : 0;
     if (own->timeouts.chain == chain) {
-        own->timeouts.doubtful += excess;
-        own->path.doubtful += excess;
+        own->timeouts.doubtful += in_path;
+        own->path.doubtful += in_path;
     } else {
         own->timeouts = (struct timeouts){.chain = chain};
     }
     own->timeouts.excess += excess;
+    own->timeouts.in_path += in_path;
     own->timeouts.idle += is_idle ? excess : 0;
+}
+
+/* A runtime's housekeeping threads wake on timers. If those moved their paths on by real time, it
+ * would spread to every thread that they touch. */
+static bool is_background_timer(const struct sim_thread *self, const struct ended_wait *wait) {
+    return wait->timed_out && !self->kernel.path.is_first &&
+           self->kernel.call.wait_kind == WAIT_FOR_EVENT;
 }
 
 static uint64_t wait_without_waker(struct sim_thread *self, const struct ended_wait *wait,
                                    bool is_idle) {
     struct thread_path *own = &self->kernel.path;
     struct run_work overlap = overlap_of(wait);
-    if (wait->timed_out && is_polling(self, wait)) {
+    uint64_t excess = overlap.real - overlap.native;
+    bool polls = wait->timed_out && is_polling(self, wait);
+    bool is_in_path = !polls && !is_background_timer(self, wait);
+    if (is_in_path) {
+        paths_add_sleep(self, wait->real, self->kernel.call.ended_at);
+        own->lead += excess;
+    } else {
         own->path.user += overlap.native;
         own->path.wait += wait->real - overlap.real;
-        return wait->real - overlap.real + overlap.native;
     }
-    paths_add_sleep(self, wait->real, self->kernel.call.ended_at);
-    own->lead += overlap.real - overlap.native;
-    if (wait->timed_out && overlap.real)
-        note_timeout(self, overlap.real - overlap.native, is_idle);
+    if (polls)
+        return wait->real - excess;
+    if (wait->timed_out && excess)
+        note_timeout(self, excess, is_in_path, is_idle);
     return wait->real;
 }
 
@@ -189,8 +220,20 @@ static bool found_no_child(const struct isa_call *call, long result) {
            !child.si_pid;
 }
 
-static struct ended_wait describe(const struct timed_call *timed, const struct isa_call *call,
+/* A thread that is preempted publishes its work late, so that one timeout sees none and the next
+ * sees too much. What is too much is kept for the timeout after. */
+static void even_out_work(struct thread_path *own, struct ended_wait *wait) {
+    wait->work.native += own->spare_work.native;
+    wait->work.real += own->spare_work.real;
+    struct ended_wait rest = {
+        .real = lesser(minus_or_zero(wait->work.real, wait->real), LONGEST_PREEMPTION),
+        .work = wait->work};
+    own->spare_work = overlap_of(&rest);
+}
+
+static struct ended_wait describe(struct sim_thread *self, const struct isa_call *call,
                                   long result) {
+    const struct timed_call *timed = &self->kernel.call;
     struct ended_wait wait = {.call = call, .real = timed->measured.wait};
     if (!wait.real || !syscall_rule(call)->wake)
         return wait;
@@ -198,15 +241,19 @@ static struct ended_wait describe(const struct timed_call *timed, const struct i
     wait.work = (struct run_work){minus_or_zero(now.native, timed->work_at_start.native),
                                   minus_or_zero(now.real, timed->work_at_start.real)};
     wait.timed_out = timed->has_timeout && result == timeout_of(call).result;
-    if (wait.timed_out)
+    if (wait.timed_out) {
         wait.real = without_timer_delay(timed, call);
+        even_out_work(&self->kernel.path, &wait);
+    } else {
+        self->kernel.path.spare_work = (struct run_work){0};
+    }
     return wait;
 }
 
 void waits_after_call(struct sim_thread *self, const struct isa_call *call, long result,
                       struct kernel_costs *costs) {
     struct thread_path *own = &self->kernel.path;
-    struct ended_wait wait = describe(&self->kernel.call, call, result);
+    struct ended_wait wait = describe(self, call, result);
     struct wake wake = wait.timed_out ? (struct wake){0} : wakers_find(self, call, result);
     own->busy_since += costs->wait;
     bool is_idle = is_idle_wait(self, &wait, &wake);
