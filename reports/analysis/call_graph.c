@@ -81,18 +81,25 @@ static void search_from(struct search *search, uint32_t node, uint32_t mark) {
     }
 }
 
-/* Finds the strongly connected components by Kosaraju's algorithm. Returns each node's component,
- * numbered from 1, so the nodes of one cycle have the same number. */
-static uint32_t *find_components(const struct call_graph *graph) {
+/* Starts a search with no node marked but those that stand alone, which it will not pass through.
+ */
+static void reset_marks(const struct search *search, const bool *stands_alone) {
+    for (uint32_t node = 0; node < search->graph->node_count; node++)
+        search->marks[node] = stands_alone && stands_alone[node] ? node + 1 : 0;
+}
+
+/* This is Kosaraju's algorithm. */
+uint32_t *call_graph_components(const struct call_graph *graph, const bool *stands_alone) {
     size_t count = graph->node_count;
     uint32_t *marks = memory_allocate(count + 1, sizeof *marks);
     uint32_t *order = memory_allocate(2 * count + 1, sizeof *order);
     struct search search = {graph, &graph->callees, marks, order, 0, {0}};
+    reset_marks(&search, stands_alone);
     for (uint32_t node = 0; node < count; node++)
         search_from(&search, node, 1);
-    memset(marks, 0, count * sizeof *marks);
+    reset_marks(&search, stands_alone);
     search.side = &graph->callers;
-    for (size_t i = count; i--;)
+    for (size_t i = search.finished_count; i--;)
         search_from(&search, order[i], order[i] + 1);
     ARRAY_FREE(&search.path);
     free(order);
@@ -207,7 +214,7 @@ static void finish_graph(struct call_graph *graph) {
     graph->callees = index_edges(graph, true);
     graph->callers = index_edges(graph, false);
 
-    uint32_t *component_of = find_components(graph);
+    uint32_t *component_of = call_graph_components(graph, NULL);
     bool *is_cycle = memory_allocate(graph->node_count + 1, sizeof *is_cycle);
     ARRAY_EACH (const struct call_edge, edge, &graph->edges) {
         if (component_of[edge->caller] == component_of[edge->callee]) {

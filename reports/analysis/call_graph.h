@@ -53,4 +53,9 @@ const struct call_edge **call_graph_neighbours(const struct call_graph *graph,
                                                const struct call_edge_index *side, uint32_t node,
                                                size_t *count);
 
+/* Returns each node's strongly connected component, numbered from 1, so the nodes of one cycle have
+ * the same number. The nodes that stand alone, if any are given, are in no cycle. Free the result.
+ */
+uint32_t *call_graph_components(const struct call_graph *graph, const bool *stands_alone);
+
 void call_graph_free(struct call_graph *graph);

@@ -69,6 +69,38 @@ uint8_t *classify_functions(const struct profile *profile) {
     return owners;
 }
 
+static bool is_own_place(const struct profile *profile, const struct profile_function *function,
+                         const char *library) {
+    static const char *const objects[] = {
+        "/usr/*",       "/lib*",         "/bin/*",       "/sbin/*",         "\\[*",
+        "*-packages/*", "*/bin/python*", "*/libpython*", "*/lib-dynload/*", NULL};
+    static const char *const files[] = {"/usr/include/*", "/usr/lib*",       "/usr/share/*",
+                                        "/rustc/*",       "*/src/runtime/*", NULL};
+    const char *file = profile_text(profile, function->file);
+    const char *object = profile_text(profile, function->object);
+    if (is_python(profile, function))
+        return is_script_file(profile, file, library);
+    return !fits_any(object, objects) && !is_system_object(object) && !fits_any(file, files);
+}
+
+bool *list_own_functions(const struct profile *profile, const bool *is_asked) {
+    bool *is_own = memory_allocate(profile->functions.count + 1, sizeof *is_own);
+    char *library = standard_library(profile);
+    struct map known = {0}; /* from an object and a file */
+    for (size_t i = 0; i < profile->functions.count; i++) {
+        const struct profile_function *function = &profile->functions.items[i];
+        uint32_t answer = is_asked[i] ? map_get(&known, function->object, function->file) : false;
+        if (answer == MAP_ABSENT) {
+            answer = is_own_place(profile, function, library);
+            map_set(&known, function->object, function->file, answer);
+        }
+        is_own[i] = answer;
+    }
+    map_free(&known);
+    free(library);
+    return is_own;
+}
+
 struct trace {
     const struct call_graph *graph;
     const uint8_t *owners;

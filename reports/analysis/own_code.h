@@ -12,6 +12,11 @@ enum code_owner {
 /* Returns an enum code_owner for each function. Free the result. */
 uint8_t *classify_functions(const struct profile *profile);
 
+/* Returns, for each function that is asked about, whether the user is likely to have written it: it
+ * is a script's, or native code that is neither installed nor a language's runtime. Free the
+ * result. */
+bool *list_own_functions(const struct profile *profile, const bool *is_asked);
+
 enum { MOST_OWN_CALLERS = 3 };
 
 struct own_callers {

@@ -4,6 +4,7 @@
 #include "reports/callgrind/callgrind_parser.h"
 
 #include "reports/analysis/metric.h"
+#include "reports/callgrind/viewer_graph.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -196,6 +197,9 @@ static void read_description(struct parser *parser, char *key) {
         profile->outermost_calls = true;
     } else if (!strcmp(key, CALLGRIND_NOTE_CALLS) && !strcmp(value, CALLGRIND_NOT_COUNTED)) {
         parser->ignores_call_counts = true;
+    } else if (!strcmp(key, VIEWER_NOTE_KEY) && !strcmp(value, VIEWER_NOTE_VALUE)) {
+        parser->cut_caller.name = profile_string(profile, VIEWER_CALLER_NAME);
+        parser->cut_caller.object = profile_string(profile, VIEWER_CALLER_OBJECT);
     } else if (!strcmp(key, "Thread name")) {
         parser->part->name = profile_string(profile, value);
     } else if (is_numbered(key, "Notice")) {

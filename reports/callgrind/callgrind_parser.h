@@ -26,6 +26,7 @@ struct parser {
     size_t column_count;
     struct map meanings; /* from an event's name */
     bool has_version, is_from_callgrind, ignores_call_counts;
+    struct profile_function cut_caller; /* has a name if the graph is one of viewer_graph.h */
 
     struct profile_part *part; /* NULL before the first line that says anything */
     bool in_body, has_totals, has_summary;

@@ -3,6 +3,7 @@
  * The format is a state machine. Lines such as fn=NAME say where the cost lines after them belong,
  * "(7) NAME" lets later lines say just "(7)", and a position may be relative to the one before. */
 #include "reports/callgrind/callgrind_parser.h"
+#include "reports/callgrind/viewer_graph.h"
 #include "reports/inlined.h"
 
 #include <ctype.h>
@@ -115,6 +116,12 @@ static inline char *take_position(struct parser *parser, char *at, uint64_t *pos
     return at;
 }
 
+/* This function's calls only repeat others, for viewers. */
+static bool is_in_cut_caller(const struct parser *parser) {
+    return parser->current.object == parser->cut_caller.object && parser->cut_caller.name &&
+           parser->current.name == parser->cut_caller.name;
+}
+
 /* By the specification, every cost line is the base for the next relative position. Callgrind
  * itself does not count the line that gives the site of a call or jump. The difference shows where
  * a call was still open at a dump. */
@@ -128,6 +135,10 @@ static bool read_cost_line(struct parser *parser, char *at) {
     if (!parser->is_from_callgrind || !(parser->in_call || (parser->in_jump && !*at)))
         memcpy(parser->position, position, sizeof position);
     parser->in_jump = false;
+    if (parser->in_call && is_in_cut_caller(parser)) {
+        parser->in_call = false;
+        return true;
+    }
     if (parser->function == MAP_ABSENT)
         parser->function = profile_add_function(profile, parser->current);
     struct profile_position place = {position[SUBPOSITION_ADDRESS], parser->line_file,
@@ -176,9 +187,11 @@ static bool read_call(struct parser *parser, char *at) {
         callee.file = parser->line_file;
     if (callee.object == MAP_ABSENT)
         callee.object = parser->current.object;
-    parser->call = (struct profile_call){.callee = profile_add_function(parser->profile, callee)};
     parser->callee.file = parser->callee.object = MAP_ABSENT;
     parser->in_call = true;
+    if (is_in_cut_caller(parser))
+        return true;
+    parser->call = (struct profile_call){.callee = profile_add_function(parser->profile, callee)};
     at = take_number(parser, at, &parser->call.count);
     if (parser->ignores_call_counts || function_is_inlined(parser->profile, parser->call.callee))
         parser->call.count = 0;
@@ -199,13 +212,15 @@ static bool read_jump(struct parser *parser, char *at, bool is_conditional) {
     return at && read_target(parser, at, &target);
 }
 
-static uint32_t intern_name(struct parser *parser, const char *name) {
+static uint32_t intern_name(struct parser *parser, char *text, enum name_kind kind) {
+    bool may_have_marks = kind == NAME_OF_FUNCTION && parser->cut_caller.name;
+    const char *name = may_have_marks ? viewer_true_name(text) : text;
     return strcmp(name, "???") == 0 ? 0 : profile_string(parser->profile, name);
 }
 
 static bool read_name(struct parser *parser, char *at, enum name_kind kind, uint32_t *name) {
     if (at[0] != '(' || !is_digit(at[1])) {
-        *name = intern_name(parser, at);
+        *name = intern_name(parser, at, kind);
         return true;
     }
     char *close = strchr(at, ')');
@@ -217,7 +232,7 @@ static bool read_name(struct parser *parser, char *at, enum name_kind kind, uint
         return false;
     at = parser_skip_blanks(close + 1);
     if (*at) {
-        *name = intern_name(parser, at);
+        *name = intern_name(parser, at, kind);
         map_set(&parser->aliases, kind, alias, *name);
         return true;
     }

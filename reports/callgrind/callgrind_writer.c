@@ -4,6 +4,7 @@
  * its site where there is one, and other positions around it are absolute. */
 #include "reports/callgrind/callgrind_writer.h"
 
+#include "reports/analysis/names.h"
 #include "reports/analysis/spinning.h"
 #include "reports/base/text.h"
 #include "reports/base/write_queue.h"
@@ -30,8 +31,10 @@ struct writer {
     struct callgrind_style style;
     struct write_queue *queue;
     char *buffer, *out;
-    struct numbering files, objects, functions;
-    bool *is_inlined; /* by function */
+    struct numbering files, objects;
+    struct numbering functions;           /* each function, and then the same as a cut callee */
+    ARRAY(struct profile_call) cut_calls; /* of this part, to be made up for */
+    bool *is_inlined;                     /* by function */
 
     /* The state that a reader of the file has at this point. */
     uint32_t object, called_object, function_file, file;
@@ -105,15 +108,14 @@ static void put_field(struct writer *writer, const char *key, uint32_t string) {
     put(writer, "\n");
 }
 
-static void put_name(struct writer *writer, const char *key, struct numbering *numbering,
-                     uint32_t index, uint32_t string) {
+/* Starts a line with a name's number. Returns whether the name itself must follow. */
+static bool start_name(struct writer *writer, const char *key, struct numbering *numbering,
+                       uint32_t index, uint32_t string) {
     /* A name that starts like "(7)" would be read as the number of a compressed name. */
     const char *name = writer->style.full_names ? profile_text(writer->profile, string) : NULL;
     if (name && !(name[0] == '(' && name[1] >= '0' && name[1] <= '9')) {
         put(writer, key);
-        put_text(writer, string ? name : "???");
-        put(writer, "\n");
-        return;
+        return true;
     }
     bool is_new = !numbering->numbers[index];
     if (is_new)
@@ -124,26 +126,47 @@ static void put_name(struct writer *writer, const char *key, struct numbering *n
     *out++ = '(';
     out = format_decimal(out, numbering->numbers[index]);
     *out++ = ')';
-    writer->out = out;
-    if (is_new)
-        put_string(writer, string ? " " : " ???", string);
+    *out = ' ';
+    writer->out = out + is_new;
+    return is_new;
+}
+
+static void end_line(struct writer *writer) {
     *make_room(writer) = '\n';
     writer->out++;
 }
 
+static void put_path(struct writer *writer, const char *key, struct numbering *numbering,
+                     uint32_t path) {
+    if (start_name(writer, key, numbering, path, path))
+        put_text(writer, name_shown(writer->profile, path));
+    end_line(writer);
+}
+
 static void put_file(struct writer *writer, const char *key, uint32_t file) {
-    put_name(writer, key, &writer->files, file, file);
+    put_path(writer, key, &writer->files, file);
 }
 
 static void put_object(struct writer *writer, const char *key, uint32_t object) {
-    put_name(writer, key, &writer->objects, object, object);
+    put_path(writer, key, &writer->objects, object);
 }
 
 /* KCachegrind binds a function's number to its file and object too, so equal names do not share
  * one. */
-static void put_function(struct writer *writer, const char *key, uint32_t function) {
-    put_name(writer, key, &writer->functions, function,
-             writer->profile->functions.items[function].name);
+static void put_function(struct writer *writer, const char *key, uint32_t function, bool is_cut) {
+    const struct profile *profile = writer->profile;
+    uint32_t name = profile->functions.items[function].name;
+    if (start_name(writer, key, &writer->functions, 2 * function + is_cut, name)) {
+        struct viewer_name shown =
+            writer->style.graph ? writer->style.graph->names[function] : (struct viewer_name){0};
+        put_text(writer, shown.replacement ? shown.replacement : name_shown(profile, name));
+        if (shown.ending) {
+            put(writer, " ");
+            put_text(writer, shown.ending + 1);
+        }
+        put(writer, is_cut ? VIEWER_CUT_MARK : "");
+    }
+    end_line(writer);
 }
 
 static char *format_distance(char *out, int64_t distance) {
@@ -212,10 +235,24 @@ static void enter_function(struct writer *writer, uint32_t index) {
         put_object(writer, "ob=", function->object);
     if (function->file != writer->file || function->file != writer->function_file)
         put_file(writer, "fl=", function->file);
-    put_function(writer, "fn=", index);
+    put_function(writer, "fn=", index, false);
     writer->object = function->object;
     writer->file = writer->function_file = function->file;
     writer->knows_position = false;
+}
+
+/* A call that was inlined, or open when counting began, has no count. After calls=0,
+ * callgrind_annotate would take the call's cost for the caller's own. */
+static uint64_t count_in_file(const struct profile_call *call) {
+    return call->count ? call->count : 1;
+}
+
+static void put_call_count(struct writer *writer, uint64_t count, struct profile_position target) {
+    char *out = format_decimal(mempcpy(make_room(writer), "calls=", strlen("calls=")), count);
+    *out++ = ' ';
+    out = format_position(writer, out, target, false);
+    *out++ = '\n';
+    writer->out = out;
 }
 
 static void put_call(struct writer *writer, const struct profile_call *call) {
@@ -234,15 +271,12 @@ static void put_call(struct writer *writer, const struct profile_call *call) {
     writer->called_object = callee->object;
     if (callee->file != writer->file || callee->file != writer->function_file)
         put_file(writer, "cfi=", callee->file);
-    put_function(writer, "cfn=", call->callee);
-    /* A call that was inlined, or open when counting began, has no count. After calls=0,
-     * callgrind_annotate would take the call's cost for the caller's own. */
-    uint64_t count = call->count ? call->count : 1;
-    char *out = format_decimal(mempcpy(make_room(writer), "calls=", strlen("calls=")), count);
-    *out++ = ' ';
-    out = format_position(writer, out, call->target, false);
-    *out++ = '\n';
-    writer->out = out;
+    const struct viewer_graph *graph = writer->style.graph;
+    bool is_cut = graph && call_is_cut(&graph->cuts, call);
+    if (is_cut && !graph->cuts.is_root[call->callee])
+        ARRAY_PUSH(&writer->cut_calls, *call);
+    put_function(writer, "cfn=", call->callee, is_cut);
+    put_call_count(writer, count_in_file(call), call->target);
     writer->knows_position &=
         call->site.address == writer->position.address && call->site.line == writer->position.line;
     put_cost_line(writer, call->site, call->values);
@@ -315,6 +349,49 @@ static void put_body(struct writer *writer, const struct profile_part *part) {
     }
 }
 
+static int compare_callees(const void *left, const void *right) {
+    const struct profile_call *a = left, *b = right;
+    return a->callee != b->callee ? COMPARE(a->callee, b->callee)
+                                  : profile_compare_positions(&a->target, &b->target);
+}
+
+/* Ends a call from the function that makes the cut calls, which has no code. */
+static void put_placeless_cost(struct writer *writer, const uint64_t *values) {
+    writer->out = format_position(writer, make_room(writer), (struct profile_position){0}, false);
+    for (size_t i = 0; i < writer->profile->event_count; i++)
+        put_number(writer, " ", values[i]);
+    end_line(writer);
+}
+
+/* Gives each function the calls that were cut from it. Their sum means nothing and may exceed the
+ * total. So their caller also calls itself, for which KCachegrind gives it no inclusive cost. */
+static void put_cut_calls(struct writer *writer) {
+    const struct profile *profile = writer->profile;
+    const struct profile_call *calls = writer->cut_calls.items;
+    if (!writer->cut_calls.count)
+        return;
+    ARRAY_SORT(&writer->cut_calls, compare_callees);
+    put(writer, "\nob=" VIEWER_CALLER_OBJECT "\n");
+    put_file(writer, "fl=", 0);
+    put(writer,
+        "fn=" VIEWER_CALLER_NAME "\ncob=" VIEWER_CALLER_OBJECT "\ncfn=" VIEWER_CALLER_NAME "\n");
+    put_call_count(writer, 1, (struct profile_position){0});
+    put_placeless_cost(writer, (uint64_t[PROFILE_MAX_EVENTS]){0});
+    for (size_t first = 0, end = 0; first < writer->cut_calls.count; first = end) {
+        uint64_t count = 0, values[PROFILE_MAX_EVENTS] = {0};
+        for (; end < writer->cut_calls.count && calls[end].callee == calls[first].callee; end++) {
+            count += count_in_file(&calls[end]);
+            packed_add(profile_packed(profile, calls[end].values), values);
+        }
+        put_object(writer, "cob=", profile->functions.items[calls[first].callee].object);
+        put_file(writer, "cfi=", profile->functions.items[calls[first].callee].file);
+        put_function(writer, "cfn=", calls[first].callee, false);
+        put_call_count(writer, count, calls[first].target);
+        put_placeless_cost(writer, values);
+    }
+    writer->cut_calls.count = 0;
+}
+
 static void put_totals(struct writer *writer, const char *key, const struct profile_part *part) {
     put(writer, key);
     for (size_t i = 0; i < writer->profile->event_count; i++)
@@ -350,6 +427,7 @@ static void put_notes(struct writer *writer, const struct profile_part *part) {
         put_field(writer, ": ", profile->notices.items[i]);
     }
     put(writer, profile->outermost_calls ? "desc: Recursion: outermost\n" : "");
+    put(writer, writer->style.graph ? "desc: " VIEWER_NOTE_KEY ": " VIEWER_NOTE_VALUE "\n" : "");
     put_field(writer, "desc: Thread name: ", part->name);
     put_field(writer, "desc: Trigger: ", part->trigger);
     ARRAY_EACH (const struct profile_object, object, &profile->objects) {
@@ -411,11 +489,15 @@ static void put_part(struct writer *writer, const struct profile_part *part) {
         put_string(writer, " ", profile->events[i].name);
     put_totals(writer, "\nsummary:", part);
     put_body(writer, part);
+    put_cut_calls(writer);
     put_totals(writer, "\ntotals:", part);
 }
 
 int callgrind_write(const struct profile *profile, const struct profile_part *part, int fd) {
-    return callgrind_write_styled(profile, part, (struct callgrind_style){0}, fd);
+    struct viewer_graph *graph = viewer_graph_create(profile, part);
+    int error = callgrind_write_styled(profile, part, (struct callgrind_style){.graph = graph}, fd);
+    viewer_graph_destroy(graph);
+    return error;
 }
 
 int callgrind_write_styled(const struct profile *profile, const struct profile_part *part,
@@ -428,7 +510,7 @@ int callgrind_write_styled(const struct profile *profile, const struct profile_p
     prepare_distances(writer);
     writer->files.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
     writer->objects.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
-    writer->functions.numbers = memory_allocate(profile->functions.count, sizeof(uint32_t));
+    writer->functions.numbers = memory_allocate(2 * profile->functions.count, sizeof(uint32_t));
     writer->is_inlined = profile_list_inlined(profile);
     put(writer, style.continues ? "\n" : "# callgrind format\nversion: 1\n");
     put_field(writer, "creator: ", style.continues ? 0 : profile->creator);
@@ -439,6 +521,7 @@ int callgrind_write_styled(const struct profile *profile, const struct profile_p
         put_part(writer, profile->parts.items[i]);
     }
     int error = write_queue_close(writer->queue, (size_t)(writer->out - writer->buffer));
+    ARRAY_FREE(&writer->cut_calls);
     free(writer->is_inlined);
     free(writer->files.numbers);
     free(writer->objects.numbers);

@@ -1,12 +1,18 @@
 """A strict reader of callgrind files that shares no code with simprof's own."""
 import re
 from collections import Counter, defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import zip_longest
 from pathlib import Path
 
 NAME_TABLES = {"ob": "ob", "cob": "ob", "fn": "fn", "cfn": "fn",
                "fl": "fl", "fi": "fl", "fe": "fl", "cfi": "fl", "cfl": "fl"}
+
+
+@cache
+def true_name(name):
+    name = name.removesuffix(" [cut]")
+    return "<module>" if name.endswith(" [module]") else re.sub(r" \[in [^[]*\]$", "", name)
 
 
 class Profile:
@@ -19,9 +25,12 @@ class Profile:
     call_sites              (callee, object, address, file, line, cost) for each call
     objects[function]       the set of objects with a function of that name
     headers[key]            the last value of each header; descriptions holds every "desc:"
+
+    Calls and names are the true ones: what a file changes for viewers is undone.
     """
 
     def __init__(self, path):
+        self._is_cut = False
         self.path = Path(path)
         self.text = self.path.read_text(errors="surrogateescape")
         self.headers, self.descriptions, self.events = {}, [], []
@@ -113,6 +122,7 @@ class Profile:
             self._position = dict.fromkeys(value.split(), 0)
         elif key == "desc":
             self.descriptions.append(value)
+            self._is_cut |= value == "Call graph: cut for viewers"
         elif key == "totals":
             self._declared.update(dict(zip(self.events, map(int, value.split()))))
 
@@ -122,6 +132,8 @@ class Profile:
             if match[2] is not None:
                 table[match[1]] = match[2]
             value = table[match[1]]
+        if key in ("fn", "cfn") and self._is_cut:
+            value = true_name(value)
         self._current["fl" if key in ("fi", "fe") else key] = value
 
     def _read_costs(self, line):
@@ -135,6 +147,9 @@ class Profile:
         if (values := self._values.get(costs)) is None:
             values = self._values[costs] = tuple(map(int, costs.split()))
             assert len(values) <= len(self.events), "more costs than events"
+        if current["ob"] == "[simprof]" and self._is_cut:
+            self._pending = None
+            return
         self.objects[current["fn"]].add(current["ob"])
         if self._pending is not None:
             self.calls[current["fn"], current["cfn"]] += self._pending

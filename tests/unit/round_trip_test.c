@@ -27,10 +27,33 @@ static uint64_t any_size(unsigned most_bits) {
 
 /* Names that look like the format's own syntax, or would end its line. */
 static uint32_t any_name(struct profile *profile) {
-    static const char *const names[] = {
-        "",        "main",      "(1)",         "(2) f", "(below main)",    "a\nfn=b", "totals: 1",
-        "#x",      "f(int, *)", "caf\xc3\xa9", "\xff",  "\033[2J\rx",      "12 34",   "a=b: c",
-        "dir/a.c", "f'2",       "+",           "*",     "\xef\xbb\xbfmark"};
+    static const char *const names[] = {"",
+                                        "main",
+                                        "(1)",
+                                        "(2) f",
+                                        "(below main)",
+                                        "a\nfn=b",
+                                        "totals: 1",
+                                        "#x",
+                                        "f(int, *)",
+                                        "caf\xc3\xa9",
+                                        "\xff",
+                                        "\033[2J\rx",
+                                        "12 34",
+                                        "a=b: c",
+                                        "dir/a.c",
+                                        "f'2",
+                                        "+",
+                                        "*",
+                                        "\xef\xbb\xbfmark",
+                                        "f [cut]",
+                                        "f [in a]",
+                                        "m [module]",
+                                        "(cut calls)",
+                                        "other/a.c",
+                                        "<module>",
+                                        "[python]",
+                                        "[x]/a.c"};
     return profile_string(profile, names[below(sizeof names / sizeof *names)]);
 }
 

@@ -14,11 +14,13 @@
 struct part_job {
     const struct profile *profile;
     const struct profile_part *part; /* NULL for all */
+    struct viewer_graph *graph;
 };
 
 static int write_part(void *context, int fd) {
     const struct part_job *job = context;
-    return callgrind_write(job->profile, job->part, fd);
+    return callgrind_write_styled(job->profile, job->part,
+                                  (struct callgrind_style){.graph = job->graph}, fd);
 }
 
 static char *expand(const char *pattern, pid_t pid) {
@@ -78,8 +80,8 @@ static int conclude(struct profile_output *output, char *path, int error, struct
     return error ? STATUS_FAILED : 0;
 }
 
-int profile_output_write(struct profile_output *output, const struct profile *profile, pid_t pid) {
-    struct part_job job = {profile, NULL};
+static int write_parts(struct profile_output *output, struct part_job job, pid_t pid) {
+    const struct profile *profile = job.profile;
     if (output->stream >= 0) {
         int error = write_part(&job, output->stream);
         close(output->stream);
@@ -100,9 +102,16 @@ int profile_output_write(struct profile_output *output, const struct profile *pr
     return status;
 }
 
-char *profile_output_dump(const struct profile_output *output, const struct profile *profile,
-                          const struct profile_part *part, pid_t pid, uint32_t thread) {
-    struct part_job job = {profile, part};
+int profile_output_write(struct profile_output *output, const struct profile *profile, pid_t pid) {
+    struct part_job job = {profile, NULL, viewer_graph_create(profile, NULL)};
+    int status = write_parts(output, job, pid);
+    viewer_graph_destroy(job.graph);
+    return status;
+}
+
+static char *write_dump(const struct profile_output *output, struct part_job job, pid_t pid,
+                        uint32_t thread) {
+    const struct profile_part *part = job.part;
     struct profile_output dump = {.pattern = output->pattern, .by_process = output->by_process};
     if (output->stream >= 0) {
         conclude(&dump, expand(output->pattern, pid), write_part(&job, output->stream), &job);
@@ -116,4 +125,12 @@ char *profile_output_dump(const struct profile_output *output, const struct prof
     free(base);
     conclude(&dump, path, output_save(path, write_part, &job), &job);
     return dump.first_path;
+}
+
+char *profile_output_dump(const struct profile_output *output, const struct profile *profile,
+                          const struct profile_part *part, pid_t pid, uint32_t thread) {
+    struct part_job job = {profile, part, viewer_graph_create(profile, part)};
+    char *path = write_dump(output, job, pid, thread);
+    viewer_graph_destroy(job.graph);
+    return path;
 }

@@ -151,8 +151,9 @@ static int write_part(void *context, int fd) {
     const struct valgrind_flags *flags = &job->session->flags;
     if (flags->is_cachegrind)
         return cachegrind_write(&job->session->profile, job->part, fd);
-    struct callgrind_style style = {!flags->compresses_names, !flags->compresses_positions,
-                                    job->continues};
+    struct callgrind_style style = {.full_names = !flags->compresses_names,
+                                    .absolute_positions = !flags->compresses_positions,
+                                    .continues = job->continues};
     return callgrind_write_styled(&job->session->profile, job->part, style, fd);
 }
 
