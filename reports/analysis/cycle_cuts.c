@@ -109,24 +109,41 @@ static bool is_in_cycle(const uint32_t *component_of, const struct call_edge *ed
     return edge->caller != edge->callee && component_of[edge->caller] == component_of[edge->callee];
 }
 
-/* Lists the calls of the cycles that are to be cut, in the order in which they deserve to stay. A
- * cycle is spared if all of it is the program's own code, and it is recursion: two functions that
- * merely call each other at different times are not. */
+struct component {
+    uint32_t real_functions; /* those that are not inlined */
+    bool has_other_code, is_spared;
+};
+
+/* A cycle is spared if it is mutual recursion in the program's own code. Two functions that merely
+ * call each other at different times are not that, nor is one that calls itself from inlined code.
+ */
+static struct component *judge_components(const struct profile *profile,
+                                          const struct call_graph *graph,
+                                          const uint32_t *component_of, const bool *is_own) {
+    struct component *components = memory_allocate(graph->node_count + 1, sizeof *components);
+    for (uint32_t i = 0; i < graph->node_count; i++) {
+        components[component_of[i]].real_functions += !graph->nodes[i].is_inlined;
+        components[component_of[i]].has_other_code |= !is_own[i];
+    }
+    for (uint32_t i = 0; i < graph->node_count; i++) {
+        struct component *component = &components[component_of[i]];
+        if (component->real_functions > 1 && !component->has_other_code && !component->is_spared)
+            component->is_spared =
+                !graph->nodes[i].is_inlined && reenters_itself(profile, graph, i);
+    }
+    return components;
+}
+
+/* Lists the calls of the cycles that are to be cut, in the order in which they deserve to stay. */
 static void rank_calls(ranking *calls, const struct profile *profile,
                        const struct call_graph *graph, const uint32_t *component_of) {
-    enum { HAS_OTHER_CODE = 1, RECURSES = 2 };
-    uint8_t *traits = memory_allocate(graph->node_count + 1, sizeof *traits); /* by component */
     bool *is_member = memory_allocate(graph->node_count + 1, sizeof *is_member);
     ARRAY_EACH (const struct call_edge, edge, &graph->edges)
         is_member[edge->caller] |= is_in_cycle(component_of, edge);
     bool *is_own = list_own_functions(profile, is_member);
-    for (uint32_t i = 0; i < graph->node_count; i++)
-        traits[component_of[i]] |= is_own[i] ? 0 : HAS_OTHER_CODE;
-    for (uint32_t i = 0; i < graph->node_count; i++)
-        if (!traits[component_of[i]] && reenters_itself(profile, graph, i))
-            traits[component_of[i]] = RECURSES;
+    struct component *components = judge_components(profile, graph, component_of, is_own);
     ARRAY_EACH (const struct call_edge, edge, &graph->edges) {
-        if (!is_in_cycle(component_of, edge) || traits[component_of[edge->caller]] == RECURSES)
+        if (!is_in_cycle(component_of, edge) || components[component_of[edge->caller]].is_spared)
             continue;
         /* The program's own calls come first. A cost of 1 may be a gift; see costless_calls.h. */
         uint64_t cost = cost_min(edge->costs[0], INT64_MAX);
@@ -137,7 +154,7 @@ static void rank_calls(ranking *calls, const struct profile *profile,
     ARRAY_SORT_BY_KEY(calls);
     free(is_own);
     free(is_member);
-    free(traits);
+    free(components);
 }
 
 /* Starts the row with each cycle's functions together. A caller tends to cost more than its callee,

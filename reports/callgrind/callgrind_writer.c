@@ -34,6 +34,7 @@ struct writer {
     struct numbering files, objects;
     struct numbering functions;           /* each function, and then the same as a cut callee */
     ARRAY(struct profile_call) cut_calls; /* of this part, to be made up for */
+    bool *has_full_line;                  /* by string */
     bool *is_inlined;                     /* by function */
 
     /* The state that a reader of the file has at this point. */
@@ -222,6 +223,29 @@ static inline void put_cost_line(struct writer *writer, struct profile_position 
     writer->position = position;
 }
 
+static void put_all_values(struct writer *writer, const uint64_t *values) {
+    for (size_t i = 0; i < writer->profile->event_count; i++)
+        put_number(writer, " ", values[i]);
+    end_line(writer);
+}
+
+/* Cost lines leave out their last zeros. But callgrind_annotate complains if none of the source
+ * lines that it shows has a number for some event, so one line of each file has them all. */
+static void put_self_cost(struct writer *writer, const struct profile_cost *cost) {
+    if (!writer->style.graph || !cost->position.line ||
+        writer->has_full_line[cost->position.file]) {
+        put_cost_line(writer, cost->position, cost->values);
+        return;
+    }
+    uint64_t values[PROFILE_MAX_EVENTS];
+    profile_unpack(writer->profile, cost->values, values);
+    writer->out =
+        format_position(writer, make_room(writer), cost->position, writer->knows_position);
+    put_all_values(writer, values);
+    writer->position = cost->position;
+    writer->has_full_line[cost->position.file] = true;
+}
+
 static inline void enter_file(struct writer *writer, uint32_t file) {
     if (file != writer->file)
         put_file(writer, file == writer->function_file ? "fe=" : "fi=", file);
@@ -335,7 +359,7 @@ static void put_body(struct writer *writer, const struct profile_part *part) {
             continue;
         }
         enter_file(writer, costs[cost].position.file);
-        put_cost_line(writer, costs[cost].position, costs[cost].values);
+        put_self_cost(writer, &costs[cost]);
         cost++;
         writer->knows_position = !writer->style.absolute_positions;
         if (writer->knows_position && writer->profile->has_addresses &&
@@ -358,9 +382,7 @@ static int compare_callees(const void *left, const void *right) {
 /* Ends a call from the function that makes the cut calls, which has no code. */
 static void put_placeless_cost(struct writer *writer, const uint64_t *values) {
     writer->out = format_position(writer, make_room(writer), (struct profile_position){0}, false);
-    for (size_t i = 0; i < writer->profile->event_count; i++)
-        put_number(writer, " ", values[i]);
-    end_line(writer);
+    put_all_values(writer, values);
 }
 
 /* Gives each function the calls that were cut from it. Their sum means nothing and may exceed the
@@ -394,9 +416,7 @@ static void put_cut_calls(struct writer *writer) {
 
 static void put_totals(struct writer *writer, const char *key, const struct profile_part *part) {
     put(writer, key);
-    for (size_t i = 0; i < writer->profile->event_count; i++)
-        put_number(writer, " ", part->totals[i]);
-    put(writer, "\n");
+    put_all_values(writer, part->totals);
 }
 
 static void put_event(struct writer *writer, const struct profile_event *event) {
@@ -511,6 +531,7 @@ int callgrind_write_styled(const struct profile *profile, const struct profile_p
     writer->files.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
     writer->objects.numbers = memory_allocate(profile->strings.texts.count, sizeof(uint32_t));
     writer->functions.numbers = memory_allocate(2 * profile->functions.count, sizeof(uint32_t));
+    writer->has_full_line = memory_allocate(profile->strings.texts.count + 1, sizeof(bool));
     writer->is_inlined = profile_list_inlined(profile);
     put(writer, style.continues ? "\n" : "# callgrind format\nversion: 1\n");
     put_field(writer, "creator: ", style.continues ? 0 : profile->creator);
@@ -522,6 +543,7 @@ int callgrind_write_styled(const struct profile *profile, const struct profile_p
     }
     int error = write_queue_close(writer->queue, (size_t)(writer->out - writer->buffer));
     ARRAY_FREE(&writer->cut_calls);
+    free(writer->has_full_line);
     free(writer->is_inlined);
     free(writer->files.numbers);
     free(writer->objects.numbers);
