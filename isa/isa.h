@@ -313,6 +313,10 @@ struct isa_block_plan {
     uint32_t fetch_sites[ISA_MAX_BLOCK]; /* for the instructions that enter a line */
     uint32_t access_sites[ISA_MAX_BLOCK][ISA_MAX_ACCESSES];
     struct isa_meter_plan meter;
+    /* If these are set, a block that simulates has these probes in place of the usual ones, and no
+     * correction. isa/valgrind_view.h describes them. */
+    const struct plain_models *plain_models;
+    const struct plain_probe *plain_probes;
 
     /* The vm fills in this part. */
     bool checked; /* the guest may rewrite this code, so compare its bytes on entry */
@@ -394,7 +398,13 @@ void isa_emit_target_search(struct isa_code *code, const struct isa_targets *tar
                             const uint8_t *otherwise);
 uint32_t isa_target_hash(uint64_t target);
 
-enum isa_prediction { ISA_PREDICT_NOTHING, ISA_PREDICT_DIRECTION, ISA_PREDICT_TARGET };
+enum isa_prediction {
+    ISA_PREDICT_NOTHING,
+    ISA_PREDICT_DIRECTION,
+    ISA_PREDICT_TARGET,
+    ISA_PREDICT_PLAIN_DIRECTION, /* these two use isa/models/plain_models.h */
+    ISA_PREDICT_PLAIN_TARGET,
+};
 /* Emits the branch predictor's part of an edge: a check of the filter if there is something to
  * predict, and an update of the history if the branch is taken. */
 void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint64_t branch,

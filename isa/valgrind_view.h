@@ -38,3 +38,27 @@ struct valgrind_loop {
 /* For one that has just run. */
 struct valgrind_loop isa_valgrind_loop(const struct isa_thread *thread,
                                        const struct isa_traits *instruction);
+
+/* Adds to *offset how far the stack pointer moves from this instruction to the block's end. Returns
+ * false if that is known only when the block runs. */
+bool isa_add_stack_steps(const struct isa_block *block, unsigned first, int32_t *offset);
+
+/* A check of Valgrind's models that generated code makes before an instruction. A plan lists them
+ * in order, and ends the list with one whose instruction is ISA_MAX_BLOCK.
+ *
+ * When one fails, the hooks get other arguments than usual. `data_miss` and `code_miss` follow a
+ * miss in the first level, and `access` and `fetch` are asked to look up what straddles two lines.
+ * All four take the address and then the size. For data, the size of one part lies above that. */
+struct plain_probe {
+    enum { PLAIN_FETCH, PLAIN_ACCESS, PLAIN_RETRY /* a branch that is not taken */ } kind : 8;
+    uint8_t instruction, slot;
+    uint8_t size, parts; /* an access may be several of this size, side by side */
+    uint32_t site;
+    int32_t stack_offset; /* of an access in VALGRIND_SCRATCH_SLOT */
+    /* Unless the first is 0: the bank offset at which to count the parts, and what they add to the
+     * first word of the totals. */
+    uint32_t counter;
+    uint64_t increment;
+};
+
+enum { PLAIN_PART_SHIFT = 8 };

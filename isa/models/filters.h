@@ -16,6 +16,7 @@
 #include "isa/models/directions.h"
 #include "isa/models/l1_caches.h"
 #include "isa/models/outer_levels.h"
+#include "isa/models/plain_models.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -39,7 +40,8 @@ struct filters {
     struct directions directions;
     struct outer_levels outer;
     struct code_lines code;
-    uint64_t history; /* the path of taken branches, two bits each */
+    uint64_t history;        /* the path of taken branches, two bits each */
+    struct plain_view plain; /* used in place of all the above, where a plan has plain_probes */
 };
 
 /* Taken conditional branches and indirect branches extend the path; direct jumps, direct calls and

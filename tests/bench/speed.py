@@ -29,6 +29,9 @@ MODES = {
               "--cachegrind-out-file=profile.out"]),
 }
 MODES["detail"] = ([SIMPROF, "run", "--model=detail", "-o", "profile.out", "--"], *MODES["sim"][1:])
+STAND_IN_FLAGS = [*CALLGRIND[1:], "--cache-sim=yes", "--branch-sim=yes"]
+MODES["stand-in"] = ([str(BUILD / "libexec" / "simprof" / "valgrind" / "valgrind"), *STAND_IN_FLAGS],
+                     "callgrind with simulation", ["valgrind", *STAND_IN_FLAGS])
 USUAL_MODES = ["count", "sim", "stat"]
 
 
@@ -47,7 +50,8 @@ def read_arguments():
                         metavar="NAME,...", help=f"some of {', '.join(WORKLOADS)}")
     parser.add_argument("-m", "--modes", type=names_from(MODES), default=USUAL_MODES,
                         metavar="NAME,...",
-                        help=f"some of {', '.join(MODES)} (default: all but detail)")
+                        help=f"some of {', '.join(MODES)} "
+                             f"(default: {','.join(USUAL_MODES)})")
     parser.add_argument("-r", "--runs", type=int, default=4,
                         help="take the median of this many native and simprof runs (default: 4); "
                              "Valgrind and detail, being slow, run once")

@@ -280,7 +280,7 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     block->is_watched = sim.has_triggers && variant != VARIANT_OFF &&
                         triggers_at((struct vm_place){block->address, block->module});
     if (sim.has_valgrind_models) {
-        if (variant == VARIANT_TRACED)
+        if (has_probes(variant))
             block->tool_data = valgrind_plan(decoded, described, entry->first_cell + 1, plan);
         return;
     }
@@ -317,6 +317,10 @@ void tool_plan_edge(const struct vm_transfer *transfer, const struct vm_block *t
         python_plan_edge(transfer, to, plan);
     if (!has_probes(variant_of(to)))
         return;
+    if (sim.has_valgrind_models) {
+        valgrind_plan_edge(transfer, plan);
+        return;
+    }
     if (transfer->is_indirect_branch)
         plan->prediction = ISA_PREDICT_TARGET;
     else if (transfer->ending == ISA_END_BRANCH &&

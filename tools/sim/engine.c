@@ -39,7 +39,7 @@ unsigned tool_choose_variant(struct vm_thread *thread) {
     self->is_timed = sim.model == MODEL_DETAIL || windows_advance(self);
     bool is_near_sample = sampling_needs_trace(self);
     return self->is_timed || is_near_sample || sim.settings->reference_engine ||
-                   sim.has_valgrind_models
+                   (sim.has_valgrind_models && self->sampling.is_on)
                ? VARIANT_TRACED
                : VARIANT_FAST;
 }
@@ -51,8 +51,9 @@ void tool_enter_block(struct vm_thread *thread, const struct vm_block *block) {
     self->access_count = self->fetch_miss_count = 0;
     if (sim.follows_python)
         python_enter_block(self, block);
-    if (has_probes(self->regions.variant) && !sim.has_valgrind_models &&
-        !code_is_present(&thread->cpu.filters.code, line))
+    if (sim.has_valgrind_models)
+        valgrind_enter_code(&thread->cpu);
+    else if (has_probes(self->regions.variant) && !code_is_present(&thread->cpu.filters.code, line))
         simulate_fetch(self, line, first_fetch_site(block->id));
     if (estimates_time())
         faults_enter_block(self, block);
@@ -160,8 +161,8 @@ bool tool_leave_block(struct vm_thread *thread, const struct vm_block *block,
                       const struct vm_transfer *transfer) {
     struct sim_thread *self = sim_thread(thread);
     bool is_out_of_date = false;
-    if (sim.has_valgrind_models && variant_of(block) == VARIANT_TRACED)
-        valgrind_replay(self, block, block->count, transfer);
+    if (sim.has_valgrind_models && has_probes(variant_of(block)))
+        valgrind_finish_block(self, block, block->count, transfer);
     else if (self->regions.variant)
         is_out_of_date = switches_leave_block(self, block, transfer);
     else
@@ -176,8 +177,10 @@ bool tool_leave_block(struct vm_thread *thread, const struct vm_block *block,
 void tool_abandon_block(struct vm_thread *thread, const struct vm_block *block, unsigned index) {
     struct sim_thread *self = sim_thread(thread);
     self->is_timed = false;
-    if (sim.has_valgrind_models && variant_of(block) == VARIANT_TRACED)
-        valgrind_replay(self, block, index, NULL);
+    if (sim.has_valgrind_models && has_probes(variant_of(block))) {
+        valgrind_finish_block(self, block, index, NULL);
+        totals_before_death(self);
+    }
     if (sim.has_valgrind_models || self->regions.variant)
         return;
     if (block->traced)

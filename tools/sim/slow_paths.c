@@ -6,6 +6,7 @@
 #include "tools/sim/kernel/faults.h"
 #include "tools/sim/outcomes.h"
 #include "tools/sim/simulate.h"
+#include "tools/sim/valgrind/engine.h"
 
 #define HOOK static __attribute__((flatten)) void
 
@@ -123,4 +124,6 @@ void simulate_init(struct sim_thread *self) {
     cpu->hooks.indirect = on_indirect;
     machine_init(&self->machine, &cpu->filters, sim.shared, private_cpu_model());
     core_init(&self->core, private_cpu_model());
+    if (sim.has_valgrind_models)
+        valgrind_thread_init(cpu);
 }

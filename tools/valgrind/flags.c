@@ -122,6 +122,19 @@ static bool takes_cache(struct valgrind_flags *flags, const char *word) {
     return false;
 }
 
+/* These are for testing simprof, and the help does not list them. */
+static bool takes_testing(struct settings *settings, const char *word) {
+    if (!strcmp(word, "engine=reference"))
+        settings->reference_engine = true;
+    else if (!strcmp(word, "stress-layout"))
+        settings->stresses_layout = true;
+    else if (!strcmp(word, "repeatable"))
+        settings->repeatable = settings->fixed_addresses = true;
+    else
+        return false;
+    return true;
+}
+
 static bool takes_common(struct valgrind_flags *flags, const char *word) {
     const char *value = value_of(word, "log-fd");
     if (value) {
@@ -136,6 +149,7 @@ static bool takes_common(struct valgrind_flags *flags, const char *word) {
         if (!strcmp(word, ALREADY_SO[i]))
             return true;
     return value_of(word, "tool") || takes_cache(flags, word) ||
+           takes_testing(&flags->guest.settings, word) ||
            takes_text(word, "log-file", &flags->log_file) ||
            takes_text(word, "trace-children-skip", &flags->skipped_children) ||
            takes_switch(word, "trace-children", &flags->traces_children) ||

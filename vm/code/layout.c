@@ -49,7 +49,7 @@ static uint64_t wait_in_polls(bool is_final) {
 
 static struct vm_block *current(const struct layout *layout, uint64_t address) {
     struct vm_block *block = cache_find(address, layout->variant);
-    return block && !block->diverted ? block : NULL;
+    return block && !block->diverted && !block->traced ? block : NULL;
 }
 
 static uint64_t heat_at(const struct layout *layout, uint64_t address) {
@@ -58,7 +58,7 @@ static uint64_t heat_at(const struct layout *layout, uint64_t address) {
 }
 
 static bool is_due(const struct layout *layout, const struct vm_block *block, uint64_t heat) {
-    return block && block->layout != layout->number && !block->code.is_fixed &&
+    return block && !block->traced && block->layout != layout->number && !block->code.is_fixed &&
            tool_block_heat(layout->thread, block) >= heat;
 }
 

@@ -224,7 +224,7 @@ void link_landing(struct landing *landing, struct vm_block *to) {
 static void redirect(struct vm_block *old, struct vm_block *to) {
     RUNTIME_CHECK(old->diverted && old->address == to->address);
     isa_patch_jump(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));
-    if (old->original && old->original->checked && to->checked)
+    if (old->original && old->original->checked && !old->original->traced && to->checked)
         isa_patch_jump(old->original->code.entry, to->code.entry);
 }
 
@@ -246,7 +246,7 @@ struct vm_block *link_find(struct vm_thread *thread, uint64_t address, unsigned 
 }
 
 bool link_is_allowed(const struct vm_transfer *transfer, const struct vm_block *to) {
-    return !(to->binds_lazily && isa_is_indirect(transfer->ending)) &&
+    return !to->traced && !(to->binds_lazily && isa_is_indirect(transfer->ending)) &&
            !(to->is_watched && (vm_is_call(transfer) || vm_may_be_tail_call(transfer, to)));
 }
 
@@ -265,11 +265,11 @@ static struct vm_block *link_locked(struct vm_thread *thread, uint32_t exit,
                                                 : from->code.exit_flags;
     struct vm_block *to = translate_begin(thread, transfer->target, variant,
                                           vm_is_call(transfer) ? ISA_FLAGS_SAVED : flags);
-    if (!to || thread->generation != cache.generation)
+    if (!to || to->traced || thread->generation != cache.generation)
         return to;
     if (kind == EXIT_LANDING)
         link_landing(landing, to);
-    else if (kind == EXIT_STALE && to != from && !to->traced)
+    else if (kind == EXIT_STALE && to != from && !from->traced)
         redirect(from, to);
     else if (kind != EXIT_STALE && link_is_allowed(transfer, to))
         link_block(from, kind, transfer, to);

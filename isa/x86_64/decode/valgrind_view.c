@@ -97,3 +97,32 @@ struct valgrind_loop isa_valgrind_loop(const struct isa_thread *thread,
     }
     return loop;
 }
+
+/* Whether it is add or sub of a constant to rsp, by which it then moves *offset. */
+static bool adjusts_stack(const struct isa_instruction *instruction, int64_t *offset) {
+    enum { REX_W = 0x48, LONG_CONSTANT = 0x81, SHORT_CONSTANT = 0x83, ADD = 0xc4, SUB = 0xec };
+    const uint8_t *bytes = instruction->bytes;
+    if (bytes[0] != REX_W || (bytes[1] != LONG_CONSTANT && bytes[1] != SHORT_CONSTANT) ||
+        (bytes[2] != ADD && bytes[2] != SUB))
+        return false;
+    *offset += bytes[2] == ADD ? immediate_of(instruction) : -immediate_of(instruction);
+    return true;
+}
+
+bool isa_add_stack_steps(const struct isa_block *block, unsigned first, int32_t *offset) {
+    int64_t moved = *offset;
+    for (unsigned i = first; i < block->count; i++) {
+        const struct isa_instruction *instruction = &block->instructions[i];
+        const struct shape *shape = shape_of(instruction->traits);
+        if (shape->traits.ending == ISA_END_EMULATED) /* it runs after the block has ended */
+            break;
+        if (shape->traits.ending == ISA_END_RETURN)
+            moved += (int64_t)sizeof(uint64_t) + (uint16_t)immediate_of(instruction);
+        else if (!(shape->registers_written & 1U << X86_RSP))
+            moved += shape->stack_step;
+        else if (!adjusts_stack(instruction, &moved))
+            return false;
+    }
+    *offset = (int32_t)moved;
+    return moved == *offset;
+}

@@ -89,14 +89,14 @@ EMITTER put_address(uint8_t *p, unsigned reg, struct address address) {
     return put(p, (uint32_t)address.displacement, mode * mode);
 }
 
-EMITTER memory_form(uint8_t *p, enum width width, uint8_t opcode, unsigned reg,
+EMITTER memory_form(uint8_t *p, enum width width, uint16_t opcode, unsigned reg,
                     struct address address) {
     if (address.in_thread && address.base == X86_NO_REGISTER && emitting.has_base)
         address = at(X86_R8, address.displacement - THREAD_BASE);
     if (address.in_thread)
         p = put(p, 0x65, 1);
     p = put_rex(p, width, reg, address.index, address.base);
-    return put_address(put(p, opcode, 1), reg, address);
+    return put_address(put(p, opcode, opcode > UINT8_MAX ? 2 : 1), reg, address);
 }
 
 EMITTER register_form(uint8_t *p, enum width width, uint8_t opcode, unsigned reg, unsigned other) {
@@ -106,6 +106,10 @@ EMITTER register_form(uint8_t *p, enum width width, uint8_t opcode, unsigned reg
 
 EMITTER load(uint8_t *p, unsigned reg, struct address address) {
     return memory_form(p, QWORD, 0x8b, reg, address);
+}
+
+EMITTER load_byte(uint8_t *p, unsigned reg, struct address address) {
+    return memory_form(p, DWORD, 0xb60f, reg, address); /* movzx */
 }
 
 EMITTER store(uint8_t *p, struct address address, unsigned reg) {
@@ -162,6 +166,10 @@ EMITTER test(uint8_t *p, struct address address, unsigned reg) {
 
 EMITTER shift_right(uint8_t *p, enum width width, unsigned reg, unsigned count) {
     return put(register_form(p, width, 0xc1, 5, reg), count, 1);
+}
+
+EMITTER shift_left(uint8_t *p, enum width width, unsigned reg, unsigned count) {
+    return put(register_form(p, width, 0xc1, 4, reg), count, 1);
 }
 
 EMITTER multiply_32(uint8_t *p, unsigned to, unsigned from, uint32_t factor) {

@@ -176,6 +176,6 @@ void watch_accesses(struct emitter *e, const struct isa_instruction *instruction
         note_gather_start(e, instruction);
     else if (plan->traced)
         note_accesses(e, instruction, index);
-    else if (plan->simulates)
+    else if (plan->simulates && !plan->plain_probes)
         probe_accesses(e, instruction, plan->access_sites[index]);
 }

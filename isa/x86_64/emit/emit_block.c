@@ -4,6 +4,7 @@
 #include "isa/x86_64/decode/flags_again.h"
 #include "isa/x86_64/emit/emit_access.h"
 #include "isa/x86_64/emit/emit_meter.h"
+#include "isa/x86_64/emit/emit_plain_models.h"
 #include "isa/x86_64/emit/readdress.h"
 #include "isa/x86_64/kernel/clipped_state.h"
 
@@ -248,7 +249,9 @@ static void count_block(struct emitter *e) {
                 at_sum(X86_R11, X86_R10));
     else
         p = add_first_increment(p, plan->first_increment);
-    if (plan->simulates) {
+    if (plan->simulates && plan->plain_probes) {
+        p = put(memory_form(p, QWORD, 0x81, ADD, THREAD(totals[1])), plan->second_increment, 4);
+    } else if (plan->simulates) {
         p = load(p, X86_R10, in_bank(plan->correction));
         p = with_constant(p, QWORD, ADD, X86_R10, plan->second_increment);
         p = add_to(p, THREAD(totals[1]), X86_R10);
@@ -313,7 +316,7 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
     }
     if (plan->counts)
         count_block(e);
-    if (plan->simulates)
+    if (plan->simulates && !plan->plain_probes)
         fetch_later_lines(e, block);
     if (e->p == start)
         e->p = nop(e->p, JUMP_SIZE);
@@ -362,10 +365,13 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
     result->entry = e->p = result->is_fixed ? code->hot : keep_in_line(code->hot, JUMP_SIZE);
     if (!result->is_fixed)
         emit_entry(e, block);
+    const struct plain_probe *plain_probe = plan->simulates ? plan->plain_probes : NULL;
     for (unsigned i = 0; i < block->count; i++) {
         const struct isa_instruction *instruction = &block->instructions[i];
         enum isa_ending ending = instruction->traits->ending;
         marks[i] = (struct isa_mark){e->p - result->entry, instruction->traits->length, 0};
+        if (plain_probe)
+            plain_probe = emit_plain_probes(e, plain_probe, instruction, i);
         if (plan->meter.store_size && isa_is_watched(instruction, &plan->meter))
             watch_store(e, instruction, i);
         if (instruction->traits->access_count || instruction->traits->prefetches ||

@@ -2,6 +2,7 @@
  * lock. */
 #include "isa/hash.h"
 #include "isa/x86_64/emit/emit_meter.h"
+#include "isa/x86_64/emit/emit_plain_models.h"
 #include "isa/x86_64/emit/routines.h"
 
 struct routines routines;
@@ -11,7 +12,8 @@ extern const uint8_t x86_routines_start[], x86_routines_end[], x86_exit[], x86_r
     x86_access[], x86_masked_access[], x86_fetch[], x86_conditional[], x86_indirect[],
     x86_leave_bare[], x86_unmatched[], x86_unknown_landing[], x86_wrong_landing[], x86_moved_bare[],
     x86_leave_count[], x86_leave_full[], x86_tail_landing_bare[], x86_tail_landing_count[],
-    x86_tail_landing_full[];
+    x86_tail_landing_full[], x86_plain_access[], x86_plain_fetch[], x86_plain_split_fetch[],
+    x86_plain_taken[], x86_plain_not_taken[];
 
 void isa_emit_routines(struct isa_code *code) {
     size_t size = (uintptr_t)x86_routines_end - (uintptr_t)x86_routines_start;
@@ -39,6 +41,11 @@ void isa_emit_routines(struct isa_code *code) {
         .fetch = COPY_OF(fetch),
         .conditional = COPY_OF(conditional),
         .indirect = COPY_OF(indirect),
+        .plain_access = COPY_OF(plain_access),
+        .plain_fetch = COPY_OF(plain_fetch),
+        .plain_split_fetch = COPY_OF(plain_split_fetch),
+        .plain_taken = COPY_OF(plain_taken),
+        .plain_not_taken = COPY_OF(plain_not_taken),
         .increments = increments,
     };
 #undef COPY_OF
@@ -132,6 +139,12 @@ void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint
         return;
     struct isa_code *code = edge->code;
     uint8_t *p = prediction == ISA_PREDICT_NOTHING ? code->hot : edge_destroy_flags(edge);
+    if (prediction >= ISA_PREDICT_PLAIN_DIRECTION) {
+        code->hot = prediction == ISA_PREDICT_PLAIN_TARGET
+                        ? probe_plain_target(p, code, branch_address, target, site)
+                        : probe_plain_direction(p, code, branch_address, taken, site);
+        return;
+    }
     if (taken)
         p = load(p, X86_R9, THREAD(filters.history));
     if (prediction != ISA_PREDICT_NOTHING) {

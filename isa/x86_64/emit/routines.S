@@ -116,6 +116,8 @@ routine x86_indirect
 routine x86_conditional
 #include "isa/x86_64/emit/directions.inc"
 
+#include "isa/x86_64/emit/plain_models.inc"
+
 /* The guest has popped its return address into r9. Pops the top frame if that is where it came
  * from, adds `words` of the totals to its arc, and goes on by a real ret, which the processor
  * predicts. The guest's stack pointer waits in r10, where its next pop need not wait for memory. */

@@ -10,6 +10,7 @@
 #include "tools/sim/calls/call_stack.h"
 #include "tools/sim/kernel/pages.h"
 #include "tools/sim/kernel/paths.h"
+#include "tools/sim/valgrind/engine.h"
 
 enum {
     SHORTEST_FAULT_NS = 150,
@@ -208,6 +209,8 @@ void faults_enter_block(struct sim_thread *self, const struct vm_block *block) {
 void tool_left_code(struct vm_thread *thread) {
     struct sim_thread *self = sim_thread(thread);
     struct thread_faults *faults = &self->kernel.faults;
+    if (sim.has_valgrind_models)
+        valgrind_left_code(&thread->cpu);
     faults_close_if_open(self);
     if (SELDOM(faults->block_started_at)) {
         faults->block_ns = 1 + minus_or_zero(kernel_now(), faults->block_started_at);

@@ -48,7 +48,8 @@ unsigned switches_apply(struct sim_thread *self) {
     if ((uintptr_t)bank->top < bank->floor)
         call_stack_age(self);
     regions->needs_care = wanted || regions->trigger_count;
-    return wanted == VARIANT_UNCOUNTED && sim.has_valgrind_models ? VARIANT_TRACED : wanted;
+    bool is_reference = sim.has_valgrind_models && sim.settings->reference_engine;
+    return wanted == VARIANT_UNCOUNTED && is_reference ? VARIANT_TRACED : wanted;
 }
 
 void switches_toggle(struct sim_thread *self) {

@@ -1,34 +1,19 @@
 /* Counts and simulates a block as Valgrind's tools would; see engine.h. Each block is planned as a
- * list of steps, which is replayed through Valgrind's models after the block has run.
+ * list of steps. For a traced block, those are replayed through Valgrind's models after it has run.
+ * That is the reference that the probes of probes.c are tested against.
  *
  * Planning runs under the vm's lock, and the rest in the dispatcher. */
 #include "tools/sim/valgrind/engine.h"
 
-#include "isa/valgrind_view.h"
 #include "tools/sim/blocks.h"
 #include "tools/sim/sampling/sampling.h"
 #include "tools/sim/totals.h"
-#include "tools/sim/valgrind/models.h"
+#include "tools/sim/valgrind/steps.h"
+#include "vm/base/system.h"
 
-/* Valgrind has no cycles. These are the weights of KCachegrind's estimate. */
-enum {
-    FIRST_MISS_TICKS = 10 * TICKS_PER_CYCLE,
-    LAST_MISS_TICKS = 100 * TICKS_PER_CYCLE,
-    MISPREDICT_TICKS = 10 * TICKS_PER_CYCLE,
-};
+#include <sys/mman.h>
 
 enum { MOST_FIXED_ACCESSES = 3 }; /* that a record_instruction can hold, of each kind */
-
-/* The first three are in the order of their events. */
-enum step_kind { STEP_FETCH, STEP_READ, STEP_WRITE, STEP_RETRY };
-
-/* One thing that a block shows the models. */
-struct step {
-    uint64_t address; /* of a fetch or a retry */
-    uint32_t row;
-    struct cell_row columns;
-    uint8_t kind, instruction, size, slot, count, stride;
-};
 
 struct planned_block {
     uint64_t first_increment;
@@ -37,8 +22,7 @@ struct planned_block {
     struct step steps[];
 };
 
-_Static_assert(sizeof(struct planned_block) +
-                       ISA_MAX_BLOCK * (VALGRIND_MAX_ACCESSES + 2) * sizeof(struct step) <=
+_Static_assert(sizeof(struct planned_block) + MOST_STEPS * sizeof(struct step) <=
                    VM_TOOL_DATA_LIMIT,
                "a plan fits");
 
@@ -50,14 +34,20 @@ struct bill {
     uint64_t amounts[PROFILE_EVENT_COUNT];
 };
 
-static struct plain_cache caches[VALGRIND_CACHES];
-static struct plain_predictors predictors;
-static unsigned largest_access = UINT8_MAX;
+struct plain_models valgrind_models;
+unsigned valgrind_largest_access = UINT8_MAX;
+
+static struct plain_cache *const caches[VALGRIND_CACHES] = {
+    &valgrind_models.code, &valgrind_models.data, &valgrind_models.last};
 
 bool valgrind_init(void) {
     for (unsigned level = 0; level < VALGRIND_CACHES; level++) {
-        largest_access = lesser(largest_access, sim.settings->valgrind_caches[level].line_size);
-        if (!plain_cache_init(&caches[level], sim.settings->valgrind_caches[level]))
+        struct valgrind_cache shape = sim.settings->valgrind_caches[level];
+        struct plain_cache *cache = caches[level];
+        valgrind_largest_access = lesser(valgrind_largest_access, shape.line_size);
+        *cache = plain_cache_of(shape.size, shape.ways, shape.line_size);
+        cache->sets = system_reserve(plain_cache_size(cache), PROT_READ | PROT_WRITE);
+        if (!cache->sets)
             return false;
     }
     return true;
@@ -65,7 +55,7 @@ bool valgrind_init(void) {
 
 void valgrind_empty_caches(void) {
     for (unsigned level = 0; level < VALGRIND_CACHES; level++)
-        SYSCALL(madvise, caches[level].lines, plain_cache_size(&caches[level]), MADV_DONTNEED);
+        SYSCALL(madvise, caches[level]->sets, plain_cache_size(caches[level]), MADV_DONTNEED);
 }
 
 static bool is_cachegrind(void) {
@@ -90,8 +80,8 @@ uint64_t valgrind_describe(const struct isa_block *decoded, struct record_instru
         }
         if (instruction->traits->ending == ISA_END_GATHER && simulates())
             flags |= RECORD_VARIABLE;
-        uint64_t last_line = (instruction->address + instruction->traits->length - 1) >>
-                             caches[VALGRIND_I1].line_bits;
+        uint64_t last_line = (instruction->address + instruction->traits->length - 1) &
+                             valgrind_models.code.line_mask;
         flags |=
             (last_line != line ? RECORD_ENTERS_LINE : 0) | (view.branches ? RECORD_CONDITIONAL : 0);
         line = last_line;
@@ -115,7 +105,7 @@ static unsigned plan_instruction(struct step *steps, struct step step,
         struct step *added = &steps[count++];
         *added = step;
         added->kind = counts_as_write(*access) ? STEP_WRITE : STEP_READ;
-        added->size = lesser(access->size, largest_access);
+        added->size = lesser(access->size, valgrind_largest_access);
         added->slot = access->slot == VALGRIND_SCRATCH_SLOT
                           ? VALGRIND_SCRATCH_SLOT
                           : step.instruction * ISA_MAX_ACCESSES + access->slot;
@@ -129,9 +119,14 @@ static unsigned plan_instruction(struct step *steps, struct step step,
     return count;
 }
 
+/* Such an instruction shows only afterwards what it touched, so C always simulates it. */
+static bool has_variable_ending(enum isa_ending ending) {
+    return ending == ISA_END_STRING || ending == ISA_END_GATHER;
+}
+
 void *valgrind_plan(const struct isa_block *decoded, const struct record_instruction *described,
-                    uint32_t first_row, const struct isa_block_plan *plan) {
-    struct step steps[ISA_MAX_BLOCK * (VALGRIND_MAX_ACCESSES + 2)], step = {.row = first_row};
+                    uint32_t first_row, struct isa_block_plan *plan) {
+    struct step steps[MOST_STEPS], step = {.row = first_row};
     unsigned count = 0;
     for (unsigned i = 0; i < decoded->count; i++) {
         step = (struct step){.address = decoded->instructions[i].address,
@@ -144,6 +139,14 @@ void *valgrind_plan(const struct isa_block *decoded, const struct record_instruc
                                   described[i].flags & RECORD_ENTERS_LINE);
     }
     RUNTIME_CHECK(count <= LENGTH_OF(steps));
+    if (!plan->traced && valgrind_plan_probes(steps, count, decoded, plan)) {
+        if (!has_variable_ending(decoded->ending))
+            return NULL;
+        count = 0;
+    } else {
+        plan->traced = true;
+        plan->counts = plan->simulates = plan->reports_heat = false;
+    }
     struct planned_block *planned = vm_allocate(sizeof *planned + count * sizeof *steps);
     *planned = (struct planned_block){plan->first_increment, plan->second_increment, count, step};
     memcpy(planned->steps, steps, count * sizeof *steps);
@@ -176,19 +179,17 @@ static void charge_outcome(struct bill *bill, const struct step *step, unsigned 
 
 static inline void touch(struct bill *bill, const struct step *step, enum step_kind kind,
                          uint64_t address, unsigned size) {
-    if (!plain_cache_misses(&caches[kind == STEP_FETCH ? VALGRIND_I1 : VALGRIND_D1], address, size))
+    if (!plain_cache_misses(caches[kind == STEP_FETCH ? VALGRIND_I1 : VALGRIND_D1], address, size))
         return;
-    unsigned column = kind == STEP_FETCH  ? step->columns.fetch
-                      : kind == STEP_READ ? step->columns.reads
-                                          : step->columns.writes;
+    unsigned column = miss_column(step, kind);
     uint64_t data = kind == STEP_FETCH ? 0 : address;
     charge_outcome(bill, step, column, EVENT_I1MR + kind, FIRST_MISS_TICKS, data);
-    if (plain_cache_misses(&caches[VALGRIND_LL], address, size))
+    if (plain_cache_misses(caches[VALGRIND_LL], address, size))
         charge_outcome(bill, step, column + 1, EVENT_ILMR + kind, LAST_MISS_TICKS, data);
 }
 
 static inline void branch(struct bill *bill, const struct step *step, bool taken) {
-    if (mispredicts_direction(&predictors, step->address, taken))
+    if (plain_mispredicts_direction(&valgrind_models, step->address, taken))
         charge_outcome(bill, step, step->columns.mispredicts, EVENT_BCM, MISPREDICT_TICKS, 0);
 }
 
@@ -232,7 +233,7 @@ static void replay_ending(struct bill *bill, const struct isa_thread *cpu,
     if (block->ending == ISA_END_BRANCH) {
         branch(bill, step, transfer->taken);
     } else if (transfer->is_indirect_branch) {
-        if (mispredicts_target(&predictors, step->address, transfer->target))
+        if (plain_mispredicts_target(&valgrind_models, step->address, transfer->target))
             charge_outcome(bill, step, step->columns.mispredicts, EVENT_BIM, MISPREDICT_TICKS, 0);
     } else if (block->ending == ISA_END_STRING) {
         struct valgrind_loop loop = isa_valgrind_loop(cpu, block->last);
@@ -260,15 +261,20 @@ static void replay_access(struct bill *bill, const struct isa_thread *cpu,
         touch(bill, step, step->kind, address + part * step->stride, step->size);
 }
 
-void valgrind_replay(struct sim_thread *self, const struct vm_block *block, unsigned last,
-                     const struct vm_transfer *transfer) {
+void valgrind_finish_block(struct sim_thread *self, const struct vm_block *block, unsigned last,
+                           const struct vm_transfer *transfer) {
     const struct planned_block *planned = block->tool_data;
     struct isa_thread *cpu = &self->vm->cpu;
+    if (!planned) {
+        if (transfer)
+            valgrind_predict(cpu, transfer);
+        return;
+    }
     struct bill bill;
     bill.thread = self;
     bill.cells = self->regions.variant ? NULL : self->bank->cells;
     bill.is_due = false;
-    if (bill.cells) {
+    if (bill.cells && block->traced) {
         self->bank->counters[counter_index(sim.model, block->id)]++;
         cpu->totals[0] += planned->first_increment;
         cpu->totals[1] += planned->second_increment;

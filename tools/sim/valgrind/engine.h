@@ -1,23 +1,38 @@
 /* --cpu=valgrind: counts as Valgrind does, and simulates its caches and predictors.
  *
- * Counting alone runs on the fast engine. With sim.has_valgrind_models every block is traced, and
- * these functions take the place of simulate.h and of the timing model. */
+ * With sim.has_valgrind_models these functions take the place of simulate.h and of the timing
+ * model, for both the fast engine and the traced one. */
 #pragma once
 
 #include "tools/sim/sim.h"
 
+extern struct plain_models valgrind_models;
+
 /* Returns false without memory. */
 bool valgrind_init(void);
+void valgrind_thread_init(struct isa_thread *cpu);
 void valgrind_empty_caches(void);
 
 /* Amends the descriptions. Returns what one execution adds to the first word of the totals. */
 uint64_t valgrind_describe(const struct isa_block *decoded, struct record_instruction *described);
-/* Returns the tool_data of a traced block. */
+/* Adds the probes to the plan, or makes the block traced if probes cannot do its work. Returns its
+ * tool_data. */
 void *valgrind_plan(const struct isa_block *decoded, const struct record_instruction *described,
-                    uint32_t first_row, const struct isa_block_plan *plan);
+                    uint32_t first_row, struct isa_block_plan *plan);
+void valgrind_plan_edge(const struct vm_transfer *transfer, struct vm_edge_plan *plan);
 
-/* Counts and simulates the block up to this instruction. The transfer is NULL after a fault. */
-void valgrind_replay(struct sim_thread *self, const struct vm_block *block, unsigned last,
-                     const struct vm_transfer *transfer);
+/* These go around each stay in generated code, which works on a copy of the branch history. */
+static inline void valgrind_enter_code(struct isa_thread *cpu) {
+    cpu->filters.plain.history = valgrind_models.history;
+}
+
+static inline void valgrind_left_code(const struct isa_thread *cpu) {
+    valgrind_models.history = cpu->filters.plain.history;
+}
+
+/* Counts and simulates what generated code has not, up to this instruction: all of a traced block,
+ * and the ending of any other. The transfer is NULL after a fault. */
+void valgrind_finish_block(struct sim_thread *self, const struct vm_block *block, unsigned last,
+                           const struct vm_transfer *transfer);
 /* Counts the passes of a string instruction, where there are no models. */
 void valgrind_count_string(struct sim_thread *self, const struct vm_block *block);

@@ -1,0 +1,76 @@
+"""Holds the stand-in's generated probes to its traced engine, in every event of every instruction."""
+import os
+from pathlib import Path
+
+import pytest
+
+from callgrind_file import Profile
+from harness import PYTHON, need, run
+from random_program import Writer
+
+SEEDS = range(int(os.environ.get("SIMPROF_SEEDS", 8)))
+WAYS = [[], ["--engine=reference"], ["--stress-layout"]]
+SHAPES = {
+    "usual": [],
+    "odd": ["--I1=1024,2,32", "--D1=3072,3,32", "--LL=16384,4,128"],
+    "one set": ["--I1=16,1,16", "--D1=320,20,16", "--LL=4096,1,64"],
+    "long lines": ["--I1=1024,2,256", "--D1=8192,2,512", "--LL=8192,8,32"],
+}
+
+
+@pytest.fixture
+def agreed(simprof):
+    """Runs the stand-in in every way, checks that the files are equal, and gives one of them."""
+    stand_in = Path(simprof("--valgrind-path").stdout.strip()) / "valgrind"
+
+    def profile_in_every_way(*words, tool="callgrind"):
+        detail = ["--dump-instr=yes"] if tool == "callgrind" else []
+        results = []
+        for way in WAYS:
+            output = run(stand_in, "-q", f"--tool={tool}", "--cache-sim=yes", "--branch-sim=yes",
+                         "--repeatable", f"--{tool}-out-file=out", *detail, *way, *words,
+                         text=False, env={"PATH": "/usr/bin:/bin"}).stdout
+            lines = Path("out").read_text().splitlines()
+            results.append([output, *(line for line in lines if not line.startswith("pid:"))])
+        for other in results[1:]:
+            assert other == results[0]
+        return Profile("out")
+    return profile_in_every_way
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_program(agreed, build_guest, seed):
+    source = Writer(seed, has_faults=seed % 2 == 1, has_avx2=True).program()
+    program = build_guest(source, "-nostdlib", "-static", "-g0", suffix=".s")
+    totals = agreed(*list(SHAPES.values())[seed // 2 % len(SHAPES)], program).totals
+    assert totals["I1mr"] and totals["D1mr"] and totals["Bcm"] and totals["Bim"]
+
+
+@pytest.mark.parametrize("tool", ["callgrind", "cachegrind"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_instructions_that_valgrind_sees_differently(agreed, build_guest, shape, tool):
+    program = build_guest("x86_64/valgrind_forms.S", "-nostdlib", "-static")
+    costs = agreed(*SHAPES[shape], program, tool=tool).self_cost
+    assert all(costs[name]["D1mr"] for name in ("lanes", "atomics", "strings"))
+
+
+@pytest.mark.parametrize("shape", ["usual", "odd"])
+def test_real_program(agreed, shape):
+    totals = agreed(*SHAPES[shape], PYTHON, "-S", "-c", "sorted(map(str, range(3000)))").totals
+    assert totals["Ir"] > 10**7
+
+
+@pytest.mark.parametrize("switches", [["--toggle-collect=*alloc"],
+                                      ["--toggle-collect=*alloc", "--collect-atstart=yes"]])
+def test_uncounted_stretches_keep_the_models_warm(agreed, switches):
+    command = [*SHAPES["odd"], need("perl"), "-e", "@words = sort map { $_ x 9 } 1..2000"]
+    assert 0 < agreed(*switches, *command).totals["D1mr"] < agreed(*command).totals["D1mr"]
+
+
+def test_cycles_agree(profile, build_guest):
+    program = build_guest("x86_64/valgrind_forms.S", "-nostdlib", "-static")
+    fast, reference = (profile("-q", "--cpu=valgrind", "--repeatable", *way, program)
+                       for way in WAYS[:2])
+    assert fast.totals["Cycles"] > fast.totals["Ir"]
+    assert fast.self_cost == reference.self_cost
+    assert fast.inclusive("lanes") == reference.inclusive("lanes")

@@ -1,0 +1,137 @@
+/* Runs Valgrind's models from generated code: turns a block's steps into probes, and counts the
+ * events that their slow paths find. The hooks run on the probe stack. They take no samples, since
+ * a thread that is being sampled runs traced. */
+#include "tools/sim/blocks.h"
+#include "tools/sim/totals.h"
+#include "tools/sim/valgrind/engine.h"
+#include "tools/sim/valgrind/steps.h"
+
+#define HOOK static __attribute__((flatten)) void
+
+static struct plain_probe probes[MOST_STEPS + 1]; /* of the block that is being translated */
+
+/* Returns false if only the traced engine can do the step. */
+static bool plan_probe(struct plain_probe *probe, const struct step *step,
+                       const struct isa_block *decoded, bool counts) {
+    bool writes = step->kind == STEP_WRITE;
+    *probe = (struct plain_probe){.instruction = step->instruction, .size = step->size, .parts = 1};
+    if (step->kind == STEP_RETRY) {
+        probe->kind = PLAIN_RETRY;
+        probe->site = make_site(step->row, step->columns.mispredicts, false);
+        return true;
+    }
+    probe->site = make_site(step->row, miss_column(step, step->kind), writes);
+    probe->kind = step->kind == STEP_FETCH ? PLAIN_FETCH : PLAIN_ACCESS;
+    if (step->slot == VALGRIND_SCRATCH_SLOT) { /* it lies below where the block leaves the stack */
+        probe->slot = VALGRIND_SCRATCH_SLOT;
+        probe->stack_offset = -VALGRIND_SCRATCH_DEPTH;
+        return isa_add_stack_steps(decoded, step->instruction, &probe->stack_offset);
+    }
+    probe->slot = step->slot % ISA_MAX_ACCESSES;
+    if (step->count <= 1)
+        return true;
+    probe->parts = step->count;
+    if (counts) {
+        probe->counter = offsetof(struct record_bank, cells) +
+                         (step->row + step->columns.elements + writes) * sizeof(uint64_t);
+        probe->increment = writes ? PACKED(DW, step->count) : PACKED(DR, step->count);
+    }
+    return step->stride == step->size && step->count * step->size <= valgrind_largest_access;
+}
+
+bool valgrind_plan_probes(const struct step *steps, unsigned count, const struct isa_block *decoded,
+                          struct isa_block_plan *plan) {
+    for (unsigned i = 0; i < count; i++)
+        if (!plan_probe(&probes[i], &steps[i], decoded, plan->counts))
+            return false;
+    probes[count].instruction = ISA_MAX_BLOCK;
+    plan->plain_models = &valgrind_models;
+    plan->plain_probes = probes;
+    return true;
+}
+
+/* `unit` is one event in the word of the totals that has it. */
+static inline void count_event(struct isa_thread *cpu, uint32_t site, unsigned column,
+                               unsigned word, uint64_t unit, uint64_t ticks) {
+    if (sim_thread(cpu)->regions.variant)
+        return;
+    uint64_t *cells = bank_of(cpu)->cells;
+    cells[site_cell(site) + column]++;
+    cells[site_row(site)] += ticks;
+    cpu->totals[word] += unit;
+    cpu->totals[PACKED_WORD_CYCLES] += PACKED(CYCLES, ticks);
+}
+
+_Static_assert(PACKED(I1MR, 1) == PACKED(ILMR, 1) && PACKED(D1MR, 1) == PACKED(DLMR, 1) &&
+                   PACKED(D1MW, 1) == PACKED(DLMW, 1),
+               "both levels have the same fields");
+
+static inline void after_miss(struct isa_thread *cpu, uint64_t address, unsigned size,
+                              uint32_t site, uint64_t unit) {
+    count_event(cpu, site, 0, PACKED_WORD_I1MR, unit, FIRST_MISS_TICKS);
+    if (plain_cache_misses(&valgrind_models.last, address, size))
+        count_event(cpu, site, 1, PACKED_WORD_ILMR, unit, LAST_MISS_TICKS);
+}
+
+HOOK on_code_miss(struct isa_thread *cpu, uint64_t address, uint64_t size, uint32_t site) {
+    after_miss(cpu, address, size, site, PACKED(I1MR, 1));
+}
+
+HOOK on_fetch(struct isa_thread *cpu, uint64_t address, uint64_t size, uint32_t site) {
+    if (plain_cache_misses(&valgrind_models.code, address, size))
+        on_code_miss(cpu, address, size, site);
+}
+
+/* Of several parts in one line, only the first can miss. */
+HOOK on_data_miss(struct isa_thread *cpu, uint64_t address, uint64_t sizes, uint32_t site) {
+    after_miss(cpu, address, sizes >> PLAIN_PART_SHIFT, site,
+               site_writes(site) ? PACKED(D1MW, 1) : PACKED(D1MR, 1));
+}
+
+HOOK on_access(struct isa_thread *cpu, uint64_t address, uint64_t sizes, uint32_t site) {
+    unsigned part_size = sizes >> PLAIN_PART_SHIFT, span = (uint8_t)sizes;
+    for (unsigned offset = 0; offset < span; offset += part_size)
+        if (plain_cache_misses(&valgrind_models.data, address + offset, part_size))
+            on_data_miss(cpu, address + offset, sizes, site);
+}
+
+HOOK on_mispredict(struct isa_thread *cpu, uint64_t first, uint64_t second, uint32_t site) {
+    (void)first, (void)second;
+    count_event(cpu, site, 0, PACKED_WORD_BCM, PACKED(BCM, 1), MISPREDICT_TICKS);
+}
+
+HOOK on_indirect(struct isa_thread *cpu, uint64_t branch, uint64_t target, uint32_t site) {
+    if (plain_mispredicts_target(&valgrind_models, branch, target))
+        count_event(cpu, site, 0, PACKED_WORD_BIM, PACKED(BIM, 1), MISPREDICT_TICKS);
+}
+
+void valgrind_thread_init(struct isa_thread *cpu) {
+    cpu->hooks.access = on_access;
+    cpu->hooks.fetch = on_fetch;
+    cpu->hooks.data_miss = on_data_miss;
+    cpu->hooks.code_miss = on_code_miss;
+    cpu->hooks.mispredict = on_mispredict;
+    cpu->hooks.indirect = on_indirect;
+    cpu->filters.plain = (struct plain_view){.models = &valgrind_models,
+                                             .code_sets = valgrind_models.code.sets,
+                                             .data_sets = valgrind_models.data.sets};
+}
+
+void valgrind_plan_edge(const struct vm_transfer *transfer, struct vm_edge_plan *plan) {
+    if (transfer->ending == ISA_END_BRANCH)
+        plan->prediction = ISA_PREDICT_PLAIN_DIRECTION;
+    else if (transfer->is_indirect_branch)
+        plan->prediction = ISA_PREDICT_PLAIN_TARGET;
+    plan->extends_history = plan->prediction && transfer->taken;
+    plan->branch_site = branch_site(transfer->from);
+}
+
+void valgrind_predict(struct isa_thread *cpu, const struct vm_transfer *transfer) {
+    uint32_t site = branch_site(transfer->from);
+    if (transfer->ending == ISA_END_BRANCH) {
+        if (plain_mispredicts_direction(&valgrind_models, transfer->branch, transfer->taken))
+            on_mispredict(cpu, 0, 0, site);
+    } else if (transfer->is_indirect_branch) {
+        on_indirect(cpu, transfer->branch, transfer->target, site);
+    }
+}
