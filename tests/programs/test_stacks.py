@@ -243,6 +243,14 @@ def test_blocked_goroutines_do_not_call_each_other(profile, goroutines):
                for stack, _ in folded_stacks()) == 1
 
 
+def test_an_idle_threads_sleep_is_no_goroutines(profile, goroutines):
+    result = profile(goroutines, "nap", 100, env={**os.environ, "GOMAXPROCS": "1"})
+    assert result.incoming("runtime.findRunnable")["Syscalls"] > 0
+    assert result.calls_to("time.Sleep") == 1
+    assert result.call_cost["time.Sleep", "runtime.gopark"]["Ir"] > 0
+    assert result.call_cost["time.Sleep", "runtime.gopark"]["Syscalls"] == 0
+
+
 def test_goroutines_that_c_calls_back(profile, tmp_path):
     result = profile("--model=count", build_go(tmp_path, "callback"))
     assert_charged(result, {"main.callback": 20, "main.afterwards": 40}, "main.burn", slack=0.05)

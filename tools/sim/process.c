@@ -1,6 +1,7 @@
 /* The life of a process in its record: start, modules, notices, fork and exec. */
 #include "tools/sim/blocks.h"
 #include "tools/sim/calls/call_stack.h"
+#include "tools/sim/calls/switching.h"
 #include "tools/sim/channel.h"
 #include "tools/sim/jit/jit.h"
 #include "tools/sim/kernel/kernel.h"
@@ -297,6 +298,7 @@ bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
 
 bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *result) {
     struct sim_thread *self = sim_thread(thread);
+    switching_before_syscall(self);
     calls_count(self, call);
     if (sim.follows_python)
         python_settle(self);

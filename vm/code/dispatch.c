@@ -189,6 +189,12 @@ void dispatch(struct vm_thread *thread) {
             signals_deliver_fault(thread);
             continue;
         }
+        /* The tool sees a switch of stacks only if the load and the branch are in one block. */
+        if (thread->steps_before_signal && block->switches_stack) {
+            thread->steps_before_signal = 0;
+            block = NULL;
+            continue;
+        }
         if (thread->generation != cache.generation) {
             thread->generation = cache.generation;
             tool_forget_code(thread);

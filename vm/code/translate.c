@@ -164,8 +164,11 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         cache_expect(decoded->target);
         __builtin_prefetch((const void *)decoded->target);
     }
-    if (variant & VM_STEPPED)
+    if (variant & VM_STEPPED) {
+        bool switches_stack = decoded->switches_stack; /* it, or an instruction that follows */
         isa_decode(decoded, address, decoded->instructions[0].traits->length);
+        decoded->switches_stack = switches_stack;
+    }
     /* No code can pass flags through a PLT, where lazy binding would lose them. */
     bool enters_plt = absorb_stub(decoded, &range);
     isa_analyse(decoded, cache.precise,

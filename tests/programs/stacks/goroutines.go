@@ -1,7 +1,7 @@
 // Goroutines that do known amounts of work while their stacks grow, shrink, unwind and move between
 // threads. Each of the named functions calls burn, and nothing else that is costly.
 //
-//	goroutines mixed SCALE | goroutines blocked COUNT | goroutines deep LEVELS
+//	goroutines mixed SCALE | goroutines blocked COUNT | goroutines deep LEVELS | goroutines nap MS
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"time"
 )
 
 var scale int
@@ -158,5 +159,7 @@ func main() {
 		blocked(scale)
 	case "deep":
 		yieldAt(scale)
+	case "nap":
+		time.Sleep(time.Duration(scale) * time.Millisecond)
 	}
 }

@@ -65,18 +65,24 @@ void switching_forget(struct sim_thread *self) {
     self->stacks = (struct thread_stacks){.has_closed_calls = self->stacks.has_closed_calls};
 }
 
+static void drop_frames(struct sim_thread *self) {
+    if (sim.has_triggers)
+        triggers_suspend(self);
+    while (self->bank->top < self->bank->base)
+        call_stack_pop(self);
+    switching_forget(self);
+}
+
 void switching_suspend(struct sim_thread *self, uint64_t name) {
     struct record_bank *bank = self->bank;
     switching_review_offer(self, true);
     if (!self->stacks.offer.call)
         save_all(self, name, bank->top, &self->stacks.offer);
-    else if (!name) /* Go's scheduler starts afresh each time */
+    else if (name) /* Go's scheduler starts afresh each time */
+        sites_note(self->stacks.offer.site, SITE_CALLS_SCHEDULER);
+    else
         save_offering_call(self);
-    if (sim.has_triggers)
-        triggers_suspend(self);
-    while (bank->top < bank->base)
-        call_stack_pop(self);
-    switching_forget(self);
+    drop_frames(self);
 }
 
 void switching_reopen(struct sim_thread *self, struct bank_frame frame) {
@@ -175,6 +181,19 @@ void switching_offer(struct sim_thread *self, struct vm_place site) {
     offer->call = call;
     offer->site = site;
     call->marks |= FRAME_OFFERS;
+}
+
+void switching_before_syscall(struct sim_thread *self) {
+    const struct offer *offer = &self->stacks.offer;
+    switching_review_offer(self, true);
+    if (!offer->call || sites_fact(offer->site) != SITE_CALLS_SCHEDULER)
+        return;
+    const struct bank_frame *top = self->bank->top, *frame = offer->call + 1;
+    drop_frames(self);
+    while (frame > top) /* popping has left them in place */
+        switching_reopen(self, *--frame);
+    if (sim.has_triggers)
+        triggers_resume(self);
 }
 
 void switching_lost_track(void) {

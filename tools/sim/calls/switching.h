@@ -44,5 +44,9 @@ void switching_offer(struct sim_thread *self, struct vm_place site);
 /* Withdraws the offer if its call has ended. */
 void switching_review_offer(struct sim_thread *self, bool may_have_returned);
 
+/* Go's scheduler may sleep for as long as its thread has no work, which is no cost of the goroutine
+ * that ran last. So from its first system call on, its frames stand alone. */
+void switching_before_syscall(struct sim_thread *self);
+
 /* Tells the user that a stack ran without the frames of its callers. */
 void switching_lost_track(void);
