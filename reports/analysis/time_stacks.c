@@ -28,8 +28,7 @@ struct rebuilding {
 };
 
 static uint32_t root_frame(struct stacks *stacks, enum time_kind kind) {
-    return stacks_child(stacks, STACKS_ROOT, string_pool_add(&stacks->strings, KINDS[kind].frame),
-                        0);
+    return stacks_child(stacks, STACKS_ROOT, stacks_thread(stacks, KINDS[kind].frame, 0, 0));
 }
 
 static void add_time(struct stacks *stacks, enum time_kind kind, uint32_t node, uint64_t time) {
@@ -54,7 +53,7 @@ static void add_user_time(struct stacks *stacks, uint64_t time) {
     for (size_t i = 0; i < count; i++) {
         struct stack_node node = stacks->nodes.items[i];
         copies[i] = stacks_child(stacks, node.parent == STACKS_ROOT ? root : copies[node.parent],
-                                 node.name, node.object);
+                                 node.frame);
         uint64_t weight = stacks->events.items[0].weights.items[i];
         uint64_t share = scale(time, weight, cycles);
         add_time(stacks, TIME_USER, copies[i], share);
@@ -69,12 +68,8 @@ static void add_path(struct rebuilding *rebuilding, uint64_t time) {
     struct stacks *stacks = rebuilding->stacks;
     const struct profile *profile = rebuilding->profile;
     uint32_t node = root_frame(stacks, rebuilding->kind);
-    for (size_t i = rebuilding->depth; i--;) {
-        const struct profile_function *function = &profile->functions.items[rebuilding->path[i]];
-        node = stacks_child(
-            stacks, node, string_pool_add(&stacks->strings, profile_text(profile, function->name)),
-            string_pool_add(&stacks->strings, profile_text(profile, function->object)));
-    }
+    for (size_t i = rebuilding->depth; i--;)
+        node = stacks_child(stacks, node, stacks_function(stacks, profile, rebuilding->path[i]));
     add_time(stacks, rebuilding->kind, node, time);
 }
 

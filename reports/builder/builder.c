@@ -43,6 +43,11 @@ struct builder {
     struct kernel_entries kernel_entries; /* of the part that all processes share */
     uint64_t cost_so_far;                 /* see struct tally_visitor */
     bool is_finished;
+    /* With keeps_thread_parts: a builder whose parts are not on the profile's list. It shares the
+     * profile's names and the objects. */
+    struct builder *by_thread;
+    bool has_dropped_threads, was_marked;
+    uint32_t record_count;
 };
 
 /* The state of one record's tally. */
@@ -81,6 +86,12 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
     profile_set_note(profile, PROFILE_NOTE_MODEL, MODEL_NAMES[options.model]);
     if (options.inlined != INLINE_NO)
         profile_set_note(profile, PROFILE_NOTE_INLINED, INLINED_NOTE);
+    if (options.keeps_thread_parts) {
+        struct builder *twin = memory_allocate(1, sizeof *twin);
+        *twin = *builder;
+        twin->options.separate_threads = true;
+        builder->by_thread = twin;
+    }
     return builder;
 }
 
@@ -89,7 +100,19 @@ static void free_mark(struct bank_mark *marked) {
     ARRAY_FREE(&marked->threads.threads);
 }
 
+static void drop_thread_part(struct builder *twin, struct open_part *open) {
+    counts_free(&open->counts);
+    profile_free_part(open->part);
+    *open = twin->parts.items[--twin->parts.count];
+}
+
 void builder_destroy(struct builder *builder) {
+    if (builder->by_thread) {
+        while (builder->by_thread->parts.count)
+            drop_thread_part(builder->by_thread, builder->by_thread->parts.items);
+        ARRAY_FREE(&builder->by_thread->parts);
+        free(builder->by_thread);
+    }
     ARRAY_EACH (struct open_part, open, &builder->parts) {
         counts_free(&open->counts);
     }
@@ -103,6 +126,7 @@ void builder_destroy(struct builder *builder) {
 }
 
 void builder_watch(struct builder *builder, const struct record_file *file) {
+    builder->record_count++;
     objects_watch(builder->objects, file->record);
 }
 
@@ -124,6 +148,7 @@ static struct bank_mark *find_mark(struct builder *builder, const struct record_
     }
     if (!creates)
         return NULL;
+    builder->was_marked = true;
     ARRAY_PUSH(&builder->marks, (struct bank_mark){.record = file->id, .bank = bank});
     return &ARRAY_LAST(&builder->marks);
 }
@@ -349,6 +374,23 @@ static int add_record(struct builder *builder, const struct record_file *file, b
     return error;
 }
 
+/* A build runs thousands of processes, so only the costliest threads' parts are kept. */
+static void add_thread_parts(struct builder *builder, const struct record_file *file) {
+    struct builder *twin = builder->by_thread;
+    if (builder->record_count == 1 && record_thread_count(file->record) == 1)
+        return;
+    size_t listed = builder->profile->parts.count;
+    builder->has_dropped_threads |= add_record(twin, file, false) != 0;
+    builder->profile->parts.count = listed;
+    while (twin->parts.count > MOST_THREAD_PARTS) {
+        struct open_part *cheapest = twin->parts.items;
+        ARRAY_EACH (struct open_part, open, &twin->parts)
+            cheapest = total_so_far(open, 0) < total_so_far(cheapest, 0) ? open : cheapest;
+        drop_thread_part(twin, cheapest);
+        builder->has_dropped_threads = true;
+    }
+}
+
 int builder_add(struct builder *builder, const struct record_file *file) {
     enum { BYTES_PER_INSTRUCTION = 40, BYTES_PER_ARC = 150 }; /* roughly, until it is written */
     const struct record_header *header = &file->record->header;
@@ -357,6 +399,8 @@ int builder_add(struct builder *builder, const struct record_file *file) {
                 (size_t)record_published(&header->arc_count, RECORD_MAX_ARCS) * BYTES_PER_ARC);
     objects_forget(builder->objects, file->record);
     int error = add_record(builder, file, false);
+    if (builder->by_thread && !builder->was_marked)
+        add_thread_parts(builder, file);
     run_time_add_record(&builder->time, file);
     builder_forget(builder, file);
     count_threads(&builder->totals, file);
@@ -432,4 +476,23 @@ void builder_finish(struct builder *builder, struct run_totals *totals) {
         ARRAY_EACH (const struct open_part, open, &builder->parts)
             totals->events[builder->events[i]] += open->part->totals[i];
     }
+}
+
+struct profile builder_thread_parts(struct builder *builder, bool *lacks_some) {
+    CHECK(builder->is_finished && builder->by_thread);
+    struct builder *twin = builder->by_thread;
+    size_t count = builder->was_marked ? 0 : twin->parts.count;
+    twin->totals = builder->totals; /* the run's length decides what is inlined */
+    for (size_t i = 0; i < count; i++)
+        finish_part(twin, &twin->parts.items[i]);
+    struct profile view = *builder->profile;
+    memset(&view.parts, 0, sizeof view.parts);
+    for (size_t i = 0; i < count; i++)
+        ARRAY_PUSH(&view.parts, twin->parts.items[i].part);
+    *lacks_some = builder->has_dropped_threads;
+    return view;
+}
+
+struct symbols_lender builder_lender(struct builder *builder) {
+    return (struct symbols_lender){objects_lend, builder->objects};
 }

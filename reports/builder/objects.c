@@ -248,6 +248,21 @@ struct symbols *objects_take_symbols(struct objects *objects, uint32_t number) {
     return object->symbols;
 }
 
+struct symbols *objects_lend(void *context, const char *path,
+                             const struct symbols_identity *identity) {
+    struct objects *objects = context;
+    pthread_mutex_lock(&objects->lock);
+    size_t end = objects->all.count;
+    for (; end; end--) {
+        const struct object *object = objects->all.items[end - 1];
+        if (!strcmp(object->path, path) &&
+            !memcmp(object->identity.build_id, identity->build_id, identity->build_id_size))
+            break;
+    }
+    pthread_mutex_unlock(&objects->lock);
+    return end ? objects_take_symbols(objects, (uint32_t)end - 1) : NULL;
+}
+
 static void notice_modules(struct objects *objects, struct watch *watch) {
     const struct record *record = watch->record;
     uint32_t count = record_published(&record->header.module_count, RECORD_MAX_MODULES);

@@ -36,3 +36,7 @@ char *objects_name(struct objects *objects, uint32_t number);
 /* Waits for an object's symbols, or reads them. The background thread leaves them alone afterwards.
  */
 struct symbols *objects_take_symbols(struct objects *objects, uint32_t number);
+
+/* Takes the symbols of the latest object with that path and build ID. Fits a symbols_lender. */
+struct symbols *objects_lend(void *context, const char *path,
+                             const struct symbols_identity *identity);

@@ -39,7 +39,11 @@ static uint32_t find_object(struct frame_symbols *cache, int32_t pid, struct per
     if (index < cache->objects.count)
         return index;
     object.path = strchr(string_pool_text(&cache->keys, index + 1), ':') + 1;
-    if (function)
+    if (cache->lender.lend && !object.is_anonymous)
+        object.symbols = cache->lender.lend(cache->lender.context, mapping->path, &identity);
+    if (object.symbols)
+        object.is_borrowed = true;
+    else if (function)
         object.symbols = symbols_open_one_function(mapping->start, mapping->end, function);
     else if (object.is_anonymous)
         object.symbols = symbols_open_jit(
@@ -48,7 +52,8 @@ static uint32_t find_object(struct frame_symbols *cache, int32_t pid, struct per
         object.symbols = open_vdso(build_id);
     else
         object.symbols = symbols_open(mapping->path, &identity, cache->reads_inlined);
-    symbols_read_deferred(object.symbols);
+    if (!object.is_borrowed)
+        symbols_read_deferred(object.symbols);
     ARRAY_PUSH(&cache->objects, object);
     return index;
 }
@@ -148,7 +153,8 @@ void frame_symbols_each_problem(const struct frame_symbols *cache,
 
 void frame_symbols_free(struct frame_symbols *cache) {
     ARRAY_EACH (struct frame_object, object, &cache->objects) {
-        symbols_close(object->symbols);
+        if (!object->is_borrowed)
+            symbols_close(object->symbols);
     }
     ARRAY_FREE(&cache->objects);
     string_pool_free(&cache->keys);

@@ -13,13 +13,15 @@ struct frame_symbols {
     ARRAY(struct frame_object) objects;
     struct map by_mapping;
     struct string_pool python_names;
-    bool reads_inlined; /* set it before the first frame */
+    /* Set these before the first frame. */
+    bool reads_inlined;
+    struct symbols_lender lender;
 };
 
 struct frame_object {
     const char *path;
     struct symbols *symbols;
-    bool is_anonymous;
+    bool is_anonymous, is_borrowed;
 };
 
 struct named_frame {

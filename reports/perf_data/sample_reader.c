@@ -16,7 +16,7 @@
 struct place {
     uint32_t function;
     struct profile_position position;
-    uint32_t stack_name, stack_object; /* strings of the stacks */
+    uint32_t stack_frame;
     bool is_stub, is_inlined;
 };
 
@@ -66,10 +66,7 @@ static void add_place(struct reading *reading, struct place place) {
     const struct profile *profile = reading->profile;
     while (reading->last_sample.count < profile->functions.count)
         ARRAY_PUSH(&reading->last_sample, 0);
-    const struct profile_function *function = &profile->functions.items[place.function];
-    struct string_pool *strings = &reading->stacks->strings;
-    place.stack_name = string_pool_add(strings, profile_text(profile, function->name));
-    place.stack_object = string_pool_add(strings, profile_text(profile, function->object));
+    place.stack_frame = stacks_function(reading->stacks, profile, place.function);
     ARRAY_PUSH(&reading->places, place);
 }
 
@@ -145,8 +142,8 @@ static bool add_sample(void *context, const struct perf_sample *sample) {
         __builtin_add_overflow(reading->totals[event], sample->period, &reading->totals[event]);
     reading->sample_count++;
     uint32_t part = find_part(reading, sample), caller = OUTERMOST_FRAME;
-    uint32_t node = stacks_child(stacks, STACKS_ROOT,
-                                 string_pool_add(&stacks->strings, sample->thread_name), 0);
+    uint32_t node = stacks_child(
+        stacks, STACKS_ROOT, stacks_thread(stacks, sample->thread_name, sample->pid, sample->tid));
     for (size_t i = sample->frame_count; i--;) {
         uint32_t innermost = find_place(reading, &sample->frames[i], sample->pid), end = innermost;
         while (reading->places.items[end++].is_inlined)
@@ -159,7 +156,7 @@ static bool add_sample(void *context, const struct perf_sample *sample) {
             add_sum(reading, (struct sum){part, (uint32_t)event, caller, place->function,
                                           is_outermost ? sample->period : 0});
             if (!place->is_stub || !stacks->skips_stubs)
-                node = stacks_child(stacks, node, place->stack_name, place->stack_object);
+                node = stacks_child(stacks, node, place->stack_frame);
         }
     }
     add_sum(reading, (struct sum){part, (uint32_t)event, caller, SELF_COST, sample->period});
@@ -246,6 +243,7 @@ const char *samples_read(const struct perf_data *data, struct profile *profile,
     struct reading reading = {
         .profile = profile,
         .stacks = stacks,
+        .symbols.lender = stacks->lender,
         .symbols.reads_inlined = !stacks->hides_inlined,
         .events = memory_allocate(data->event_count + 1, sizeof *reading.events),
         .stack_events = memory_allocate(data->event_count + 1, sizeof *reading.stack_events),

@@ -41,6 +41,14 @@ struct symbols *symbols_open_descriptor(int fd, const char *path,
 struct symbols *symbols_open_image(const char *name, const void *image, size_t size,
                                    bool reads_inlined);
 
+/* Someone who has read objects already. A file may change or go between two readings, which would
+ * then disagree. `lend` may be NULL, and returns NULL for an object that it lacks. */
+struct symbols_lender {
+    struct symbols *(*lend)(void *context, const char *path,
+                            const struct symbols_identity *identity);
+    void *context;
+};
+
 /* Where a process's JIT may have named its code: in /tmp/perf-PID.map, and in a jitdump file. */
 struct jit_files {
     int pid;

@@ -9,6 +9,10 @@ struct html_page {
     const struct analysis *analysis;
     const struct stacks *stacks; /* if there are none, the page has no flame graph */
     struct source_files *sources;
+    bool draws_time; /* the stacks are the profile's own run, so time_stacks.h can add to them */
+    /* The same profile with a part for each thread, or NULL to go by the parts that it has. */
+    const struct profile *threads;
+    bool lacks_threads; /* that one has only the costliest */
 };
 
 void html_page_write(const struct html_page *page, FILE *out);

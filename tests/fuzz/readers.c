@@ -72,7 +72,7 @@ static void exercise_rows(const struct analysis *analysis, enum grouping groupin
 static void exercise_source(const struct analysis *analysis, const struct stacks *stacks,
                             FILE *out) {
     struct source_files sources = {.profile = analysis->profile};
-    html_page_write(&(struct html_page){analysis, stacks, &sources}, out);
+    html_page_write(&(struct html_page){analysis, stacks, .sources = &sources}, out);
     for (uint32_t i = 0; i < analysis->graph.node_count && i < 4; i++) {
         bool *members = memory_allocate(analysis->graph.node_count, sizeof *members);
         members[i] = true;

@@ -9,6 +9,8 @@ import subprocess
 FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe",
          "--disable-background-networking", "--disable-component-update", "--no-first-run",
          "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND"]
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37,
+             "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40, "/": 191}
 
 
 class Browser:
@@ -31,8 +33,6 @@ class Browser:
         for domain in ("Page", "Runtime", "Log", "Network"):
             self._call(f"{domain}.enable")
         self._call("Page.setLifecycleEventsEnabled", enabled=True)
-        self._call("Emulation.setDeviceMetricsOverride", width=1400, height=1100,
-                   deviceScaleFactor=1, mobile=False)
 
     def _receive(self):
         while b"\0" not in self._unread:
@@ -60,14 +60,38 @@ class Browser:
         assert "error" not in reply, reply
         return reply["result"]
 
-    def open(self, path):
+    def open(self, path, fragment=""):
+        """Loads the page afresh, even if only the fragment differs."""
+        self._load("about:blank")
+        self.resize(1400, 1100)
         self.errors, self.requests = [], []
-        loader = self._call("Page.navigate", url=path.resolve().as_uri())["loaderId"]
+        self._load(path.resolve().as_uri() + fragment)
+
+    def _load(self, url):
+        loader = self._call("Page.navigate", url=url)["loaderId"]
         while loader not in self._loaded:  # the blank first page may load late
             self._receive()
 
+    def reload(self):
+        loaded = len(self._loaded)
+        self._call("Page.reload")
+        while len(self._loaded) == loaded:
+            self._receive()
+        self.requests.pop()
+
+    def back(self):
+        self.evaluate("""new Promise(done => {
+            addEventListener("popstate", () => done(), {once: true});
+            history.back();
+        })""")
+
+    def resize(self, width, height):
+        self._call("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                   deviceScaleFactor=1, mobile=False)
+
     def evaluate(self, expression):
-        result = self._call("Runtime.evaluate", expression=expression, returnByValue=True)
+        result = self._call("Runtime.evaluate", expression=expression, returnByValue=True,
+                            awaitPromise=True)
         assert "exceptionDetails" not in result, result
         return result["result"].get("value")
 
@@ -89,10 +113,15 @@ class Browser:
             self._call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
     def type(self, text):
-        self._call("Input.insertText", text=text)
+        self.press(*text)
 
-    def press(self, key):
-        self._call("Input.dispatchKeyEvent", type="keyDown", key=key)
+    def press(self, *keys):
+        for key in keys:
+            text = "\r" if key == "Enter" else key if len(key) == 1 else ""
+            code = KEY_CODES.get(key) or (ord(key.upper()) if key.isalnum() or key == " " else 0)
+            self._call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text,
+                       windowsVirtualKeyCode=code)
+            self._call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self._call("Page.captureScreenshot")["data"]))

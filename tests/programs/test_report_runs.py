@@ -70,7 +70,7 @@ def test_a_run_samples_true_stacks_without_frame_pointers(model, event):
     assert any(";main" + ";fib" * 20 in stack for stack, _ in stacks)
     page = Path("page.html").read_text()
     data = json.loads(re.search(r'type="application/json">(.*?)</script>', page, re.DOTALL)[1])
-    assert "spin" in data["stacks"]["strings"] and "sink += i * i;" in page
+    assert "spin" in data["scopes"][0]["stacks"]["strings"] and "sink += i * i;" in page
 
 
 def test_a_runs_stacks_charge_stubs_to_their_callers():

@@ -1,6 +1,7 @@
 /* Checks where the page and the folded stacks are to go, and saves them. See pictures.h. */
 #include "tools/cli/pictures.h"
 
+#include "reports/analysis/time_stacks.h"
 #include "reports/base/array.h"
 #include "reports/base/output_file.h"
 #include "tools/base/message.h"
@@ -62,13 +63,17 @@ struct job {
     const char *folded_event; /* NULL for the page */
 };
 
-static void write_folded(const struct stacks *stacks, const char *event, FILE *out) {
+static void write_folded(const struct html_page *page, const char *event, FILE *out) {
+    struct stacks stacks = stacks_select(page->stacks, 0, 0, STACKS_NAMES);
+    if (page->draws_time && !strcmp(event, "Active"))
+        stacks_add_times(&stacks, page->analysis->profile);
     uint32_t chosen = 0;
-    for (uint32_t i = 0; i < stacks->events.count; i++)
-        if (strcmp(string_pool_text(&stacks->strings, stacks->events.items[i].name), event) == 0)
+    for (uint32_t i = 0; i < stacks.events.count; i++)
+        if (strcmp(string_pool_text(&stacks.strings, stacks.events.items[i].name), event) == 0)
             chosen = i;
-    if (stacks->events.count)
-        stacks_write_folded(stacks, chosen, out);
+    if (stacks.events.count)
+        stacks_write_folded(&stacks, chosen, out);
+    stacks_free(&stacks);
 }
 
 static int write_job(void *context, int fd) {
@@ -77,7 +82,7 @@ static int write_job(void *context, int fd) {
     if (!out)
         return -errno;
     if (job->folded_event)
-        write_folded(job->page->stacks, job->folded_event, out);
+        write_folded(job->page, job->folded_event, out);
     else
         html_page_write(job->page, out);
     bool failed = fflush(out) != 0 || ferror(out);

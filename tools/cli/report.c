@@ -387,7 +387,7 @@ static int report_main(int argc, char **argv) {
     int status = finish_standard_output();
     report.sources.profile = profile;
     report.sources.profile_time = report.input.modified;
-    struct html_page page = {analysis, &report.input.stacks, &report.sources};
+    struct html_page page = {analysis, &report.input.stacks, .sources = &report.sources};
     if (pictures_write(&report.pictures, &page) != 0)
         status = STATUS_FAILED;
     if (report.output && write_merge(profile, report.output) != 0)

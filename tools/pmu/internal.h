@@ -43,8 +43,8 @@ struct virtual_counter {
     struct virtual_counter *output; /* whose ring it writes to: itself, unless redirected */
     pmu_sink *sink;
     void *sink_context;
-    struct map modules_sent;    /* by record id, and 0 or a Python function's number plus one */
-    struct map modules_covered; /* by record id and module */
+    struct map modules_sent;    /* by address space, and 0 or a Python function plus one */
+    struct map modules_covered; /* by address space and module */
 };
 
 struct pmu {

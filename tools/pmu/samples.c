@@ -159,6 +159,12 @@ static void send_name(struct virtual_counter *counter, struct member *member,
     deliver(counter, origin);
 }
 
+/* A vfork child shares its parent's record, but readers keep mappings by pid. So each of the two
+ * must be sent every mapping, whichever has the first sample that needs it. */
+static uint64_t address_space(const struct perf_origin *origin, const struct record_file *file) {
+    return (uint64_t)(uint32_t)origin->pid << 32 | file->id;
+}
+
 /* A library that is loaded again keeps its module number, though another library may have used its
  * addresses meanwhile. So each module that this one overlaps is marked, and is sent again when a
  * sample falls in it. */
@@ -171,16 +177,16 @@ static void send_module(struct virtual_counter *counter, const struct perf_origi
     /* A JIT's function that has been replaced never comes back. */
     for (uint32_t i = 1; i < count && !module.function_name.size; i++)
         if (record->modules[i].start < module.end && record->modules[i].end > module.start)
-            map_set(&counter->modules_covered, file->id, i, i != index);
+            map_set(&counter->modules_covered, address_space(origin, file), i, i != index);
 }
 
 /* Names the process's jitdump file, as the JIT's own mapping of it does in perf's recordings. */
 static void send_jitdump(struct virtual_counter *counter, const struct perf_origin *origin,
                          const struct record_file *file) {
     struct record_text text = RECORD_COPY(file->record->header.jitdump);
-    if (!text.size || map_get(&counter->modules_sent, file->id, 1) != MAP_ABSENT)
+    if (!text.size || map_get(&counter->modules_sent, address_space(origin, file), 1) != MAP_ABSENT)
         return;
-    map_set(&counter->modules_sent, file->id, 1, true);
+    map_set(&counter->modules_sent, address_space(origin, file), 1, true);
     char *path = record_string(file->record, text);
     send_mapping(
         counter, origin,
@@ -195,16 +201,16 @@ static void send_modules(struct virtual_counter *counter, const struct perf_orig
     /* Module 0 is wherever no other is, and perf looks for its names in /tmp/perf-PID.map. */
     const struct perf_mapping anywhere = {
         .start = 4096, .end = PERF_JIT_END, .path = "//anon", .executable = true};
-    uint32_t sent = map_intern(&counter->modules_sent, file->id, 0, 0);
+    uint32_t sent = map_intern(&counter->modules_sent, address_space(origin, file), 0, 0);
     for (; sent <= sample->last_module; sent++) {
         if (sent)
             send_module(counter, origin, file, sent, sent);
         else
             send_mapping(counter, origin, anywhere);
     }
-    map_set(&counter->modules_sent, file->id, 0, sent);
+    map_set(&counter->modules_sent, address_space(origin, file), 0, sent);
     send_jitdump(counter, origin, file);
-    if (map_get(&counter->modules_covered, file->id, sample->module) == true)
+    if (map_get(&counter->modules_covered, address_space(origin, file), sample->module) == true)
         send_module(counter, origin, file, sample->module, sent);
 }
 
@@ -281,7 +287,8 @@ static uint64_t data_source_of(const struct record_access *access) {
 static void name_python_function(struct virtual_counter *counter, const struct perf_origin *origin,
                                  const struct record_file *file, uint32_t function) {
     uint32_t count = (uint32_t)counter->modules_sent.count;
-    if (map_intern(&counter->modules_sent, file->id, function + 1, count) != count)
+    if (map_intern(&counter->modules_sent, address_space(origin, file), function + 1, count) !=
+        count)
         return;
     char path[PATH_MAX];
     send_mapping(counter, origin, python_names_mapping(file->record, function, path));

@@ -81,7 +81,9 @@ static char **read_options(struct run *run, int argc, char **argv) {
     }
     if (!options.rest[0])
         message_fatal("no command to run; see simprof --help");
-    run->guest.settings.separate_threads = run->output.by_thread;
+    run->pictures.needs_thread_parts = run->pictures.pictures.html.path && !run->output.by_thread;
+    run->guest.settings.separate_threads =
+        run->output.by_thread || run->pictures.needs_thread_parts;
     run->guest.settings.regions.are_served = true;
     guest_options_finish(&run->guest);
     guest_options_time_kernel(&run->guest, KERNEL_ESTIMATED);
@@ -164,7 +166,7 @@ static void write_results(struct run *run, const struct collector_outcome *outco
         run->regions.has_failed)
         run->status = STATUS_FAILED;
     helper_wait(&ranker);
-    if (run_pictures_write(&run->pictures, &run->profile) != 0)
+    if (run_pictures_write(&run->pictures, &run->profile, run->builder) != 0)
         run->status = STATUS_FAILED;
     if (run->guest.quiet || !run->output.first_path)
         return;
@@ -190,6 +192,7 @@ static int run_main(int argc, char **argv) {
                                          .model = run.guest.settings.model,
                                          .separate_processes = run.output.by_process,
                                          .separate_threads = run.output.by_thread,
+                                         .keeps_thread_parts = run.pictures.needs_thread_parts,
                                          .inlined = run.inlined,
                                          .core_count = run.guest.settings.clock.core_count,
                                          .subtotals = true,

@@ -1,7 +1,6 @@
 /* Records a run's stacks, reads them back as any perf.data, and writes the pictures. */
 #include "tools/cli/run/run_pictures.h"
 
-#include "reports/analysis/time_stacks.h"
 #include "reports/inlined.h"
 #include "reports/perf_data/sample_reader.h"
 #include "tools/base/message.h"
@@ -77,11 +76,14 @@ static const char *read_stacks(struct run_pictures *run, struct stacks *stacks) 
     return problem;
 }
 
-int run_pictures_write(struct run_pictures *run, const struct profile *profile) {
+int run_pictures_write(struct run_pictures *run, const struct profile *profile,
+                       struct builder *builder) {
     if (!pictures_are_wanted(&run->pictures))
         return 0;
     /* Frames are named as the profile's functions are. */
-    struct stacks stacks = {.skips_stubs = true, .hides_inlined = !profile_shows_inlined(profile)};
+    struct stacks stacks = {.skips_stubs = true,
+                            .hides_inlined = !profile_shows_inlined(profile),
+                            .lender = builder_lender(builder)};
     const char *problem = read_stacks(run, &stacks);
     int status = problem ? message_error("the sampled stacks are lost: %s", problem) : 0;
     if (run->recording.lost)
@@ -90,15 +92,19 @@ int run_pictures_write(struct run_pictures *run, const struct profile *profile) 
         message("the run was too short for any stack to be sampled; raise --stack-rate");
 
     static struct analysis analysis;
+    struct source_files sources = {.profile = profile, .profile_time = time(NULL)};
+    struct html_page page = {&analysis, &stacks, &sources, .draws_time = true};
+    struct profile threads = {0};
+    if (run->needs_thread_parts)
+        threads = builder_thread_parts(builder, &page.lacks_threads);
+    page.threads = threads.parts.count ? &threads : NULL;
     analysis.profile = profile;
-    if (run->pictures.html.path || run->folds_time)
-        stacks_add_times(&stacks, profile);
     run->pictures.folded_event = run->folds_time ? "Active" : metric_default_name(profile);
     html_page_choose_metrics(&analysis.metrics, profile);
     call_graph_build(&analysis.graph, profile, &analysis.metrics);
-    struct source_files sources = {.profile = profile, .profile_time = time(NULL)};
-    if (pictures_write(&run->pictures, &(struct html_page){&analysis, &stacks, &sources}) != 0)
+    if (pictures_write(&run->pictures, &page) != 0)
         status = STATUS_FAILED;
+    ARRAY_FREE(&threads.parts);
     source_files_free(&sources);
     call_graph_free(&analysis.graph);
     stacks_free(&stacks);

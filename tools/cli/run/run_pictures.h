@@ -2,6 +2,7 @@
  * draws them beside the run's exact profile. With neither option, nothing here does anything. */
 #pragma once
 
+#include "reports/builder/builder.h"
 #include "tools/cli/pictures.h"
 #include "tools/cli/record/recording.h"
 
@@ -16,6 +17,7 @@ struct run_pictures {
     struct pictures pictures;
     uint64_t rate; /* 0 for the default */
     bool folds_time;
+    bool needs_thread_parts; /* from the builder, since the profile mixes threads */
 
     struct event_list events;
     struct recording recording;
@@ -27,4 +29,5 @@ bool run_picture_option(struct options *options, struct run_pictures *run);
 /* Both return 0, or print what went wrong and return STATUS_FAILED. */
 int run_pictures_start(struct run_pictures *run, const struct guest_options *guest,
                        const struct profile *profile, struct pmu *pmu);
-int run_pictures_write(struct run_pictures *run, const struct profile *profile);
+int run_pictures_write(struct run_pictures *run, const struct profile *profile,
+                       struct builder *builder);
