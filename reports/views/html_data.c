@@ -13,7 +13,8 @@
 #include <string.h>
 
 enum {
-    FUNCTIONS_WITH_SOURCE = 200, /* in each scope, by self cost, and as many by inclusive cost */
+    FUNCTIONS_WITH_SOURCE = 200, /* by self cost, and as many by inclusive cost */
+    THREAD_FUNCTIONS_WITH_SOURCE = 50,
     CONTEXT_LINES = 3,
     WIDEST_LABEL = 44,
     MOST_THREADS_DRAWN = 32, /* with more, the graph merges those of one name */
@@ -122,13 +123,13 @@ static void write_call_graph(struct json *json, const struct analysis *analysis)
     json_close(json, ']');
 }
 
-static void collect_lines(const struct analysis *analysis, struct hot_spots *lines) {
+static void collect_lines(const struct analysis *analysis, size_t limit, struct hot_spots *lines) {
     bool *chosen = memory_allocate(analysis->graph.node_count + 1, sizeof *chosen);
     struct hot_spots functions;
     hot_spots_collect(&functions, analysis, BY_FUNCTION, &(struct hot_spot_filter){0});
     for (int inclusive = 0; inclusive < 2; inclusive++) {
         hot_spots_sort_by_cost(&functions, analysis, inclusive);
-        for (size_t i = 0; i < functions.rows.count && i < FUNCTIONS_WITH_SOURCE; i++)
+        for (size_t i = 0; i < functions.rows.count && i < limit; i++)
             chosen[functions.rows.items[i].function] = true;
     }
     hot_spots_free(&functions);
@@ -176,10 +177,10 @@ static void write_sources(struct json *json, struct source_files *sources,
     json_close(json, '}');
 }
 
-static void write_lines(struct json *json, const struct analysis *analysis,
+static void write_lines(struct json *json, const struct analysis *analysis, size_t limit,
                         struct source_positions *shown) {
     struct hot_spots lines;
-    collect_lines(analysis, &lines);
+    collect_lines(analysis, limit, &lines);
     open_section(json, "lines", '[');
     ARRAY_EACH (const struct hot_spot, row, &lines.rows) {
         json_open(json, NULL, '[');
@@ -242,7 +243,8 @@ static void write_scope(struct json *json, const struct html_page *page,
         json_unsigned(json, NULL, analysis->graph.totals[i]);
     json_close(json, ']');
     write_call_graph(json, analysis);
-    write_lines(json, analysis, shown);
+    write_lines(json, analysis, scope->pid ? THREAD_FUNCTIONS_WITH_SOURCE : FUNCTIONS_WITH_SOURCE,
+                shown);
     struct stacks stacks =
         stacks_select(page->stacks, scope->pid, scope->tid, drawn_detail(page->stacks, scope));
     if (page->draws_time)

@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-/* Each scope has its own costs and stacks in the page. */
-enum { MOST_SCOPES = 96 };
+/* Each scope adds its own costs and stacks to the page. After the first few, it must be worth it.
+ */
+enum { FIRST_SCOPES = 16, MOST_SCOPES = 96, LEAST_PART = 100 };
 
 /* A process that went on to another program is named after the costlier one. */
 static void add_part(struct html_scopes *scopes, struct map *known, struct html_scope part) {
@@ -82,8 +83,12 @@ struct html_scopes html_scopes_find(const struct profile *profile, const struct 
     map_free(&known);
     drop_repeats(&scopes);
     ARRAY_SORT(&scopes.all, compare_scopes);
-    scopes.lacks_some = scopes.all.count > MOST_SCOPES;
-    scopes.all.count = cost_min(scopes.all.count, MOST_SCOPES);
+    uint64_t least = metric_total(profile, rank) / LEAST_PART;
+    size_t kept = cost_min(scopes.all.count, FIRST_SCOPES);
+    while (kept < cost_min(scopes.all.count, MOST_SCOPES) && scopes.all.items[kept].cost >= least)
+        kept++;
+    scopes.lacks_some = kept < scopes.all.count;
+    scopes.all.count = kept;
     return scopes;
 }
 

@@ -54,7 +54,7 @@ function drawDetail() {
   byId("detail-name").textContent = chosen.name;
   byId("detail-place").textContent = joined([
     chosen.file, chosen.object,
-    chosen.approximate && "Part of a call cycle: the inclusive cost is approximate",
+    chosen.approximate && "Part of a call cycle or a lost stack: the inclusive cost is approximate",
   ]);
   drawNeighbours(byId("callers"), "Called by", chosen.callers, FIRST_NEIGHBOURS);
   drawNeighbours(byId("callees"), "Calls to", chosen.callees, FIRST_NEIGHBOURS);

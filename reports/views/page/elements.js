@@ -59,8 +59,15 @@ function moveTabStop(from, to) {
   to.focus();
 }
 
+function fitTable(table) {
+  const NARROWEST_NAME = 160;  // pixels
+  table.className = "";
+  table.className = table.querySelector(".name")?.offsetWidth < NARROWEST_NAME ? "stacked" : "";
+}
+
 function fillTable(table, headings, rows) {
   replaceContent(table, [element("tr", {}, ...headings), ...rows]);
+  fitTable(table);
   rows.forEach((row, index) => row.onkeydown = event => handleKey(event, {
     "Enter": () => row.click(),
     " ": () => row.click(),

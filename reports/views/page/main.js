@@ -44,6 +44,7 @@ document.onkeydown = event => {
       "Escape": () => go({zoom: ""}),
     });
 };
+onresize = () => ["functions", "callers", "callees"].map(byId).forEach(fitTable);
 onpopstate = () => {
   isTyping = false;
   draw();

@@ -11,7 +11,8 @@ function eventButton(event) {
 
 function drawEvents() {
   const FEW_EVENTS = 8;
-  const main = [...MAIN_EVENTS.keys()].flatMap(name => events.filter(event => event.name === name));
+  const main = [...MAIN_EVENTS.keys()].flatMap(name => events.filter(event => event.name === name))
+      .filter(event => event.name !== "SpinCycles" || costIn(scopes[0].totals, event));
   const shown = new Set([events[0], ...main, ...events.length <= FEW_EVENTS ? events : []]);
   const others = events.filter(event => !shown.has(event));
   replaceContent(byId("totals"), [...shown].map(eventButton));

@@ -184,7 +184,8 @@ void annotation_print(const struct annotation *annotation, const bool *members, 
     const struct analysis *analysis = annotation->analysis;
     struct page page = {annotation, analysis,           analysis->profile,
                         .out = out, .members = members, .functions = members};
-    page.shows_inclusive = calls_inlined(&analysis->graph, members);
+    bool is_python = !strcmp(profile_text(page.profile, object), PYTHON_OBJECT_NAME);
+    page.shows_inclusive = is_python || calls_inlined(&analysis->graph, members);
     page.is_narrow = terminal_width(out) < WIDE_TERMINAL;
     uint64_t calls = 0;
     for (size_t i = 0; i < analysis->graph.node_count; i++) {
@@ -205,7 +206,7 @@ void annotation_print(const struct annotation *annotation, const bool *members, 
     if (!annotation->source_only && !page.shows_inclusive)
         open_code(&page, &filter, object);
     page_print_table(&page);
-    if (!annotation->source_only && page.shows_inclusive)
+    if (!annotation->source_only && page.shows_inclusive && !is_python)
         print_whole_machine_code(&page, object);
     free_page(&page);
 }

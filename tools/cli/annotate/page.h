@@ -18,7 +18,9 @@ struct page {
     bool is_narrow;
     const bool *members;   /* the function's copies */
     const bool *functions; /* whose rows are listed: those, and perhaps what is inlined in them */
-    bool shows_inclusive;  /* of each source line, because much may be in its inlined calls */
+    /* Lines go by inclusive cost where most of their work looks like calls: that of inlined
+     * functions, or the interpreter's for a line of Python. */
+    bool shows_inclusive;
     uint64_t self[METRICS_MAX], inclusive; /* of the whole function */
     double least_percent;
     struct table table;
