@@ -91,6 +91,76 @@ static void measure_batch(const struct batch *batch, struct hot_spot *groups) {
     }
 }
 
+/* For one group at a time: at most how much of each function's inclusive cost lies in the group. */
+struct bounds {
+    const struct batch *batch;
+    uint32_t group;
+    ARRAY(uint32_t) reaching; /* its functions, and then all that lead to them, the nearest first */
+    uint64_t *costs;          /* for each function and metric; 0 unless it is in `reaching` */
+};
+
+static void find_reaching(struct bounds *bounds) {
+    const struct call_graph *graph = bounds->batch->graph;
+    bool *is_found = memory_allocate(graph->node_count + 1, sizeof *is_found);
+    for (uint32_t i = 0; i < graph->node_count; i++) {
+        is_found[i] = bounds->batch->group_of_function[i] == bounds->group;
+        if (is_found[i])
+            ARRAY_PUSH(&bounds->reaching, i);
+    }
+    for (size_t next = 0; next < bounds->reaching.count; next++) {
+        uint32_t node = bounds->reaching.items[next];
+        memcpy(bounds->costs + node * graph->metric_count, graph->nodes[node].inclusive,
+               graph->metric_count * sizeof *bounds->costs);
+        for (uint32_t i = graph->callers.first[node]; i < graph->callers.first[node + 1]; i++) {
+            uint32_t caller = graph->edges.items[graph->callers.edges[i]].caller;
+            if (!is_found[caller])
+                ARRAY_PUSH(&bounds->reaching, caller);
+            is_found[caller] = true;
+        }
+    }
+    free(is_found);
+}
+
+/* A call brings the group no more than its own cost, and no more than its callee does. */
+static void tighten(struct bounds *bounds, uint32_t node) {
+    const struct call_graph *graph = bounds->batch->graph;
+    size_t width = graph->metric_count;
+    uint64_t sums[METRICS_MAX], *own = bounds->costs + node * width;
+    memset(sums, 0, width * sizeof *sums);
+    for (uint32_t i = graph->callees.first[node]; i < graph->callees.first[node + 1]; i++) {
+        const struct call_edge *edge = &graph->edges.items[graph->callees.edges[i]];
+        const uint64_t *callee = bounds->costs + edge->callee * width;
+        for (size_t j = 0; j < width && edge->callee != node; j++)
+            sums[j] = cost_add(sums[j], cost_min(edge->costs[j], callee[j]));
+    }
+    for (size_t j = 0; j < width; j++)
+        own[j] = cost_min(own[j], sums[j]);
+}
+
+/* Calls that enter a group from under itself may add up to more than the threads that ran it. So
+ * the cost is also bounded from above, where stacks start. Each round leaves a true bound. */
+static void limit_to_its_stacks(const struct batch *batch, uint32_t group, uint64_t *inclusive) {
+    enum { ROUNDS = 3 };
+    const struct call_graph *graph = batch->graph;
+    size_t width = graph->metric_count;
+    struct bounds bounds = {
+        batch, group, .costs = memory_allocate(graph->node_count * width + 1, sizeof(uint64_t))};
+    find_reaching(&bounds);
+    for (int round = 0; round < ROUNDS; round++)
+        ARRAY_EACH (const uint32_t, node, &bounds.reaching)
+            if (batch->group_of_function[*node] != group)
+                tighten(&bounds, *node);
+    uint64_t elsewhere[METRICS_MAX] = {0};
+    for (size_t i = 0; i < graph->node_count * width; i += width)
+        for (size_t j = 0; j < width; j++)
+            elsewhere[j] =
+                cost_add(elsewhere[j], cost_subtract(batch->uncalled[i + j], bounds.costs[i + j]));
+    for (size_t j = 0; j < width; j++)
+        inclusive[j] = cost_min(inclusive[j], cost_subtract(graph->totals[j], elsewhere[j]));
+    ARRAY_FREE(&bounds.reaching);
+    free(bounds.costs);
+}
+
 void call_groups_measure(const struct call_graph *graph, const uint32_t *group_of_function,
                          struct hot_spot *groups, size_t group_count) {
     struct batch batch = {
@@ -104,6 +174,9 @@ void call_groups_measure(const struct call_graph *graph, const uint32_t *group_o
         memset(groups[i].inclusive, 0, graph->metric_count * sizeof(uint64_t));
     for (; batch.first_group < group_count; batch.first_group += BATCH)
         measure_batch(&batch, groups);
+    for (uint32_t i = 0; i < group_count; i++)
+        if (groups[i].is_approximate)
+            limit_to_its_stacks(&batch, i, groups[i].inclusive);
     for (struct hot_spot *group = groups; group < groups + group_count; group++)
         for (size_t i = 0; i < graph->metric_count; i++)
             group->inclusive[i] =

@@ -2,7 +2,8 @@
  *
  * It is the cost of the calls that enter the group while none of its functions is active. Where a
  * function outside calls in both then and from under the group, the profile cannot tell the two
- * apart: the result is then an upper bound, and is marked as approximate. */
+ * apart: the result is then an upper bound, and is marked as approximate. It still leaves out the
+ * threads, and the parts of threads, whose calls never lead to the group. */
 #pragma once
 
 #include "reports/analysis/hot_spots.h"

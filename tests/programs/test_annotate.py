@@ -1,7 +1,9 @@
 """simprof annotate: source, machine code, blocks, and what it says when one is missing."""
 import os
+import random
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from callgrind_file import Profile
 from harness import run, write
 from recordings import function_offsets, recording
-from reporting import PROGRAM, ask, compile_program, loop_cost, refusal, valgrind
+from reporting import PROGRAM, ask, compile_program, loop_cost, refusal, rows_by, valgrind
 
 PROFILE = "callgrind.out.1"
 INSTRUCTION = re.compile(r"^[ \d.,%]*?  ([0-9a-f]{4})  (\w+)", re.MULTILINE)
@@ -104,6 +106,61 @@ def test_the_code_between_samples_is_shown():
     shown = [int(address, 16) for address, _ in INSTRUCTION.findall(text)]
     assert shown == [int(address, 16) for address, _ in code if int(address, 16) <= jump]
     assert "-- block 2: 90.00%" in text and "(back to block 2)" in text
+
+
+def test_python_lines_go_by_inclusive_cost():
+    write("script.py", "def work():\n"
+                       "    text = str(7 ** 4000) * 400\n"
+                       "    for _ in range(300): pass\n"
+                       "    return sorted(text[:99999])\n"
+                       "work()\n")
+    ask("run", "-q", "--model=count", "-o", PROFILE, sys.executable, "-S", "script.py")
+    text = ask("annotate", "work", CLICOLOR_FORCE="1").stdout
+    sorting, looping = (next(line for line in text.splitlines() if code in line)
+                        for code in ("sorted(", "range("))
+    assert re.search("Inclusive +Self", text) and "No machine code" not in text
+    assert float(re.search(r"([\d.]+)%", sorting)[1]) > 80 and sorting.startswith("\x1b[31m")
+    assert "\x1b" not in looping
+    assert "range(" not in ask("annotate", "--min-percent=50", "work").stdout
+
+
+def test_an_object_that_calls_itself_back_costs_no_more_than_its_threads():
+    """The worker runs 9,000 instructions, of which its callback into Python has 10."""
+    calls = [("_start", "eval", 1000), ("eval", "module", 990), ("module", "eval", 0),
+             ("eval", "outer", 900), ("outer", "eval", 0), ("eval", "inner", 800),
+             ("clone", "worker", 9000), ("worker", "eval", 15), ("eval", "callback", 10)]
+    own = {"eval": 15, "module": 90, "outer": 100, "inner": 800, "callback": 10, "worker": 8985}
+
+    def place(name, key=""):
+        is_native = name in ("_start", "eval", "clone", "worker")
+        return f"{key}ob={'app' if is_native else '[python]'}\n{key}fn={name}\n"
+    write("out", "events: Ir\n" + "".join(f"{place(name)}1 {cost}\n" for name, cost in own.items())
+          + "".join(f"{place(caller)}{place(callee, 'c')}calls=1 1\n1 {cost}\n"
+                    for caller, callee, cost in calls))
+    assert 1000 <= rows_by("object", "out")["[python]"]["inclusive"]["Ir"] <= 1015
+
+
+def test_avx512_is_shown_as_objdump_shows_it():
+    chance = random.Random(1)
+    codes = [bytes([0x62, chance.randrange(16) << 4 | chance.choice([1, 2, 3, 5, 6]),
+                    chance.randrange(256) | chance.choice([4, 0x7c])]) + chance.randbytes(8)
+             for _ in range(40000)]
+    write("code.bin", b"".join(code.ljust(32, b"\x90") for code in codes))
+    source = write("code.s", 'f: .incbin "code.bin"\n.type f, @function\n.size f, . - f\n')
+    run("gcc", "-shared", "-nostdlib", "-o", "code.so", source)
+    listing = run("objdump", "-d", "--no-show-raw-insn", "code.so").stdout
+    theirs = {address: re.sub(r"\{evex\}|#.*|,%riz,\d|\(,%riz,\d\)|\s", "", text) for address, text
+              in re.findall(r"^ +(\w+[02468ace]0):\t(.*)", listing, re.MULTILINE)
+              if "bad" not in text
+              and not re.match("vmovs[sd] .*%[yz]mm", text)}  # objdump's own mistake
+    write(PROFILE, f"positions: instr\nevents: Ir\nob={Path('code.so').resolve()}\nfn=f\n"
+          + "".join(f"0x{address} 1\n" for address in theirs))
+    ours = {address: text.replace(" ", "") for address, text in re.findall(
+        r" ([0-9a-f]{4,})  (v.*)", ask("annotate", "--all", "f", COLUMNS="200").stdout)
+        if address in theirs}
+    assert len(ours) > 1000
+    assert [(text, theirs[address]) for address, text in ours.items()
+            if text != theirs[address]] == []
 
 
 NAMES = ["ns::Grid<float, 2>::at(int) const", "ns::at(char)", "scatter.constprop.0", "at_exit",

@@ -1,8 +1,11 @@
 /* x86-64 in AT&T syntax, as objdump, gdb and perf show it.
  *
- * Capstone writes the text. It refuses some newer instructions, so Zydis, which the translator
- * trusts, says where each instruction ends and where it leads, and writes the text of the rest. */
+ * Zydis, which the translator trusts, says where each instruction ends and where it leads. Capstone
+ * writes the text, but it refuses some newer instructions, and Capstone 4 gets the operands of many
+ * AVX-512 ones wrong without refusing them. Those are written from what Zydis decodes. */
 #include "isa/host/disassembly.h"
+
+#include "isa/x86_64/host/vector_text.h"
 
 #include <Zydis/Zydis.h>
 #include <capstone/capstone.h>
@@ -64,10 +67,15 @@ bool disassemble(const uint8_t *code, size_t size, uint64_t address, struct disa
         snprintf(result->text, sizeof result->text, ".byte 0x%02x", code[0]);
         return false;
     }
-    ZydisDisassembledInstruction decoded;
-    if (!write_with_capstone(code, address, result) &&
-        ZYAN_SUCCESS(
-            ZydisDisassembleATT(ZYDIS_MACHINE_MODE_LONG_64, address, code, size, &decoded)))
+    ZydisDisassembledInstruction decoded = {0};
+    ZyanStatus status =
+        ZydisDisassembleATT(ZYDIS_MACHINE_MODE_LONG_64, address, code, size, &decoded);
+    bool is_evex = decoded.info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX;
+    if ((!is_evex && write_with_capstone(code, address, result)) || ZYAN_FAILED(status))
+        return true;
+    if (is_evex || decoded.info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX)
+        vector_text_write(&decoded.info, decoded.operands, result->text, sizeof result->text);
+    else
         snprintf(result->text, sizeof result->text, "%s", decoded.text);
     return true;
 }

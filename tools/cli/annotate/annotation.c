@@ -184,6 +184,7 @@ void annotation_print(const struct annotation *annotation, const bool *members, 
     const struct analysis *analysis = annotation->analysis;
     struct page page = {annotation, analysis,           analysis->profile,
                         .out = out, .members = members, .functions = members};
+    uint32_t object = page.profile->functions.items[costliest].object;
     bool is_python = !strcmp(profile_text(page.profile, object), PYTHON_OBJECT_NAME);
     page.shows_inclusive = is_python || calls_inlined(&analysis->graph, members);
     page.is_narrow = terminal_width(out) < WIDE_TERMINAL;
@@ -197,7 +198,6 @@ void annotation_print(const struct annotation *annotation, const bool *members, 
     }
     page.inclusive = cost_max(page.inclusive, page.self[0]);
     struct hot_spot_filter filter = {.functions = members};
-    uint32_t object = page.profile->functions.items[costliest].object;
     collect_lines(&page);
     code_file_open(&page.code, page.profile, object);
 
