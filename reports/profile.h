@@ -26,6 +26,9 @@ enum { PROFILE_MAX_EVENTS = 64 };
 #define PROFILE_NOTE_NOT_INLINED "Inlined except in" /* objects where they are not */
 #define PROFILE_NOTE_LOST_STACK "Lost stack"         /* some code ran without its callers */
 #define PROFILE_NOTE_DAMAGED "Damaged"               /* why the counts cannot be trusted */
+#define PROFILE_NOTE_ENDED "Ended"                   /* see analysis/circumstances.h */
+#define PROFILE_NOTE_ENVIRONMENT "Environment"       /* likewise */
+#define PROFILE_NOTE_REGIONS_OF "Regions of"         /* see analysis/region_notes.h */
 
 /* The object that Python functions are in. */
 #define PYTHON_OBJECT_NAME "[python]"

@@ -6,10 +6,7 @@
 #include "reports/base/text.h"
 #include "reports/inlined.h"
 
-#include <ctype.h>
 #include <string.h>
-
-enum { BILLION = 1000000000 };
 
 #define AMBIGUOUS (MAP_ABSENT - 1)
 
@@ -78,6 +75,33 @@ static uint64_t shared_cost(const struct call_graph *graph, uint32_t function, s
     return cost;
 }
 
+static bool are_copies(const struct profile *profile, uint32_t first, uint32_t second) {
+    const char *a = name_shown(profile, profile->functions.items[first].name);
+    const char *b = name_shown(profile, profile->functions.items[second].name);
+    size_t length = name_stable_length(a);
+    return profile->functions.items[first].object == profile->functions.items[second].object &&
+           length == name_stable_length(b) && !strncmp(a, b, length);
+}
+
+/* Where only a function's outermost call carries cost, a caller whose calls cost nothing made them
+ * all from within that function. */
+static void add_usage(struct change *change, enum side side, const struct analysis *analysis,
+                      uint32_t function) {
+    const struct call_graph *graph = &analysis->graph;
+    const struct call_node *node = &graph->nodes[function];
+    struct usage *usage = &change->usage[side];
+    if (!change->is_in[side] || node->self[0] > graph->nodes[usage->function].self[0])
+        usage->function = function;
+    for (uint32_t i = graph->callers.first[function]; i < graph->callers.first[function + 1]; i++) {
+        const struct call_edge *edge = &graph->edges.items[graph->callers.edges[i]];
+        if (are_copies(analysis->profile, edge->caller, function) ||
+            (graph->outermost_calls && node->is_recursive && !edge->costs[0]))
+            continue;
+        usage->outer_calls = cost_add(usage->outer_calls, edge->count);
+        usage->has_inlined_calls |= node->is_inlined;
+    }
+}
+
 /* A function's copies, such as f, f.cold and f (inlined), become one. Most call each other, so the
  * largest inclusive cost stands for all. But where f was inlined it was not called, so those costs
  * add to the real f's. */
@@ -98,6 +122,8 @@ static void add_side(struct comparison *comparison, enum side side,
             struct change *change = &comparison->changes.items[at];
             uint64_t *costs = change->costs[side];
             real_change[row->function] = kind == REAL_COPY ? at + 1 : 0;
+            if (comparison->is_complete)
+                add_usage(change, side, analysis, row->function);
             change->is_in[side] = true;
             change->is_real[side] |= kind == REAL_COPY;
             change->calls[side] = cost_add(change->calls[side], row->calls);
@@ -170,6 +196,7 @@ static void match_leftovers(struct comparison *comparison, unsigned criteria) {
         changes[new].is_real[OLD] = changes[old].is_real[OLD];
         changes[new].costs[OLD] = changes[old].costs[OLD];
         changes[new].calls[OLD] = changes[old].calls[OLD];
+        changes[new].usage[OLD] = changes[old].usage[OLD];
         changes[new].is_in[OLD] = true;
         changes[old].is_in[OLD] = false;
     }
@@ -210,7 +237,8 @@ void comparison_build(struct comparison *comparison, const struct hot_spot_filte
             free(marked);
         }
         if ((change->is_in[OLD] || change->is_in[NEW]) &&
-            memcmp(change->costs[OLD], change->costs[NEW], width * sizeof(uint64_t)) != 0)
+            (comparison->is_complete ||
+             memcmp(change->costs[OLD], change->costs[NEW], width * sizeof(uint64_t)) != 0))
             comparison->changes.items[kept++] = *change;
     }
     comparison->changes.count = kept;
@@ -223,26 +251,4 @@ void comparison_free(struct comparison *comparison) {
     ARRAY_FREE(&comparison->changes);
     string_pool_free(&comparison->strings);
     free(comparison->costs);
-}
-
-/* The percentage is kept as whole numbers, since rounding could make growth of exactly 0.1% exceed
- * a limit of 0.1%. */
-bool gate_parse_percent(struct gate *gate) {
-    uint64_t unit = BILLION / 100, digits = 0;
-    const char *at = gate->percent;
-    for (gate->billionths = 0; isdigit((unsigned char)*at) && digits < 9; at++, digits++)
-        gate->billionths = gate->billionths * 10 + (uint64_t)(*at - '0') * unit;
-    if (*at == '.') {
-        for (at++; isdigit((unsigned char)*at); at++, digits++) {
-            unit /= 10;
-            gate->billionths += (uint64_t)(*at - '0') * unit;
-        }
-    }
-    return digits && (!*at || strcmp(at, "%") == 0);
-}
-
-bool gate_fails(const struct gate *gate) {
-    uint64_t old = gate->totals[OLD], new = gate->totals[NEW];
-    return new > old &&
-           (unsigned __int128)(new - old) * BILLION > (unsigned __int128)old * gate->billionths;
 }

@@ -10,17 +10,26 @@
 
 enum side { OLD, NEW, SIDES };
 
+/* How a function was called in one run. */
+struct usage {
+    uint32_t function;      /* its copy with the highest self cost */
+    uint64_t outer_calls;   /* without recursive ones, and those between its copies */
+    bool has_inlined_calls; /* which nothing counts */
+};
+
 struct change {
     const char *name, *object, *file;
     bool is_in[SIDES];
     bool is_real[SIDES];    /* it is there, and not only inlined */
     uint64_t *costs[SIDES]; /* for each metric; zeros where the function is not */
     uint64_t calls[SIDES];
+    struct usage usage[SIDES]; /* only in a complete comparison */
 };
 
 struct comparison {
     const struct analysis *sides[SIDES]; /* with the same metrics */
     bool inclusive;
+    bool is_complete;             /* the changes include the functions that did not change */
     ARRAY(struct change) changes; /* those that changed, the largest change first */
 
     struct string_pool strings;
@@ -34,14 +43,3 @@ void comparison_free(struct comparison *comparison);
 static inline uint64_t cost_distance(uint64_t old, uint64_t new) {
     return new > old ? new - old : old - new;
 }
-
-/* A gate is a limit on how much an event's total may grow from the old profile to the new one. */
-struct gate {
-    const char *event, *percent; /* as typed */
-    uint64_t billionths;         /* of the old total */
-    uint64_t totals[SIDES];
-};
-
-/* Parses the gate's percentage, such as "2", "0.5" or "2%". Returns false if it is malformed. */
-bool gate_parse_percent(struct gate *gate);
-bool gate_fails(const struct gate *gate);

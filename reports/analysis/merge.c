@@ -1,7 +1,9 @@
 /* Copies one profile's costs into another, translating its names and events. See merge.h. */
 #include "reports/analysis/merge.h"
 
+#include "reports/analysis/circumstances.h"
 #include "reports/analysis/metric.h"
+#include "reports/analysis/region_notes.h"
 
 #include <string.h>
 
@@ -135,6 +137,8 @@ const char *merge_profiles(struct profile *into, const struct profile *from,
     translation.strings = strings;
     translation.functions = functions;
     copy_header(&translation, remarks);
+    region_notes_merge(into, from);
+    circumstances_merge(into, from);
     ARRAY_EACH (struct profile_part *const, part, &from->parts)
         copy_part(&translation, *part);
     free(strings);

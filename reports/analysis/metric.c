@@ -216,7 +216,7 @@ char *metric_known_names(const struct profile *profile) {
     return names;
 }
 
-static inline uint64_t evaluate(const struct metric *metric, const uint64_t *values) {
+inline uint64_t metric_value(const struct metric *metric, const uint64_t *values) {
     uint64_t sum = 0;
     for (uint64_t events = metric->events; events; events &= events - 1) {
         int event = __builtin_ctzll(events);
@@ -230,7 +230,7 @@ static inline uint64_t evaluate(const struct metric *metric, const uint64_t *val
 uint64_t metric_total(const struct profile *profile, const struct metric *metric) {
     uint64_t total = 0;
     ARRAY_EACH (struct profile_part *const, part, &profile->parts)
-        total = cost_add(total, evaluate(metric, (*part)->totals));
+        total = cost_add(total, metric_value(metric, (*part)->totals));
     return total;
 }
 
@@ -270,5 +270,5 @@ void metrics_accumulate(const struct metrics *metrics, const struct profile *pro
     uint64_t unpacked[PROFILE_MAX_EVENTS];
     profile_unpack(profile, values, unpacked);
     for (size_t i = 0; i < metrics->count; i++)
-        sums[i] = cost_add(sums[i], evaluate(&metrics->items[i], unpacked));
+        sums[i] = cost_add(sums[i], metric_value(&metrics->items[i], unpacked));
 }

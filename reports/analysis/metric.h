@@ -56,6 +56,8 @@ const char *metric_default_name(const struct profile *profile);
 /* Returns the metric names that are valid for this profile, as allocated text for a message. */
 char *metric_known_names(const struct profile *profile);
 
+/* The values are one for each of the profile's events. */
+uint64_t metric_value(const struct metric *metric, const uint64_t *values);
 uint64_t metric_total(const struct profile *profile, const struct metric *metric);
 
 /* Appends a metric unless it is there already. Returns false as metric_find does. */

@@ -32,16 +32,54 @@ static enum terminal_style colour(uint64_t old, uint64_t new) {
     return new > old ? TERMINAL_RED : new < old ? TERMINAL_GREEN : TERMINAL_PLAIN;
 }
 
-char *gate_verdict(const struct gate *gate) {
-    uint64_t old = gate->totals[OLD], new = gate->totals[NEW];
+static double cost_per_call(const struct verdict *verdict, enum side side) {
+    return (double)verdict->costs[side] / (double)verdict->calls[side];
+}
+
+static char *mean_text(double mean) {
+    return mean < 1000 ? memory_format("%.4g", mean)
+                       : memory_copy_string(
+                             text_count((uint64_t)(mean < 0x1p63 ? mean + 0.5 : 0x1p63)).text);
+}
+
+static char *growth_per_call_text(const struct verdict *verdict) {
+    double old = cost_per_call(verdict, OLD), new = cost_per_call(verdict, NEW);
+    char *means[SIDES] = {mean_text(old), mean_text(new)};
+    char *text = memory_format("went from %s to %s ", means[OLD], means[NEW]);
+    if (old != 0 && new != old)
+        memory_append(&text, "(%+.2f%%)", 100 * (new - old) / old);
+    else
+        memory_append(&text, "(%s)", new == old ? "0.00%" : "new");
+    free(means[OLD]);
+    free(means[NEW]);
+    return text;
+}
+
+static char *growth_text(const struct verdict *verdict) {
+    uint64_t old = verdict->costs[OLD], new = verdict->costs[NEW];
     char *ratio = old || new ? ratio_text(old, new) : memory_copy_string("0.00%");
     char *change = change_text(old, new);
-    char *verdict = memory_format("%s changed by %s (%s), %s the limit of %.*s%%", gate->event,
-                                  change, ratio, gate_fails(gate) ? "above" : "within",
-                                  (int)strcspn(gate->percent, "%"), gate->percent);
+    char *text = memory_format("changed by %s (%s)", change, ratio);
     free(change);
     free(ratio);
-    return verdict;
+    return text;
+}
+
+char *verdict_text(const struct verdict *verdict) {
+    const struct limit *limit = verdict->limit;
+    char *text = memory_copy_string(limit->event);
+    if (verdict->function)
+        memory_append(&text, " %s %s", limit->is_per_call ? "per call of" : "in",
+                      verdict->function);
+    if (verdict->region)
+        memory_append(&text, " %s region %s", limit->is_per_call ? "per entry of" : "in",
+                      verdict->region);
+    char *growth = (limit->is_per_call ? growth_per_call_text : growth_text)(verdict);
+    memory_append(&text, " %s, %s the limit of %.*s%%", growth,
+                  verdict_fails(verdict) ? "above" : "within", (int)strcspn(limit->percent, "%"),
+                  limit->percent);
+    free(growth);
+    return text;
 }
 
 static void fill_totals(const struct diff_view *view, struct table *table) {
@@ -126,13 +164,13 @@ void diff_print(const struct diff_view *view, FILE *out) {
     if (remark)
         print_wrapped(out, TERMINAL_DIM, "%s", remark);
     free(remark);
-    for (size_t i = 0; i < view->gate_count; i++) {
-        bool fails = gate_fails(&view->gates[i]);
-        char *verdict = gate_verdict(&view->gates[i]);
-        fputs(i ? "" : "\n", out);
+    fputs(view->gate->verdicts.count ? "\n" : "", out);
+    ARRAY_EACH (const struct verdict, verdict, &view->gate->verdicts) {
+        bool fails = verdict_fails(verdict);
+        char *text = verdict_text(verdict);
         print_wrapped(out, fails ? TERMINAL_RED : TERMINAL_GREEN, "%s: %s",
-                      fails ? "Failed" : "Passed", verdict);
-        free(verdict);
+                      fails ? "Failed" : "Passed", text);
+        free(text);
     }
 }
 
@@ -145,10 +183,10 @@ static void write_markdown_item(const char *label, const char *text, FILE *out) 
 void diff_write_markdown(const struct diff_view *view, FILE *out) {
     struct table table = {0};
     fputs("### Performance comparison\n\n", out);
-    for (size_t i = 0; i < view->gate_count; i++) {
-        char *verdict = gate_verdict(&view->gates[i]);
-        write_markdown_item(gate_fails(&view->gates[i]) ? "**Failed**" : "Passed", verdict, out);
-        free(verdict);
+    ARRAY_EACH (const struct verdict, verdict, &view->gate->verdicts) {
+        char *text = verdict_text(verdict);
+        write_markdown_item(verdict_fails(verdict) ? "**Failed**" : "Passed", text, out);
+        free(text);
     }
     ARRAY_EACH (char *const, warning, &view->warnings->texts)
         write_markdown_item("**Warning**", *warning, out);
@@ -179,6 +217,24 @@ static void write_json_change(struct json *json, const struct metrics *metrics,
     json_close(json, '}');
 }
 
+static void write_json_verdict(struct json *json, const struct verdict *verdict) {
+    const struct limit *limit = verdict->limit;
+    json_open(json, NULL, '{');
+    json_text(json, "event", limit->event);
+    json_real(json, "percent", "%.10g", strtod(limit->percent, NULL));
+    json_bool(json, "failed", verdict_fails(verdict));
+    if (limit->name) {
+        json_text(json, verdict->region ? "region" : "function",
+                  verdict->region ? verdict->region : verdict->function);
+        json_bool(json, "per_call", limit->is_per_call);
+        json_unsigned(json, "old", verdict->costs[OLD]);
+        json_unsigned(json, "new", verdict->costs[NEW]);
+        json_unsigned(json, "old_calls", verdict->calls[OLD]);
+        json_unsigned(json, "new_calls", verdict->calls[NEW]);
+    }
+    json_close(json, '}');
+}
+
 void diff_write_json(const struct diff_view *view, FILE *out) {
     const struct comparison *comparison = view->comparison;
     struct json json = {.out = out};
@@ -198,14 +254,8 @@ void diff_write_json(const struct diff_view *view, FILE *out) {
     json_close(&json, ']');
     json_break(&json, "\n ");
     json_open(&json, "limits", '[');
-    for (size_t i = 0; i < view->gate_count; i++) {
-        const struct gate *gate = &view->gates[i];
-        json_open(&json, NULL, '{');
-        json_text(&json, "event", gate->event);
-        json_real(&json, "percent", "%.10g", strtod(gate->percent, NULL));
-        json_bool(&json, "failed", gate_fails(gate));
-        json_close(&json, '}');
-    }
+    ARRAY_EACH (const struct verdict, verdict, &view->gate->verdicts)
+        write_json_verdict(&json, verdict);
     json_close(&json, ']');
     json_break(&json, "\n ");
     json_open(&json, "rows", '[');

@@ -1,8 +1,7 @@
 /* A comparison of two profiles for the terminal, for a pull request, or as JSON. */
 #pragma once
 
-#include "reports/analysis/comparison.h"
-#include "reports/analysis/remarks.h"
+#include "reports/analysis/gate.h"
 
 #include <stdio.h>
 
@@ -12,8 +11,7 @@ struct diff_view {
     const char *paths[SIDES];
     const struct analysis *overview[SIDES]; /* only the metrics and their totals are used */
     const struct remarks *warnings;
-    const struct gate *gates;
-    size_t gate_count;
+    const struct gate *gate;
 };
 
 /* Leaves the warnings to the caller, since they belong on stderr. */
@@ -23,4 +21,4 @@ void diff_write_json(const struct diff_view *view, FILE *out);
 
 /* Returns an allocated sentence that says how much the event changed, and whether that is within
  * the limit. */
-char *gate_verdict(const struct gate *gate);
+char *verdict_text(const struct verdict *verdict);

@@ -3,6 +3,7 @@
 #include "reports/base/output_file.h"
 #include "tools/base/message.h"
 #include "tools/base/options.h"
+#include "tools/base/user_cache.h"
 #include "tools/base/verb.h"
 #include "tools/cpu/cpu_choice.h"
 #include "tools/host/calibration/calibration.h"
@@ -55,15 +56,6 @@ static int write_cpu(void *cpu, int fd) {
     int error = output_write(fd, text, size);
     free(text);
     return error;
-}
-
-/* Errors are ignored here, because the later check of the file reports them. */
-static void make_folders_for(char *path) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        mkdir(path, 0700);
-        *slash = '/';
-    }
 }
 
 static void show_result(const struct cpu_model *cpu) {
@@ -124,7 +116,7 @@ static int calibrate_main(int argc, char **argv) {
     char *path = cpu_calibration_path();
     if (!path)
         return message_error("neither XDG_CACHE_HOME nor HOME is set; name a file with -o");
-    make_folders_for(path);
+    user_cache_make_folders(path);
     int status = calibrate_into(path, quiet);
     free(path);
     return status;

@@ -4,6 +4,7 @@
 #include "reports/base/memory.h"
 #include "reports/base/text.h"
 #include "tools/base/message.h"
+#include "tools/base/user_cache.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -45,18 +46,16 @@ void cpu_of_host(struct cpu_description *cpu) {
 /* The file's name includes the host's CPU model, so that machines that share a home folder each
  * find their own. */
 char *cpu_calibration_path(void) {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    bool has_cache = cache && *cache == '/';
-    if (!has_cache && !(home && *home))
-        return NULL;
     struct cpu_identity host;
     struct cache_shape caches[CACHE_COUNT];
     identity_of_host(&host, caches);
     for (char *letter = host.vendor; *letter; letter++)
         *letter = isalnum((unsigned char)*letter) ? *letter : '_';
-    return memory_format("%s%s/simprof/%s-%u-%u-%u-%uK.cpu", has_cache ? cache : home,
-                         has_cache ? "" : "/.cache", host.vendor, host.family, host.model,
-                         host.stepping, caches[CACHE_L3].size >> 10);
+    char *name = memory_format("%s-%u-%u-%u-%uK.cpu", host.vendor, host.family, host.model,
+                               host.stepping, caches[CACHE_L3].size >> 10);
+    char *path = user_cache_path(name);
+    free(name);
+    return path;
 }
 
 static void choose_host(struct cpu_description *cpu) {

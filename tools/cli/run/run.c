@@ -1,4 +1,5 @@
 /* simprof run: profiles a command, writes the callgrind file and prints a summary. */
+#include "reports/analysis/circumstances.h"
 #include "reports/analysis/unnamed_code.h"
 #include "reports/base/check.h"
 #include "reports/base/helper.h"
@@ -7,6 +8,7 @@
 #include "tools/base/message.h"
 #include "tools/base/verb.h"
 #include "tools/cli/profile_output.h"
+#include "tools/cli/run/run_environment.h"
 #include "tools/cli/run/run_pictures.h"
 #include "tools/cli/run/run_regions.h"
 #include "tools/cli/spin/spin.h"
@@ -148,6 +150,7 @@ static void write_results(struct run *run, const struct collector_outcome *outco
     struct run_totals totals;
     builder_finish(run->builder, &totals);
     run_regions_note(&run->regions);
+    circumstances_note_ending(&run->profile, outcome->wait_status, outcome->interrupted);
     spin_add_notice(&run->profile, 0);
     unnamed_code_add_notice(&run->profile);
     /* Prints those that were added while the profile was built. */
@@ -187,6 +190,7 @@ static int run_main(int argc, char **argv) {
 
     describe_run(&run.profile, command);
     guest_options_note(&run.guest, &run.profile);
+    run_environment_note(&run.profile);
     run.builder =
         builder_create(&run.profile, (struct builder_options){
                                          .model = run.guest.settings.model,

@@ -2,10 +2,12 @@
  * the whole run, whichever process makes them. */
 #include "tools/cli/run/run_regions.h"
 
+#include "reports/analysis/region_notes.h"
 #include "reports/base/text.h"
 #include "reports/record/record_time.h"
 #include "tools/base/message.h"
 #include "tools/cli/spin/spin.h"
+#include "tools/host/monotonic.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -114,17 +116,19 @@ void run_regions_note(struct run_regions *regions) {
     region_server_warn(&regions->server);
     for (size_t i = 0; i < regions->sums.count; i++) {
         const struct region_sum *sum = &regions->sums.items[i];
-        char key[32], costs[PROFILE_EVENT_COUNT * 32] = "", *end = costs;
-        const char *name;
+        struct region_note note = {.name = profile_text(regions->profile, sum->name),
+                                   .entries = sum->entries};
         enum event event;
-        for (size_t column = 0; (name = builder_event(regions->server.builder, column, &event));
-             column++)
-            end += sprintf(end, " %s=%" PRIu64, name, sum->costs[event]);
-        snprintf(key, sizeof key, "Region %zu", i + 1);
-        char *value = memory_format("entries=%" PRIu64 "%s name=%s", sum->entries, costs,
-                                    profile_text(regions->profile, sum->name));
-        profile_set_note(regions->profile, key, value);
-        free(value);
+        for (size_t column = 0; builder_event(regions->server.builder, column, &event); column++) {
+            note.costs[column] = sum->costs[event];
+            note.events |= UINT64_C(1) << column;
+        }
+        region_note_write(regions->profile, i, &note);
+    }
+    if (regions->sums.count && (regions->output->by_process || regions->output->by_thread)) {
+        char *run = memory_format("%d.%" PRIu64, regions->first_pid, monotonic_ns());
+        profile_set_note(regions->profile, PROFILE_NOTE_REGIONS_OF, run);
+        free(run);
     }
 }
 
