@@ -16,10 +16,41 @@ static void start_graph(struct call_graph *graph, size_t node_count, size_t metr
     }
 }
 
+/* Returns the number of each call's edge, for the calls of all parts in turn. Edges are numbered as
+ * they first appear. Going through the calls caller by caller is much faster than a hash map. */
+static uint32_t *number_edges(const struct profile *profile) {
+    struct link {
+        uint32_t callee, earlier; /* the same caller's call before this one, plus one */
+    };
+    ARRAY(struct link) links = {0};
+    uint32_t *last_call = memory_allocate(profile->functions.count + 1, sizeof *last_call);
+    ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
+        ARRAY_RESERVE(&links, (*part)->calls.count);
+        ARRAY_EACH (const struct profile_call, call, &(*part)->calls) {
+            links.items[links.count++] = (struct link){call->callee, last_call[call->caller]};
+            last_call[call->caller] = (uint32_t)links.count;
+        }
+    }
+    /* First each call is given the earliest call between the same two functions. */
+    uint32_t *numbers = memory_allocate(links.count + 1, sizeof *numbers), edge_count = 0;
+    uint32_t *earliest = memory_allocate(profile->functions.count + 1, sizeof *earliest);
+    for (size_t caller = 0; links.count && caller < profile->functions.count; caller++) {
+        for (uint32_t at = last_call[caller]; at; at = links.items[at - 1].earlier)
+            earliest[links.items[at - 1].callee] = at - 1;
+        for (uint32_t at = last_call[caller]; at; at = links.items[at - 1].earlier)
+            numbers[at - 1] = earliest[links.items[at - 1].callee];
+    }
+    for (size_t i = 0; i < links.count; i++)
+        numbers[i] = numbers[i] == i ? edge_count++ : numbers[numbers[i]];
+    ARRAY_FREE(&links);
+    free(earliest);
+    free(last_call);
+    return numbers;
+}
+
 /* Returns the edge's costs, which move when another edge is added. */
-static uint64_t *add_edge(struct call_graph *graph, uint32_t caller, uint32_t callee,
-                          uint64_t count) {
-    uint32_t index = map_intern(&graph->edge_index, caller, callee, (uint32_t)graph->edges.count);
+static uint64_t *add_edge(struct call_graph *graph, uint32_t index, uint32_t caller,
+                          uint32_t callee, uint64_t count) {
     if (index == graph->edges.count) {
         ARRAY_PUSH(&graph->edges, (struct call_edge){.caller = caller, .callee = callee});
         for (size_t i = 0; i < graph->metric_count; i++)
@@ -287,6 +318,7 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile,
         graph->nodes[i].is_inlined = function_is_inlined(profile, i);
     for (size_t i = 0; i < metrics->count; i++)
         graph->totals[i] = metric_total(profile, &metrics->items[i]);
+    uint32_t *edge_of_call = number_edges(profile), *edge = edge_of_call;
     ARRAY_EACH (struct profile_part *const, part, &profile->parts) {
         ARRAY_EACH (const struct profile_cost, cost, &(*part)->costs) {
             graph->nodes[cost->function].has_run = true;
@@ -294,8 +326,9 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile,
         }
         ARRAY_EACH (const struct profile_call, call, &(*part)->calls)
             metrics_accumulate(metrics, profile, call->values,
-                               add_edge(graph, call->caller, call->callee, call->count));
+                               add_edge(graph, *edge++, call->caller, call->callee, call->count));
     }
+    free(edge_of_call);
     finish_graph(graph);
     if (!graph->outermost_calls)
         use_recursion_levels(graph, profile);
@@ -331,5 +364,4 @@ void call_graph_free(struct call_graph *graph) {
     free(graph->callers.edges);
     ARRAY_FREE(&graph->edges);
     ARRAY_FREE(&graph->edge_costs);
-    map_free(&graph->edge_index);
 }

@@ -41,7 +41,6 @@ struct call_graph {
 
     uint64_t *node_costs;
     ARRAY(uint64_t) edge_costs;
-    struct map edge_index;
 };
 
 /* Builds a graph with a node for each of the profile's functions, at the same index. */

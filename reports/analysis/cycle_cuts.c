@@ -12,7 +12,10 @@
 
 /* The searches together may take this many steps, and so many more for each call in a cycle. After
  * that, every call that points backwards is cut. By then only the cheapest calls are left. */
-enum { FREE_STEPS = 100000, STEPS_PER_CALL = 100 };
+enum { FREE_STEPS = 100000, STEPS_PER_CALL = 50 };
+
+/* A call without a cost may have been given this much; see reports/builder/costless_calls.h. */
+enum { TOKEN_COST = 1 };
 
 #define NO_EDGE UINT32_MAX
 
@@ -39,8 +42,32 @@ struct cutter {
     uint64_t steps, most_steps;
 };
 
+/* Returns a view of the profile with just one of its parts, or with NULL all. */
+static struct profile narrow(const struct profile *profile,
+                             const struct profile_part *const *only) {
+    struct profile view = *profile;
+    if (*only) {
+        view.parts.items = (struct profile_part **)only;
+        view.parts.count = 1;
+    }
+    return view;
+}
+
+static void build_graph(struct call_graph *graph, const struct profile *profile,
+                        size_t event_count) {
+    struct metrics *metrics = memory_resize(NULL, 1, sizeof *metrics);
+    metrics->count = event_count;
+    metrics->rank = 0;
+    for (size_t i = 0; i < event_count; i++) {
+        metrics->items[i] = (struct metric){.events = UINT64_C(1) << i};
+        metrics->items[i].weights[i] = 1;
+    }
+    call_graph_build(graph, profile, metrics);
+    free(metrics);
+}
+
 /* Builds a graph of the first event. It leaves out the self costs, which are most of a profile. */
-static void build_graph(struct call_graph *graph, const struct profile *profile) {
+static void build_graph_of_calls(struct call_graph *graph, const struct profile *profile) {
     struct profile calls_alone = *profile;
     size_t count = profile->parts.count;
     struct profile_part *parts = memory_allocate(count + 1, sizeof *parts);
@@ -50,10 +77,7 @@ static void build_graph(struct call_graph *graph, const struct profile *profile)
         parts[i].costs.count = 0;
         calls_alone.parts.items[i] = &parts[i];
     }
-    struct metrics *metrics = memory_allocate(1, sizeof *metrics);
-    metrics->items[metrics->count++] = (struct metric){.events = 1, .weights = {1}};
-    call_graph_build(graph, &calls_alone, metrics);
-    free(metrics);
+    build_graph(graph, &calls_alone, 1);
     free((void *)calls_alone.parts.items);
     free(parts);
 }
@@ -77,6 +101,17 @@ static bool must_be_root(const struct call_graph *graph, uint32_t function) {
     uint64_t entered = cost_of_calls(graph, &graph->callers, function);
     return !node->is_recursive &&
            cost_subtract(node->inclusive[0], entered) > entered / SLACK + SLACK;
+}
+
+/* Whether another function calls this one while it is active, which shows as a call without a cost.
+ */
+static bool has_inner_call(const struct call_graph *graph, uint32_t function) {
+    for (uint32_t i = graph->callers.first[function]; i < graph->callers.first[function + 1]; i++) {
+        const struct call_edge *edge = &graph->edges.items[graph->callers.edges[i]];
+        if (edge->caller != function && edge->costs[0] <= TOKEN_COST)
+            return true;
+    }
+    return false;
 }
 
 static uint64_t self_cost(const struct profile *profile, uint32_t function) {
@@ -145,9 +180,9 @@ static void rank_calls(ranking *calls, const struct profile *profile,
     ARRAY_EACH (const struct call_edge, edge, &graph->edges) {
         if (!is_in_cycle(component_of, edge) || components[component_of[edge->caller]].is_spared)
             continue;
-        /* The program's own calls come first. A cost of 1 may be a gift; see costless_calls.h. */
+        /* The program's own calls come first. */
         uint64_t cost = cost_min(edge->costs[0], INT64_MAX);
-        uint64_t is_favoured = cost > 1 && (is_own[edge->caller] || is_own[edge->callee]);
+        uint64_t is_favoured = cost > TOKEN_COST && (is_own[edge->caller] || is_own[edge->callee]);
         ARRAY_PUSH(calls, (struct ranked){~(is_favoured << 63 | cost),
                                           (uint32_t)(edge - graph->edges.items)});
     }
@@ -263,24 +298,56 @@ static void cut_cycles(struct cycle_cuts *cuts, const struct profile *profile,
 
 void cycle_cuts_find(struct cycle_cuts *cuts, const struct profile *profile,
                      const struct profile_part *only) {
-    struct profile chosen = *profile;
-    if (only) {
-        chosen.parts.items = (struct profile_part **)&only;
-        chosen.parts.count = 1;
-    }
+    struct profile chosen = narrow(profile, &only);
     struct call_graph graph;
-    build_graph(&graph, &chosen);
+    build_graph_of_calls(&graph, &chosen);
     *cuts =
         (struct cycle_cuts){.is_root = memory_allocate(graph.node_count + 1, sizeof(bool)),
                             .has_cut_caller = memory_allocate(graph.node_count + 1, sizeof(bool))};
-    for (uint32_t i = 0; i < graph.node_count; i++)
+    for (uint32_t i = 0; i < graph.node_count; i++) {
         cuts->has_cut_caller[i] = cuts->is_root[i] = must_be_root(&graph, i);
+        if (cuts->is_root[i] && graph.nodes[i].is_recursive && has_inner_call(&graph, i))
+            ARRAY_PUSH(&cuts->reentered_roots, i);
+    }
     cut_cycles(cuts, &chosen, &graph);
     call_graph_free(&graph);
+}
+
+static void list_reentered_roots(const struct cycle_cuts *cuts, const struct profile *profile,
+                                 const struct profile_part *part, lost_calls_list *list) {
+    struct profile chosen = narrow(profile, &part);
+    struct call_graph graph;
+    build_graph(&graph, &chosen, profile->event_count);
+    ARRAY_EACH (const uint32_t, root, &cuts->reentered_roots) {
+        const struct call_node *node = &graph.nodes[*root];
+        if (!node->has_run)
+            continue;
+        ARRAY_PUSH(list, (struct lost_calls){.callee = *root, .count = cost_max(node->calls, 1)});
+        costs_add(ARRAY_LAST(list).values, node->inclusive, profile->event_count);
+    }
+    call_graph_free(&graph);
+}
+
+void cycle_cuts_list_lost(const struct cycle_cuts *cuts, const struct profile *profile,
+                          const struct profile_part *part, lost_calls_list *list) {
+    struct map by_callee = {0};
+    ARRAY_EACH (const struct profile_call, call, &part->calls) {
+        if (!call_is_cut(cuts, call) || cuts->is_root[call->callee])
+            continue;
+        uint32_t index = map_intern(&by_callee, call->callee, 0, (uint32_t)list->count);
+        if (index == list->count)
+            ARRAY_PUSH(list, (struct lost_calls){.callee = call->callee, .target = call->target});
+        list->items[index].count = cost_add(list->items[index].count, cost_max(call->count, 1));
+        packed_add(profile_packed(profile, call->values), list->items[index].values);
+    }
+    map_free(&by_callee);
+    if (cuts->reentered_roots.count)
+        list_reentered_roots(cuts, profile, part, list);
 }
 
 void cycle_cuts_free(struct cycle_cuts *cuts) {
     free(cuts->is_root);
     free(cuts->has_cut_caller);
+    ARRAY_FREE(&cuts->reentered_roots);
     map_free(&cuts->pairs);
 }

@@ -32,10 +32,9 @@ struct writer {
     struct write_queue *queue;
     char *buffer, *out;
     struct numbering files, objects;
-    struct numbering functions;           /* each function, and then the same as a cut callee */
-    ARRAY(struct profile_call) cut_calls; /* of this part, to be made up for */
-    bool *has_full_line;                  /* by string */
-    bool *is_inlined;                     /* by function */
+    struct numbering functions; /* each function, and then the same as a cut callee */
+    bool *has_full_line;        /* by string */
+    bool *is_inlined;           /* by function */
 
     /* The state that a reader of the file has at this point. */
     uint32_t object, called_object, function_file, file;
@@ -265,12 +264,6 @@ static void enter_function(struct writer *writer, uint32_t index) {
     writer->knows_position = false;
 }
 
-/* A call that was inlined, or open when counting began, has no count. After calls=0,
- * callgrind_annotate would take the call's cost for the caller's own. */
-static uint64_t count_in_file(const struct profile_call *call) {
-    return call->count ? call->count : 1;
-}
-
 static void put_call_count(struct writer *writer, uint64_t count, struct profile_position target) {
     char *out = format_decimal(mempcpy(make_room(writer), "calls=", strlen("calls=")), count);
     *out++ = ' ';
@@ -296,11 +289,10 @@ static void put_call(struct writer *writer, const struct profile_call *call) {
     if (callee->file != writer->file || callee->file != writer->function_file)
         put_file(writer, "cfi=", callee->file);
     const struct viewer_graph *graph = writer->style.graph;
-    bool is_cut = graph && call_is_cut(&graph->cuts, call);
-    if (is_cut && !graph->cuts.is_root[call->callee])
-        ARRAY_PUSH(&writer->cut_calls, *call);
-    put_function(writer, "cfn=", call->callee, is_cut);
-    put_call_count(writer, count_in_file(call), call->target);
+    put_function(writer, "cfn=", call->callee, graph && call_is_cut(&graph->cuts, call));
+    /* A call that was inlined, or open when counting began, has no count. After calls=0,
+     * callgrind_annotate would take the call's cost for the caller's own. */
+    put_call_count(writer, call->count ? call->count : 1, call->target);
     writer->knows_position &=
         call->site.address == writer->position.address && call->site.line == writer->position.line;
     put_cost_line(writer, call->site, call->values);
@@ -373,12 +365,6 @@ static void put_body(struct writer *writer, const struct profile_part *part) {
     }
 }
 
-static int compare_callees(const void *left, const void *right) {
-    const struct profile_call *a = left, *b = right;
-    return a->callee != b->callee ? COMPARE(a->callee, b->callee)
-                                  : profile_compare_positions(&a->target, &b->target);
-}
-
 /* Ends a call from the function that makes the cut calls, which has no code. */
 static void put_placeless_cost(struct writer *writer, const uint64_t *values) {
     writer->out = format_position(writer, make_room(writer), (struct profile_position){0}, false);
@@ -387,31 +373,27 @@ static void put_placeless_cost(struct writer *writer, const uint64_t *values) {
 
 /* Gives each function the calls that were cut from it. Their sum means nothing and may exceed the
  * total. So their caller also calls itself, for which KCachegrind gives it no inclusive cost. */
-static void put_cut_calls(struct writer *writer) {
+static void put_cut_calls(struct writer *writer, const struct profile_part *part) {
     const struct profile *profile = writer->profile;
-    const struct profile_call *calls = writer->cut_calls.items;
-    if (!writer->cut_calls.count)
+    lost_calls_list lost = {0};
+    if (writer->style.graph)
+        cycle_cuts_list_lost(&writer->style.graph->cuts, profile, part, &lost);
+    if (!lost.count)
         return;
-    ARRAY_SORT(&writer->cut_calls, compare_callees);
     put(writer, "\nob=" VIEWER_CALLER_OBJECT "\n");
     put_file(writer, "fl=", 0);
     put(writer,
         "fn=" VIEWER_CALLER_NAME "\ncob=" VIEWER_CALLER_OBJECT "\ncfn=" VIEWER_CALLER_NAME "\n");
     put_call_count(writer, 1, (struct profile_position){0});
     put_placeless_cost(writer, (uint64_t[PROFILE_MAX_EVENTS]){0});
-    for (size_t first = 0, end = 0; first < writer->cut_calls.count; first = end) {
-        uint64_t count = 0, values[PROFILE_MAX_EVENTS] = {0};
-        for (; end < writer->cut_calls.count && calls[end].callee == calls[first].callee; end++) {
-            count += count_in_file(&calls[end]);
-            packed_add(profile_packed(profile, calls[end].values), values);
-        }
-        put_object(writer, "cob=", profile->functions.items[calls[first].callee].object);
-        put_file(writer, "cfi=", profile->functions.items[calls[first].callee].file);
-        put_function(writer, "cfn=", calls[first].callee, false);
-        put_call_count(writer, count, calls[first].target);
-        put_placeless_cost(writer, values);
+    ARRAY_EACH (const struct lost_calls, calls, &lost) {
+        put_object(writer, "cob=", profile->functions.items[calls->callee].object);
+        put_file(writer, "cfi=", profile->functions.items[calls->callee].file);
+        put_function(writer, "cfn=", calls->callee, false);
+        put_call_count(writer, calls->count, calls->target);
+        put_placeless_cost(writer, calls->values);
     }
-    writer->cut_calls.count = 0;
+    ARRAY_FREE(&lost);
 }
 
 static void put_totals(struct writer *writer, const char *key, const struct profile_part *part) {
@@ -509,7 +491,7 @@ static void put_part(struct writer *writer, const struct profile_part *part) {
         put_string(writer, " ", profile->events[i].name);
     put_totals(writer, "\nsummary:", part);
     put_body(writer, part);
-    put_cut_calls(writer);
+    put_cut_calls(writer, part);
     put_totals(writer, "\ntotals:", part);
 }
 
@@ -542,7 +524,6 @@ int callgrind_write_styled(const struct profile *profile, const struct profile_p
         put_part(writer, profile->parts.items[i]);
     }
     int error = write_queue_close(writer->queue, (size_t)(writer->out - writer->buffer));
-    ARRAY_FREE(&writer->cut_calls);
     free(writer->has_full_line);
     free(writer->is_inlined);
     free(writer->files.numbers);

@@ -6,7 +6,7 @@
  * - It hides the costs of functions in a cycle. So a call to f that closes a cycle (cycle_cuts.h)
  *   goes to an empty function, "f [cut]", and f is called instead by "(cut calls)".
  * - It overlooks what a function cost at the start of a thread, unless nothing calls the function.
- *   So the calls to such a function are cut too, and nothing makes up for them.
+ *   So the calls to such a function are cut too, which leaves it a root.
  * - It merges functions whose name, file and object are equal but for their folders. So these are
  *   named "f [in PLACE]". A Python module's code is always named "DOTTED.NAME [module]".
  *

@@ -138,6 +138,28 @@ def test_threads_callbacks_and_recursion(simprof, build_guest, options):
     assert flat.called[root] == 0 and flat.inclusive[root] > flat.cost("start_thread")
 
 
+def test_recursion_through_inlined_code(profile, build_guest):
+    result = profile("--model=count", build_guest("""
+        volatile int sink;
+        __attribute__((noipa)) void walk(int n);
+        __attribute__((always_inline)) static inline void step(int n) { walk(n - 1); sink++; }
+        void walk(int n) { if (n) step(n), step(n); }
+        int main(void) { walk(15); }
+    """))
+    assert result.calls["step (inlined)", "walk"]
+    assert assert_true_costs(result.path).cycles == []
+
+
+def test_a_stack_that_starts_in_a_recursive_function():
+    """Nothing calls the outermost run, and its call to helper includes its own inner work."""
+    Path("old").write_text("desc: Recursion: outermost\npositions: instr line\nevents: Ir\n"
+                           "fn=run\n1 1 9000\ncfn=helper\ncalls=1 2 2\n1 1 8900\n"
+                           "fn=helper\n2 2 10\ncfn=run\ncalls=1 1 1\n2 2 0\n")
+    run(SIMPROF, "report", "-o", "new", "old")
+    flat = assert_true_costs("new")
+    assert (flat.cost("run"), flat.cost("helper"), flat.cycles) == (9010, 8900, [])
+
+
 def test_static_functions_in_files_of_one_name(profile):
     for folder, count in (("a", 1000), ("b", 9000)):
         Path(folder).mkdir()
