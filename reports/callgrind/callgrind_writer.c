@@ -5,108 +5,12 @@
 #include "reports/callgrind/callgrind_writer.h"
 
 #include "reports/analysis/names.h"
-#include "reports/analysis/spinning.h"
-#include "reports/base/text.h"
-#include "reports/base/write_queue.h"
-#include "reports/callgrind/callgrind_numbers.h"
+#include "reports/callgrind/callgrind_output.h"
 #include "reports/inlined.h"
 
 #include <string.h>
 
-enum {
-    BUFFER_SIZE = 1 << 17,
-    LONGEST_COST_LINE = (PROFILE_MAX_EVENTS + 4) * 22,
-    NONE = -1,
-    SHORT_DISTANCE = 1024,
-};
-
-/* Files and objects are numbered in the order of their first use. */
-struct numbering {
-    uint32_t *numbers; /* by string */
-    uint32_t count;
-};
-
-struct writer {
-    const struct profile *profile;
-    struct callgrind_style style;
-    struct write_queue *queue;
-    char *buffer, *out;
-    struct numbering files, objects;
-    struct numbering functions; /* each function, and then the same as a cut callee */
-    bool *has_full_line;        /* by string */
-    bool *is_inlined;           /* by function */
-
-    /* The state that a reader of the file has at this point. */
-    uint32_t object, called_object, function_file, file;
-    struct profile_position position;
-    bool knows_position;
-
-    struct distance {
-        char text[7];
-        uint8_t length;
-    } distances[2 * SHORT_DISTANCE]; /* from -SHORT_DISTANCE up */
-    struct values_cache cache;
-};
-
-static void flush(struct writer *writer) {
-    writer->out = writer->buffer =
-        write_queue_submit(writer->queue, (size_t)(writer->out - writer->buffer));
-}
-
-/* Returns a place in the buffer with room for LONGEST_COST_LINE bytes. */
-static inline char *make_room(struct writer *writer) {
-    if (writer->out >= writer->buffer + BUFFER_SIZE)
-        flush(writer);
-    return writer->out;
-}
-
-static void put(struct writer *writer, const char *text) {
-    for (size_t left = strlen(text); left;) {
-        size_t size = left < LONGEST_COST_LINE ? left : LONGEST_COST_LINE;
-        writer->out = mempcpy(make_room(writer), text, size);
-        text += size;
-        left -= size;
-    }
-}
-
-static void put_number(struct writer *writer, const char *before, uint64_t value) {
-    put(writer, before);
-    writer->out = format_decimal(make_room(writer), value);
-}
-
-/* Text from a profiled program stays on its line, in valid UTF-8. Readers trim spaces, so one at
- * either end is spelled out. */
-static void put_text(struct writer *writer, const char *text) {
-    size_t length = strlen(text);
-    bool is_plain = !length || (text[0] != ' ' && text[length - 1] != ' ');
-    for (size_t i = 0; i < length; i++)
-        is_plain &= (unsigned char)(text[i] - ' ') <= '~' - ' ';
-    if (is_plain) {
-        put(writer, text);
-        return;
-    }
-    char *printable = text_printable(text), *last = printable + strlen(printable) - 1;
-    bool has_lead = *printable == ' ', has_trail = last > printable && *last == ' ';
-    if (has_trail)
-        *last = 0;
-    put(writer, has_lead ? "\\x20" : "");
-    put(writer, printable + has_lead);
-    put(writer, has_trail ? "\\x20" : "");
-    free(printable);
-}
-
-static void put_string(struct writer *writer, const char *before, uint32_t string) {
-    put(writer, before);
-    put_text(writer, profile_text(writer->profile, string));
-}
-
-/* Writes nothing for the empty string. */
-static void put_field(struct writer *writer, const char *key, uint32_t string) {
-    if (!string)
-        return;
-    put_string(writer, key, string);
-    put(writer, "\n");
-}
+enum { NONE = -1 };
 
 /* Starts a line with a name's number. Returns whether the name itself must follow. */
 static bool start_name(struct writer *writer, const char *key, struct numbering *numbering,
@@ -129,11 +33,6 @@ static bool start_name(struct writer *writer, const char *key, struct numbering 
     *out = ' ';
     writer->out = out + is_new;
     return is_new;
-}
-
-static void end_line(struct writer *writer) {
-    *make_room(writer) = '\n';
-    writer->out++;
 }
 
 static void put_path(struct writer *writer, const char *key, struct numbering *numbering,
@@ -220,12 +119,6 @@ static inline void put_cost_line(struct writer *writer, struct profile_position 
     writer->out =
         format_cached_values(&writer->cache, out, profile_packed(writer->profile, values));
     writer->position = position;
-}
-
-static void put_all_values(struct writer *writer, const uint64_t *values) {
-    for (size_t i = 0; i < writer->profile->event_count; i++)
-        put_number(writer, " ", values[i]);
-    end_line(writer);
 }
 
 /* Cost lines leave out their last zeros. But callgrind_annotate complains if none of the source
@@ -396,100 +289,8 @@ static void put_cut_calls(struct writer *writer, const struct profile_part *part
     ARRAY_FREE(&lost);
 }
 
-static void put_totals(struct writer *writer, const char *key, const struct profile_part *part) {
-    put(writer, key);
-    put_all_values(writer, part->totals);
-}
-
-static void put_event(struct writer *writer, const struct profile_event *event) {
-    if (!event->formula && !event->meaning)
-        return;
-    put_string(writer, "event: ", event->name);
-    put_string(writer, event->formula ? " = " : "", event->formula);
-    put_string(writer, event->meaning ? " : " : "", event->meaning);
-    put(writer, "\n");
-}
-
-static void put_count_field(struct writer *writer, const char *key, uint32_t value) {
-    if (!value)
-        return;
-    put_number(writer, key, value);
-    put(writer, "\n");
-}
-
-static void put_notes(struct writer *writer, const struct profile_part *part) {
-    const struct profile *profile = writer->profile;
-    ARRAY_EACH (const struct profile_note, note, &profile->notes) {
-        put_string(writer, "desc: ", note->key);
-        put_string(writer, ": ", note->value);
-        put(writer, "\n");
-    }
-    for (size_t i = 0; i < profile->notices.count; i++) {
-        put_number(writer, "desc: Notice ", i + 1);
-        put_field(writer, ": ", profile->notices.items[i]);
-    }
-    put(writer, profile->outermost_calls ? "desc: Recursion: outermost\n" : "");
-    put(writer, writer->style.graph ? "desc: " VIEWER_NOTE_KEY ": " VIEWER_NOTE_VALUE "\n" : "");
-    put_field(writer, "desc: Thread name: ", part->name);
-    put_field(writer, "desc: Trigger: ", part->trigger);
-    ARRAY_EACH (const struct profile_object, object, &profile->objects) {
-        put_string(writer, "desc: Build ID: ", object->build_id);
-        put_string(writer, " ", object->path);
-        put(writer, "\n");
-    }
-}
-
-/* callgrind_subtotals.c shows the form of these lines. */
-static void put_subtotals(struct writer *writer, const struct profile_part *part) {
-    const struct profile *profile = writer->profile;
-    uint64_t numbers[SUBTOTAL_KINDS] = {0}, values[PROFILE_MAX_EVENTS];
-    int first_of_calls = profile_find_event(profile, "Syscalls");
-    ARRAY_EACH (const struct profile_subtotal, subtotal, &part->subtotals) {
-        bool is_process = subtotal->kind == SUBTOTAL_PROCESS;
-        bool is_call = subtotal->kind == SUBTOTAL_SYSTEM_CALL;
-        put(writer, "desc: ");
-        put(writer, SUBTOTAL_KEYS[subtotal->kind]);
-        put_number(writer, " ", ++numbers[subtotal->kind]);
-        put(writer, ":");
-        if (!is_call)
-            put_number(writer, is_process ? " pid=" : " tid=",
-                       (uint32_t)(is_process ? subtotal->pid : subtotal->tid));
-        profile_unpack(profile, subtotal->values, values);
-        for (size_t i = 0; i < profile->event_count; i++) {
-            if (!values[i] && ((is_call && (int)i < first_of_calls) ||
-                               spinning_is_event(profile_text(profile, profile->events[i].name))))
-                continue;
-            put_string(writer, " ", profile->events[i].name);
-            put_number(writer, "=", values[i]);
-        }
-        if (is_process)
-            put_string(writer, " program=", subtotal->program);
-        put_string(writer, " name=", is_process ? subtotal->command : subtotal->name);
-        put(writer, "\n");
-    }
-}
-
 static void put_part(struct writer *writer, const struct profile_part *part) {
-    const struct profile *profile = writer->profile;
-    put_count_field(writer, "pid: ", (uint32_t)part->pid);
-    put_field(writer, "cmd: ", part->command ? part->command : profile->command);
-    put_count_field(writer, "part: ", part->number);
-    put_count_field(writer, "thread: ", (uint32_t)part->tid);
-    put(writer, "\n");
-    put_notes(writer, part);
-    put_subtotals(writer, part);
-    put(writer, !profile->has_addresses ? "\npositions: line\n"
-                : profile->has_lines    ? "\npositions: instr line\n"
-                                        : "\npositions: instr\n");
-    for (size_t i = 0; i < profile->event_count; i++)
-        put_event(writer, &profile->events[i]);
-    ARRAY_EACH (const struct profile_event, event, &profile->derived_events) {
-        put_event(writer, event);
-    }
-    put(writer, "events:");
-    for (size_t i = 0; i < profile->event_count; i++)
-        put_string(writer, " ", profile->events[i].name);
-    put_totals(writer, "\nsummary:", part);
+    writer_put_header(writer, part);
     put_body(writer, part);
     put_cut_calls(writer, part);
     put_totals(writer, "\ntotals:", part);
