@@ -72,7 +72,7 @@ struct plain_models {
     struct plain_cache code, data, last;
     /* The latest directions, in all but the lowest bit. While a thread runs generated code it keeps
      * a copy, since every branch writes this. */
-    uint8_t history;
+    _Alignas(64) uint8_t history;
     _Alignas(64) uint8_t counters[1 << (PLAIN_HISTORY_BITS + PLAIN_BRANCH_BITS)];
     uint64_t targets[PLAIN_TARGETS];
 };

@@ -67,6 +67,35 @@ def test_uncounted_stretches_keep_the_models_warm(agreed, switches):
     assert 0 < agreed(*switches, *command).totals["D1mr"] < agreed(*command).totals["D1mr"]
 
 
+TAKING_TURNS = """
+#include <pthread.h>
+#include <stdlib.h>
+#include <valgrind/callgrind.h>
+static volatile char lines[256 << 6];
+__attribute__((noinline)) void *first(void *unused) {
+    for (int i = 0; i < 256; i++) lines[i << 6] = 1;
+    return unused;
+}
+__attribute__((noinline)) void second(void) { for (int i = 0; i < 256; i++) lines[i << 6] = 2; }
+__attribute__((noinline)) void third(void) { for (int i = 0; i < 256; i++) lines[i << 6] = 3; }
+int main(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, first, NULL);
+    pthread_join(thread, NULL);
+    second();
+    CALLGRIND_STOP_INSTRUMENTATION;
+    CALLGRIND_START_INSTRUMENTATION;
+    third();
+    return 0;
+}
+"""
+
+
+def test_threads_share_the_caches_and_instrumenting_empties_them(profile, build_guest):
+    costs = profile("--cpu=valgrind", build_guest(TAKING_TURNS, "-pthread")).self_cost
+    assert [costs[name]["D1mw"] for name in ("first", "second", "third")] == [256, 0, 256]
+
+
 def test_cycles_agree(profile, build_guest):
     program = build_guest("x86_64/valgrind_forms.S", "-nostdlib", "-static")
     fast, reference = (profile("-q", "--cpu=valgrind", "--repeatable", *way, program)

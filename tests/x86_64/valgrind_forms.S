@@ -70,6 +70,13 @@ function strings
     movzx   ecx, bl
     repe cmpsb
     movzx   ecx, bl
+    mov     al, 1
+    mov     [rdi + 90], al
+    repne scasb
+    movzx   ecx, bh
+    lea     rsi, [rdi + 4096]
+    rep movsw
+    movzx   ecx, bl
     std
     rep stosq
     mov     al, [rdi - 2048]

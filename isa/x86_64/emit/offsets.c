@@ -13,6 +13,7 @@ CHECK_OFFSET(isa_thread, anchor.top_landing, THREAD_LANDINGS_TOP);
 CHECK_OFFSET(isa_thread, filters.plain.models, THREAD_PLAIN_MODELS);
 CHECK_OFFSET(plain_models, code, PLAIN_CODE);
 CHECK_OFFSET(plain_models, data, PLAIN_DATA);
+CHECK_OFFSET(plain_models, last, PLAIN_LAST);
 CHECK_OFFSET(plain_cache, sets, PLAIN_SETS);
 CHECK_OFFSET(plain_cache, line_mask, PLAIN_LINE_MASK);
 CHECK_OFFSET(plain_cache, set_mask, PLAIN_SET_MASK);

@@ -89,6 +89,7 @@
 /* struct plain_models and struct plain_cache */
 #define PLAIN_CODE 0
 #define PLAIN_DATA 32
+#define PLAIN_LAST 64
 #define PLAIN_SETS 0
 #define PLAIN_LINE_MASK 8
 #define PLAIN_SET_MASK 16

@@ -19,36 +19,57 @@
     lea     rdx, [r9 + rdx - 1]
 .endm
 
-/* Makes the line of the address in rdx the newest of its set. Returns if it was there, and
- * otherwise calls the hook first. */
-.macro use_line cache, hook
+/* Gives the address of the set for the line in rdx. Destroys rcx. */
+.macro find_set cache, set, set32
     mov     ecx, [rsi + \cache + PLAIN_SET_SHIFT]
-    mov     eax, [rsi + \cache + PLAIN_SET_MASK]
-    and     eax, edx
-    shl     eax, cl
-    add     rax, [rsi + \cache + PLAIN_SETS]
+    mov     \set32, [rsi + \cache + PLAIN_SET_MASK]
+    and     \set32, edx
+    shl     \set32, cl
+    add     \set, [rsi + \cache + PLAIN_SETS]
+.endm
+
+/* Makes the line of the address in rdx the newest of its set. Returns if it was there, and
+ * otherwise calls the hook first. That would mostly wait for the host's caches, so what it needs is
+ * prefetched once the line proves not to be the second newest. */
+.macro use_line cache, hook
+    find_set \cache, rax, eax
     and     rdx, [rsi + \cache + PLAIN_LINE_MASK]
-    mov     esi, [rsi + \cache + PLAIN_WAYS]
-    push    rdi
-    mov     rcx, [rax]              /* the line that moves down a way */
+    cmp     [rax + 8], rdx          /* a set of one way has room for a second, which stays 0 */
+    jne     1f
+    mov     rcx, [rax]
+    test    rdx, rdx
+    jz      1f
     mov     [rax], rdx
-    cmp     rcx, rdx
-    je      2f
-1:  dec     esi
-    jz      3f
-    add     rax, 8
-    mov     rdi, [rax]
-    mov     [rax], rcx
-    mov     rcx, rdi
-    cmp     rdi, rdx
-    jne     1b
-2:  pop     rdi
+    mov     [rax + 8], rcx
     pop_search
     ret     8
-3:  push_the_rest                   /* the five before it are what push_scratch pushes */
+1:  push    rdi
+    .if     \cache == PLAIN_DATA
+    prefetcht0 [r9]                 /* the guest is about to use it */
+    .endif
+    find_set PLAIN_LAST, rdi, edi
+    prefetcht0 [rdi]
+    mov     ecx, [rsp + 40 + 8]
+    shr     ecx, SITE_WORD_SHIFT
+    mov     rdi, gs:[THREAD_SITE_WORDS]
+    prefetcht0 [rdi + rcx * 8]
+    mov     esi, [rsi + \cache + PLAIN_WAYS]
+    mov     rcx, rdx
+2:  mov     rdi, [rax]
+    mov     [rax], rcx
+    cmp     rdi, rdx
+    je      3f
+    mov     rcx, rdi                /* the line that moves down a way */
+    add     rax, 8
+    dec     esi
+    jnz     2b
+    push_the_rest                   /* the five before it are what push_scratch pushes */
     call_pushed \hook, 8
     ret     8
     call_hook_with_rare_flags \hook
+3:  pop     rdi
+    pop_search
+    ret     8
 .endm
 
 /* These three take an address in r9, and a size in the low byte of r10. */

@@ -177,15 +177,17 @@ static void charge_outcome(struct bill *bill, const struct step *step, unsigned 
             (struct outcome){.events = 1U << event}, address);
 }
 
-static inline void touch(struct bill *bill, const struct step *step, enum step_kind kind,
+/* Returns whether it missed the first level. */
+static inline bool touch(struct bill *bill, const struct step *step, enum step_kind kind,
                          uint64_t address, unsigned size) {
     if (!plain_cache_misses(caches[kind == STEP_FETCH ? VALGRIND_I1 : VALGRIND_D1], address, size))
-        return;
+        return false;
     unsigned column = miss_column(step, kind);
     uint64_t data = kind == STEP_FETCH ? 0 : address;
     charge_outcome(bill, step, column, EVENT_I1MR + kind, FIRST_MISS_TICKS, data);
     if (plain_cache_misses(caches[VALGRIND_LL], address, size))
         charge_outcome(bill, step, column + 1, EVENT_ILMR + kind, LAST_MISS_TICKS, data);
+    return true;
 }
 
 static inline void branch(struct bill *bill, const struct step *step, bool taken) {
@@ -210,18 +212,40 @@ static void count_loop(struct bill *bill, const struct step *step,
            passes + (loop->compares ? loop->elements : 0), 0);
 }
 
+/* How many elements after this one lie wholly in the lines that it used. */
+static uint64_t elements_in_same_lines(const struct valgrind_loop *loop, uint64_t element) {
+    uint64_t count = UINT64_MAX, line_size = valgrind_models.data.line_size;
+    for (const struct isa_run_of_accesses *run = loop->runs; run < loop->runs + loop->run_count;
+         run++) {
+        uint64_t size = run->element.size,
+                 offset = (run->address + element * loop->step) & (line_size - 1);
+        if (offset + size > line_size)
+            return 0;
+        count = lesser(count, (loop->step < 0 ? offset : line_size - offset - size) / size);
+    }
+    return count;
+}
+
+/* Once the history is full of the loop's own branches and their counters are saturated, a pass that
+ * hits leaves the models in a state that further passes over the same lines do not change. So
+ * those are skipped, except by the reference engine. */
 static void simulate_loop(struct bill *bill, const struct step *step,
                           const struct valgrind_loop *loop) {
     /* Whether the branch that tests the count is seen as taken when the loop goes on. */
     bool goes_on = !loop->compares || is_cachegrind();
+    uint64_t settled =
+        sim.settings->reference_engine ? UINT64_MAX : PLAIN_HISTORY_BITS + PLAIN_SURELY_TAKEN;
     for (uint64_t element = 0; element < loop->elements; element++) {
+        bool missed = false;
         branch(bill, step, goes_on);
         for (const struct isa_run_of_accesses *run = loop->runs; run < loop->runs + loop->run_count;
              run++)
-            touch(bill, step, run->element.writes ? STEP_WRITE : STEP_READ,
-                  run->address + element * loop->step, run->element.size);
+            missed |= touch(bill, step, run->element.writes ? STEP_WRITE : STEP_READ,
+                            run->address + element * loop->step, run->element.size);
         if (loop->compares)
             branch(bill, step, element + 1 < loop->elements || !loop->ended_by_comparison);
+        if (element >= settled && !missed && element + 2 < loop->elements) /* the last may differ */
+            element += lesser(elements_in_same_lines(loop, element), loop->elements - element - 2);
     }
     if (!loop->ended_by_comparison)
         branch(bill, step, !goes_on);

@@ -1,8 +1,7 @@
 /* Runs Valgrind's models from generated code: turns a block's steps into probes, and counts the
  * events that their slow paths find. The hooks run on the probe stack. They take no samples, since
  * a thread that is being sampled runs traced. */
-#include "tools/sim/blocks.h"
-#include "tools/sim/totals.h"
+#include "tools/sim/outcomes.h"
 #include "tools/sim/valgrind/engine.h"
 #include "tools/sim/valgrind/steps.h"
 
@@ -50,27 +49,24 @@ bool valgrind_plan_probes(const struct step *steps, unsigned count, const struct
     return true;
 }
 
-/* `unit` is one event in the word of the totals that has it. */
-static inline void count_event(struct isa_thread *cpu, uint32_t site, unsigned column,
-                               unsigned word, uint64_t unit, uint64_t ticks) {
-    if (sim_thread(cpu)->regions.variant)
-        return;
-    uint64_t *cells = bank_of(cpu)->cells;
-    cells[site_cell(site) + column]++;
-    cells[site_row(site)] += ticks;
-    cpu->totals[word] += unit;
-    cpu->totals[PACKED_WORD_CYCLES] += PACKED(CYCLES, ticks);
-}
-
-_Static_assert(PACKED(I1MR, 1) == PACKED(ILMR, 1) && PACKED(D1MR, 1) == PACKED(DLMR, 1) &&
-                   PACKED(D1MW, 1) == PACKED(DLMW, 1),
-               "both levels have the same fields");
-
+/* The unit is one miss of this kind, in either level's word of the totals. */
 static inline void after_miss(struct isa_thread *cpu, uint64_t address, unsigned size,
                               uint32_t site, uint64_t unit) {
-    count_event(cpu, site, 0, PACKED_WORD_I1MR, unit, FIRST_MISS_TICKS);
-    if (plain_cache_misses(&valgrind_models.last, address, size))
-        count_event(cpu, site, 1, PACKED_WORD_ILMR, unit, LAST_MISS_TICKS);
+    uint64_t missed_last_level = plain_cache_misses(&valgrind_models.last, address, size);
+    if (sim_thread(cpu)->regions.variant)
+        return;
+    cpu->totals[PACKED_WORD_I1MR] += unit;
+    cpu->totals[PACKED_WORD_ILMR] += unit * missed_last_level;
+    count_event(cpu, site, FIRST_MISS_TICKS + LAST_MISS_TICKS * missed_last_level,
+                missed_last_level);
+}
+
+static inline void after_mispredict(struct isa_thread *cpu, uint32_t site, unsigned word,
+                                    uint64_t unit) {
+    if (sim_thread(cpu)->regions.variant)
+        return;
+    cpu->totals[word] += unit;
+    count_event(cpu, site, MISPREDICT_TICKS, false);
 }
 
 HOOK on_code_miss(struct isa_thread *cpu, uint64_t address, uint64_t size, uint32_t site) {
@@ -97,12 +93,12 @@ HOOK on_access(struct isa_thread *cpu, uint64_t address, uint64_t sizes, uint32_
 
 HOOK on_mispredict(struct isa_thread *cpu, uint64_t first, uint64_t second, uint32_t site) {
     (void)first, (void)second;
-    count_event(cpu, site, 0, PACKED_WORD_BCM, PACKED(BCM, 1), MISPREDICT_TICKS);
+    after_mispredict(cpu, site, PACKED_WORD_BCM, PACKED(BCM, 1));
 }
 
 HOOK on_indirect(struct isa_thread *cpu, uint64_t branch, uint64_t target, uint32_t site) {
     if (plain_mispredicts_target(&valgrind_models, branch, target))
-        count_event(cpu, site, 0, PACKED_WORD_BIM, PACKED(BIM, 1), MISPREDICT_TICKS);
+        after_mispredict(cpu, site, PACKED_WORD_BIM, PACKED(BIM, 1));
 }
 
 void valgrind_thread_init(struct isa_thread *cpu) {
