@@ -30,7 +30,7 @@ MODES = {
 }
 MODES["detail"] = ([SIMPROF, "run", "--model=detail", "-o", "profile.out", "--"], *MODES["sim"][1:])
 STAND_IN_FLAGS = [*CALLGRIND[1:], "--cache-sim=yes", "--branch-sim=yes"]
-MODES["stand-in"] = ([str(BUILD / "libexec" / "simprof" / "valgrind" / "valgrind"), *STAND_IN_FLAGS],
+MODES["stand-in"] = ([str(BUILD / "libexec/simprof/valgrind/valgrind"), *STAND_IN_FLAGS],
                      "callgrind with simulation", ["valgrind", *STAND_IN_FLAGS])
 USUAL_MODES = ["count", "sim", "stat"]
 

@@ -1,4 +1,4 @@
-"""Holds the stand-in's generated probes to its traced engine, in every event of every instruction."""
+"""Holds the stand-in's probes to its traced engine, in every event of every instruction."""
 import os
 from pathlib import Path
 
@@ -65,6 +65,32 @@ def test_real_program(agreed, shape):
 def test_uncounted_stretches_keep_the_models_warm(agreed, switches):
     command = [*SHAPES["odd"], need("perl"), "-e", "@words = sort map { $_ x 9 } 1..2000"]
     assert 0 < agreed(*switches, *command).totals["D1mr"] < agreed(*command).totals["D1mr"]
+
+
+@pytest.mark.parametrize("guest", ["code_rewritten", "odd_faults", "thunks"])
+def test_awkward_guest(agreed, build_guest, guest):
+    assert agreed(*SHAPES["odd"], build_guest(f"x86_64/guests/{guest}.c", "-pthread")).totals["Bim"]
+
+
+# The function is by turns one that probes can simulate, and one that must be traced.
+REWRITTEN = r"""
+#include <string.h>
+#include <sys/mman.h>
+static const char BODIES[2][10] = {"\x55\x48\x89\xe5\x0f\xa3\xc8\x5d\xc3",  /* bt; pop rbp */
+                                   "\x55\x48\x89\xe5\x0f\xa3\xc8\xc9\xc3"}; /* bt; leave */
+int main(void) {
+    char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
+    for (int i = 0; i < 60000; i++) {
+        if (i % 5000 == 0) memcpy(code, BODIES[i / 5000 % 2], sizeof *BODIES);
+        ((void (*)(void))code)();
+    }
+    return 0;
+}
+"""
+
+
+def test_code_that_moves_between_the_engines(agreed, build_guest):
+    assert agreed(*SHAPES["one set"], build_guest(REWRITTEN)).totals["Bi"] > 60000
 
 
 TAKING_TURNS = """
