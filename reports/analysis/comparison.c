@@ -92,6 +92,7 @@ static void add_usage(struct change *change, enum side side, const struct analys
     struct usage *usage = &change->usage[side];
     if (!change->is_in[side] || node->self[0] > graph->nodes[usage->function].self[0])
         usage->function = function;
+    usage->is_approximate |= node->is_approximate;
     for (uint32_t i = graph->callers.first[function]; i < graph->callers.first[function + 1]; i++) {
         const struct call_edge *edge = &graph->edges.items[graph->callers.edges[i]];
         if (are_copies(analysis->profile, edge->caller, function) ||

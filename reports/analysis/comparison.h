@@ -10,11 +10,12 @@
 
 enum side { OLD, NEW, SIDES };
 
-/* How a function was called in one run. */
+/* How a function was used in one run. */
 struct usage {
     uint32_t function;      /* its copy with the highest self cost */
     uint64_t outer_calls;   /* without recursive ones, and those between its copies */
     bool has_inlined_calls; /* which nothing counts */
+    bool is_approximate;    /* of its inclusive cost */
 };
 
 struct change {

@@ -63,7 +63,7 @@ bool gate_add_limits(struct gate *gate, const char *list) {
 struct subject {
     struct verdict verdict;
     bool is_in[SIDES];
-    bool has_inlined_calls;
+    bool has_inlined_calls, is_approximate;
 };
 
 struct subjects {
@@ -77,12 +77,13 @@ static const char *subject_name(const struct subject *subject) {
 static void list_functions(struct subjects *subjects, const struct limit *limit,
                            const struct comparison *functions, size_t metric) {
     ARRAY_EACH (const struct change, change, &functions->changes) {
-        struct subject subject = {{.limit = limit, .function = change->name}, {0}, false};
+        struct subject subject = {.verdict = {.limit = limit, .function = change->name}};
         for (enum side side = OLD; side < SIDES; side++) {
             subject.verdict.costs[side] = change->costs[side][metric];
             subject.verdict.calls[side] = change->usage[side].outer_calls;
             subject.is_in[side] = change->is_in[side];
             subject.has_inlined_calls |= change->usage[side].has_inlined_calls;
+            subject.is_approximate |= change->usage[side].is_approximate;
         }
         ARRAY_PUSH(&subjects->all, subject);
     }
@@ -167,6 +168,10 @@ static char *judge_subjects(struct gate *gate, const struct subjects *subjects,
                 return problem;
             }
             ARRAY_PUSH(&gate->verdicts, subject->verdict);
+            if (subject->is_approximate)
+                remarks_add(warnings, memory_format("the inclusive cost of %s is only an estimate, "
+                                                    "so its limit may be misjudged",
+                                                    subject_name(subject)));
         } else {
             memory_append(&alone, "%sonly the %s run has %s", alone ? "; " : "",
                           subject->is_in[OLD] ? "old" : "new", subject_name(subject));
@@ -225,7 +230,8 @@ bool verdict_fails(const struct verdict *verdict) {
            (new - old) * BILLION > allowed;
 }
 
-/* How much an event varies between runs; docs/measurements/cycles.md has the figures. */
+/* The limit below which an event's noise can decide a verdict; docs/measurements/cycles.md has the
+ * figures. */
 struct noise {
     unsigned percent;
     const char *explanation;
@@ -238,21 +244,24 @@ static bool counts_event(const struct profile *profile, const struct metric *met
 }
 
 static struct noise noise_of(const struct profile *profile, const char *event, uint64_t cost) {
-    static const char *const MEASURED[] = {"Faults", "Kernel", "Wait", "Time", "Idle"};
+    static const char *const MEASURED[] = {"Kernel", "Wait", "Time", "Idle"};
     const char *model = profile_note(profile, PROFILE_NOTE_MODEL);
     struct metric metric;
     if (!model || !metric_find(profile, event, &metric)) /* another profiler's events */
         return (struct noise){0};
     for (size_t i = 0; i < LENGTH_OF(MEASURED); i++)
         if (counts_event(profile, &metric, MEASURED[i]))
-            return (struct noise){20, "it is measured on the host, and can vary by 20% or more "
+            return (struct noise){50, "it is measured on the host, and can vary by a third or more "
                                       "between equal runs; gate Ir or Syscalls instead"};
+    if (counts_event(profile, &metric, "Faults"))
+        return (struct noise){10, "it is measured on the host, and varies with the host's page "
+                                  "cache and huge pages; gate Ir or Syscalls instead"};
     if (strcmp(model, "sim") != 0 || !counts_event(profile, &metric, "Cycles"))
         return (struct noise){0};
     if (cost < BILLION)
         return (struct noise){5, "under --model=sim it can vary by 3 to 5% between short runs; "
                                  "gate Ir, or profile with --model=detail"};
-    return (struct noise){2, "under --model=sim it can vary by 2% even between long runs; "
+    return (struct noise){2, "under --model=sim it can vary by over 1% even between long runs; "
                              "gate Ir, or profile with --model=detail"};
 }
 

@@ -192,12 +192,19 @@ void remark_on_pacing(const struct comparison *functions, const struct gate *gat
         keep_if_larger(&largest, (struct movement){change->name, "the calls of", change->calls[OLD],
                                                    change->calls[NEW]});
     }
-    if (largest.function)
-        remarks_add(warnings,
-                    memory_format("the program read the clock, and %s %s went from %s to %s; if it "
-                                  "chooses its iterations by the clock, slower code can cost less "
-                                  "in all, so fix their number or limit one iteration's function "
-                                  "with --fail-above Ir/call@NAME=PCT",
-                                  largest.what, largest.function, text_count(largest.old).text,
-                                  text_count(largest.new).text));
+    if (!largest.function)
+        return;
+    bool is_per_call = gate->limits.count;
+    ARRAY_EACH (const struct limit, limit, &gate->limits)
+        is_per_call &= limit->is_per_call;
+    remarks_add(
+        warnings,
+        memory_format("the program read the clock, and %s %s went from %s to %s; if it "
+                      "chooses its iterations by the clock, %s",
+                      largest.what, largest.function, text_count(largest.old).text,
+                      text_count(largest.new).text,
+                      is_per_call
+                          ? "a limit per call holds only where a call is one iteration"
+                          : "slower code can cost less in all, so fix their number or limit one "
+                            "iteration's function with --fail-above Ir/call@NAME=PCT"));
 }

@@ -92,7 +92,8 @@ def test_regions_add_up_over_shards_but_not_over_the_files_of_one_run(steps):
 @pytest.mark.parametrize("limit, status, judged", [
     ("Ir/call@f=10", 0, ["ns::f(int)"]), ("Ir/call@f=9.99", 1, ["ns::f(int)"]),
     ("Ir@f=0", 0, ["ns::f(int)"]), ("Ir@BM_*=1", 1, ["BM_a", "BM_b"]),
-    ("Ir@P<a, b>::operator==(int, int)=0,Ir@BM_b=0", 0, ["BM_b", "P<a, b>::operator==(int, int)"])])
+    ("Ir@P<a, b>::operator==(int, int)=0,Ir@BM_b=0", 0,
+     ["BM_b", "P<a, b>::operator==(int, int)"])])
 def test_names_and_exact_limits(limit, status, judged):
     equals = ("P<a, b>::operator==(int, int)", 1, 5)
     old = called("old", ("ns::f(int)", 30, 100), ("BM_a", 1, 10), ("BM_b", 1, 900), equals,
@@ -107,9 +108,17 @@ def test_calls_from_within_a_function_do_not_thin_out_its_cost():
     old = called("old", ("f", 10, 100))
     new = write("new", "desc: Recursion: outermost\nevents: Ir\nfn=main\ncfn=f\ncalls=10 1\n1 150\n"
                        "fn=f\n1 50\ncfn=f\ncalls=70 1\n1 0\ncfn=f.cold\ncalls=10 1\n1 60\n"
-                       "cfn=g\ncalls=5 1\n1 40\nfn=f.cold\n1 60\nfn=g\n1 40\ncfn=f\ncalls=5 1\n1 0\n")
+                       "cfn=g\ncalls=5 1\n1 40\nfn=f.cold\n1 60\n"
+                       "fn=g\n1 40\ncfn=f\ncalls=5 1\n1 0\n")
     status, (verdict,), _ = gate("Ir/call@f=49", old, new)
     assert (status, verdict["new"], verdict["new_calls"]) == (1, 150, 10)
+
+
+def test_a_limit_on_an_estimated_cost_says_so():
+    path = write("out", "events: Ir\nfn=main\ncfn=f\ncalls=1 1\n1 30\nfn=f\n1 10\ncfn=g\n"
+                        "calls=2 1\n1 35\nfn=g\n1 20\ncfn=f\ncalls=1 1\n1 15\n")
+    assert "cost of g is only an estimate" in gate("Ir@g=1", path, path)[2]
+    assert gate("Ir@main=1", path, path)[2] == ""
 
 
 @pytest.mark.parametrize("limit, words", [
@@ -250,7 +259,7 @@ def test_without_a_key_names_and_sizes_are_still_compared():
     ("sim", 10**7, "Cycles=5", ""), ("sim", 10**10, "Cycles=3", ""),
     ("sim", 10**10, "Cycles=1", "long runs"), ("detail", 10**7, "Cycles=1", ""),
     ("sim", 10**7, "Ir=0,Syscalls=0", ""), ("sim", 10**7, "Time=500", ""),
-    *(("detail", 10**7, f"{event}=10", "measured on the host")
+    *(("detail", 10**7, f"{event}=6", "measured on the host")
       for event in ("Kernel", "Wait", "Time", "Faults", "Busy"))])
 def test_a_limit_within_its_events_noise_says_so(model, cycles, limit, words):
     path = write("out", f"desc: Model: {model}\nevents: Ir Cycles Syscalls Faults Kernel Wait Time "

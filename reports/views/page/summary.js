@@ -45,7 +45,7 @@ function drawScopes() {
 }
 
 function drawSummary() {
-  const notes = Object.entries(data.notes).filter(([key]) => key !== "Run time")
+  const notes = Object.entries(data.notes).filter(([key]) => !["Run time", "Environment"].includes(key))
       .map(([key, value]) => `${key}: ${value}`);
   const run = data.run_time, share = part => `${Math.round(100 * part / run.Time)}%`;
   byId("command").textContent = data.command || "Profile";
