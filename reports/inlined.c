@@ -8,7 +8,7 @@ struct host_start {
     uint64_t address, function;
 };
 
-/* The addresses in one object at which a real function has a cost or a call. */
+/* The addresses in one object at which a real function calls an inlined one. */
 struct host_starts {
     ARRAY(struct host_start) all;
 };
@@ -42,8 +42,6 @@ void profile_note_not_inlined(struct profile *profile, uint32_t object) {
 }
 
 static void add_start(struct hosts *hosts, uint32_t function, uint64_t address) {
-    if (hosts->is_inlined[function] || !address)
-        return;
     uint32_t index = map_intern(&hosts->by_object, hosts->profile->functions.items[function].object,
                                 0, (uint32_t)hosts->starts.count);
     if (index == hosts->starts.count)
@@ -54,10 +52,10 @@ static void add_start(struct hosts *hosts, uint32_t function, uint64_t address) 
 void hosts_find(struct hosts *hosts, const struct profile *profile,
                 const struct profile_part *part) {
     *hosts = (struct hosts){.profile = profile, .is_inlined = profile_list_inlined(profile)};
-    ARRAY_EACH (const struct profile_cost, cost, &part->costs)
-        add_start(hosts, cost->function, cost->position.address);
-    ARRAY_EACH (const struct profile_call, call, &part->calls)
-        add_start(hosts, call->caller, call->site.address);
+    ARRAY_EACH (const struct profile_call, call, &part->calls) {
+        if (hosts->is_inlined[call->callee] && !hosts->is_inlined[call->caller])
+            add_start(hosts, call->caller, call->site.address);
+    }
     ARRAY_EACH (struct host_starts, starts, &hosts->starts)
         ARRAY_SORT_BY_KEY(&starts->all);
 }
@@ -67,7 +65,7 @@ uint32_t hosts_at(const struct hosts *hosts, uint32_t function, uint64_t address
         hosts->is_inlined[function]
             ? map_get(&hosts->by_object, hosts->profile->functions.items[function].object, 0)
             : MAP_ABSENT;
-    if (index == MAP_ABSENT)
+    if (index >= hosts->starts.count)
         return function;
     const struct host_starts *starts = &hosts->starts.items[index];
     size_t rank = ARRAY_RANK(&starts->all, address);

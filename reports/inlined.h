@@ -4,8 +4,9 @@
  * function around it calls it from the line of the inlined call, at the lowest address that ran.
  * Nothing counts such a call, so its count is 0. The real function that holds the code is its host.
  *
- * Each stretch of a host's code begins with a cost or a call of the host's own. So the host of an
- * address is the real function at the nearest address below, and needs no debug information. */
+ * A host makes such a call anew in each stretch of its code, such as its cold part. So the host of
+ * inlined code is the real function with the nearest such call at or below the code's address, and
+ * finding it needs no debug information. */
 #pragma once
 
 #include "reports/base/inlined_name.h"

@@ -308,14 +308,76 @@ static void limit_edges(struct call_graph *graph) {
     }
 }
 
+static void add_to_hosts(struct call_graph *real, struct map *edges, const struct profile *profile,
+                         const struct profile_part *part, const struct metrics *metrics) {
+    struct hosts hosts;
+    hosts_find(&hosts, profile, part);
+    ARRAY_EACH (const struct profile_cost, cost, &part->costs) {
+        if (hosts.is_inlined[cost->function])
+            metrics_accumulate(
+                metrics, profile, cost->values,
+                real->nodes[hosts_at(&hosts, cost->function, cost->position.address)].self);
+    }
+    ARRAY_EACH (const struct profile_call, call, &part->calls) {
+        if (hosts.is_inlined[call->callee])
+            continue;
+        uint32_t host = hosts_at(&hosts, call->caller, call->site.address);
+        uint32_t edge = map_intern(edges, host, call->callee, (uint32_t)real->edges.count);
+        metrics_accumulate(metrics, profile, call->values,
+                           add_edge(real, edge, host, call->callee, call->count));
+    }
+    hosts_free(&hosts);
+}
+
+/* An inlined function that has several hosts joins their callers and callees, and can close a cycle
+ * that no stack ever had. So real functions take their costs from the graph of real calls. */
+static void measure_real_functions(struct call_graph *graph, const struct profile *profile,
+                                   const struct metrics *metrics) {
+    struct call_graph real;
+    size_t width = graph->metric_count;
+    start_graph(&real, graph->node_count, width);
+    real.outermost_calls = graph->outermost_calls;
+    real.has_lost_stack = graph->has_lost_stack;
+    real.rank = graph->rank;
+    memcpy(real.totals, graph->totals, sizeof real.totals);
+    for (size_t i = 0; i < graph->node_count; i++)
+        costs_add(real.nodes[i].self, graph->nodes[i].self, width);
+    struct map edges = {0};
+    ARRAY_EACH (struct profile_part *const, part, &profile->parts)
+        add_to_hosts(&real, &edges, profile, *part, metrics);
+    map_free(&edges);
+    finish_graph(&real);
+    for (size_t i = 0; i < graph->node_count; i++) {
+        struct call_node *node = &graph->nodes[i];
+        if (node->is_inlined) {
+            node->is_recursive = node->is_approximate;
+            continue;
+        }
+        /* A call from inlined code to its host may hold a unit that was taken from another call. */
+        uint64_t entered[METRICS_MAX] = {0};
+        for (uint32_t at = graph->callers.first[i]; at < graph->callers.first[i + 1]; at++)
+            costs_add(entered, graph->edges.items[graph->callers.edges[at]].costs, width);
+        for (size_t metric = 0; metric < width; metric++)
+            node->inclusive[metric] = cost_max(real.nodes[i].inclusive[metric],
+                                               cost_min(entered[metric], graph->totals[metric]));
+        node->is_recursive = real.nodes[i].is_recursive;
+        node->is_approximate = real.nodes[i].is_approximate;
+        node->starts_a_stack = real.nodes[i].starts_a_stack;
+    }
+    call_graph_free(&real);
+}
+
 void call_graph_build(struct call_graph *graph, const struct profile *profile,
                       const struct metrics *metrics) {
     start_graph(graph, profile->functions.count, metrics->count);
     graph->outermost_calls = profile->outermost_calls;
     graph->has_lost_stack = profile_note(profile, PROFILE_NOTE_LOST_STACK);
     graph->rank = metrics->rank;
-    for (uint32_t i = 0; i < graph->node_count; i++)
+    bool has_inlined = false;
+    for (uint32_t i = 0; i < graph->node_count; i++) {
         graph->nodes[i].is_inlined = function_is_inlined(profile, i);
+        has_inlined |= graph->nodes[i].is_inlined;
+    }
     for (size_t i = 0; i < metrics->count; i++)
         graph->totals[i] = metric_total(profile, &metrics->items[i]);
     uint32_t *edge_of_call = number_edges(profile), *edge = edge_of_call;
@@ -332,6 +394,8 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile,
     finish_graph(graph);
     if (!graph->outermost_calls)
         use_recursion_levels(graph, profile);
+    else if (has_inlined)
+        measure_real_functions(graph, profile, metrics);
     limit_edges(graph);
 }
 

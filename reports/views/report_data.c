@@ -137,7 +137,7 @@ static void write_json_fields(struct json *json, const struct analysis *analysis
         else
             json_unsigned(json, FIELD_NAMES[field], value.number);
     }
-    if (grouping_has_field(grouping, FIELD_FUNCTION))
+    if (grouping_has_field(grouping, FIELD_FUNCTION) && profile_shows_inlined(analysis->profile))
         json_bool(json, "inlined", function_is_inlined(analysis->profile, row->function));
     write_json_costs(json, "inclusive", &analysis->metrics, row->inclusive);
 }

@@ -103,6 +103,7 @@ def test_masked_store_touches_only_its_active_lanes(profile, build_guest, featur
         pytest.skip(f"this processor lacks {feature}")
     source = MASKED_SWEEP.replace("STORE", MASKED_STORES[feature])
     program = build_guest(source, f"-m{feature}")
-    misses = [profile("-q", f"--model={model}", program, lanes).self_cost["sweep"]["D1mw"]
+    options = ("-q", "--inline=no", f"--model={model}")
+    misses = [profile(*options, program, lanes).self_cost["sweep"]["D1mw"]
               for lanes in (0, 0x80)]
     assert misses == [0, 1 << 14]

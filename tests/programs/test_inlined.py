@@ -45,8 +45,9 @@ def assert_agrees_with_llvm(profile, program, debug_file=None):
                   input="".join(f"{address:#x}\n" for address in costs)).stdout
     expected = Counter()
     for answer in map(json.loads, answers.splitlines()):
+        cost = costs[int(answer["Address"], 16)]
         for frame in answer["Symbol"][1:]:
-            expected[Path(frame["FileName"]).name, frame["Line"]] += costs[int(answer["Address"], 16)]
+            expected[Path(frame["FileName"]).name, frame["Line"]] += cost
     # In recursion the sums are limited to the host's cost, which LLVM knows nothing of.
     for costs in (found, expected):
         del costs["calls.c", line_of("    bounce(depth)")]
@@ -62,7 +63,7 @@ def assert_real_functions_are_unchanged(*command):
                 for row in report(*arguments)["rows"]}
     shown, hidden = functions("yes.out"), functions("no.out")
     assert report("yes.out")["totals"] == report("no.out")["totals"]
-    assert not any(row["inlined"] for row in hidden.values())
+    assert not any(is_inlined(name) for name, _, _ in hidden)
     assert ({key: (row["calls"], row["inclusive"]) for key, row in shown.items()
              if not row["inlined"]} ==
             {key: (row["calls"], row["inclusive"]) for key, row in hidden.items()})
@@ -94,10 +95,10 @@ def test_real_functions_keep_their_costs(calls):
 
 def test_a_real_program_with_debug_packages():
     command = (PYTHON, "-S", "-c", "pass")
-    profile = count("--python=no", "--inline=all", *command)
+    profile = count("--python=no", "--inline=all", "--model=sim", *command)
     assert any(is_inlined(name) and any("libc.so" in path for path in paths)
                for name, paths in profile.objects.items())
-    assert_real_functions_are_unchanged("--python=no", *command)
+    assert_real_functions_are_unchanged("--python=no", "--model=sim", *command)
     sums = Counter()
     for (_, callee), cost in profile.call_cost.items():
         sums[callee] += cost["Ir"]

@@ -30,7 +30,7 @@ class Function:
         self.name: str = row["function"]
         self.file: Optional[str] = row["file"] or None
         self.object: Optional[str] = row["object"] or None
-        self.inlined: bool = row["inlined"]
+        self.inlined: bool = row.get("inlined", False)
         self.calls: int = row["calls"]
         self.self_cost: Costs = row["self"]
         self.inclusive_cost: Costs = row["inclusive"]
