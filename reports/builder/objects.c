@@ -357,6 +357,27 @@ static bool awaits_inlining(const struct object *object) {
            symbols_has_deferred(object->symbols);
 }
 
+/* Also reads the inlined calls of the object's functions that have been named already. */
+static void read_deferred(struct objects *objects, uint32_t number) {
+    ARRAY(uint64_t) addresses = {0};
+    ARRAY_EACH (const struct watch, watch, &objects->watches) {
+        for (uint32_t i = 0; i < watch->functions_named; i++) {
+            struct record_function function = RECORD_COPY(watch->record->functions[i]);
+            if (function.module < watch->module_objects.count &&
+                watch->module_objects.items[function.module] == number)
+                ARRAY_PUSH(&addresses,
+                           function.address - watch->record->modules[function.module].bias);
+        }
+    }
+    struct object *object = objects->all.items[number];
+    begin_work(objects, object);
+    symbols_read_deferred(object->symbols);
+    ARRAY_EACH (const uint64_t, address, &addresses)
+        symbols_inlined_call(object->symbols, *address);
+    end_work(objects, object);
+    ARRAY_FREE(&addresses);
+}
+
 /* Reads the inlined functions of one object that the run has become long enough for. This only
  * saves time later: the builder decides by the exact count. Returns false if there is none. */
 static bool read_next_deferred(struct objects *objects) {
@@ -370,12 +391,7 @@ static bool read_next_deferred(struct objects *objects) {
         struct object *object = objects->all.items[next];
         if (!awaits_inlining(object) || !symbols_is_worth_inlining(object->symbols, instructions))
             continue;
-        begin_work(objects, object);
-        symbols_read_deferred(object->symbols);
-        end_work(objects, object);
-        ARRAY_EACH (struct watch, watch, &objects->watches) {
-            watch->functions_named = 0; /* so that their inlined calls are read too */
-        }
+        read_deferred(objects, (uint32_t)next);
         return true;
     }
     return false;

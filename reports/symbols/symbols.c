@@ -386,8 +386,10 @@ const char *symbols_file(const struct symbols *symbols, uint32_t file) {
 }
 
 bool symbols_is_worth_inlining(const struct symbols *symbols, uint64_t instructions) {
-    enum { INSTRUCTIONS_PER_BYTE = 20 };
-    return instructions / INSTRUCTIONS_PER_BYTE >= symbols->deferred_size;
+    enum { SHORTEST_RUN = 50 * 1000 * 1000, INSTRUCTIONS_PER_BYTE = 20 };
+    return !symbols->deferred_size ||
+           (instructions >= SHORTEST_RUN &&
+            instructions / INSTRUCTIONS_PER_BYTE >= symbols->deferred_size);
 }
 
 bool symbols_has_deferred(const struct symbols *symbols) {

@@ -32,18 +32,21 @@ def ratios(command, model, rounds, scratch):
     return [after / before for before, after in zip(hidden, shown)]
 
 
+def show(name, wall, cpu):
+    print(f"{name:15} wall {wall - 1:+6.1%}   CPU {cpu - 1:+6.1%}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-m", "--model", default="count")
     parser.add_argument("-r", "--rounds", type=int, default=5)
     options = parser.parse_args()
-    rows = {}
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name, prepare in WORKLOADS.items():
-            rows[name] = ratios(prepare(Path(folder)), options.model, options.rounds, Path(folder))
-    rows["geometric mean"] = [statistics.geometric_mean(column) for column in zip(*rows.values())]
-    for name, (wall, cpu) in rows.items():
-        print(f"{name:15} wall {wall - 1:+6.1%}   CPU {cpu - 1:+6.1%}")
+            rows.append(ratios(prepare(Path(folder)), options.model, options.rounds, Path(folder)))
+            show(name, *rows[-1])
+    show("geometric mean", *map(statistics.geometric_mean, zip(*rows)))
 
 
 main()
