@@ -2,15 +2,14 @@
 #include "reports/perf_data/frame_symbols.h"
 
 #include "reports/perf_data/perf_jit.h"
+#include "reports/symbols/elf_file.h"
 
-#include <elf.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 /* A recording does not contain the vDSO, so this process's own is used if it is the same build. */
 static struct symbols *open_vdso(const char *build_id) {
-    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    size_t size = image ? image->e_shoff + (size_t)image->e_shnum * image->e_shentsize : 0;
+    size_t size = 0;
+    const void *image = elf_own_vdso(&size);
     struct symbols *symbols = symbols_open_image("[vdso]", image, size, false);
     if (!strncmp(symbols_build_id(symbols), build_id, strlen(build_id)))
         return symbols;

@@ -2,16 +2,14 @@
  * pass. */
 #include "reports/perf_data/perf_data.h"
 
-#include "reports/named_event.h"
 #include "reports/perf_data/reader.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
+#include <zstd.h>
 
 static struct cursor section(const struct reader *reader, struct perf_section section) {
     if (section.offset > reader->size || section.size > reader->size - section.offset)
@@ -31,62 +29,9 @@ static bool read_events(struct reader *reader, const struct perf_file_header *he
         struct cursor ids = section(reader, place);
         if (table.overrun || ids.overrun)
             return false;
-        while (ids.left)
-            map_set(&reader->event_by_id, take64(&ids), 0, (uint32_t)reader->events.count);
-
-        struct perf_event event = {0};
-        memcpy(&event.attr, attr, MIN(size, sizeof event.attr));
-        const struct named_event *named = named_event_by_code(event.attr.type, event.attr.config);
-        char code[32];
-        snprintf(code, sizeof code, "r%" PRIx64, (uint64_t)event.attr.config);
-        uint32_t name = string_pool_add(&reader->strings, named ? named->name : code);
-        event.name = string_pool_text(&reader->strings, name);
-        ARRAY_PUSH(&reader->events, event);
+        perf_add_event(reader, (struct cursor){attr, size, false}, ids);
     }
     return reader->events.count > 0;
-}
-
-static void read_event_names(struct reader *reader, struct cursor *feature) {
-    uint32_t count = take32(feature), attribute_size = take32(feature);
-    for (size_t i = 0; i < count && i < reader->events.count; i++) {
-        skip(feature, 1, attribute_size);
-        uint32_t id_count = take32(feature);
-        const char *name = take_string(feature, &reader->strings);
-        skip(feature, id_count, 8);
-        if (*name)
-            reader->events.items[i].name = name;
-    }
-}
-
-static void read_command_line(struct reader *reader, struct cursor *feature) {
-    ARRAY(char) line = {0};
-    for (uint32_t count = take32(feature); count && !feature->overrun; count--) {
-        if (line.count)
-            ARRAY_PUSH(&line, ' ');
-        for (const char *word = take_string(feature, &reader->strings); *word; word++)
-            ARRAY_PUSH(&line, *word);
-    }
-    ARRAY_PUSH(&line, 0);
-    uint32_t command = string_pool_add(&reader->strings, line.items);
-    reader->data.command = string_pool_text(&reader->strings, command);
-    ARRAY_FREE(&line);
-}
-
-static void read_build_ids(struct reader *reader, struct cursor *feature) {
-    enum { HAS_SIZE = 1 << 15 };
-    while (feature->left) {
-        struct perf_event_header header;
-        struct cursor body = take_record(feature, &header);
-        struct perf_mapping identity = {0};
-        take32(&body);
-        take(&body, identity.build_id, sizeof identity.build_id);
-        uint8_t size = (uint8_t)take32(&body);
-        identity.build_id_size =
-            header.misc & HAS_SIZE ? MIN(size, PERF_MAX_BUILD_ID) : PERF_MAX_BUILD_ID;
-        map_set(&reader->build_id_by_path, take_text(&body, body.left, &reader->strings), 0,
-                (uint32_t)reader->build_ids.count);
-        ARRAY_PUSH(&reader->build_ids, identity);
-    }
 }
 
 static bool read_features(struct reader *reader, const struct perf_file_header *header) {
@@ -95,17 +40,8 @@ static bool read_features(struct reader *reader, const struct perf_file_header *
     for (uint64_t bits = header->features[0]; bits; bits &= bits - 1) {
         struct perf_section place;
         take(&table, &place, sizeof place);
-        struct cursor feature = section(reader, place);
-        int kind = __builtin_ctzll(bits);
-        if (kind == PERF_FEATURE_EVENT_NAMES)
-            read_event_names(reader, &feature);
-        else if (kind == PERF_FEATURE_COMMAND_LINE)
-            read_command_line(reader, &feature);
-        else if (kind == PERF_FEATURE_CPU_DESCRIPTION)
-            reader->data.cpu = take_string(&feature, &reader->strings);
-        else if (kind == PERF_FEATURE_BUILD_ID)
-            read_build_ids(reader, &feature);
-        if (table.overrun || feature.overrun)
+        if (table.overrun ||
+            !perf_read_feature(reader, __builtin_ctzll(bits), section(reader, place)))
             return false;
     }
     return true;
@@ -123,6 +59,8 @@ static size_t body_size(uint32_t type) {
 
 /* Records other than samples may end in some of a sample's fields. */
 static uint64_t trailing_time(const struct reader *reader, struct cursor body, uint64_t otherwise) {
+    if (!reader->events.count)
+        return otherwise;
     const struct perf_event_attr *attr = &reader->events.items[0].attr;
     uint64_t tail = PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
                     PERF_SAMPLE_IDENTIFIER;
@@ -138,45 +76,126 @@ static int compare_entries(const void *left, const void *right) {
     return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->offset, b->offset);
 }
 
-static char *index_records(struct reader *reader, struct cursor records) {
-    uint64_t time = 0;
-    bool ordered = true;
+struct indexing {
+    struct reader *reader;
+    uint64_t time; /* of the last record */
+    bool is_unordered;
+    ZSTD_DStream *inflater;
+    size_t indexed; /* how many of the inflated bytes */
+};
+
+/* Returns false if the record is damaged. */
+static bool index_record(struct indexing *indexing, size_t offset,
+                         const struct perf_event_header *header, struct cursor body) {
+    struct reader *reader = indexing->reader;
+    struct raw_sample raw;
+    bool is_sample = header->type == PERF_RECORD_SAMPLE;
+    if (body.overrun || body.left < body_size(header->type) ||
+        (is_sample && !perf_sample_parse(reader, body, &raw)))
+        return false;
+    if (!is_sample && !body_size(header->type))
+        return perf_read_description(reader, header, body);
+    uint64_t time = is_sample ? raw.sample.time : trailing_time(reader, body, indexing->time);
+    indexing->is_unordered |= time < indexing->time;
+    indexing->time = time;
+    ARRAY_PUSH(&reader->entries, (struct entry){time, offset});
+    return true;
+}
+
+/* Indexes the inflated records that are whole by now. */
+static bool index_inflated(struct indexing *indexing) {
+    const struct reader *reader = indexing->reader;
+    for (;;) {
+        size_t offset = reader->size + indexing->indexed;
+        struct cursor rest = records_from(reader, offset);
+        size_t available = rest.left;
+        struct perf_event_header header;
+        struct cursor body = take_record(&rest, &header);
+        if (available < sizeof header || available < header.size)
+            return true;
+        if (!index_record(indexing, offset, &header, body))
+            return false;
+        indexing->indexed += header.size;
+    }
+}
+
+/* All compressed records are pieces of one zstd stream, and a record in that stream may start in
+ * one piece and end in another. */
+static bool inflate_record(struct indexing *indexing, uint32_t type, struct cursor body) {
+    struct reader *reader = indexing->reader;
+    size_t size = type == PERF_FILE_COMPRESSED_ALIGNED ? take64(&body) : body.left;
+    ZSTD_inBuffer in = {skip(&body, size, 1), size, 0};
+    if (body.overrun)
+        return false;
+    if (!indexing->inflater && !(indexing->inflater = ZSTD_createDStream()))
+        memory_exhausted();
+    for (bool is_full = false; in.pos < in.size || is_full;) {
+        ARRAY_RESERVE(&reader->inflated, ZSTD_BLOCKSIZE_MAX);
+        ZSTD_outBuffer out = {reader->inflated.items + reader->inflated.count, ZSTD_BLOCKSIZE_MAX,
+                              0};
+        if (ZSTD_isError(ZSTD_decompressStream(indexing->inflater, &out, &in)))
+            return false;
+        reader->inflated.count += out.pos;
+        is_full = out.pos == out.size;
+        if (!index_inflated(indexing))
+            return false;
+    }
+    return true;
+}
+
+static char *index_each_record(struct indexing *indexing, struct cursor records) {
     while (records.left) {
-        size_t offset = (size_t)(records.at - reader->bytes);
+        size_t offset = (size_t)(records.at - indexing->reader->bytes);
         struct perf_event_header header;
         struct cursor body = take_record(&records, &header);
-        struct raw_sample raw;
-        bool is_sample = header.type == PERF_RECORD_SAMPLE;
-        if (body.overrun || body.left < body_size(header.type) ||
-            (is_sample && !perf_sample_parse(reader, body, &raw)))
-            return memory_format("damaged record at byte %zu", offset);
-        if (header.type == PERF_FILE_COMPRESSED || header.type == PERF_FILE_COMPRESSED_ALIGNED)
-            return memory_copy_string("compressed recordings are not supported: leave out -z");
         if (header.type == PERF_FILE_TRACE)
             return memory_copy_string("hardware traces are not supported");
-        if (!is_sample && !body_size(header.type))
-            continue;
-        uint64_t next = is_sample ? raw.sample.time : trailing_time(reader, body, time);
-        ordered = ordered && next >= time;
-        time = next;
-        ARRAY_PUSH(&reader->entries, (struct entry){time, offset});
+        if (header.type == PERF_FILE_TRACEPOINTS)
+            skip(&records, take32(&body), 1);
+        if (records.overrun)
+            return memory_format("truncated or damaged record at byte %zu", offset);
+        bool is_compressed =
+            header.type == PERF_FILE_COMPRESSED || header.type == PERF_FILE_COMPRESSED_ALIGNED;
+        if (is_compressed ? !inflate_record(indexing, header.type, body)
+                          : !index_record(indexing, offset, &header, body))
+            return memory_format("damaged record at byte %zu", offset);
     }
-    if (!ordered && reader->events.items[0].attr.sample_id_all)
+    return NULL;
+}
+
+static char *index_records(struct reader *reader, struct cursor records) {
+    struct indexing indexing = {.reader = reader};
+    char *error = index_each_record(&indexing, records);
+    ZSTD_freeDStream(indexing.inflater);
+    if (error)
+        return error;
+    if (!reader->events.count)
+        return memory_copy_string("the recording ends before its list of events");
+    if (indexing.indexed < reader->inflated.count)
+        remarks_add(&reader->data.warnings,
+                    memory_copy_string("the compressed data ends inside a record, so the last "
+                                       "samples are missing"));
+    if (indexing.is_unordered && reader->events.items[0].attr.sample_id_all)
         ARRAY_SORT(&reader->entries, compare_entries);
+    reader->data.events = reader->events.items;
+    reader->data.event_count = reader->events.count;
     return NULL;
 }
 
 static char *read_file(struct reader *reader) {
-    struct cursor file = {reader->bytes, reader->size, false};
+    struct cursor file = {reader->bytes, reader->size, false}, piped = file;
     struct perf_file_header header;
     if (!perf_data_recognise(reader->bytes, reader->size))
         return memory_copy_string("not a perf.data file");
+    skip(&piped, 1, sizeof header.magic);
+    if (take64(&piped) == offsetof(struct perf_file_header, attribute_size))
+        return index_records(reader, piped); /* a pipe's header ends with its own size */
     take(&file, &header, sizeof header);
-    if (header.size == offsetof(struct perf_file_header, attribute_size))
-        return memory_copy_string("perf's pipe format is not supported: record to a file");
     struct cursor records = section(reader, header.data);
     if (file.overrun || records.overrun)
         return memory_format("truncated at byte %zu", reader->size);
+    if (header.features[0] >> PERF_FEATURE_DIRECTORY & 1)
+        return memory_copy_string("its samples are in other files: record without --threads");
     if (header.data.size == 0)
         return memory_copy_string("the recording was never finished");
     if (!read_events(reader, &header))
@@ -184,8 +203,6 @@ static char *read_file(struct reader *reader) {
     if (!read_features(reader, &header))
         return memory_format("truncated or damaged after byte %" PRIu64,
                              header.data.offset + header.data.size);
-    reader->data.events = reader->events.items;
-    reader->data.event_count = reader->events.count;
     return index_records(reader, records);
 }
 
@@ -204,18 +221,18 @@ struct perf_data *perf_data_parse(const void *bytes, size_t size, char **error) 
     return NULL;
 }
 
-struct perf_data *perf_data_open(const char *path, char **error) {
+struct perf_data *perf_data_read(int fd, char **error) {
     ARRAY(char) bytes = {0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? -1 : 1;
-    while (got > 0) {
+    ssize_t got = 1;
+    /* Other input may be endless, so the reading stops as soon as the first bytes rule it out. */
+    while (got > 0 && (bytes.count < strlen(PERF_FILE_MAGIC) ||
+                       perf_data_recognise(bytes.items, bytes.count))) {
         ARRAY_RESERVE(&bytes, 1 << 16);
         got = read(fd, bytes.items + bytes.count, bytes.capacity - bytes.count);
         bytes.count += MAX(got, 0);
     }
     *error = got < 0 ? memory_copy_string(strerror(errno)) : NULL;
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     struct perf_data *data = got < 0 ? NULL : perf_data_parse(bytes.items, bytes.count, error);
     if (data)
         ((struct reader *)data)->owned = bytes.items;
@@ -230,6 +247,8 @@ void perf_data_close(struct perf_data *data) {
         return;
     ARRAY_FREE(&reader->events);
     ARRAY_FREE(&reader->entries);
+    ARRAY_FREE(&reader->inflated);
+    remarks_free(&reader->data.warnings);
     ARRAY_FREE(&reader->build_ids);
     map_free(&reader->event_by_id);
     map_free(&reader->build_id_by_path);

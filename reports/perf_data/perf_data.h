@@ -1,8 +1,10 @@
 /* perf.data, the file of samples that perf reads and writes: its contents, and a reader.
  *
  * The reader follows the processes' names and mappings, so each sample comes with its addresses
- * resolved to files. It also takes what the real perf records, unless that is compressed. */
+ * resolved to files. It also takes what the real perf records, to a file or a pipe. */
 #pragma once
+
+#include "reports/analysis/remarks.h"
 
 #include <linux/perf_event.h>
 #include <stdbool.h>
@@ -29,6 +31,7 @@ struct perf_frame {
     uint64_t address;                   /* in the process; of a caller, within its call */
     const struct perf_mapping *mapping; /* NULL if unknown; valid until the reading ends */
     const char *jitdump;                /* the path of the process's file of that kind, or NULL */
+    bool is_stepped_back;               /* the recording has the address after this one */
 };
 
 struct perf_sample {
@@ -50,8 +53,9 @@ struct perf_sample {
 struct perf_data {
     const struct perf_event *events;
     size_t event_count;
-    const char *command; /* the command line that recorded it, or "" */
-    const char *cpu;     /* the description of the CPU, or "" */
+    const char *command;     /* the command line that recorded it, or "" */
+    const char *cpu;         /* the description of the CPU, or "" */
+    struct remarks warnings; /* about what is missing; complete after a pass over the samples */
 };
 
 /* Whether a file that starts with these bytes claims to be a perf.data. */
@@ -61,10 +65,11 @@ bool perf_data_recognise(const void *bytes, size_t size);
  * failure returns NULL and an allocated message, without the file's name, in *error. */
 struct perf_data *perf_data_parse(const void *bytes, size_t size, char **error);
 
-/* Reads and parses the file at a path, which may be a pipe. */
-struct perf_data *perf_data_open(const char *path, char **error);
+/* Reads and parses a file or pipe, and closes the descriptor. */
+struct perf_data *perf_data_read(int fd, char **error);
 
-/* Calls visit for each sample, in order of time, until it returns false. */
+/* Calls visit for each sample, in order of time, until it returns false. A sample that carries
+ * the counts of a group becomes one for each event that has advanced. */
 void perf_data_each_sample(const struct perf_data *data,
                            bool (*visit)(void *context, const struct perf_sample *sample),
                            void *context);

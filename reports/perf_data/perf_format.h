@@ -31,12 +31,18 @@ enum perf_feature {
     PERF_FEATURE_COMMAND_LINE = 11,
     PERF_FEATURE_EVENT_NAMES = 12,
     PERF_FEATURE_NUMA_TOPOLOGY = 14,
+    PERF_FEATURE_DIRECTORY = 24, /* the samples are in other files */
 };
 
 /* Records that perf adds to the kernel's. */
 enum {
+    PERF_FILE_ATTRIBUTE = 64,
+    PERF_FILE_TRACEPOINTS = 66, /* their formats follow the record */
+    PERF_FILE_BUILD_ID = 67,
     PERF_FILE_FINISHED_ROUND = 68, /* nothing later is older than the round before this one */
     PERF_FILE_TRACE = 71,
+    PERF_FILE_EVENT_UPDATE = 78,
+    PERF_FILE_FEATURE = 80,
     PERF_FILE_COMPRESSED = 81,
     PERF_FILE_COMPRESSED_ALIGNED = 83,
 };

@@ -18,7 +18,7 @@ struct cursor {
 
 struct entry {
     uint64_t time;
-    size_t offset;
+    size_t offset; /* in the file; those from its size on continue in the inflated records */
 };
 
 struct reader {
@@ -26,6 +26,7 @@ struct reader {
     const unsigned char *bytes;
     size_t size;
     void *owned;
+    ARRAY(unsigned char) inflated; /* the records that were compressed */
     ARRAY(struct perf_event) events;
     struct map event_by_id;
     ARRAY(struct entry) entries;
@@ -83,10 +84,27 @@ static inline struct cursor take_record(struct cursor *cursor, struct perf_event
     return (struct cursor){body, body ? size : 0, !body};
 }
 
+static inline struct cursor records_from(const struct reader *reader, size_t offset) {
+    if (offset < reader->size)
+        return (struct cursor){reader->bytes + offset, reader->size - offset, false};
+    offset -= reader->size;
+    return (struct cursor){reader->inflated.items + offset, reader->inflated.count - offset, false};
+}
+
+/* These are in features.c. Those that can meet damage return false for it. */
+void perf_add_event(struct reader *reader, struct cursor attr, struct cursor ids);
+bool perf_read_feature(struct reader *reader, uint64_t kind, struct cursor feature);
+/* Takes any record, and ignores those that do not describe the recording. */
+bool perf_read_description(struct reader *reader, const struct perf_event_header *header,
+                           struct cursor body);
+
 struct raw_sample {
     struct perf_sample sample;
     uint64_t address;
     struct cursor chain;
+    struct cursor counts;           /* a value and an ID for each event that was read */
+    size_t count_size, id_offset;   /* of one of those, which may have further fields */
+    struct cursor registers, stack; /* of the program, as copied for unwinding */
 };
 
 /* Parses a sample's fields. Returns false if the sample is damaged. */

@@ -2,9 +2,10 @@
 #include "reports/base/text.h"
 #include "reports/jitdump_format.h"
 #include "reports/perf_data/perf_jit.h"
-#include "reports/perf_data/reader.h"
+#include "reports/perf_data/unwind.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <sys/param.h>
 
 /* A process's mappings are a list, newest first, whose tail it shares with its parent. */
@@ -22,6 +23,12 @@ struct replay {
     struct map jit_link_at; /* by newest link and address, since functions share their pages */
     struct map names;       /* by tid */
     ARRAY(struct perf_frame) frames;
+    ARRAY(uint64_t) last_counts;
+    struct map count_index; /* by an event's ID, and the thread if each has a count of its own */
+
+    struct unwinder unwinder;
+    uint64_t sample_count, stacks[UNWIND_RESULTS]; /* by how their unwinding ended */
+    const char *lacks_rule;                        /* the first object in which that failed */
 };
 
 static void replay_mapping(struct replay *replay, const struct perf_event_header *header,
@@ -111,30 +118,112 @@ static struct perf_frame locate(struct replay *replay, int32_t pid, uint64_t add
                 map_set(&replay->link_at, newest, address >> 12, link);
         }
         return (struct perf_frame){address, &replay->links.items[link]->mapping,
-                                   replay->links.items[newest]->jitdump};
+                                   replay->links.items[newest]->jitdump, false};
     }
     return (struct perf_frame){.address = address};
 }
 
-static void resolve_sample(struct replay *replay, struct raw_sample *raw) {
-    struct perf_sample *sample = &raw->sample;
-    replay->frames.count = 0;
-    ARRAY_PUSH(&replay->frames, locate(replay, sample->pid, raw->address));
-    for (bool is_leaf = true; raw->chain.left;) {
+/* The chain has a part for the kernel and one for the program. Each starts with a marker and the
+ * address that was interrupted, and goes on with return addresses. */
+static void add_chain(struct replay *replay, struct raw_sample *raw) {
+    for (bool is_leaf = true, is_return = false; raw->chain.left;) {
         uint64_t address = take64(&raw->chain);
-        if (address >= (uint64_t)PERF_CONTEXT_MAX)
-            continue;
+        bool is_marker = address >= (uint64_t)PERF_CONTEXT_MAX;
         /* A return address may lie in the next function. simprof records an address in the call
          * instead, and the byte before that is in the call too. */
-        if (!is_leaf)
-            ARRAY_PUSH(&replay->frames, locate(replay, sample->pid, address - 1));
-        is_leaf = false;
+        if (!is_marker && !is_leaf) {
+            ARRAY_PUSH(&replay->frames, locate(replay, raw->sample.pid, address - is_return));
+            ARRAY_LAST(&replay->frames).is_stepped_back = is_return;
+        }
+        is_leaf &= is_marker;
+        is_return = !is_marker;
     }
+}
+
+static void add_unwound(struct replay *replay, const struct raw_sample *raw, uint64_t register_mask,
+                        bool is_in_program) {
+    struct unwind_frame frame;
+    if (!unwind_start(&frame, raw, register_mask))
+        return; /* a thread of the kernel */
+    enum unwind_result result = UNWIND_STEPPED;
+    struct perf_frame place = {0};
+    /* Each call takes room on the stack, so only rules that go in circles reach this limit. */
+    for (size_t depth = 0; result == UNWIND_STEPPED && depth <= raw->stack.left / 8 + 1; depth++) {
+        place = locate(replay, raw->sample.pid, frame.address);
+        if (depth || !is_in_program)
+            ARRAY_PUSH(&replay->frames, place);
+        result = unwind_step(&replay->unwinder, &frame, place.mapping);
+    }
+    result = result == UNWIND_STEPPED ? UNWIND_NO_RULE : result;
+    replay->stacks[result]++;
+    if (result == UNWIND_NO_RULE && !replay->lacks_rule && place.mapping)
+        replay->lacks_rule = place.mapping->path;
+}
+
+static void warn_of_cut_stacks(struct replay *replay) {
+    struct remarks *warnings = &replay->reader->data.warnings;
+    static const char effect[] = "so their outer callers' inclusive costs are too low";
+    if (replay->stacks[UNWIND_STACK_ENDED])
+        remarks_add(warnings,
+                    memory_format("%" PRIu64 " of %" PRIu64 " stacks go beyond what perf copied, "
+                                  "%s; --call-graph dwarf,65528 copies the most",
+                                  replay->stacks[UNWIND_STACK_ENDED], replay->sample_count,
+                                  effect));
+    if (replay->stacks[UNWIND_NO_RULE])
+        remarks_add(warnings,
+                    memory_format("%" PRIu64 " of %" PRIu64 " stacks stop in code without unwind "
+                                  "tables, such as %s, %s",
+                                  replay->stacks[UNWIND_NO_RULE], replay->sample_count,
+                                  replay->lacks_rule ? replay->lacks_rule : "[unknown]", effect));
+    ARRAY_EACH (const struct perf_event, event, &replay->reader->events) {
+        if (event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
+            remarks_add(warnings, memory_copy_string("the stacks of --call-graph lbr are not read; "
+                                                     "record with fp or dwarf to see callers"));
+    }
+}
+
+static void resolve_sample(struct replay *replay, struct raw_sample *raw, uint16_t misc) {
+    struct perf_sample *sample = &raw->sample;
+    const struct perf_event_attr *attr = &replay->reader->events.items[sample->event].attr;
+    replay->sample_count++;
+    replay->frames.count = 0;
+    ARRAY_PUSH(&replay->frames, locate(replay, sample->pid, raw->address));
+    add_chain(replay, raw);
+    if (attr->sample_type & PERF_SAMPLE_STACK_USER && attr->exclude_callchain_user)
+        add_unwound(replay, raw, attr->sample_regs_user,
+                    (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER);
     sample->frames = replay->frames.items;
     sample->frame_count = replay->frames.count;
     sample->data = locate(replay, sample->pid, sample->data.address);
     sample->thread_name = name_of(replay, sample->tid);
     sample->process_name = name_of(replay, sample->pid);
+}
+
+/* Where only a group's leader is sampled, each sample has the running count of every member. What a
+ * count has gained since the last sample is that event's period. */
+static bool visit_counts(struct replay *replay, struct raw_sample *raw,
+                         bool (*visit)(void *context, const struct perf_sample *sample),
+                         void *context) {
+    const struct reader *reader = replay->reader;
+    struct perf_sample sample = raw->sample;
+    uint32_t thread = reader->events.items[sample.event].attr.inherit ? (uint32_t)sample.tid : 0;
+    while (raw->counts.left) {
+        const unsigned char *fields = skip(&raw->counts, 1, raw->count_size);
+        uint64_t count, id;
+        memcpy(&count, fields, sizeof count);
+        memcpy(&id, fields + raw->id_offset, sizeof id);
+        uint32_t index =
+            map_intern(&replay->count_index, id, thread, (uint32_t)replay->last_counts.count);
+        if (index == replay->last_counts.count)
+            ARRAY_PUSH(&replay->last_counts, 0);
+        uint64_t *last = &replay->last_counts.items[index];
+        sample.event = map_get(&reader->event_by_id, id, 0);
+        sample.period = count >= *last ? count - *last : count; /* a thread's ID was reused */
+        *last = count;
+        if (sample.event != MAP_ABSENT && sample.period && !visit(context, &sample))
+            return false;
+    }
+    return true;
 }
 
 void perf_data_each_sample(const struct perf_data *data,
@@ -143,7 +232,7 @@ void perf_data_each_sample(const struct perf_data *data,
     struct reader *reader = (struct reader *)data;
     struct replay replay = {.reader = reader};
     ARRAY_EACH (struct entry, entry, &reader->entries) {
-        struct cursor rest = {reader->bytes + entry->offset, reader->size - entry->offset, false};
+        struct cursor rest = records_from(reader, entry->offset);
         struct perf_event_header header;
         struct cursor body = take_record(&rest, &header);
         struct raw_sample raw;
@@ -154,11 +243,16 @@ void perf_data_each_sample(const struct perf_data *data,
         } else if (header.type != PERF_RECORD_SAMPLE) {
             replay_mapping(&replay, &header, body);
         } else if (perf_sample_parse(reader, body, &raw)) {
-            resolve_sample(&replay, &raw);
-            if (!visit(context, &raw.sample))
+            resolve_sample(&replay, &raw, header.misc);
+            if (raw.counts.left ? !visit_counts(&replay, &raw, visit, context)
+                                : !visit(context, &raw.sample))
                 break;
         }
     }
+    warn_of_cut_stacks(&replay);
+    unwinder_free(&replay.unwinder);
+    ARRAY_FREE(&replay.last_counts);
+    map_free(&replay.count_index);
     ARRAY_EACH (struct link *, link, &replay.links)
         free(*link);
     ARRAY_FREE(&replay.links);

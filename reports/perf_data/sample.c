@@ -6,9 +6,9 @@ static uint64_t field(struct cursor *cursor, uint64_t type, uint64_t bits) {
 }
 
 static size_t event_of_sample(const struct reader *reader, struct cursor body) {
+    if (reader->events.count <= 1)
+        return reader->events.count ? 0 : MAP_ABSENT;
     uint64_t type = reader->events.items[0].attr.sample_type;
-    if (reader->events.count == 1)
-        return 0;
     if (!(type & PERF_SAMPLE_IDENTIFIER)) {
         uint64_t before = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
         skip(&body, __builtin_popcountll(type & before), 8);
@@ -16,16 +16,31 @@ static size_t event_of_sample(const struct reader *reader, struct cursor body) {
     return map_get(&reader->event_by_id, take64(&body), 0);
 }
 
-static void skip_counts(struct cursor *body, uint64_t format) {
-    enum { FORMAT_LOST = 1 << 4 };
-    uint64_t count = format & PERF_FORMAT_GROUP ? take64(body) : 1;
-    field(body, format, PERF_FORMAT_TOTAL_TIME_ENABLED);
-    field(body, format, PERF_FORMAT_TOTAL_TIME_RUNNING);
-    skip(body, count, 8 * (1 + __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST))));
+static struct cursor take_array(struct cursor *body, uint64_t count, size_t size) {
+    const unsigned char *start = skip(body, count, size);
+    return (struct cursor){start, start ? count * size : 0, false};
 }
 
-/* Skips the fields between the call chain and the weight, which only real hardware fills in. */
-static void skip_machine_state(struct cursor *body, const struct perf_event_attr *attr) {
+/* A group's times come before its values, and a single event's between its value and its ID. */
+static void take_counts(struct cursor *body, uint64_t format, struct raw_sample *raw) {
+    enum { FORMAT_LOST = 1 << 4 };
+    uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    uint64_t count = 1, extras = format & (times | PERF_FORMAT_ID | FORMAT_LOST);
+    if (format & PERF_FORMAT_GROUP) {
+        count = take64(body);
+        skip(body, __builtin_popcountll(format & times), 8);
+        extras &= ~times;
+    }
+    raw->count_size = 8 * (1 + __builtin_popcountll(extras));
+    raw->id_offset = 8 * (1 + __builtin_popcountll(extras & times));
+    struct cursor counts = take_array(body, count, raw->count_size);
+    if (format & PERF_FORMAT_ID)
+        raw->counts = counts;
+}
+
+/* Takes the fields between the call chain and the weight, which only the kernel fills in. */
+static void take_machine_state(struct cursor *body, const struct perf_event_attr *attr,
+                               struct raw_sample *raw) {
     if (attr->sample_type & PERF_SAMPLE_RAW)
         skip(body, take32(body), 1);
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK) {
@@ -34,10 +49,11 @@ static void skip_machine_state(struct cursor *body, const struct perf_event_attr
         skip(body, count, sizeof(struct perf_branch_entry));
     }
     if (field(body, attr->sample_type, PERF_SAMPLE_REGS_USER))
-        skip(body, __builtin_popcountll(attr->sample_regs_user), 8);
-    uint64_t stack_size = field(body, attr->sample_type, PERF_SAMPLE_STACK_USER);
-    if (stack_size && skip(body, stack_size, 1))
-        take64(body);
+        raw->registers = take_array(body, __builtin_popcountll(attr->sample_regs_user), 8);
+    struct cursor room =
+        take_array(body, field(body, attr->sample_type, PERF_SAMPLE_STACK_USER), 1);
+    if (room.left) /* the kernel says how much of it was filled */
+        raw->stack = take_array(&room, take64(body), 1);
 }
 
 bool perf_sample_parse(const struct reader *reader, struct cursor body, struct raw_sample *raw) {
@@ -60,10 +76,10 @@ bool perf_sample_parse(const struct reader *reader, struct cursor body, struct r
     sample->cpu = (uint32_t)field(&body, type, PERF_SAMPLE_CPU);
     sample->period = type & PERF_SAMPLE_PERIOD ? take64(&body) : attr->sample_period;
     if (type & PERF_SAMPLE_READ)
-        skip_counts(&body, attr->read_format);
+        take_counts(&body, attr->read_format, raw);
     uint64_t depth = field(&body, type, PERF_SAMPLE_CALLCHAIN);
-    raw->chain = (struct cursor){skip(&body, depth, 8), depth * 8, false};
-    skip_machine_state(&body, attr);
+    raw->chain = take_array(&body, depth, 8);
+    take_machine_state(&body, attr, raw);
     uint64_t weight = field(&body, type, PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT);
     sample->weight = (uint32_t)weight;
     sample->instruction_latency = type & PERF_SAMPLE_WEIGHT_STRUCT ? (uint16_t)(weight >> 32) : 0;

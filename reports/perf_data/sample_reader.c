@@ -259,6 +259,8 @@ const char *samples_read(const struct perf_data *data, struct profile *profile,
     if (!problem) {
         perf_data_each_sample(data, add_sample, &reading);
         write_sums(&reading);
+        ARRAY_EACH (char *const, warning, &data->warnings.texts)
+            remarks_add(remarks, memory_copy_string(*warning));
         frame_symbols_each_problem(&reading.symbols, remark_on_object, remarks);
         problem = reading.overflowed ? "its periods add up to more than 64 bits" : NULL;
     }

@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/param.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -77,6 +78,12 @@ int elf_file_open(struct elf_file *file, const char *path) {
 int elf_file_open_image(struct elf_file *file, const void *image, size_t size) {
     *file = (struct elf_file){.fd = -1, .image = image, .size = size};
     return image ? identify(file) : -ENOEXEC;
+}
+
+const void *elf_own_vdso(size_t *size) {
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    *size = image ? image->e_shoff + (size_t)image->e_shnum * image->e_shentsize : 0;
+    return image;
 }
 
 bool elf_file_duplicate(struct elf_file *copy, const struct elf_file *file) {

@@ -36,6 +36,8 @@ int elf_file_open(struct elf_file *file, const char *path);
 /* Takes over the descriptor. If that is a negative errno, it is returned. */
 int elf_file_adopt(struct elf_file *file, int fd);
 int elf_file_open_image(struct elf_file *file, const void *image, size_t size);
+/* Returns the image of this process's vDSO, or NULL. */
+const void *elf_own_vdso(size_t *size);
 /* Opens the same file again. Fails for an image. */
 bool elf_file_duplicate(struct elf_file *copy, const struct elf_file *file);
 void elf_file_close(struct elf_file *file);

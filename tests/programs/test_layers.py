@@ -19,7 +19,8 @@ MAY_INCLUDE = {
     "reports/analysis": "reports reports/base",
     "reports/builder": "reports reports/base reports/record reports/symbols",
     "reports/callgrind": "reports reports/analysis reports/base",
-    "reports/perf_data": "reports reports/analysis reports/base reports/record reports/symbols",
+    "reports/perf_data": "isa/host reports reports/analysis reports/base reports/record "
+                         "reports/symbols",
     "reports/views": "reports reports/analysis reports/base reports/builder",
     "tools/model": "isa isa/models reports",
     "tools/protocol": "reports/record tools/model vm",

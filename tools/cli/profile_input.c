@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -100,10 +101,10 @@ static const char *newest_profile(void) {
     return newest;
 }
 
-static void read_samples(const char *path, struct profile *profile, struct stacks *stacks,
+static void read_samples(const char *path, int fd, struct profile *profile, struct stacks *stacks,
                          struct remarks *remarks) {
     char *error = NULL;
-    struct perf_data *data = perf_data_open(strcmp(path, "-") ? path : "/dev/stdin", &error);
+    struct perf_data *data = perf_data_read(fd, &error);
     const char *problem = data ? samples_read(data, profile, stacks, remarks) : error;
     if (problem)
         message_fatal("%s: %s", path, problem);
@@ -121,6 +122,24 @@ static void read_callgrind(const char *path, int fd, struct profile *profile) {
         exit(STATUS_FAILED);
 }
 
+/* Copies the first bytes without consuming them. A pipe gives those that have arrived; perf writes
+ * its header in one piece. */
+static ssize_t peek(int fd, mode_t mode, char *bytes, size_t size) {
+    if (S_ISSOCK(mode))
+        return recv(fd, bytes, size, MSG_PEEK | MSG_WAITALL);
+    if (!S_ISFIFO(mode))
+        return pread(fd, bytes, size, 0);
+    int copy[2];
+    if (pipe2(copy, O_CLOEXEC) != 0)
+        message_fatal("cannot make a pipe: %s", strerror(errno));
+    ssize_t got = tee(fd, copy[1], size, 0);
+    if (got > 0)
+        got = read(copy[0], bytes, size);
+    close(copy[0]);
+    close(copy[1]);
+    return got;
+}
+
 static void read_file(struct profile_input *input, const char *path, struct profile *profile,
                       struct remarks *remarks) {
     int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
@@ -132,13 +151,11 @@ static void read_file(struct profile_input *input, const char *path, struct prof
     if (S_ISREG(status.st_mode) && status.st_mtime < input->modified)
         input->modified = status.st_mtime;
     char start[16];
-    ssize_t size = pread(fd, start, sizeof start, 0);
-    if (size > 0 && perf_data_recognise(start, (size_t)size)) {
-        close(fd);
-        read_samples(path, profile, &input->stacks, remarks);
-    } else {
+    ssize_t size = peek(fd, status.st_mode, start, sizeof start);
+    if (size > 0 && perf_data_recognise(start, (size_t)size))
+        read_samples(path, fd, profile, &input->stacks, remarks);
+    else
         read_callgrind(path, fd, profile);
-    }
     if (input->stacks.hides_inlined)
         profile_fold_inlined(profile);
 }

@@ -41,20 +41,20 @@ static void put_event(struct feed *feed, const struct perf_event *event) {
 }
 
 /* Returns the frame's number, and describes it if it is new. */
-static uint32_t put_frame(struct feed *feed, int32_t pid, struct perf_frame frame, bool is_caller) {
-    uint64_t place = (uintptr_t)frame.mapping ^ (uint64_t)pid << 42 ^ is_caller;
+static uint32_t put_frame(struct feed *feed, int32_t pid, struct perf_frame frame) {
+    uint64_t place = (uintptr_t)frame.mapping ^ (uint64_t)pid << 42 ^ frame.is_stepped_back;
     uint32_t count = (uint32_t)feed->frames.count;
     uint32_t number = map_intern(&feed->frames, frame.address, place, count);
     if (number < count)
         return number;
     struct named_frame named = frame_symbols_code(&feed->symbols, pid, frame);
     struct json *json = start_line(feed, "frame");
-    json_unsigned(json, NULL, frame.address + is_caller);
+    json_unsigned(json, NULL, frame.address + frame.is_stepped_back);
     put_text(json, named.symbol.name);
     put_text(json, named.object);
     put_text(json, named.file);
     json_unsigned(json, NULL, named.line);
-    json_unsigned(json, NULL, named.address + is_caller);
+    json_unsigned(json, NULL, named.address + frame.is_stepped_back);
     json_unsigned(json, NULL, named.symbol.entry);
     json_unsigned(json, NULL, named.symbol.end);
     put_text(json, named.build_id);
@@ -80,7 +80,7 @@ static bool put_sample(void *context, const struct perf_sample *sample) {
     struct feed *feed = context;
     feed->chain.count = 0;
     for (size_t i = 0; i < sample->frame_count; i++)
-        ARRAY_PUSH(&feed->chain, put_frame(feed, sample->pid, sample->frames[i], i > 0));
+        ARRAY_PUSH(&feed->chain, put_frame(feed, sample->pid, sample->frames[i]));
     put_source(feed, sample->data_source);
     struct json *json = start_line(feed, "sample");
     json_unsigned(json, NULL, sample->event);

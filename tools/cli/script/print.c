@@ -5,8 +5,10 @@
 #include "tools/cli/script/script.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 struct printer {
     const struct perf_data *data;
@@ -16,7 +18,10 @@ struct printer {
 
 struct perf_data *script_open(const char *path) {
     char *error = NULL;
-    struct perf_data *data = perf_data_open(strcmp(path, "-") ? path : "/dev/stdin", &error);
+    int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    if (fd < 0)
+        message_fatal("%s: %s", path, strerror(errno));
+    struct perf_data *data = perf_data_read(fd, &error);
     if (!data)
         message_fatal("%s: %s", path, error);
     return data;
@@ -30,6 +35,8 @@ static void warn_of_lost_symbols(void *context, const char *path, const char *pr
 int script_finish(struct perf_data *data, struct frame_symbols *symbols) {
     int error = fflush(stdout) || ferror(stdout) ? errno : 0;
     frame_symbols_each_problem(symbols, warn_of_lost_symbols, NULL);
+    ARRAY_EACH (char *, warning, &data->warnings.texts)
+        message("warning: %s", *warning);
     frame_symbols_free(symbols);
     perf_data_close(data);
     return error ? message_error("cannot write the samples: %s", strerror(error)) : 0;
@@ -48,8 +55,8 @@ static void print_frame(struct printer *printer, const struct perf_sample *sampl
                         bool is_in_chain) {
     struct named_frame named =
         frame_symbols_code(&printer->symbols, sample->pid, sample->frames[depth]);
-    named.address += depth > 0; /* as recorded */
-    uint64_t address = sample->frames[depth].address + (depth > 0);
+    named.address += sample->frames[depth].is_stepped_back; /* as recorded */
+    uint64_t address = sample->frames[depth].address + sample->frames[depth].is_stepped_back;
     while (is_in_chain && named.inlined_call) {
         struct named_frame inner = named;
         inner.symbol.name = frame_leave_inlined(&named).name;
@@ -66,6 +73,8 @@ static void print_frame(struct printer *printer, const struct perf_sample *sampl
 
 static void print_access(struct printer *printer, const struct perf_sample *sample,
                          uint64_t fields) {
+    if (fields & PERF_SAMPLE_STACK_USER && !sample->data.address)
+        return; /* --call-graph dwarf turns these fields on, even for an event that has no access */
     if (fields & PERF_SAMPLE_ADDR) {
         printf("%16" PRIx64 " ", sample->data.address);
         struct named_frame named = frame_symbols_data(&printer->symbols, sample->pid, sample->data);

@@ -1,0 +1,17 @@
+/* What it takes to unwind the stacks that perf copies into its samples. */
+#pragma once
+
+#include <stdint.h>
+
+enum { UNWIND_MAX_REGISTERS = 64 };
+
+/* Registers go by DWARF's numbers, which are below UNWIND_MAX_REGISTERS. */
+struct unwind_machine {
+    uint16_t elf_machine;
+    uint8_t stack_pointer, program_counter;
+    /* For each bit of perf's sample_regs_user, the register's number plus one; 0 if unwinding has
+     * no use for it. */
+    uint8_t by_perf_bit[64];
+};
+
+extern const struct unwind_machine UNWIND_MACHINE;
