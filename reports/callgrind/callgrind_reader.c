@@ -25,16 +25,21 @@ bool parser_fail(struct parser *parser, const char *format, ...) {
     return false;
 }
 
-static inline bool is_digit(char character) {
-    return (unsigned char)(character - '0') < 10;
+bool parser_skip_line(struct parser *parser) {
+    if (parser->is_ours)
+        return false;
+    if (!parser->skipped_lines++)
+        parser->first_skipped = *parser->problem;
+    *parser->problem = (struct callgrind_problem){0};
+    return true;
 }
 
 static char *unusual_number(struct parser *parser, char *start, uint64_t *number) {
     bool is_hex = start[0] == '0' && (start[1] == 'x' || start[1] == 'X');
     char *digits = is_hex ? start + 2 : start, *at = digits;
     bool overflowed = false;
-    for (*number = 0; is_hex ? isxdigit((unsigned char)*at) : is_digit(*at); at++) {
-        unsigned digit = is_digit(*at) ? *at - '0' : (*at | 0x20) - 'a' + 10;
+    for (*number = 0; is_hex ? isxdigit((unsigned char)*at) : parser_is_digit(*at); at++) {
+        unsigned digit = parser_is_digit(*at) ? *at - '0' : (*at | 0x20) - 'a' + 10;
         overflowed |= __builtin_mul_overflow(*number, is_hex ? 16 : 10, number);
         overflowed |= __builtin_add_overflow(*number, digit, number);
     }
@@ -42,9 +47,8 @@ static char *unusual_number(struct parser *parser, char *start, uint64_t *number
     length = length < 40 ? length : 40;
     if (!*start)
         parser_fail(parser, "a number is missing");
-    else if (*start == '-' && is_digit(start[1]))
-        parser_fail(parser, "%.*s is negative; to compare profiles, use simprof diff", length,
-                    start);
+    else if (*start == '-' && parser_is_digit(start[1]))
+        parser_fail(parser, "%.*s is negative", length, start);
     else if (at == digits || (*at && !parser_is_blank(*at)))
         parser_fail(parser, "'%.*s' is not a whole number", length, start);
     else if (overflowed)
@@ -54,17 +58,23 @@ static char *unusual_number(struct parser *parser, char *start, uint64_t *number
     return NULL;
 }
 
-/* Nearly all of a file is short decimal numbers, so they have a fast path here. */
-static inline char *take_number(struct parser *parser, char *start, uint64_t *number) {
+/* Nearly all of a file is short decimal numbers, so they have a fast path here. It returns NULL for
+ * anything else. */
+static inline char *take_short_number(char *start, uint64_t *number) {
     enum { DIGITS_THAT_ALWAYS_FIT = 19 };
     uint64_t value = 0;
     char *at = start;
-    for (; is_digit(*at); at++)
+    for (; parser_is_digit(*at); at++)
         value = value * 10 + (uint64_t)(*at - '0');
     if (at == start || at - start > DIGITS_THAT_ALWAYS_FIT || (*at && *at != ' '))
-        return unusual_number(parser, start, number);
+        return NULL;
     *number = value;
     return parser_skip_blanks(at);
+}
+
+static inline char *take_number(struct parser *parser, char *start, uint64_t *number) {
+    char *rest = take_short_number(start, number);
+    return rest ? rest : unusual_number(parser, start, number);
 }
 
 char *parser_number(struct parser *parser, char *at, uint64_t *number) {
@@ -75,19 +85,24 @@ static bool is_alone(const char *at) {
     return !at[1] || parser_is_blank(at[1]);
 }
 
-bool parser_values(struct parser *parser, char *at, uint64_t *values) {
+static bool take_values(struct parser *parser, char *at, bool is_self_cost, uint64_t *values) {
     memset(values, 0, parser->profile->event_count * sizeof *values);
     if (!parser->column_count)
         return parser_fail(parser, "costs come before any 'events:' line");
     for (size_t column = 0; *at; column++) {
         if (column == parser->column_count)
             return parser_fail(parser, "more costs than the %zu that 'events:' names", column);
-        if (*at == '.' && is_alone(at)) /* cachegrind's zero */
-            at = parser_skip_blanks(at + 1);
-        else if (!(at = take_number(parser, at, &values[parser->columns[column]])))
+        size_t event = parser->columns[column];
+        char *rest = take_short_number(at, &values[event]);
+        at = rest ? rest : parser_unusual_cost(parser, at, event, is_self_cost, values);
+        if (!at)
             return false;
     }
     return true;
+}
+
+bool parser_values(struct parser *parser, char *at, uint64_t *values) {
+    return take_values(parser, at, false, values);
 }
 
 /* Changes `value`, which holds the subposition of the last cost line. */
@@ -100,6 +115,9 @@ static inline char *take_subposition(struct parser *parser, char *at, uint64_t *
     char *rest = take_number(parser, at + 1, &step);
     if (rest && (*at == '+' ? __builtin_add_overflow(*value, step, value)
                             : __builtin_sub_overflow(*value, step, value))) {
+        *value = 0; /* some writers give -1 for a line that they do not know */
+        if (!parser->is_ours)
+            return rest;
         parser_fail(parser, "the position %c%" PRIu64 " is out of range", *at, step);
         return NULL;
     }
@@ -110,6 +128,9 @@ static inline char *take_position(struct parser *parser, char *at, uint64_t *pos
     for (size_t i = 0; at && i < parser->subposition_count; i++)
         at = take_subposition(parser, at, &position[parser->subpositions[i]]);
     if (at && position[SUBPOSITION_LINE] > UINT32_MAX) {
+        position[SUBPOSITION_LINE] = 0;
+        if (!parser->is_ours)
+            return at;
         parser_fail(parser, "the line number is too large");
         return NULL;
     }
@@ -130,7 +151,7 @@ static bool read_cost_line(struct parser *parser, char *at) {
     uint64_t values[PROFILE_MAX_EVENTS], position[SUBPOSITION_KINDS];
     memcpy(position, parser->position, sizeof position);
     at = take_position(parser, at, position);
-    if (!at || !parser_values(parser, at, values))
+    if (!at || !take_values(parser, at, !parser->in_call, values))
         return false;
     if (!parser->is_from_callgrind || !(parser->in_call || (parser->in_jump && !*at)))
         memcpy(parser->position, position, sizeof position);
@@ -181,8 +202,14 @@ static bool read_target(struct parser *parser, char *at, struct profile_position
 
 static bool read_call(struct parser *parser, char *at) {
     struct profile_function callee = parser->callee;
-    if (callee.name == MAP_ABSENT)
-        return parser_fail(parser, "'calls=' comes before any 'cfn='");
+    if (callee.name == MAP_ABSENT) {
+        if (parser->is_ours)
+            return parser_fail(parser, "'calls=' comes before any 'cfn='");
+        callee.name = 0;
+    }
+    /* Old Xdebug names no callee's file, but it writes each callee before its caller. */
+    if (callee.file == MAP_ABSENT && parser->is_from_old_xdebug)
+        callee.file = map_get(&parser->last_files, callee.name, 0);
     if (callee.file == MAP_ABSENT)
         callee.file = parser->line_file;
     if (callee.object == MAP_ABSENT)
@@ -219,14 +246,15 @@ static uint32_t intern_name(struct parser *parser, char *text, enum name_kind ki
 }
 
 static bool read_name(struct parser *parser, char *at, enum name_kind kind, uint32_t *name) {
-    if (at[0] != '(' || !is_digit(at[1])) {
+    char *close = at[0] == '(' && parser_is_digit(at[1]) ? at + 1 : NULL;
+    if (close)
+        close += strspn(close, close[1] == 'x' ? "x0123456789abcdefABCDEF" : "0123456789");
+    if (!close || *close != ')') {
         *name = intern_name(parser, at, kind);
         return true;
     }
-    char *close = strchr(at, ')');
-    if (!close)
-        return parser_fail(parser, "a name's number lacks its ')'");
     *close = 0;
+    char *number = at;
     uint64_t alias = 0;
     if (!take_number(parser, at + 1, &alias))
         return false;
@@ -237,14 +265,23 @@ static bool read_name(struct parser *parser, char *at, enum name_kind kind, uint
         return true;
     }
     *name = map_get(&parser->aliases, kind, alias);
-    return *name != MAP_ABSENT ||
-           parser_fail(parser, "the name (%" PRIu64 ") was never defined", alias);
+    if (*name != MAP_ABSENT)
+        return true;
+    if (parser->is_ours)
+        return parser_fail(parser, "the name (%" PRIu64 ") was never defined", alias);
+    /* Its writer had an empty name to define. The number still tells functions apart. */
+    *close = ')';
+    *name = kind == NAME_OF_FUNCTION ? intern_name(parser, number, kind) : 0;
+    return true;
 }
 
 static bool read_function(struct parser *parser, char *at) {
     parser->function = MAP_ABSENT;
     parser->current.file = parser->line_file = parser->function_file;
-    return read_name(parser, at, NAME_OF_FUNCTION, &parser->current.name);
+    bool read = read_name(parser, at, NAME_OF_FUNCTION, &parser->current.name);
+    if (parser->is_from_old_xdebug)
+        map_set(&parser->last_files, parser->current.name, 0, parser->current.file);
+    return read;
 }
 
 static bool read_file(struct parser *parser, char *at) {
@@ -285,24 +322,32 @@ static bool read_specification(struct parser *parser, const char *key, char *at)
         return read_name(parser, at, NAME_OF_FUNCTION, &unused);
     if (!strcmp(key, "rec") || !strcmp(key, "bb") || !strcmp(key, "ln"))
         return true;
-    return parser_fail(parser, "'%.40s=' is not part of the callgrind format", key);
+    parser_fail(parser, "'%.40s=' is not part of the callgrind format", key);
+    return parser_skip_line(parser);
 }
 
 static bool read_line(struct parser *parser, char *line) {
     line = parser_skip_blanks(line);
     if (!*line || *line == '#')
         return true;
+    if (*line == '=' && strstr(line, "= NEW PROFILING FILE =")) /* Xdebug appended a run */
+        return true;
     parser->ends_in_sum = false;
-    if (is_digit(*line) || *line == '+' || *line == '-' || *line == '*')
+    if (parser_is_digit(*line) || *line == '+' || *line == '-' || *line == '*')
         return (parser->in_body || parser_enter_body(parser)) && read_cost_line(parser, line);
-    if (parser->in_call)
-        return parser_fail(parser, "a cost line must follow 'calls='");
+    if (parser->in_call) {
+        parser->in_call = parser_fail(parser, "a cost line must follow 'calls='");
+        if (!parser_skip_line(parser))
+            return false;
+    }
     char *end = line;
     while (isalnum((unsigned char)*end) || *end == '_' || *end == '-')
         end++;
     char separator = *end;
-    if (end == line || (separator != ':' && separator != '='))
-        return parser_fail(parser, "not a line of a callgrind or cachegrind profile: %.60s", line);
+    if (end == line || (separator != ':' && separator != '=')) {
+        parser_fail(parser, "not a line of a callgrind or cachegrind profile: %.60s", line);
+        return parser_skip_line(parser);
+    }
     *end = 0;
     char *value = parser_skip_blanks(end + 1);
     if (separator == ':')
@@ -311,19 +356,52 @@ static bool read_line(struct parser *parser, char *line) {
            read_specification(parser, line, value);
 }
 
+/* Anything may stand before "events:", such as a command line that has several lines. But a file
+ * in which that goes on for long is no profile. */
+static bool read_preamble_line(struct parser *parser, char *line) {
+    enum { MOST_SKIPPED_LINES = 1000 };
+    bool read = read_line(parser, line);
+    if (!read && !parser->is_refused)
+        read = parser_skip_line(parser);
+    return read && parser->skipped_lines <= MOST_SKIPPED_LINES;
+}
+
+static void choose_warning(struct parser *parser) {
+    struct callgrind_problem *problem = parser->problem;
+    *problem = parser->warning;
+    if (!parser->skipped_lines || *problem->text) /* a sum that is wrong or missing matters more */
+        return;
+    problem->line = parser->first_skipped.line;
+    snprintf(problem->text, sizeof problem->text, "%.130s; %" PRIu64 " such line%s skipped",
+             parser->first_skipped.text, parser->skipped_lines,
+             parser->skipped_lines == 1 ? " was" : "s were");
+}
+
 static bool read_lines(struct parser *parser) {
     bool read = true;
-    for (char *line; read && (line = line_input_next(&parser->input));)
-        read = read_line(parser, line);
+    uint64_t skipped_earlier = 0;
+    for (char *line; read && (line = line_input_next(&parser->input));) {
+        skipped_earlier = parser->skipped_lines;
+        read = parser->column_count ? read_line(parser, line) : read_preamble_line(parser, line);
+    }
     if (parser->input.error)
         return parser_fail(parser, "%s", parser->input.error);
-    /* A last line without a newline may have been cut inside a number, which would still parse. So
-     * it is accepted only if it is a total that agrees with the costs. */
-    if (parser->input.unterminated && parser->part && !(read && parser->ends_in_sum))
+    /* A last line without a newline may have been cut inside a number, which would still parse.
+     * Only a closing sum can show that, and some writers have neither it nor the newline. */
+    bool is_whole = read && parser->skipped_lines == skipped_earlier &&
+                    (parser->ends_in_sum || !parser_expects_sum(parser));
+    if (parser->input.unterminated && parser->column_count && !is_whole)
         return parser_fail(parser, "the file is truncated: its last line has no newline");
+    if (!parser->column_count && parser->skipped_lines && !parser->is_refused) {
+        *parser->problem = parser->first_skipped;
+        return false;
+    }
     if (read && parser->in_call)
         return parser_fail(parser, "the file is truncated: a cost line must follow 'calls='");
-    return read && parser_finish(parser);
+    if (!read || !parser_finish(parser))
+        return false;
+    choose_warning(parser);
+    return true;
 }
 
 bool callgrind_read(struct profile *profile, int fd, struct callgrind_problem *problem) {
@@ -341,6 +419,8 @@ bool callgrind_read(struct profile *profile, int fd, struct callgrind_problem *p
     line_input_close(&parser.input);
     map_free(&parser.aliases);
     map_free(&parser.meanings);
+    map_free(&parser.last_files);
+    free(parser.early_summary);
     parser_drop_subtotal_lines(&parser);
     return read;
 }
