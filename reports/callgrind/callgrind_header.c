@@ -42,8 +42,8 @@ static bool may_be_from_cachegrind(const struct parser *parser) {
 }
 
 bool parser_expects_sum(const struct parser *parser) {
-    return parser->is_ours || parser->is_from_callgrind || has_creator(parser, "xdebug") ||
-           is_from_cachegrind(parser) || may_be_from_cachegrind(parser);
+    return parser->is_ours || parser->is_from_callgrind || is_from_cachegrind(parser) ||
+           may_be_from_cachegrind(parser);
 }
 
 /* Returns the first event of which the costs do not add up to the sum, or -1. */
@@ -158,8 +158,7 @@ static bool read_summary(struct parser *parser, char *value) {
     if (!parser_values(parser, value, parser->summary))
         return false;
     parser->has_summary = true;
-    parser->ends_in_sum = parser->in_body && (has_creator(parser, "xdebug") ||
-                                              first_difference(parser, parser->summary) < 0);
+    parser->ends_in_sum = parser->in_body && first_difference(parser, parser->summary) < 0;
     return true;
 }
 

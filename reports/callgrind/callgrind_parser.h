@@ -29,7 +29,7 @@ struct parser {
     size_t subposition_count;
     uint8_t columns[PROFILE_MAX_EVENTS]; /* the event of each number in a cost line */
     size_t column_count;
-    struct map meanings; /* from an event's name */
+    struct map meanings;                /* from an event's name */
     struct profile_function cut_caller; /* has a name if the graph is one of viewer_graph.h */
     bool has_version, has_early_version, ignores_call_counts;
     bool is_ours, is_from_callgrind, is_from_old_xdebug;
@@ -97,7 +97,7 @@ char *parser_unusual_cost(struct parser *parser, char *at, size_t event, bool is
 net_cost parser_net_cost(const struct parser *parser, const uint64_t *values, size_t event);
 void parser_explain_negative_costs(struct parser *parser);
 
-/* Whether the file's writer is known to end every file with a sum of its costs. */
+/* Whether the file's writer is known to end every file with the sum of its costs. */
 bool parser_expects_sum(const struct parser *parser);
 
 bool parser_header_line(struct parser *parser, const char *key, char *value);

@@ -15,7 +15,16 @@ struct unwind_object {
     Dwarf_CFI *eh_frame;
     Dwarf *dwarf; /* for .debug_frame. Opening it is slow, so that waits until it is needed. */
     bool tried_dwarf;
+    uint64_t entry_offset; /* in the file, of the code that a process starts with; or 0 */
 };
+
+static uint64_t offset_of_address(Elf *elf, uint64_t address) {
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
+            return address - segment.p_vaddr + segment.p_offset;
+    return 0;
+}
 
 static struct unwind_object *open_object(const struct perf_mapping *mapping) {
     struct unwind_object *object = memory_allocate(1, sizeof *object);
@@ -27,11 +36,13 @@ static struct unwind_object *open_object(const struct perf_mapping *mapping) {
               : elf_file_open(&object->file, mapping->path))
         return object;
     GElf_Ehdr header;
-    if (elf_file_matches(&object->file, &identity) && gelf_getehdr(object->file.elf, &header) &&
-        header.e_machine == UNWIND_MACHINE.elf_machine)
-        object->eh_frame = dwarf_getcfi_elf(object->file.elf);
-    else
+    if (!elf_file_matches(&object->file, &identity) || !gelf_getehdr(object->file.elf, &header) ||
+        header.e_machine != UNWIND_MACHINE.elf_machine) {
         elf_file_close(&object->file);
+        return object;
+    }
+    object->eh_frame = dwarf_getcfi_elf(object->file.elf);
+    object->entry_offset = offset_of_address(object->file.elf, header.e_entry);
     return object;
 }
 
@@ -77,6 +88,15 @@ static Dwarf_Frame *find_rule(struct unwinder *unwinder, const struct perf_mappi
     if (index == unwinder->rules.count)
         ARRAY_PUSH(&unwinder->rules, rule_at_offset(unwinder->objects.items[object], offset));
     return unwinder->rules.items[index];
+}
+
+/* The dynamic loader starts with a few instructions that have no rule, and no caller either. */
+static bool is_in_entry_code(struct unwinder *unwinder, const struct perf_mapping *mapping,
+                             uint64_t address) {
+    enum { ENTRY_CODE_SIZE = 64 };
+    uint32_t object = find_object(unwinder, mapping);
+    uint64_t entry = unwinder->objects.items[object]->entry_offset;
+    return entry && address - mapping->start + mapping->file_offset - entry < ENTRY_CODE_SIZE;
 }
 
 /* An expression's state. The first failure is kept, and later operations work on zeros. */
@@ -210,6 +230,8 @@ bool unwind_start(struct unwind_frame *frame, const struct raw_sample *raw,
 enum unwind_result unwind_step(struct unwinder *unwinder, struct unwind_frame *frame,
                                const struct perf_mapping *mapping) {
     Dwarf_Frame *rule = mapping ? find_rule(unwinder, mapping, frame->address) : NULL;
+    if (mapping && !rule && is_in_entry_code(unwinder, mapping, frame->address))
+        return UNWIND_OUTERMOST;
     bool is_signal_frame = false;
     int link = rule ? dwarf_frame_info(rule, NULL, NULL, &is_signal_frame) : -1;
     Dwarf_Op *ops = NULL;

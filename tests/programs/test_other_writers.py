@@ -50,8 +50,9 @@ def xdebug(*settings):
 def test_xdebug():
     path = xdebug()
     assert check_fib(path, "fib") == annotated(path, "PROGRAM TOTALS")
-    write("cut", path.read_text().split("summary:")[0])
-    assert "truncated" in ask("report", "cut").stderr
+    costs = path.read_text().split("summary:")[0]
+    for cut in (costs, costs.rstrip()):
+        assert "truncated" in ask("report", write("cut", cut)).stderr
 
 
 def test_xdebug_appending_runs():

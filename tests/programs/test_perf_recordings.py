@@ -120,6 +120,17 @@ def test_dwarf_stacks_use_debug_frame():
     assert {own(stack)[-1] for stack in our_stacks() if "spin" in stack} == {"main", "worker"}
 
 
+def test_stacks_in_the_dynamic_loader_are_whole():
+    """Page faults are sampled every time, so some are sure to lie in the loader."""
+    source = "#include <unistd.h>\nint main(void) { _exit(0); }\n"
+    record("-e", "page-faults:u", "-c", "1", "-m", "256", "--call-graph", "dwarf,16384",
+           compile_program(source))
+    ours = [re.findall(r"^\t *(\w+) .*\((.*)\)$", block, re.MULTILINE)
+            for block in ask("script", "--inline=no").stdout.strip().split("\n\n")]
+    assert any(len(stack) > 3 and "/ld-" in stack[-1][1] for stack in ours)
+    assert "/ld-" not in ask("report").stderr
+
+
 def test_stacks_that_cannot_be_followed_say_so(program):
     record(*DWARF, program, "200")
     for command in ("report", "script"):
