@@ -206,7 +206,7 @@ char *gate_apply(struct gate *gate, const struct limit *limit, const struct comp
     bool regions_have_event = list_regions(&subjects, limit, functions, metric);
     list_functions(&subjects, limit, functions, metric);
     char *problem = keep_named(&subjects, limit->name);
-    if (!problem && subjects.all.items[0].verdict.region && !regions_have_event)
+    if (subjects.all.count && subjects.all.items[0].verdict.region && !regions_have_event)
         problem = memory_format("regions do not count %s", limit->event);
     if (!problem)
         problem = judge_subjects(gate, &subjects, warnings);
