@@ -37,6 +37,7 @@ class FlatProfile:
     def _add_part(self, lines, event):
         spent, entered, called = Counter(), Counter(), Counter()
         names, now, count = defaultdict(dict), {"ob": "???"}, None
+        column = function = None
         for line in lines:
             if line[0] in "0123456789+-*":
                 words = line.split(None, column + 1)
