@@ -96,12 +96,13 @@ struct bounds {
     const struct batch *batch;
     uint32_t group;
     ARRAY(uint32_t) reaching; /* its functions, and then all that lead to them, the nearest first */
+    bool *is_reaching;        /* by function */
     uint64_t *costs;          /* for each function and metric; 0 unless it is in `reaching` */
 };
 
 static void find_reaching(struct bounds *bounds) {
     const struct call_graph *graph = bounds->batch->graph;
-    bool *is_found = memory_allocate(graph->node_count + 1, sizeof *is_found);
+    bool *is_found = bounds->is_reaching = memory_allocate(graph->node_count + 1, sizeof(bool));
     for (uint32_t i = 0; i < graph->node_count; i++) {
         is_found[i] = bounds->batch->group_of_function[i] == bounds->group;
         if (is_found[i])
@@ -118,7 +119,6 @@ static void find_reaching(struct bounds *bounds) {
             is_found[caller] = true;
         }
     }
-    free(is_found);
 }
 
 /* A call brings the group no more than its own cost, and no more than its callee does. */
@@ -130,7 +130,9 @@ static void tighten(struct bounds *bounds, uint32_t node) {
     for (uint32_t i = graph->callees.first[node]; i < graph->callees.first[node + 1]; i++) {
         const struct call_edge *edge = &graph->edges.items[graph->callees.edges[i]];
         const uint64_t *callee = bounds->costs + edge->callee * width;
-        for (size_t j = 0; j < width && edge->callee != node; j++)
+        if (edge->callee == node || !bounds->is_reaching[edge->callee])
+            continue;
+        for (size_t j = 0; j < width; j++)
             sums[j] = cost_add(sums[j], cost_min(edge->costs[j], callee[j]));
     }
     for (size_t j = 0; j < width; j++)
@@ -158,6 +160,7 @@ static void limit_to_its_stacks(const struct batch *batch, uint32_t group, uint6
     for (size_t j = 0; j < width; j++)
         inclusive[j] = cost_min(inclusive[j], cost_subtract(graph->totals[j], elsewhere[j]));
     ARRAY_FREE(&bounds.reaching);
+    free(bounds.is_reaching);
     free(bounds.costs);
 }
 

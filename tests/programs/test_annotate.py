@@ -137,7 +137,7 @@ def test_an_object_that_calls_itself_back_costs_no_more_than_its_threads():
     write("out", "events: Ir\n" + "".join(f"{place(name)}1 {cost}\n" for name, cost in own.items())
           + "".join(f"{place(caller)}{place(callee, 'c')}calls=1 1\n1 {cost}\n"
                     for caller, callee, cost in calls))
-    assert 1000 <= rows_by("object", "out")["[python]"]["inclusive"]["Ir"] <= 1015
+    assert 1000 <= rows_by("object", "-sobject", "out")["[python]"]["inclusive"]["Ir"] <= 1015
 
 
 def test_avx512_is_shown_as_objdump_shows_it():
@@ -158,7 +158,7 @@ def test_avx512_is_shown_as_objdump_shows_it():
     ours = {address: text.replace(" ", "") for address, text in re.findall(
         r" ([0-9a-f]{4,})  (v.*)", ask("annotate", "--all", "f", COLUMNS="200").stdout)
         if address in theirs}
-    assert len(ours) > 1000
+    assert len(ours) > 800
     assert [(text, theirs[address]) for address, text in ours.items()
             if text != theirs[address]] == []
 

@@ -102,6 +102,12 @@ function graphHint({root, zoom, event}) {
       "Click a frame to zoom in, and one above it or Esc to zoom out.";
 }
 
+// A box that is in the upper half of the unscrolled graph is shown with all its callers.
+function scrollToBox(box) {
+  const pane = byId("flame-window"), top = box.depth * FRAME_HEIGHT;
+  pane.scrollTop = 2 * top < pane.clientHeight ? 0 : top - FRAMES_ABOVE_FOUND * FRAME_HEIGHT;
+}
+
 // The graph scrolls only when it has something new to show, and otherwise stays where it was left.
 let scrolledFor;
 
@@ -121,6 +127,6 @@ function drawFlameGraph() {
   byId("startup").checked = Boolean(view.fields.startup);
   const shown = JSON.stringify([view.scope.id, name, view.words, view.zoomId, view.fields.startup]);
   if (shown !== scrolledFor)
-    byId("flame-window").scrollTop = ((path.at(-1) || graph.zoom).depth - FRAMES_ABOVE_FOUND) * FRAME_HEIGHT;
+    scrollToBox(path.at(-1) || graph.zoom);
   scrolledFor = shown;
 }
