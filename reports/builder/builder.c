@@ -46,7 +46,7 @@ struct builder {
     /* With keeps_thread_parts: a builder whose parts are not on the profile's list. It shares the
      * profile's names and the objects. */
     struct builder *by_thread;
-    bool has_dropped_threads, was_marked;
+    bool is_by_thread, has_dropped_threads, was_marked;
     uint32_t record_count;
 };
 
@@ -89,7 +89,7 @@ struct builder *builder_create(struct profile *profile, struct builder_options o
     if (options.keeps_thread_parts) {
         struct builder *twin = memory_allocate(1, sizeof *twin);
         *twin = *builder;
-        twin->options.separate_threads = true;
+        twin->options.separate_threads = twin->is_by_thread = true;
         builder->by_thread = twin;
     }
     return builder;
@@ -314,21 +314,28 @@ static struct open_part *thread_part(struct builder *builder, const struct recor
 
 static int add_threads(struct visit *visit, const struct record_file *file) {
     const struct record *record = file->record;
-    struct map seen_banks = {0}, parts = {0};
+    struct map seen_banks = {0}, last_users = {0}, parts = {0};
     int error = 0;
+    for (uint32_t i = 0, count = record_thread_count(record); i < count; i++)
+        map_set(&last_users, RECORD_COPY(record->threads[i].bank), 0, i);
     for (uint32_t i = 0, count = record_thread_count(record); i < count && !error; i++) {
         struct record_thread thread = RECORD_COPY(record->threads[i]);
         if (thread.bank >= RECORD_MAX_BANKS) {
             record_file_mark_damaged(file);
             continue;
         }
-        /* Threads share a bank only when the record has run out of them. */
+        /* Threads share a bank only when the record has run out of them, or may use no more. */
         if (map_intern(&seen_banks, thread.bank, 0, i) != i)
             continue;
+        if (visit->builder->is_by_thread && map_get(&last_users, thread.bank, 0) != i) {
+            visit->builder->has_dropped_threads = true;
+            continue;
+        }
         visit->open = thread_part(visit->builder, record, &thread, &parts);
         error = add_bank(visit, file, (int)thread.bank);
     }
     map_free(&seen_banks);
+    map_free(&last_users);
     map_free(&parts);
     return error;
 }
@@ -380,14 +387,15 @@ static void add_thread_parts(struct builder *builder, const struct record_file *
     if (builder->record_count == 1 && record_thread_count(file->record) == 1)
         return;
     size_t listed = builder->profile->parts.count;
-    builder->has_dropped_threads |= add_record(twin, file, false) != 0;
+    if (add_record(twin, file, false) != 0)
+        twin->has_dropped_threads = true;
     builder->profile->parts.count = listed;
     while (twin->parts.count > MOST_THREAD_PARTS) {
         struct open_part *cheapest = twin->parts.items;
         ARRAY_EACH (struct open_part, open, &twin->parts)
             cheapest = total_so_far(open, 0) < total_so_far(cheapest, 0) ? open : cheapest;
         drop_thread_part(twin, cheapest);
-        builder->has_dropped_threads = true;
+        twin->has_dropped_threads = true;
     }
 }
 
@@ -489,7 +497,7 @@ struct profile builder_thread_parts(struct builder *builder, bool *lacks_some) {
     memset(&view.parts, 0, sizeof view.parts);
     for (size_t i = 0; i < count; i++)
         ARRAY_PUSH(&view.parts, twin->parts.items[i].part);
-    *lacks_some = builder->has_dropped_threads;
+    *lacks_some = twin->has_dropped_threads;
     return view;
 }
 

@@ -17,7 +17,7 @@ struct builder_options {
     bool separate_threads;   /* a part for each thread; needs a bank for each */
     enum inline_choice inlined;
     bool subtotals;           /* for the processes and threads that a part does not keep apart */
-    bool keeps_thread_parts;  /* see builder_thread_parts; needs a bank for each thread */
+    bool keeps_thread_parts;  /* see builder_thread_parts */
     uint32_t core_count;      /* 0 unless the run estimates time */
     const enum event *events; /* the profile's, ending in EVENT_COUNT; NULL for the model's */
     /* If not NULL, gets each part once it has names, while its functions are still the machine's,
@@ -68,8 +68,9 @@ void builder_finish(struct builder *builder, struct run_totals *totals);
 enum { MOST_THREAD_PARTS = 64 };
 
 /* For a finished profile that does not keep threads apart: returns the same profile with other
- * parts, one for each thread that is among the costliest. It has none if the run had one thread, or
- * was dumped or zeroed. Call this once, and free only the list of parts. */
+ * parts, one for each thread that is among the costliest and had a bank to itself. It has none if
+ * the run had one thread, or was dumped or zeroed. Call this once, and free only the list of parts.
+ */
 struct profile builder_thread_parts(struct builder *builder, bool *lacks_some);
 
 /* Lends the symbols that named the profile. */

@@ -11,7 +11,7 @@ enum { FIRST_SCOPES = 16, MOST_SCOPES = 96, LEAST_PART = 100 };
 static void add_part(struct html_scopes *scopes, struct map *known, struct html_scope part) {
     uint32_t index =
         map_intern(known, (uint32_t)part.pid, (uint32_t)part.tid, (uint32_t)scopes->all.count);
-    if (index == scopes->all.count)
+    if (index >= scopes->all.count)
         ARRAY_PUSH(&scopes->all, (struct html_scope){.pid = part.pid, .tid = part.tid});
     struct html_scope *scope = &scopes->all.items[index];
     scope->cost = cost_add(scope->cost, part.cost);

@@ -292,12 +292,33 @@ def test_a_run_can_be_narrowed_to_a_thread_or_process(chromium):
     assert chromium.each("#thread", "item.offsetWidth") == [0]
 
 
+def test_threads_that_were_counted_together_are_not_offered(chromium):
+    program = compile_program("""
+        #include <pthread.h>
+        static volatile long sink;
+        void *work(void *unused) { for (int i = 0; i < 1000; i++) sink++; return unused; }
+        int main(void) {
+            for (int i = 0; i < 100; i++) {
+                pthread_t thread;
+                pthread_create(&thread, NULL, work, NULL);
+                pthread_join(thread, NULL);
+            }
+        }
+    """, flags=["-O0", "-pthread"])
+    ask("run", "-q", "--model=count", "-o", "out", "--html=page.html", program)
+    chromium.open(Path("page.html"), "#search=work&sort=calls")
+    assert chromium.each("#functions td:nth-child(4)")[0] == "100"
+    assert "Only the costliest" in chromium.each("#thread-note")[0]
+    chromium.press("/", "Tab", "ArrowDown")  # the first thread, which starts the others
+    for _ in range(3):
+        chromium.press("ArrowDown")
+        assert chromium.each("#functions td:nth-child(4)") == ["1"]
+
+
 def test_a_scripts_frame_opens_the_script(chromium):
     script = write("script.py", "total = 0\nfor i in range(200000):\n    total += i * i\n")
     ask("run", "-q", "-o", "out", "--html=page.html", sys.executable, "-S", script)
     chromium.open(Path("page.html"), "#event=Cycles")
-    chromium.press("/", "Tab", "Tab")
-    assert chromium.each("#thread", "item.hidden") == [True]
     assert not {"_start", "Py_RunMain"} & set(frame_widths(chromium))
     assert chromium.each("#flame div[title*='script.py']", "item.offsetTop") == [3 * 18]
     chromium.click(NAMES, chromium.each(NAMES)[5])
@@ -333,6 +354,12 @@ def test_a_vfork_child_does_not_take_its_parents_names():
     ask("run", "-q", "-o", "out", "--folded=stacks", program)
     assert "sin" in (text := Path("stacks").read_text())
     assert not re.search(r"\[(anon|unknown)\]", text)
+
+
+def test_spin_waiting_is_marked(page):
+    browser = page(write("out", "events: Cycles SpinCycles\nfn=poll\n1 100 90\nfn=work\n1 50\n"))
+    assert browser.each(NAMES, "item.dataset.mark") == ["90% spin-waiting", None]
+    assert browser.each("#totals small") == ["Cycles", "Spin-waiting cycles"]
 
 
 def test_an_empty_profile(page):

@@ -36,7 +36,8 @@ bool tool_thread_created(struct vm_thread *thread, bool is_new) {
     python_thread_created(self);
     tasks_thread_created(self);
     if (!is_new)
-        return !sim.settings->separate_threads || number == RECORD_MAX_BANKS;
+        return number >=
+               (sim.settings->separate_threads ? RECORD_MAX_BANKS : sim.settings->unshared_banks);
     if (number == RECORD_MAX_BANKS) {
         tool_notice("a thread was refused: a process had too many alive at once");
         return false;

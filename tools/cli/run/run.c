@@ -84,8 +84,8 @@ static char **read_options(struct run *run, int argc, char **argv) {
     if (!options.rest[0])
         message_fatal("no command to run; see simprof --help");
     run->pictures.needs_thread_parts = run->pictures.pictures.html.path && !run->output.by_thread;
-    run->guest.settings.separate_threads =
-        run->output.by_thread || run->pictures.needs_thread_parts;
+    run->guest.settings.separate_threads = run->output.by_thread;
+    run->guest.settings.unshared_banks = run->pictures.needs_thread_parts ? MOST_THREAD_PARTS : 0;
     run->guest.settings.regions.are_served = true;
     guest_options_finish(&run->guest);
     guest_options_time_kernel(&run->guest, KERNEL_ESTIMATED);
