@@ -2,6 +2,7 @@
 #include "reports/analysis/stacks.h"
 
 #include "reports/analysis/metric.h"
+#include "reports/base/check.h"
 #include "reports/base/text.h"
 
 #include <inttypes.h>
@@ -105,6 +106,7 @@ static void write_frame(const char *name, FILE *out) {
 
 void stacks_write_folded(const struct stacks *stacks, uint32_t event, FILE *out) {
     struct stacks merged = stacks_select(stacks, 0, 0, STACKS_NAMES);
+    CHECK(event < merged.events.count && merged.events.items);
     const struct stack_event *sampled = &merged.events.items[event];
     ARRAY(uint32_t) names = {0};
     for (uint32_t leaf = 0; leaf < sampled->weights.count; leaf++) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "reports/profile.h"
-#include "reports/symbols/symbols.h"
 
 #include <stdio.h>
 
@@ -30,9 +29,9 @@ struct stacks {
     ARRAY(struct stack_node) nodes;
     ARRAY(struct stack_event) events;
     struct map place_index, frame_index, node_index;
-    bool skips_stubs;   /* a PLT stub's samples go to its caller */
-    bool hides_inlined; /* inlined functions get no frames of their own */
-    struct symbols_lender lender;
+    bool skips_stubs;                    /* a PLT stub's samples go to its caller */
+    bool hides_inlined;                  /* inlined functions get no frames of their own */
+    const struct symbols_lender *lender; /* of names for the frames, or NULL */
 };
 
 /* Each of these finds an item, or adds it if it is new, and returns its index. */

@@ -38,8 +38,8 @@ static uint32_t find_object(struct frame_symbols *cache, int32_t pid, struct per
     if (index < cache->objects.count)
         return index;
     object.path = strchr(string_pool_text(&cache->keys, index + 1), ':') + 1;
-    if (cache->lender.lend && !object.is_anonymous)
-        object.symbols = cache->lender.lend(cache->lender.context, mapping->path, &identity);
+    if (cache->lender && !object.is_anonymous)
+        object.symbols = cache->lender->lend(cache->lender->context, mapping->path, &identity);
     if (object.symbols)
         object.is_borrowed = true;
     else if (function)

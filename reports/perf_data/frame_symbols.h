@@ -15,7 +15,7 @@ struct frame_symbols {
     struct string_pool python_names;
     /* Set these before the first frame. */
     bool reads_inlined;
-    struct symbols_lender lender;
+    const struct symbols_lender *lender; /* or NULL */
 };
 
 struct frame_object {

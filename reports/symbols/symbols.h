@@ -42,7 +42,7 @@ struct symbols *symbols_open_image(const char *name, const void *image, size_t s
                                    bool reads_inlined);
 
 /* Someone who has read objects already. A file may change or go between two readings, which would
- * then disagree. `lend` may be NULL, and returns NULL for an object that it lacks. */
+ * then disagree. `lend` returns NULL for an object that it lacks. */
 struct symbols_lender {
     struct symbols *(*lend)(void *context, const char *path,
                             const struct symbols_identity *identity);

@@ -319,6 +319,7 @@ def test_a_scripts_frame_opens_the_script(chromium):
     script = write("script.py", "total = 0\nfor i in range(200000):\n    total += i * i\n")
     ask("run", "-q", "-o", "out", "--html=page.html", sys.executable, "-S", script)
     chromium.open(Path("page.html"), "#event=Cycles")
+    assert "PATH" not in chromium.each("#notes")[0]
     assert not {"_start", "Py_RunMain"} & set(frame_widths(chromium))
     assert chromium.each("#flame div[title*='script.py']", "item.offsetTop") == [3 * 18]
     chromium.click(NAMES, chromium.each(NAMES)[5])

@@ -60,7 +60,7 @@ function moveTabStop(from, to) {
 }
 
 function fitTable(table) {
-  const NARROWEST_NAME = 180;  // pixels
+  const NARROWEST_NAME = 150;  // pixels
   table.className = "";
   table.className = table.querySelector(".name")?.offsetWidth < NARROWEST_NAME ? "stacked" : "";
 }

@@ -81,9 +81,9 @@ int run_pictures_write(struct run_pictures *run, const struct profile *profile,
     if (!pictures_are_wanted(&run->pictures))
         return 0;
     /* Frames are named as the profile's functions are. */
-    struct stacks stacks = {.skips_stubs = true,
-                            .hides_inlined = !profile_shows_inlined(profile),
-                            .lender = builder_lender(builder)};
+    struct symbols_lender lender = builder_lender(builder);
+    struct stacks stacks = {
+        .skips_stubs = true, .hides_inlined = !profile_shows_inlined(profile), .lender = &lender};
     const char *problem = read_stacks(run, &stacks);
     int status = problem ? message_error("the sampled stacks are lost: %s", problem) : 0;
     if (run->recording.lost)
