@@ -54,6 +54,14 @@ def test_instructions_that_valgrind_sees_differently(agreed, build_guest, shape,
     assert all(costs[name]["D1mr"] for name in ("lanes", "atomics", "strings"))
 
 
+@pytest.mark.parametrize("left_out, event",
+                         [("--cache-sim=no", "Bcm"), ("--branch-sim=no", "D1mr")])
+def test_one_simulation_alone(agreed, build_guest, left_out, event):
+    program = build_guest("x86_64/valgrind_forms.S", "-nostdlib", "-static")
+    assert agreed(left_out, program).totals[event] == agreed(program).totals[event] > 0
+    assert agreed(left_out, need("perl"), "-e", "1").totals[event]
+
+
 @pytest.mark.parametrize("shape", ["usual", "odd"])
 def test_real_program(agreed, shape):
     totals = agreed(*SHAPES[shape], PYTHON, "-S", "-c", "sorted(map(str, range(3000)))").totals

@@ -53,6 +53,8 @@ struct settings {
     uint32_t kernel_timing;    /* enum kernel_timing */
     struct run_clock clock;    /* set if there is any */
     struct valgrind_cache valgrind_caches[VALGRIND_CACHES];
+    /* Nobody reads these models' events, so generated code has no probes for them. */
+    uint32_t ignores_valgrind_caches, ignores_valgrind_predictors;
     struct region_settings regions;
     struct cpu_model cpu;
 

@@ -253,6 +253,8 @@ static void choose_settings(struct valgrind_flags *flags) {
     flags->guest.cpu_choice = "valgrind";
     settings->model =
         flags->simulates_caches || flags->simulates_branches ? MODEL_SIM : MODEL_COUNT;
+    settings->ignores_valgrind_caches = !flags->simulates_caches;
+    settings->ignores_valgrind_predictors = !flags->simulates_branches;
     settings->call_graph = !flags->is_cachegrind;
     settings->separate_threads = flags->separates_threads;
     settings->real_pmu = true;

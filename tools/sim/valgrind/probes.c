@@ -38,12 +38,20 @@ static bool plan_probe(struct plain_probe *probe, const struct step *step,
     return step->stride == step->size && step->count * step->size <= valgrind_largest_access;
 }
 
+/* An access of several parts is always needed, since its probe also counts them. */
+static bool is_needed(const struct step *step) {
+    if (step->kind == STEP_RETRY)
+        return !sim.settings->ignores_valgrind_predictors;
+    return !sim.settings->ignores_valgrind_caches || step->count > 1;
+}
+
 bool valgrind_plan_probes(const struct step *steps, unsigned count, const struct isa_block *decoded,
                           struct isa_block_plan *plan) {
-    for (unsigned i = 0; i < count; i++)
-        if (!plan_probe(&probes[i], &steps[i], decoded, plan->counts))
+    struct plain_probe *probe = probes;
+    for (const struct step *step = steps; step < steps + count; step++)
+        if (is_needed(step) && !plan_probe(probe++, step, decoded, plan->counts))
             return false;
-    probes[count].instruction = ISA_MAX_BLOCK;
+    probe->instruction = ISA_MAX_BLOCK;
     plan->plain_models = &valgrind_models;
     plan->plain_probes = probes;
     return true;
@@ -114,6 +122,8 @@ void valgrind_thread_init(struct isa_thread *cpu) {
 }
 
 void valgrind_plan_edge(const struct vm_transfer *transfer, struct vm_edge_plan *plan) {
+    if (sim.settings->ignores_valgrind_predictors)
+        return;
     if (transfer->ending == ISA_END_BRANCH)
         plan->prediction = ISA_PREDICT_PLAIN_DIRECTION;
     else if (transfer->is_indirect_branch)
