@@ -197,7 +197,11 @@ static bool read_target(struct parser *parser, char *at, struct profile_position
     }
     target->address = position[SUBPOSITION_ADDRESS];
     target->line = (uint32_t)position[SUBPOSITION_LINE];
-    return at != NULL;
+    if (at || parser->is_ours)
+        return at != NULL;
+    /* No cost depends on a target, so other writers may give any text for one. */
+    *parser->problem = (struct callgrind_problem){0};
+    return true;
 }
 
 static bool read_call(struct parser *parser, char *at) {
@@ -313,7 +317,7 @@ static bool read_specification(struct parser *parser, const char *key, char *at)
         return read_name(parser, at, NAME_OF_OBJECT, &parser->current.object);
     }
     if (!strcmp(key, "jump") || !strcmp(key, "jcnd"))
-        return read_jump(parser, at, key[1] == 'c');
+        return read_jump(parser, at, key[1] == 'c') || parser_skip_line(parser);
     /* The values of these keys are not used, but they may define a name's number that other lines
      * refer to. */
     if (!strcmp(key, "jfi"))

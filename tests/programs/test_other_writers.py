@@ -110,6 +110,7 @@ def test_callgrind_with_a_command_of_several_lines():
     ("events: A\ntotals: 7\nfn=f\n1 7\n", {"A": 7}),
     ("events: A\nsummary: 0\nfn=f\n1 7\ntotals: 7\n", {"A": 7}),
     ("events: A\nfn=f\n1 7\nelapsed: 3 s\nsummary: 9\n", {"A": 9}),
+    ("events: A\nfn=f\ncfn=g\ncalls=1 None\n1 7\nfn=g\n1 7\n", {"A": 7}),
     ("cmd: app.lua\nevents: A\nfn=f\n-1 7\n", {"A": 7}),
     ("version: 0.9.6\npositions: addr line\nevents: A\nfn=f\n0x10 1 7\n", {"A": 7}),
     ("version: 0.9.6\nevents: A\nfn={main}\n\nsummary: 9\n\n0 7\n", {"A": 9}),
@@ -125,6 +126,7 @@ def test_whole_files_that_stray_from_the_format(text, totals):
 @pytest.mark.parametrize("text, line, words, total", [
     ("events: A\nnew=f\nfn=f\n1 7\nend\n", 2, "2 such lines were skipped", 7),
     ("Profile follows\nevents: A\nfn=f\n1 7\n", 1, "1 such line was skipped", 7),
+    ("events: A\nfn=f\njump=often\n1 7\n", 3, "'often'", 7),
     ("pid: none\nevents: A\nfn=f\n1 7\n", 1, "'none'", 7),
     ("events: A\nfn=f\ncfn=g\ncalls=1 1\nfn=g\n1 7\n", 5, "must follow", 7),
     ("events: A\nfn=f\n1 7\ntotals: 11\n", 4, "add up to 7", 11),
