@@ -36,7 +36,7 @@ struct reader {
 };
 
 static inline const unsigned char *skip(struct cursor *cursor, uint64_t count, size_t size) {
-    if (cursor->overrun || (size && count > cursor->left / size)) {
+    if (cursor->overrun || !cursor->at || (size && count > cursor->left / size)) {
         *cursor = (struct cursor){.overrun = true};
         return NULL;
     }

@@ -95,10 +95,11 @@ static void analyse(struct analysis *analysis, const struct profile *profile) {
 static void exercise_diff(const struct analysis *old, const struct analysis *new, FILE *out) {
     struct comparison comparison = {.sides = {old, new}};
     struct remarks warnings = {0};
+    static const struct gate no_gate;
     comparison_build(&comparison, &(struct hot_spot_filter){0});
     remark_on_libraries(old->profile, new->profile, &warnings);
-    struct diff_view view = {
-        &comparison, comparison.changes.count, {"old", "new"}, {old, new}, .warnings = &warnings};
+    struct diff_view view = {&comparison, comparison.changes.count, {"old", "new"},
+                             {old, new},  .warnings = &warnings,    .gate = &no_gate};
     diff_print(&view, out);
     diff_write_markdown(&view, out);
     diff_write_json(&view, out);
