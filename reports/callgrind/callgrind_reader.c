@@ -396,7 +396,8 @@ static bool read_lines(struct parser *parser) {
                     (parser->ends_in_sum || !parser_expects_sum(parser));
     if (parser->input.unterminated && parser->column_count && !is_whole)
         return parser_fail(parser, "the file is truncated: its last line has no newline");
-    if (!parser->column_count && parser->skipped_lines && !parser->is_refused) {
+    /* Stray lines are passed over only for the sake of the costs between them. */
+    if (!parser->profile->functions.count && parser->skipped_lines && !parser->is_refused) {
         *parser->problem = parser->first_skipped;
         return false;
     }

@@ -88,6 +88,8 @@ class Browser:
     def resize(self, width, height):
         self._call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                    deviceScaleFactor=1, mobile=False)
+        # The page hears of the new size before it draws the next frame.
+        self.evaluate("new Promise(drawn => requestAnimationFrame(() => setTimeout(drawn)))")
 
     def evaluate(self, expression):
         result = self._call("Runtime.evaluate", expression=expression, returnByValue=True,

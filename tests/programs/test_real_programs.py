@@ -12,6 +12,8 @@ from suites import check_cpython, check_stressor
 from terminal import interactive_bash
 
 SOURCES = ROOT / "tests/programs/real"
+# Notices that describe the program, and not trouble in running it.
+ADVICE = ["that a JIT made and did not name", "went to spin-waiting", "Wait may be too long"]
 
 
 @pytest.fixture(params=["count", "sim"])
@@ -28,7 +30,7 @@ def as_natively(simprof, model):
         result = simprof(f"--model={model}", "-o", "out", *command, check=False, timeout=300)
         assert result.returncode == status, result.stderr
         assert result.stdout == native.stdout
-        advice = result.stderr.count("that a JIT made and did not name")
+        advice = sum(result.stderr.count(words) for words in ADVICE)
         assert result.stderr.count("simprof: ") == 1 + advice, "a notice beside the summary"
         assert Path("out").stat().st_size > 0
         return result

@@ -78,7 +78,7 @@ def test_every_address_has_addr2lines_line(count):
             expected[match[1], int(match[2])] = expected.get((match[1], int(match[2])), 0) + cost
     assert len(expected) > 8
     assert expected == {place: cost["Ir"] for place, cost in result.line_cost.items()
-                        if "/src/" in place[0]}
+                        if "/src/" in place[0] and cost["Ir"]}
 
 
 def test_cold_part_belongs_to_its_function(count):

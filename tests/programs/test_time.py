@@ -149,12 +149,18 @@ def test_a_reader_that_lags_only_under_simulation_still_waits():
 
 def test_an_idle_worker_is_idle_until_the_process_ends():
     costs = inclusive(guest("""
-        static sem_t never;
-        __attribute__((noipa)) void *idler(void *unused) { sem_wait(&never); return unused; }
+        static sem_t begun, never;
+        __attribute__((noipa)) void *idler(void *unused) {
+            sem_post(&begun);
+            sem_wait(&never);
+            return unused;
+        }
         int main(void) {
             pthread_t thread;
+            sem_init(&begun, 0, 0);
             sem_init(&never, 0, 0);
             pthread_create(&thread, 0, idler, 0);
+            sem_wait(&begun);
             work(30000000);
         }"""))
     assert costs["idler"]["Idle"] == costs["idler"]["Wait"]

@@ -34,6 +34,7 @@ struct flows {
     const struct profile *profile;
     const struct profile_part *part;
     size_t instructions_event;
+    int time_event, wait_event; /* -1 if the profile has none */
 
     struct map by_function, by_object;
     ARRAY(struct flow *) all;
@@ -53,4 +54,13 @@ struct flow_node *flow_node_at(const struct flow *flow, uint64_t address);
 /* The counts of a thread that was killed, or interrupted by a signal, need not add up. */
 static inline uint64_t flow_less(uint64_t amount, uint64_t part) {
     return amount > part ? amount - part : 0;
+}
+
+/* One event of a row's costs. A blocked thread does not spin, so time is taken without waits. */
+static inline uint64_t flows_cost(const struct flows *flows, uint32_t values, size_t event) {
+    uint64_t cost = profile_value(flows->profile, values, event);
+    uint64_t wait = (int)event == flows->time_event && flows->wait_event >= 0
+                        ? profile_value(flows->profile, values, (size_t)flows->wait_event)
+                        : 0;
+    return cost > wait ? cost - wait : 0;
 }

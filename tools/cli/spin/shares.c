@@ -47,14 +47,14 @@ static struct graph graph_of(const struct flows *flows, size_t whole) {
     struct graph graph = {memory_allocate(profile->functions.count + 1, sizeof *graph.functions),
                           .function_count = profile->functions.count};
     ARRAY_EACH (const struct profile_cost, row, &flows->part->costs) {
-        double cost = (double)profile_value(profile, row->values, whole);
+        double cost = (double)flows_cost(flows, row->values, whole);
         graph.functions[row->function].inclusive += cost;
         graph.functions[row->function].own_spin +=
             cost * spinning_share(flows, row->function, row->position.address, NULL);
     }
     ARRAY_EACH (const struct profile_call, row, &flows->part->calls) {
         struct call call = {&graph.functions[row->caller], &graph.functions[row->callee],
-                            (double)profile_value(profile, row->values, whole),
+                            (double)flows_cost(flows, row->values, whole),
                             spinning_share(flows, row->caller, row->site.address, row)};
         call.caller->inclusive += call.cost;
         call.caller->own_spin += call.cost * call.spinning;
@@ -98,14 +98,15 @@ static void spread(struct graph *graph, bool downwards) {
 }
 
 /* Returns the amount that it has recorded. */
-static uint64_t record_share(struct profile *profile, uint32_t *handle, size_t whole, size_t spin,
-                             double share) {
+static uint64_t record_share(struct profile *profile, const struct flows *flows, uint32_t *handle,
+                             size_t whole, size_t spin, double share) {
     if (share <= 0)
         return 0;
     uint64_t values[PROFILE_MAX_EVENTS];
     profile_unpack(profile, *handle, values);
-    double amount = round((double)values[whole] * share);
-    values[spin] = amount < (double)values[whole] ? (uint64_t)amount : values[whole];
+    uint64_t cost = flows_cost(flows, *handle, whole);
+    double amount = round((double)cost * share);
+    values[spin] = amount < (double)cost ? (uint64_t)amount : cost;
     if (values[spin])
         *handle = profile_pack(profile, values);
     return values[spin];
@@ -119,13 +120,13 @@ void shares_record(struct profile *profile, struct profile_part *part, const str
     ARRAY_EACH (struct profile_cost, row, &part->costs) {
         double share = either(spinning_share(flows, row->function, row->position.address, NULL),
                               graph.functions[row->function].for_callers);
-        part->totals[spin] += record_share(profile, &row->values, whole, spin, share);
+        part->totals[spin] += record_share(profile, flows, &row->values, whole, spin, share);
     }
     for (size_t i = 0; i < graph.calls.count; i++) {
         const struct call *call = &graph.calls.items[i];
         double share =
             either(either(call->spinning, call->caller->for_callers), call->callee->within);
-        record_share(profile, &part->calls.items[i].values, whole, spin, share);
+        record_share(profile, flows, &part->calls.items[i].values, whole, spin, share);
     }
     graph_free(&graph);
 }

@@ -65,7 +65,7 @@ struct weighing {
 static void weigh(const struct weighing *weighing, uint32_t function, uint64_t executions,
                   uint64_t instructions, uint32_t values) {
     struct weight *weight = &weighing->weights[function];
-    double time = (double)profile_value(weighing->flows->profile, values, weighing->time_event);
+    double time = (double)flows_cost(weighing->flows, values, weighing->time_event);
     if (executions / 2 > weight->calls || time > weighing->slow * (double)instructions) {
         weight->instructions += (double)instructions;
         weight->time += time;
@@ -124,7 +124,9 @@ static bool is_worth_recording(const struct flows *flows, const struct measures 
 
 void spin_mark(struct profile *profile, struct profile_part *part) {
     struct measures measures = measures_of(profile, part);
-    struct flows flows = {profile, part, .instructions_event = measures.events[SPIN_IR]};
+    struct flows flows = {profile, part, .instructions_event = measures.events[SPIN_IR],
+                          .time_event = profile_find_event(profile, "Time"),
+                          .wait_event = profile_find_event(profile, "Wait")};
     if (examine_functions(&flows, &measures) &&
         (is_worth_recording(&flows, &measures, SPIN_IR) ||
          is_worth_recording(&flows, &measures, nearest_to_time(&measures)))) {
