@@ -22,7 +22,7 @@ def test_stray_stores_are_reported_and_the_rest_is_kept(simprof, profile, build_
 
 @pytest.mark.parametrize("options", [[], ["--separate=threads"], ["--instr-atstart=no"],
                                      ["--toggle-collect=*alloc"], ["--dump-after=fork"]])
-def test_threads_forks_and_kills_are_not_taken_for_damage(simprof, tmp_path, options):
+def test_threads_forks_and_kills_are_not_taken_for_damage(simprof, options):
     script = """
 import os, subprocess, threading
 threading.Thread(target=lambda: sum(range(10**5))).start()
@@ -31,5 +31,5 @@ if os.fork() == 0:
     os.kill(os.getpid(), 9)
 os.wait()
 """
-    result = simprof("run", "-q", "-o", tmp_path / "out", *options, PYTHON, "-Wignore", "-c", script)
+    result = simprof("run", "-q", "-o", "out", *options, PYTHON, "-Wignore", "-c", script)
     assert NOTICE not in result.stderr

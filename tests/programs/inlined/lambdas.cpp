@@ -6,7 +6,9 @@
 namespace {
 struct Mixer {
     unsigned long factor;
-    unsigned long mix(unsigned long x) const { return (x ^ x >> 13) * factor; }
+    unsigned long mix(unsigned long x) const {
+        return (x ^ x >> 13) * factor;
+    }
 };
 } // namespace
 
