@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -37,7 +38,7 @@ def read_arguments():
                         help="native runs of each program (default: 5)")
     parser.add_argument("--model", choices=["sim", "detail"], default="sim")
     parser.add_argument("--keep", type=Path, metavar="FOLDER",
-                        help="keep the programs, the calibration and each PROGRAM.out here")
+                        help="keep the programs, the calibration and the profiles here")
     arguments = parser.parse_args()
     if unknown := set(arguments.programs) - set(PROGRAMS):
         parser.error(f"there is no program {', '.join(sorted(unknown))}")
@@ -80,13 +81,20 @@ def run(command, scratch):
 
 
 def estimate(name, functions, model, scratch):
+    """A forked child adds to the calls that were open at the fork, which the stopwatch does not.
+    So functions are read from the first process alone, which lasts the longest."""
     path = scratch / f"{name}.out"
-    run([SIMPROF, "run", "-q", f"--model={model}", "-o", path, "--", *PROGRAMS[name]], scratch)
-    profile = simprof.load(path)
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir()
+    run([SIMPROF, "run", "-q", f"--model={model}", "--separate=processes", "-o", path / "process",
+         "--", *PROGRAMS[name]], scratch)
+    profiles = [simprof.load(file) for file in path.iterdir()]
+    profile = max(profiles, key=lambda each: each.totals["Time"] - each.totals["Idle"])
     if "Run time" not in profile.notes:
         sys.exit(f"{path} gives no run time")
     run_time = dict(field.split("=") for field in profile.notes["Run time"].split())
-    totals = profile.totals
+    totals = {event: sum(each.totals[event] for each in profiles)
+              for event in ("Time", "Kernel", "Wait", "Faults")}
     return Run(int(run_time["Time"]) / 1e9,
                (totals["Time"] - totals["Kernel"] - totals["Wait"]) / 1e9, totals["Kernel"] / 1e9,
                totals["Faults"],

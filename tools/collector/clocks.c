@@ -51,7 +51,7 @@ uint64_t clocks_start(struct run_clock *clock, uint32_t megahertz) {
         .origin = start.counter,
         .ns_per_period = (uint64_t)(ns_per_period * FIXED_POINT_ONE),
         .ns_per_tick = (uint64_t)(ns_per_cycle / TICKS_PER_CYCLE * FIXED_POINT_ONE),
-        .reading_ns = (uint32_t)(ns_per_period * (double)shortest_gap),
+        .call_overhead_ns = (uint32_t)(ns_per_period * (double)shortest_gap),
         .core_count = sched_getaffinity(0, sizeof cores, &cores) ? CPU_SETSIZE : CPU_COUNT(&cores)};
     return start.ns;
 }

@@ -97,6 +97,8 @@ void guest_options_time_kernel(struct guest_options *guest, enum kernel_timing t
     guest->clock_origin_ns = clocks_start(&settings->clock, is_host ? 0 : settings->cpu.megahertz);
     if (timing != KERNEL_ESTIMATED)
         settings->clock.ns_per_tick = 0;
+    settings->clock.call_overhead_ns += (uint32_t)ticks_to_ns(
+        settings->cpu.classes[TIMING_SYSTEM_CALL].latency / CPU_TICK, settings->clock.ns_per_tick);
 }
 
 void guest_options_note(const struct guest_options *guest, struct profile *profile) {

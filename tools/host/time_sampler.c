@@ -11,6 +11,7 @@
 #include "tools/host/tracer.h"
 #include "tools/host/usage.h"
 
+#include <sched.h>
 #include <sys/ptrace.h>
 
 enum { TICK_NS = 997001 }; /* no round number, so that no timer of the program keeps step with it */
@@ -97,14 +98,29 @@ static void add_running(struct time_sampler *sampler, const struct native_run *r
     }
 }
 
+/* Returns false if the affinity stays as it was. Otherwise `before` is what to restore. */
+static bool keep_to_one_core(cpu_set_t *before) {
+    cpu_set_t one;
+    int core = sched_getcpu();
+    if (core < 0 || sched_getaffinity(0, sizeof *before, before) != 0)
+        return false;
+    CPU_ZERO(&one);
+    CPU_SET(core, &one);
+    return sched_setaffinity(0, sizeof one, &one) == 0;
+}
+
 int time_sampler_run(const struct native_command *command, struct time_samples *samples,
                      int *status) {
     struct time_sampler sampler = {.samples = samples};
     struct tracer tracer = {&sampler, on_stop, forget_thread, on_tick, .tick_ns = TICK_NS};
     struct native_run run = {0};
+    cpu_set_t cores;
+    bool is_pinned = samples->shares_core && keep_to_one_core(&cores);
     int error = tracer_start(&run, command);
     if (!error)
         error = tracer_follow(&tracer, &run);
+    if (is_pinned)
+        sched_setaffinity(0, sizeof cores, &cores);
     add_running(&sampler, &run);
     *status = run.status;
     while (sampler.threads.count)

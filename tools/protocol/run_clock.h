@@ -8,8 +8,10 @@ struct run_clock {
     uint64_t origin;        /* the counter's value shortly before the run */
     uint64_t ns_per_period; /* in units of 2^-32, like the next */
     uint64_t ns_per_tick;   /* of the simulated core */
-    uint32_t reading_ns;    /* what two readings in a row differ by */
-    uint32_t core_count;    /* that the run may use */
+    /* The part of a system call's measured time that is not the kernel's: reading the counter, and
+     * the instruction itself, which the model charges as cycles. */
+    uint32_t call_overhead_ns;
+    uint32_t core_count; /* that the run may use */
 };
 
 /* Turns a reading of the counter into nanoseconds. The result is never 0. */

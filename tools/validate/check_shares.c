@@ -110,12 +110,19 @@ void check_shares(struct validation *validation) {
              (struct sampling){&validation->seen.samples, samples, 0});
 }
 
+static bool needs_one_core(const struct simulation *simulation) {
+    uint64_t busy =
+        simulation_total(simulation, EVENT_TIME) - simulation_total(simulation, EVENT_WAIT);
+    return busy <= simulation->run_time_ns + simulation->run_time_ns / 8;
+}
+
 void check_time_shares(struct validation *validation) {
     if (!validation_estimates_time(validation))
         return;
     struct row row = {.event = "time-share", .is_share = true, .tolerance = TIME_TOLERANCE};
     struct time_samples samples = {.files = &validation->files};
     validation_progress(validation, "sampling elapsed time");
+    samples.shares_core = needs_one_core(&validation->simulation);
     for (; !row.note && row.runs < validation->options->runs && samples.ticks < ENOUGH_SAMPLES;
          row.runs++) {
         int status;

@@ -42,10 +42,10 @@ void tool_kernel_ends(struct vm_thread *thread) {
         return;
     timed->has_ended = true;
     timed->ended_at = kernel_now();
-    uint64_t elapsed =
-        timed->started_at
-            ? minus_or_zero(timed->ended_at, timed->started_at + sim.settings->clock.reading_ns)
-            : 0;
+    uint64_t elapsed = timed->started_at
+                           ? minus_or_zero(timed->ended_at,
+                                           timed->started_at + sim.settings->clock.call_overhead_ns)
+                           : 0;
     timed->measured = (struct kernel_costs){.kernel = elapsed};
     if (elapsed < SHORT_CALL)
         return;

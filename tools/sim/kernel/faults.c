@@ -16,6 +16,7 @@ enum {
     SHORTEST_FAULT_NS = 150,
     FIRST_GUESS_NS = 500, /* the cost of a fault, until one has been timed */
     TIMED_BLOCKS = 2048,  /* traced blocks that are timed after a fault in one */
+    NEVER_WRITTEN = 12,   /* writable pages that the loader and the C library only ever read */
     /* How many remapped pages may go unseen: only those that L1 holds, unless other threads' TLBs
      * still know them. */
     PAGES_IN_L1 = 64,
@@ -69,7 +70,8 @@ static void explain(struct sim_thread *self, uint64_t count, uint32_t translatio
     faults->was_paused = self->regions.variant;
     if (!count)
         return;
-    uint64_t taken = spend(&copy_credits, unexplained);
+    uint64_t taken =
+        spend(&copy_credits, lesser(unexplained, minus_or_zero(copy_credits, NEVER_WRITTEN)));
     taken += spend(&remap_credits, translations ? 0 : unexplained - taken);
     own_faults += count - taken;
     add_unplaced(self, (struct kernel_costs){.faults = taken, .kernel = taken * typical_ns});

@@ -2,7 +2,7 @@
  *
  * The kernel's work for a fork, an exec or an exit is many times larger with the runtime in the
  * process, so it cannot be timed as other calls are. It is estimated from the run's first exec,
- * which replaced a small process and so cost what a native one does. */
+ * which shows how fast this kernel does such work. */
 #include "tools/sim/kernel/faults.h"
 #include "tools/sim/kernel/paths.h"
 #include "tools/sim/kernel/stamps.h"
@@ -11,12 +11,13 @@
 
 #include <sys/prctl.h>
 
-/* How many forks or exits of a small process cost as much as one exec. */
-enum { FORKS_PER_EXEC = 4, EXITS_PER_EXEC = 3 };
+/* The first process is forked from simprof and executes the runtime. For a small native process, so
+ * many of each call take as long. */
+enum { FORKS_PER_START = 4, EXECS_PER_START = 4, EXITS_PER_START = 6 };
 
 static bool has_threads;
 
-static uint64_t exec_cost(void) {
+static uint64_t start_cost(void) {
     return lesser(sim.stamps->exec_ns, 10 * MILLISECOND);
 }
 
@@ -65,7 +66,7 @@ void tasks_thread_started(struct sim_thread *self) {
     int32_t pid = (int32_t)SYSCALL(getpid, 0);
     if (own->pid && own->pid != pid) {
         own->depth++;
-        own->path.kernel += exec_cost() / FORKS_PER_EXEC;
+        own->path.kernel += self->vm->owns_process ? start_cost() / FORKS_PER_START : 0;
         own->unpublished_work = own->busy_since = 0;
     }
     own->pid = pid;
@@ -87,7 +88,7 @@ void tasks_after_fork(struct sim_thread *self) {
 }
 
 uint64_t tasks_fork_cost(uint64_t measured_ns) {
-    return exec_cost() / FORKS_PER_EXEC + faults_guest_share_of(measured_ns);
+    return start_cost() / FORKS_PER_START + faults_guest_share_of(measured_ns);
 }
 
 /* Charges the call that is open, which will not return. */
@@ -114,7 +115,7 @@ static void tell_of_end(struct sim_thread *self, enum key_kind kind, int32_t id)
 void tasks_thread_ended(struct sim_thread *self) {
     if (!estimates_time() || self->vm != vm_current_thread())
         return;
-    charge_last_call(self, self->kernel.path.is_first ? exec_cost() / EXITS_PER_EXEC : 0);
+    charge_last_call(self, self->kernel.path.is_first ? start_cost() / EXITS_PER_START : 0);
     tell_of_end(self, KEY_END, self->vm->tid);
 }
 
@@ -124,9 +125,9 @@ void tasks_before_exec(struct sim_thread *self, struct carried_time *carried) {
     if (!estimates_time() || !self->entry)
         return;
     /* The parent of a vfork goes on while the new program is being loaded. */
-    charge_last_call(self, exec_cost() / 2);
+    charge_last_call(self, start_cost() / EXECS_PER_START / 2);
     tell_of_end(self, KEY_EXEC, own->pid);
-    charge_last_call(self, exec_cost() / 2);
+    charge_last_call(self, start_cost() / EXECS_PER_START / 2);
     *carried = (struct carried_time){own->path, own->busy_since, own->depth};
     if (self->vm->owns_process)
         sim.record->header.end_path = own->path;
