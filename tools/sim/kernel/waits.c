@@ -97,11 +97,11 @@ static void revoke_timeouts(struct sim_thread *self) {
                       (struct kernel_costs){.wait = -timeouts.excess, .idle = -timeouts.idle});
 }
 
-/* The paths of a lock's users can drift far apart, though nobody waits for long. Unless the waker
+/* The paths of a mutex's users can drift far apart, though nobody waits for long. Unless the waker
  * slept meanwhile, the wait cannot have outlasted all the work that was done during it. */
 static uint64_t longest_possible(const struct timed_call *timed, const struct ended_wait *wait,
                                  const struct wake *wake) {
-    if (!wake->is_by_futex || wake->stamp.slept_until >= timed->started_at)
+    if (!wake->is_by_mutex || wake->stamp.slept_until >= timed->started_at)
         return UINT64_MAX;
     return lesser(wait->real, minus_or_zero(wait->real, wait->work.real) + wait->work.native);
 }

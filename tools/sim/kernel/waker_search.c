@@ -11,6 +11,9 @@
 
 enum { BATCH = 32, MOST_DESCRIPTORS = 1024 };
 
+/* The mutexes of glibc, Rust and Go all sleep on this value. */
+enum { CONTENDED = 2 };
+
 /* A process may take this long to die after its last stamp, with the runtime's memory to free. */
 #define LONGEST_DEATH (100 * MILLISECOND)
 
@@ -124,7 +127,7 @@ static void try_drained(struct search *search, int fd, long result) {
 
 static void try_futex(struct search *search, const struct isa_call *call) {
     try_key(search, futex_key(search->self, call, call->arguments[0]));
-    search->wake.is_by_futex = search->wake.is_found;
+    search->wake.is_by_mutex = search->wake.is_found && (uint32_t)call->arguments[2] == CONTENDED;
     /* To join a thread is to wait for the kernel to clear a word that holds its ID. */
     if (!search->wake.is_found)
         try_task(search, KEY_END, (int32_t)call->arguments[2]);

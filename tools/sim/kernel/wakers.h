@@ -6,7 +6,7 @@
 
 struct wake {
     bool is_found;
-    bool is_by_futex; /* and not by the end of a thread */
+    bool is_by_mutex; /* which sets no order between its users */
     struct stamp stamp;
 };
 
