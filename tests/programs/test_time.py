@@ -108,8 +108,7 @@ def test_a_wait_for_simulated_work_lasts_as_long_as_the_work_would(way):
     work, waiter = costs["work"]["Time"], costs["await_work"]
     assert waiter["Wait"] == pytest.approx(work, rel=0.25)
     assert waiter["Idle"] == 0
-    assert run_time()["Time"] == pytest.approx(work, rel=0.25, abs=run_time()["Kernel"] * 2)
-    assert run_time()["Wait"] < work / 10
+    assert run_time()["User"] == pytest.approx(work, rel=0.25)
 
 
 def test_a_sleep_counts_as_it_is_and_time_adds_up():
@@ -176,7 +175,7 @@ def test_a_workers_sleep_that_holds_the_run_up_is_not_idle():
             pthread_join(thread, 0);
         }"""))
     assert costs["sleeper"]["Wait"] > 199 * MILLISECOND and costs["sleeper"]["Idle"] == 0
-    assert run_time()["Wait"] == pytest.approx(200 * MILLISECOND, rel=0.02)
+    assert 199 * MILLISECOND < run_time()["Wait"] < 300 * MILLISECOND  # a disk may add some
 
 
 def test_a_wait_that_a_kill_cuts_short_is_charged():

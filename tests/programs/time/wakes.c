@@ -39,7 +39,7 @@ static void require(bool condition) {
 
 __attribute__((noinline)) static void work(void) {
     static volatile unsigned long state = 1;
-    for (int i = 0; i < 12000000; i++)
+    for (int i = 0; i < 36000000; i++)
         state = state * 3 + 1;
 }
 

@@ -85,9 +85,9 @@ static uint64_t chain_of_calls(const struct sim_thread *self) {
 static void revoke_timeouts(struct sim_thread *self) {
     struct thread_path *own = &self->kernel.path;
     struct timeouts timeouts = own->timeouts;
-    own->timeouts = (struct timeouts){0};
     if (!timeouts.excess || timeouts.chain != chain_of_calls(self))
         return;
+    own->timeouts = (struct timeouts){0};
     own->path.wait = minus_or_zero(own->path.wait, timeouts.in_path);
     own->path.doubtful =
         lesser(minus_or_zero(own->path.doubtful, timeouts.doubtful), own->path.wait);
@@ -257,8 +257,11 @@ void waits_after_call(struct sim_thread *self, const struct isa_call *call, long
     struct wake wake = wait.timed_out ? (struct wake){0} : wakers_find(self, call, result);
     own->busy_since += costs->wait;
     bool is_idle = is_idle_wait(self, &wait, &wake);
-    if (wake.is_found && self->kernel.call.has_timeout)
+    /* What the loop waits for may also have come between two of its rounds. */
+    if (self->kernel.call.has_timeout && (wake.is_found || (!wait.real && result > 0)))
         revoke_timeouts(self);
+    else if (wait.real && !wait.timed_out && self->kernel.call.wait_kind == WAIT_FOR_EVENT)
+        own->timeouts = (struct timeouts){0};
     costs->wait = wake.is_found ? wait_for_waker(self, &wait, &wake)
                   : wait.real   ? wait_without_waker(self, &wait, is_idle)
                                 : 0;
