@@ -73,6 +73,11 @@ def own(names):
     return [name for name in names if name in OWN]
 
 
+def spinning(stacks):
+    """Now and then the kernel copies none of a sample's stack, which leaves only one frame."""
+    return [stack for stack in stacks if "spin" in stack and len(stack) > 1]
+
+
 @pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
 @pytest.mark.parametrize("options", [
     ("-e", "cpu-clock:u,page-faults:u"), ("-e", "cpu-clock:u", "-z", "-m", "8"),
@@ -109,7 +114,7 @@ def test_dwarf_stacks_are_perfs(program, options):
     assert len(ours) == len(theirs)
     # perf sometimes gives up early, so its stack need only be the start of ours.
     assert all(own(mine)[:len(other)] == other for mine, other in zip(ours, theirs))
-    assert {tuple(own(stack)) for stack in ours if "spin" in stack} == {
+    assert {tuple(own(stack)) for stack in spinning(ours)} == {
         ("spin", *["descend"] * 4, "main"), ("spin", "handler", "main"), ("spin", "worker")}
     assert ["spin", *["descend"] * 4, "main"] in theirs
 
@@ -117,7 +122,7 @@ def test_dwarf_stacks_are_perfs(program, options):
 def test_dwarf_stacks_use_debug_frame():
     program = compile_program(SOURCE, flags=("-O2", "-g", "-fno-asynchronous-unwind-tables"))
     record(*DWARF, program)
-    assert {own(stack)[-1] for stack in our_stacks() if "spin" in stack} == {"main", "worker"}
+    assert {own(stack)[-1] for stack in spinning(our_stacks())} == {"main", "worker"}
 
 
 def test_stacks_in_the_dynamic_loader_are_whole():
