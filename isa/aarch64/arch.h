@@ -1,0 +1,164 @@
+/* The AArch64 types and small functions that isa.h exposes. */
+#pragma once
+
+#include "isa/hash.h"
+
+#include <elf.h>
+#include <stdint.h>
+
+enum {
+    ISA_ELF_MACHINE = EM_AARCH64,
+    ISA_PAGE_SIZE = 4096,
+    ISA_RED_ZONE = 0,
+    ISA_MIN_SIGNAL_STACK = 5120,
+    ISA_CLONE_CHILD_ID_ARGUMENT = 4,
+    ISA_CLONE_TLS_ARGUMENT = 3,
+    ISA_BREAKPOINT_SIZE = 4,
+};
+
+/* The kinds of ELF relocation that the runtime may have. */
+enum {
+    ISA_RELOCATE_NOTHING = R_AARCH64_NONE,
+    ISA_RELOCATE_BASE = R_AARCH64_RELATIVE,
+    ISA_RELOCATE_SYMBOL = R_AARCH64_ABS64,
+    ISA_RELOCATE_GOT = R_AARCH64_GLOB_DAT,
+    ISA_RELOCATE_PLT = R_AARCH64_JUMP_SLOT,
+};
+
+/* Where the kernel loads position-independent programs, and the end of user space. */
+#define ISA_PROGRAM_BASE UINT64_C(0xaaaaaaaa0000)
+#define ISA_ADDRESS_LIMIT UINT64_C(0x1000000000000)
+
+/* Generated code steals x14 to x18, which compilers use least. The runtime's C is compiled to leave
+ * x18 alone, so that one points into the thread at all times. */
+enum {
+    ARM_TOTALS = 14, /* the first word of the running totals */
+    ARM_BANK = 15,
+    ARM_SCRATCH = 16, /* and the next. It carries the target of an indirect branch. */
+    ARM_BASE = 18,
+    ARM_FIRST_STOLEN = ARM_TOTALS,
+    ARM_LAST_STOLEN = ARM_BASE,
+};
+
+/* How far x18 is from the start of struct isa_thread. A load reaches 32 KiB up from it, which
+ * covers the fields that are used most, and it is a whole number of filters above the L1 filter. */
+enum { ARM_THREAD_BASE = 0x298040 };
+
+struct isa_anchor {
+    uint64_t unused;
+};
+
+/* What the last load-exclusive read. The store-exclusive becomes a compare-and-swap with it. */
+struct arm_reservation {
+    uint64_t address; /* with the access's size in its top byte; 0 if there is no reservation */
+    uint64_t values[2];
+};
+
+/* The vector registers and their control and status registers are not here. They stay in the
+ * processor, because the runtime never uses them. */
+struct isa_registers {
+    /* x0 to x30, and then sp. The stolen ones live here even in generated code. */
+    uint64_t general[32];
+    uint64_t flags;          /* as mrs reads them from NZCV */
+    uint64_t thread_pointer; /* isa_run puts it in TPIDR_EL0 */
+    struct arm_reservation reservation;
+
+    /* The rest is generated code's own. */
+    uint64_t runtime_sp, guest_sp;
+    uint64_t link;        /* the guest's x30, while a probe calls a slow path */
+    uint64_t borrowed[4]; /* the guest's values of registers that stand in for stolen ones */
+    uint64_t top_landing; /* an offset in the ring of landings */
+};
+
+/* The ring of landings that ISA_FRAMES_NONE keeps. */
+enum { ARM_RING_BITS = 14 };
+struct isa_landings {
+    _Alignas(16) struct arm_landing {
+        uint64_t return_address;
+        const void *code;
+    } ring[1 << ARM_RING_BITS];
+};
+
+struct isa_fault_details {
+    uint64_t address, syndrome; /* the signal frame's fault_address, and its ESR or 0 */
+};
+
+static inline struct isa_thread *isa_current_thread(void) {
+    char *base;
+    __asm__("mov %0, x18" : "=r"(base));
+    return (struct isa_thread *)(base - ARM_THREAD_BASE);
+}
+
+static inline uint64_t isa_stack_pointer(const struct isa_registers *registers) {
+    return registers->general[31];
+}
+
+static inline uint64_t isa_thread_pointer(const struct isa_registers *registers) {
+    return registers->thread_pointer;
+}
+
+/* A hash of the general registers. */
+static inline uint64_t isa_hash_registers(const struct isa_registers *registers) {
+    uint64_t hash = 0;
+    for (unsigned i = 0; i < 32; i++)
+        hash = (hash ^ hash >> 32 ^ registers->general[i]) * GOLDEN_RATIO_64;
+    return hash;
+}
+
+/* It may hold anything in a function that keeps no frame pointer. */
+static inline uint64_t isa_frame_pointer(const struct isa_registers *registers) {
+    return registers->general[29];
+}
+
+/* Where Go keeps the address of the running goroutine's descriptor. */
+static inline uint64_t isa_goroutine(const struct isa_registers *registers) {
+    return registers->general[28];
+}
+
+static inline void isa_set_stack_pointer(struct isa_registers *registers, uint64_t value) {
+    registers->general[31] = value;
+}
+
+/* Every address that is not mapped gives a page fault. */
+static inline int isa_is_canonical(uint64_t address) {
+    (void)address;
+    return 1;
+}
+
+/* Whether this is brk, the instruction that debuggers and uprobes write. */
+static inline int isa_is_breakpoint(const uint8_t *bytes) {
+    return bytes[3] == 0xd4 && (bytes[2] & 0xe0) == 0x20 && (bytes[0] & 0x1f) == 0;
+}
+
+/* What the stack pointer was on entry to a function that has just returned. */
+static inline uint64_t isa_returned_from(uint64_t stack_pointer) {
+    return stack_pointer;
+}
+
+/* An argument of the function that is about to be entered; the first eight only. */
+static inline uint64_t isa_argument(const struct isa_registers *registers, unsigned index) {
+    return registers->general[index];
+}
+
+/* Reads the processor's counter of real time, which runs at a constant rate. */
+static inline uint64_t isa_read_counter(void) {
+    uint64_t value;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(value));
+    return value;
+}
+
+/* A system call of the runtime's own. Returns the result or a negative errno. */
+static inline long isa_syscall(long number, long a, long b, long c, long d, long e, long f) {
+    register long x8 __asm__("x8") = number;
+    register long x0 __asm__("x0") = a;
+    register long x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c;
+    register long x3 __asm__("x3") = d;
+    register long x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    __asm__ volatile("svc #0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
