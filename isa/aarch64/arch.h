@@ -42,16 +42,15 @@ enum {
 
 /* How far x18 is from the start of struct isa_thread. A load reaches 32 KiB up from it, which
  * covers the fields that are used most, and it is a whole number of filters above the L1 filter. */
-enum { ARM_THREAD_BASE = 0x298040 };
+enum { ARM_THREAD_BASE = 0x298000 };
 
-struct isa_anchor {
-    uint64_t unused;
-};
+/* x18 is all the anchor that a thread needs. */
+struct isa_anchor {};
 
 /* What the last load-exclusive read. The store-exclusive becomes a compare-and-swap with it. */
 struct arm_reservation {
-    uint64_t address; /* with the access's size in its top byte; 0 if there is no reservation */
-    uint64_t values[2];
+    uint64_t address; /* 0 if there is no reservation */
+    uint8_t bytes[16];
 };
 
 /* The vector registers and their control and status registers are not here. They stay in the
@@ -63,20 +62,21 @@ struct isa_registers {
     uint64_t thread_pointer; /* isa_run puts it in TPIDR_EL0 */
     struct arm_reservation reservation;
 
-    /* The rest is generated code's own. */
-    uint64_t runtime_sp, guest_sp;
-    uint64_t link;        /* the guest's x30, while a probe calls a slow path */
-    uint64_t borrowed[4]; /* the guest's values of registers that stand in for stolen ones */
-    uint64_t top_landing; /* an offset in the ring of landings */
+    /* Generated code's own, which a new thread must not inherit. */
+    struct arm_workspace {
+        uint64_t runtime_sp;
+        uint64_t link;        /* the guest's x30, while a probe calls a slow path */
+        uint64_t borrowed[8]; /* the guest's x0 to x7, while they stand in for stolen registers */
+        const void **top_landing;
+    } workspace;
 };
 
-/* The ring of landings that ISA_FRAMES_NONE keeps. */
-enum { ARM_RING_BITS = 14 };
+/* Room for the ring of landings that ISA_FRAMES_NONE keeps. The ring is the upper half of an
+ * aligned range, so that setting one bit of the pointer wraps it. The word just above it holds the
+ * landing for a return that finds the ring empty. */
+enum { ARM_RING_SIZE = 1 << 18 };
 struct isa_landings {
-    _Alignas(16) struct arm_landing {
-        uint64_t return_address;
-        const void *code;
-    } ring[1 << ARM_RING_BITS];
+    uint8_t room[4 * ARM_RING_SIZE + sizeof(void *)];
 };
 
 struct isa_fault_details {
