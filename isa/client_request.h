@@ -4,7 +4,7 @@
 
 #include "isa/isa.h"
 
-enum { ISA_REQUEST_SIZE = 19, ISA_REQUEST_WORDS = 6 };
+enum { ISA_REQUEST_WORDS = 6 };
 
 bool isa_may_end_request(const struct isa_traits *instruction);
 

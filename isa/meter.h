@@ -17,6 +17,7 @@
 enum { ISA_METER_WORDS = 4, ISA_METER_ARCS = 1 << 12 };
 
 struct isa_thread;
+struct isa_block;
 struct isa_edge;
 struct isa_instruction;
 
@@ -93,8 +94,8 @@ struct isa_meter_plan {
 
 bool isa_is_watched(const struct isa_instruction *instruction, const struct isa_meter_plan *plan);
 
-/* The address that an instruction calls, jumps to or puts in a register, or 0. */
-uint64_t isa_named_address(const struct isa_instruction *instruction);
+/* The address that a block's instruction calls, jumps to or puts in a register, or 0. */
+uint64_t isa_named_address(const struct isa_block *block, unsigned index);
 
 /* The rest are pieces of an edge. `words` says how many words of the totals are in use. */
 

@@ -19,7 +19,7 @@
 
 enum {
     ISA_MAX_INSTRUCTIONS = 64, /* in a block, apart from a stub */
-    ISA_MAX_STUB = 5,
+    ISA_MAX_STUB = 6,
     ISA_MAX_BLOCK = ISA_MAX_INSTRUCTIONS + ISA_MAX_STUB,
     ISA_MAX_BYTES = 256,
     ISA_MAX_ACCESSES = 2, /* of one instruction */

@@ -14,6 +14,7 @@ enum {
     ISA_CLONE_CHILD_ID_ARGUMENT = 4,
     ISA_CLONE_TLS_ARGUMENT = 3,
     ISA_BREAKPOINT_SIZE = 4,
+    ISA_REQUEST_SIZE = 20, /* see isa/client_request.h */
 };
 
 /* The kinds of ELF relocation that the runtime may have. */

@@ -14,6 +14,7 @@ enum {
     ISA_CLONE_CHILD_ID_ARGUMENT = 3,
     ISA_CLONE_TLS_ARGUMENT = 4,
     ISA_BREAKPOINT_SIZE = 1,
+    ISA_REQUEST_SIZE = 19, /* see isa/client_request.h */
 };
 
 /* The kinds of ELF relocation that the runtime and its decoder library may have. */

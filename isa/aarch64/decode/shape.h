@@ -71,7 +71,7 @@ enum kind {
      * a probe must strip the signature from the base. */
     KIND_LOAD_SIGNED,
     KIND_ZERO_BLOCK,       /* dc zva, taken to write 64 bytes */
-    KIND_DATA_MAINTENANCE, /* dc cvau and its like, on the address in Rt; it counts as no access */
+    KIND_DATA_MAINTENANCE, /* ic ivau, dc cvau and their like; they count as no access */
     KIND_LANDING_PAD,      /* bti */
     KIND_SYSTEM_REGISTER,  /* an mrs or msr that can be copied: NZCV, FPCR, TPIDR_EL0 and others */
     KIND_SYSTEM_CALL,      /* svc */
@@ -82,10 +82,9 @@ enum kind {
 /* Why an instruction ends its block with ISA_END_EMULATED. Its word is the shape's key. */
 enum emulation {
     EMULATE_NOTHING,
-    /* mrs of CTR_EL0, DCZID_EL0, or a register that the kernel emulates (MIDR_EL1, ID_AA64...). */
+    /* mrs of CTR_EL0, or of a register that the kernel emulates (MIDR_EL1, ID_AA64...). */
     EMULATE_READ_IDENTITY,
-    EMULATE_INVALIDATE_CODE, /* ic ivau, on the address in Rt */
-    EMULATE_REQUEST,         /* orr x10, x10, x10: see isa/client_request.h */
+    EMULATE_REQUEST, /* orr x10, x10, x10: see isa/client_request.h */
     /* The rest are emulated only after shape_emulate_sources. */
     EMULATE_READ_COUNTER,   /* mrs of CNTVCT_EL0 or CNTVCTSS_EL0 */
     EMULATE_READ_FREQUENCY, /* mrs of CNTFRQ_EL0 */

@@ -152,7 +152,8 @@ uint8_t *probe_watched_store(uint8_t *p, struct isa_code *code, const struct isa
     return p;
 }
 
-uint64_t isa_named_address(const struct isa_instruction *instruction) {
+uint64_t isa_named_address(const struct isa_block *block, unsigned index) {
+    const struct isa_instruction *instruction = &block->instructions[index];
     const struct shape *shape = shape_of(instruction->traits);
     uint64_t next = instruction->address + shape->traits.length;
     enum isa_ending ending = shape->traits.ending;

@@ -130,7 +130,7 @@ static unsigned list_mentions(uint64_t entry, unsigned ways, uint64_t *found, un
         if (isa_decode(&block, at, size) != ISA_DECODED)
             break;
         for (unsigned i = 0; i < block.count && count < capacity; i++) {
-            uint64_t address = isa_named_address(&block.instructions[i]);
+            uint64_t address = isa_named_address(&block, i);
             unsigned known = 0;
             while (address && known < count && found[known] != address)
                 known++;

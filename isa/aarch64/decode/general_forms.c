@@ -1,0 +1,215 @@
+/* The forms of the base instruction set, and of all loads and stores. form.h explains them. */
+#include "isa/aarch64/decode/form.h"
+
+#define INTEGER(cost) .family = FAMILY_INTEGER, .class = TIMING_##cost
+#define BRANCH(how) .family = FAMILY_BRANCH, .class = TIMING_BRANCH, .kind = KIND_##how
+#define SYSTEM(cost, how) .family = FAMILY_SYSTEM, .class = TIMING_##cost, .kind = KIND_##how
+#define SOURCE(reason) .emulation = EMULATE_##reason, .notes = IS_SOURCE
+#define LOAD(layout) .family = FAMILY_##layout, .class = TIMING_LOAD
+#define STORE(layout) .family = FAMILY_##layout, .class = TIMING_STORE
+#define VECTOR_LOAD(layout) .family = FAMILY_##layout, .class = TIMING_VECTOR_LOAD
+#define VECTOR_STORE(layout) .family = FAMILY_##layout, .class = TIMING_VECTOR_STORE
+#define ATOMIC(layout, how) .family = FAMILY_##layout, .class = TIMING_ATOMIC, .kind = KIND_##how
+#define PREFETCH(layout) .family = FAMILY_##layout, .class = TIMING_NOP
+/* Signing a pointer is priced as the keyed checksum that it is. */
+#define SIGNS(layout) .family = FAMILY_##layout, .class = TIMING_CHECKSUM
+
+// clang-format off
+const struct form general_forms[] = {
+    /* Data processing with an immediate. */
+    {"adr",     ". -- 10000 ------------------- w", .family = FAMILY_ADR, .class = TIMING_INTEGER,
+                                                    .kind = KIND_ADR},
+    {"add",     "- - 0 100010 - ------------ R W", INTEGER(ADD_CONSTANT)},
+    {"adds",    "- - 1 100010 - ------------ R w", INTEGER(INTEGER), .notes = SETS_FLAGS},
+    {"ands",    "- 11 100100 - ------ ------ r w", INTEGER(INTEGER), .notes = SETS_FLAGS},
+    {"and",     "- -- 100100 - ------ ------ r W", INTEGER(INTEGER)},
+    {"movz",    "- -0 100101 -- ---------------- w", INTEGER(INTEGER)},
+    {"movk",    "- 11 100101 -- ---------------- m", INTEGER(INTEGER)},
+    {"ubfm",    "- -0 100110 - ------ ------ r w", INTEGER(SHIFT)},
+    {"bfm",     "- 01 100110 - ------ ------ r m", INTEGER(BIT_DEPOSIT)},
+    {"extr",    "- 00 100111 - 0 r ------ r w", INTEGER(SHIFT)},
+
+    /* Data processing with registers. */
+    {"orr",     "1 01 01010 00 0 01010 000000 01010 01010", SYSTEM(NOP, PLAIN),
+                                                            .emulation = EMULATE_REQUEST},
+    {"mov",     "- 01 01010 00 0 r 000000 11111 w", INTEGER(MOVE)},
+    {"ands",    "- 11 01010 -- - r ------ r w", INTEGER(INTEGER), .notes = SETS_FLAGS},
+    {"and",     "- -- 01010 -- - r ------ r w", INTEGER(INTEGER)},
+    {"add",     "- - 0 01011 00 0 r 0000-- r w", INTEGER(INTEGER)},
+    {"adds",    "- - 1 01011 00 0 r 0000-- r w", INTEGER(INTEGER), .notes = SETS_FLAGS},
+    {"add",     "- - 0 01011 -- 0 r ------ r w", INTEGER(SCALED_ADD)},
+    {"adds",    "- - 1 01011 -- 0 r ------ r w", INTEGER(SCALED_ADD), .notes = SETS_FLAGS},
+    {"add",     "- - 0 01011 00 1 r --- --- R W", INTEGER(SCALED_ADD)},
+    {"adds",    "- - 1 01011 00 1 r --- --- R w", INTEGER(SCALED_ADD), .notes = SETS_FLAGS},
+    {"adc",     "- - 0 11010000 r 000000 r w", INTEGER(SELECT), .notes = READS_FLAGS},
+    {"adcs",    "- - 1 11010000 r 000000 r w", INTEGER(SELECT), .notes = READS_FLAGS | SETS_FLAGS},
+    {"rmif",    "101 11010000 ------ 00001 r 0 ----", INTEGER(SELECT),
+                                                      .notes = READS_FLAGS | SETS_FLAGS},
+    {"setf",    "001 11010000 000000 - 0010 r 0 1101", INTEGER(SELECT),
+                                                       .notes = READS_FLAGS | SETS_FLAGS},
+    {"ccmp",    "- - 1 11010010 r ---- 0 0 r 0 ----", INTEGER(SELECT),
+                                                      .notes = READS_FLAGS | SETS_FLAGS},
+    {"ccmp",    "- - 1 11010010 ----- ---- 1 0 r 0 ----", INTEGER(SELECT),
+                                                          .notes = READS_FLAGS | SETS_FLAGS},
+    {"csel",    "- - 0 11010100 r ---- 0- r w", INTEGER(SELECT), .notes = READS_FLAGS},
+    {"udiv",    "0 00 11010110 r 00001- r w", INTEGER(DIVIDE)},
+    {"udiv",    "1 00 11010110 r 00001- r w", INTEGER(LONG_DIVIDE)},
+    {"lslv",    "- 00 11010110 r 0010-- r w", INTEGER(SHIFT)},
+    {"crc32",   "- 00 11010110 r 010--- r w", INTEGER(CHECKSUM)},
+    {"rev",     "- 10 11010110 00000 0000-- r w", INTEGER(SHIFT)},
+    {"clz",     "- 10 11010110 00000 00010- r w", INTEGER(BIT_SCAN)},
+    {"madd",    "0 00 11011 000 r - r r w", INTEGER(MULTIPLY), .notes = MULTIPLY_ADDS},
+    {"madd",    "1 00 11011 000 r - r r w", INTEGER(LONG_MULTIPLY), .notes = MULTIPLY_ADDS},
+    {"smaddl",  "1 00 11011 -01 r - r r w", INTEGER(MULTIPLY), .notes = MULTIPLY_ADDS},
+    {"smulh",   "1 00 11011 -10 r 0 ----- r w", INTEGER(LONG_MULTIPLY)},
+    {"pacga",   "1 00 11010110 R 001100 r w", SIGNS(INTEGER)},
+    {"pacia",   "1 10 11010110 00001 0000-- R m", SIGNS(INTEGER)},
+    {"autia",   "1 10 11010110 00001 0001-- R m", SIGNS(INTEGER), .notes = MAY_FAULT},
+    {"paciza",  "1 10 11010110 00001 0010-- 11111 m", SIGNS(INTEGER)},
+    {"autiza",  "1 10 11010110 00001 0011-- 11111 m", SIGNS(INTEGER), .notes = MAY_FAULT},
+    {"xpaci",   "1 10 11010110 00001 01000- 11111 m", INTEGER(SHIFT)},
+
+    /* Branches. The two conditions that always hold make a plain jump. */
+    {"b",       ". 00101 --------------------------", BRANCH(B)},
+    {"b.al",    "01010100 ------------------- 0 111-", BRANCH(B)},
+    {"b.cond",  "01010100 ------------------- 0 ----", BRANCH(B_COND), .notes = READS_FLAGS},
+    {"cbz",     "- 011010 - ------------------- r", BRANCH(CBZ)},
+    {"tbz",     "- 011011 - ----- -------------- r", BRANCH(TBZ)},
+    {"br",      "1101011 000. 11111 000000 r 00000", BRANCH(BR)},
+    {"ret",     "1101011 0010 11111 000000 r 00000", BRANCH(BR)},
+    {"braaz",   "1101011 000. 11111 00001- r 11111", BRANCH(BR_SIGNED), .notes = MAY_FAULT},
+    {"braa",    "1101011 100. 11111 00001- r R", BRANCH(BR_SIGNED), .notes = MAY_FAULT},
+    {"retaa",   "1101011 0010 11111 00001- 11111 11111", BRANCH(BR_SIGNED), .notes = MAY_FAULT},
+
+    /* Exceptions, hints and barriers. A hint that a processor lacks does nothing. */
+    {"svc",     "11010100 000 ---------------- 000 01", SYSTEM(SYSTEM_CALL, SYSTEM_CALL)},
+    {"brk",     "11010100 001 ---------------- 000 00", SYSTEM(SYSTEM_CALL, TRAP)},
+    {"yield",   "1101010100 000 011 0010 0000 001 11111", SYSTEM(PAUSE, PLAIN), SOURCE(PAUSE)},
+    {"wfe",     "1101010100 000 011 0010 0000 010 11111", SYSTEM(PAUSE, PLAIN), SOURCE(PAUSE)},
+    {"xpaclri", "1101010100 000 011 0010 0000 111 11111", SIGNS(SIGN_LINK)},
+    {"paciasp", "1101010100 000 011 0010 0011 .-. 11111", SIGNS(SIGN_LINK)},
+    {"pacia1716", "1101010100 000 011 0010 0001 .-0 11111", SIGNS(SIGN_X17)},
+    {"bti",     "1101010100 000 011 0010 0100 --0 11111", .family = FAMILY_HINT,
+                                                          .kind = KIND_LANDING_PAD},
+    {"chkfeat", "1101010100 000 011 0010 0101 000 11111", .family = FAMILY_CHECK_FEATURES},
+    {"hint",    "1101010100 000 011 0010 ---- --- 11111", .family = FAMILY_HINT},
+    {"clrex",   "1101010100 000 011 0011 ---- 010 11111", SYSTEM(NOP, CLEAR_EXCLUSIVE)},
+    {"dmb",     "1101010100 000 011 0011 --01 101 11111", SYSTEM(LOAD_FENCE, PLAIN)},
+    {"dmb",     "1101010100 000 011 0011 ---- 10- 11111", SYSTEM(FENCE, PLAIN)},
+    {"isb",     "1101010100 000 011 0011 ---- 110 11111", SYSTEM(FENCE, PLAIN), SOURCE(PAUSE)},
+    {"sb",      "1101010100 000 011 0011 0000 111 11111", SYSTEM(FENCE, PLAIN)},
+    {"cfinv",   "1101010100 000 000 0100 0000 00- 11111", INTEGER(SELECT),
+                                                          .notes = READS_FLAGS | SETS_FLAGS},
+    {"axflag",  "1101010100 000 000 0100 0000 010 11111", INTEGER(SELECT),
+                                                          .notes = READS_FLAGS | SETS_FLAGS},
+    {"msr ssbs", "1101010100 000 011 0100 000- 001 11111", SYSTEM(FENCE, SYSTEM_REGISTER)},
+    {"msr dit", "1101010100 000 011 0100 000- 010 11111", SYSTEM(FENCE, SYSTEM_REGISTER)},
+
+    /* Cache maintenance. */
+    {"dc zva",  "1101010100 001 011 0111 0100 001 r", SYSTEM(STORE, ZERO_BLOCK)},
+    {"ic ivau", "1101010100 001 011 0111 0101 001 r", SYSTEM(FENCE, DATA_MAINTENANCE)},
+    {"dc cvau", "1101010100 001 011 0111 101- 001 r", SYSTEM(FENCE, DATA_MAINTENANCE)},
+    {"dc cvap", "1101010100 001 011 0111 110- 001 r", SYSTEM(FENCE, DATA_MAINTENANCE)},
+    {"dc civac", "1101010100 001 011 0111 1110 001 r", SYSTEM(FENCE, DATA_MAINTENANCE)},
+
+    /* System registers. Those of hidden extensions are left out, and so refused. */
+    {"mrs nzcv", "1101010100 111 011 0100 0010 000 w", SYSTEM(SELECT, SYSTEM_REGISTER),
+                                                       .notes = READS_FLAGS},
+    {"msr nzcv", "1101010100 011 011 0100 0010 000 r", SYSTEM(SELECT, SYSTEM_REGISTER),
+                                                       .notes = SETS_FLAGS},
+    {"mrs dit", "1101010100 111 011 0100 0010 101 w", SYSTEM(INTEGER, SYSTEM_REGISTER)},
+    {"msr dit", "1101010100 011 011 0100 0010 101 r", SYSTEM(FENCE, SYSTEM_REGISTER)},
+    {"mrs ssbs", "1101010100 111 011 0100 0010 110 w", SYSTEM(INTEGER, SYSTEM_REGISTER)},
+    {"msr ssbs", "1101010100 011 011 0100 0010 110 r", SYSTEM(FENCE, SYSTEM_REGISTER)},
+    {"mrs fpcr", "1101010100 111 011 0100 0100 00- w", SYSTEM(FROM_VECTOR, SYSTEM_REGISTER)},
+    {"msr fpcr", "1101010100 011 011 0100 0100 00- r", SYSTEM(LOAD_FENCE, SYSTEM_REGISTER)},
+    {"mrs tpidr", "1101010100 111 011 1101 0000 01- w", SYSTEM(INTEGER, SYSTEM_REGISTER)},
+    {"msr tpidr", "1101010100 011 011 1101 0000 010 r", SYSTEM(LOAD_FENCE, SYSTEM_REGISTER)},
+    {"mrs dczid", "1101010100 111 011 0000 0000 111 w", SYSTEM(INTEGER, SYSTEM_REGISTER)},
+    {"mrs ctr", "1101010100 111 011 0000 0000 001 w", SYSTEM(INTEGER, SYSTEM_REGISTER),
+                                                      .emulation = EMULATE_READ_IDENTITY},
+    {"mrs midr", "1101010100 111 000 0000 0--- --- w", SYSTEM(SYSTEM_CALL, SYSTEM_REGISTER),
+                                                       .emulation = EMULATE_READ_IDENTITY},
+    {"mrs cntfr", "1101010100 111 011 1110 0000 000 w", SYSTEM(INTEGER, SYSTEM_REGISTER),
+                                                        SOURCE(READ_FREQUENCY)},
+    {"mrs cntvc", "1101010100 111 011 1110 0000 -10 w", SYSTEM(LOAD_FENCE, SYSTEM_REGISTER),
+                                                        SOURCE(READ_COUNTER)},
+    {"mrs cntpc", "1101010100 111 011 1110 0000 -01 w", SYSTEM(LOAD_FENCE, SYSTEM_REGISTER)},
+    {"mrs rndr", "1101010100 111 011 0010 0100 00- w", SYSTEM(MICROCODE, SYSTEM_REGISTER),
+                 .emulation = EMULATE_READ_RANDOM, .notes = IS_SOURCE | SETS_FLAGS},
+    /* The kernel may let a program read the performance counters. */
+    {"mrs pmu", "1101010100 111 011 1001 11-- --- w", SYSTEM(LOAD_FENCE, SYSTEM_REGISTER)},
+    {"mrs pmu", "1101010100 111 011 1110 1--- --- w", SYSTEM(LOAD_FENCE, SYSTEM_REGISTER)},
+
+    /* Loads and stores of one register: with an unsigned offset, with an index, with write-back,
+     * and with a signed offset. */
+    {"prfm",    "11 111 0 01 10 ------------ R -----", PREFETCH(SINGLE)},
+    {"str",     ".. 111 0 01 00 ------------ R r", STORE(SINGLE)},
+    {"ldr",     ".. 111 0 01 .. ------------ R w", LOAD(SINGLE)},
+    {"str",     ".. 111 1 01 .0 ------------ R s", VECTOR_STORE(SINGLE)},
+    {"ldr",     ".. 111 1 01 .1 ------------ R d", VECTOR_LOAD(SINGLE)},
+    {"prfm",    "11 111 0 00 10 1 r .1. . 10 R -----", PREFETCH(SINGLE)},
+    {"str",     ".. 111 0 00 00 1 r .1. . 10 R r", STORE(SINGLE)},
+    {"ldr",     ".. 111 0 00 .. 1 r .1. . 10 R w", LOAD(SINGLE)},
+    {"str",     ".. 111 1 00 .0 1 r .1. . 10 R s", VECTOR_STORE(SINGLE)},
+    {"ldr",     ".. 111 1 00 .1 1 r .1. . 10 R d", VECTOR_LOAD(SINGLE)},
+    {"str",     ".. 111 0 00 00 0 --------- .1 M r", STORE(SINGLE)},
+    {"ldr",     ".. 111 0 00 .. 0 --------- .1 M w", LOAD(SINGLE)},
+    {"str",     ".. 111 1 00 .0 0 --------- .1 M s", VECTOR_STORE(SINGLE)},
+    {"ldr",     ".. 111 1 00 .1 0 --------- .1 M d", VECTOR_LOAD(SINGLE)},
+    {"prfum",   "11 111 0 00 10 0 --------- 00 R -----", PREFETCH(SINGLE)},
+    {"stur",    ".. 111 0 00 00 0 --------- .0 R r", STORE(SINGLE)},
+    {"ldur",    ".. 111 0 00 .. 0 --------- .0 R w", LOAD(SINGLE)},
+    {"stur",    ".. 111 1 00 .0 0 --------- 00 R s", VECTOR_STORE(SINGLE)},
+    {"ldur",    ".. 111 1 00 .1 0 --------- 00 R d", VECTOR_LOAD(SINGLE)},
+    {"ldraa",   "11 111 0 00 -- 1 --------- 01 R w", LOAD(SINGLE), .kind = KIND_LOAD_SIGNED},
+    {"ldraa",   "11 111 0 00 -- 1 --------- 11 M w", LOAD(SINGLE), .kind = KIND_LOAD_SIGNED},
+    {"prfm",    "11 011 0 00 ------------------- -----", PREFETCH(LITERAL), .kind = KIND_LITERAL},
+    {"ldr",     ".. 011 0 00 ------------------- w", LOAD(LITERAL), .kind = KIND_LITERAL},
+    {"ldr",     ".. 011 1 00 ------------------- d", VECTOR_LOAD(LITERAL), .kind = KIND_LITERAL},
+
+    /* Pairs. */
+    {"stp",     ".0 101 0 0 .0 0 ------- r R r", STORE(PAIR)},
+    {"ldp",     ".. 101 0 0 .0 1 ------- w R w", LOAD(PAIR)},
+    {"stp",     ".0 101 0 0 .1 0 ------- r M r", STORE(PAIR)},
+    {"ldp",     ".. 101 0 0 .1 1 ------- w M w", LOAD(PAIR)},
+    {"stp",     ".. 101 1 0 .0 0 ------- s R s", VECTOR_STORE(PAIR)},
+    {"ldp",     ".. 101 1 0 .0 1 ------- d R d", VECTOR_LOAD(PAIR)},
+    {"stp",     ".. 101 1 0 .1 0 ------- s M s", VECTOR_STORE(PAIR)},
+    {"ldp",     ".. 101 1 0 .1 1 ------- d M d", VECTOR_LOAD(PAIR)},
+
+    /* Exclusive, ordered and atomic accesses. */
+    {"stxr",    ".. 001000 0 0 0 w . ----- R r", ATOMIC(ORDERED, STORE_EXCLUSIVE)},
+    {"stxp",    "1. 001000 0 0 1 w . r R r", ATOMIC(ORDERED, STORE_EXCLUSIVE)},
+    {"ldxr",    ".. 001000 0 1 0 ----- . ----- R w", LOAD(ORDERED), .kind = KIND_LOAD_EXCLUSIVE},
+    {"ldxp",    "1. 001000 0 1 1 ----- . w R w", LOAD(ORDERED), .kind = KIND_LOAD_EXCLUSIVE},
+    {"casp",    "0. 001000 0 . 1 P . 11111 R p", ATOMIC(ORDERED, COMPARE_AND_SWAP)},
+    {"cas",     ".. 001000 1 . 1 m . 11111 R r", ATOMIC(ORDERED, COMPARE_AND_SWAP)},
+    {"stlr",    ".. 001000 1 0 0 ----- . ----- R r", STORE(ORDERED)},
+    {"ldar",    ".. 001000 1 1 0 ----- . ----- R w", LOAD(ORDERED)},
+    {"stlur",   ".. 011001 00 0 --------- 00 R r", STORE(ORDERED_OFFSET)},
+    {"ldapur",  ".. 011001 .. 0 --------- 00 R w", LOAD(ORDERED_OFFSET)},
+    {"ldadd",   ".. 111000 . . 1 r 0 --- 00 R w", ATOMIC(ATOMIC, ATOMIC)},
+    {"swp",     ".. 111000 . . 1 r 1 000 00 R w", ATOMIC(ATOMIC, ATOMIC)},
+    {"ldapr",   ".. 111000 1 0 1 11111 1 100 00 R w", LOAD(ATOMIC)},
+
+    /* Structures: without write-back, with it by their size, and with it by a register. */
+    {"st1",     "0 . 0011000 0 0 00000 .... .. R s", VECTOR_STORE(STRUCTURES)},
+    {"ld1",     "0 . 0011000 1 0 00000 .... .. R d", VECTOR_LOAD(STRUCTURES)},
+    {"st1",     "0 . 0011001 0 0 11111 .... .. M s", VECTOR_STORE(STRUCTURES)},
+    {"ld1",     "0 . 0011001 1 0 11111 .... .. M d", VECTOR_LOAD(STRUCTURES)},
+    {"st1",     "0 . 0011001 0 0 r .... .. M s", VECTOR_STORE(STRUCTURES)},
+    {"ld1",     "0 . 0011001 1 0 r .... .. M d", VECTOR_LOAD(STRUCTURES)},
+    {"ld1r",    "0 - 0011010 1 . 00000 11. 0 .. R d", VECTOR_LOAD(LANES)},
+    {"ld1r",    "0 - 0011011 1 . 11111 11. 0 .. M d", VECTOR_LOAD(LANES)},
+    {"ld1r",    "0 - 0011011 1 . r 11. 0 .. M d", VECTOR_LOAD(LANES)},
+    {"st1",     "0 - 0011010 0 . 00000 ... . .. R s", VECTOR_STORE(LANES)},
+    {"ld1",     "0 - 0011010 1 . 00000 ... . .. R a", VECTOR_LOAD(LANES)},
+    {"st1",     "0 - 0011011 0 . 11111 ... . .. M s", VECTOR_STORE(LANES)},
+    {"ld1",     "0 - 0011011 1 . 11111 ... . .. M a", VECTOR_LOAD(LANES)},
+    {"st1",     "0 - 0011011 0 . r ... . .. M s", VECTOR_STORE(LANES)},
+    {"ld1",     "0 - 0011011 1 . r ... . .. M a", VECTOR_LOAD(LANES)},
+};
+// clang-format on
+
+const unsigned general_form_count = sizeof general_forms / sizeof *general_forms;
