@@ -5,6 +5,7 @@ simprof_sources(hosted_sources reports reports/* tools/* tools/*/* isa/host isa/
 simprof_sources(runtime_only tools/sim tools/sim/*)
 list(REMOVE_ITEM hosted_sources ${runtime_only})
 list(REMOVE_ITEM hosted_sources ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.c)
+list(APPEND hosted_sources ${SIMPROF_SHARED_SOURCES})
 
 # Objects, not an archive: nothing refers to a verb, so the linker would leave it out.
 add_library(simprof_objects OBJECT ${hosted_sources})

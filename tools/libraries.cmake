@@ -36,7 +36,11 @@ if(NOT PFM_INCLUDE_DIR)
 endif()
 target_include_directories(simprof_libraries SYSTEM INTERFACE ${PFM_INCLUDE_DIR})
 
-# The architecture's own. It sets SIMPROF_DECODER to the shared library that decodes instructions.
+# The architecture's own. It may set these:
+#   SIMPROF_DECODER          the shared library that decodes instructions, if there is one
+#   SIMPROF_DECODER_SOURCES  what an ordinary program needs in order to use the runtime's decoder
+#   SIMPROF_SHARED_SOURCES   the files of the runtime that the command needs too
+#   SIMPROF_RUNTIME_OPTIONS  the compiler's options for the runtime
 include(${PROJECT_SOURCE_DIR}/isa/${SIMPROF_ISA}/libraries.cmake)
 
 find_package(Threads REQUIRED)
@@ -49,6 +53,8 @@ target_compile_definitions(simprof_libraries INTERFACE
   SIMPROF_SHARE="${SIMPROF_SHARE}")
 
 # The runtime loads the decoder itself, from a copy that matches the headers it was built with.
-get_filename_component(decoder ${SIMPROF_DECODER} REALPATH)
-configure_file(${decoder} ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC}/decoder.so COPYONLY)
-install(FILES ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC}/decoder.so DESTINATION ${SIMPROF_LIBEXEC})
+if(SIMPROF_DECODER)
+  get_filename_component(decoder ${SIMPROF_DECODER} REALPATH)
+  configure_file(${decoder} ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC}/decoder.so COPYONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC}/decoder.so DESTINATION ${SIMPROF_LIBEXEC})
+endif()

@@ -3,14 +3,17 @@
 simprof_sources(sources isa/${SIMPROF_ISA}/decode isa/${SIMPROF_ISA}/emit isa/${SIMPROF_ISA}/kernel
                 vm vm/* tools/sim tools/sim/* tools/model)
 add_executable(runtime ${sources})
-add_subdirectory(${PROJECT_SOURCE_DIR}/isa/${SIMPROF_ISA}/prebuilt prebuilt)
-target_link_libraries(runtime PRIVATE prebuilt)
+if(EXISTS ${PROJECT_SOURCE_DIR}/isa/${SIMPROF_ISA}/prebuilt)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/isa/${SIMPROF_ISA}/prebuilt prebuilt)
+  target_link_libraries(runtime PRIVATE prebuilt)
+endif()
 set_target_properties(runtime PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC})
 target_compile_options(runtime PRIVATE $<$<COMPILE_LANGUAGE:C>:
                        -O2 -fPIE -fvisibility=hidden -mgeneral-regs-only -fno-stack-protector
-                       -fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE>)
-target_link_options(runtime PRIVATE -O2 -mgeneral-regs-only -nostdlib -static-pie -Wl,-z,noexecstack)
+                       -fno-strict-aliasing -U_FORTIFY_SOURCE ${SIMPROF_RUNTIME_OPTIONS}>)
+target_link_options(runtime PRIVATE -O2 -mgeneral-regs-only ${SIMPROF_RUNTIME_OPTIONS}
+                    -nostdlib -static-pie -Wl,-z,noexecstack)
 # Lets the slow paths inline the models. The compiler calls the string functions after that stage.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_optimise_at_link LANGUAGES C)

@@ -1,4 +1,4 @@
-# Included by tools/libraries.cmake.
+# Included by tools/libraries.cmake, which says what these variables mean.
 
 simprof_find(ZYDIS Zydis Zydis/Zydis.h libzydis-dev SHARED)
 
@@ -9,7 +9,11 @@ endif()
 
 set(SIMPROF_DECODER ${ZYDIS_LIBRARY})
 
-# What an ordinary program needs in order to use the runtime's decoder.
+set(SIMPROF_RUNTIME_OPTIONS -fcf-protection=none)
+
+# The stepper shows a native program the CPU that the runtime would, through the runtime's own code.
+set(SIMPROF_SHARED_SOURCES ${CMAKE_CURRENT_LIST_DIR}/kernel/cpuid.c)
+
 set(SIMPROF_DECODER_SOURCES
     decode/decode.c decode/flags_again.c decode/masking.c decode/shape.c decode/timing_classes.c
     decode/timing_ops.c

@@ -73,7 +73,7 @@ def test_dumps_divide_the_run(simprof, guest, engine):
 
 def test_short_dump_gets_no_cycles_of_the_long_one_before(simprof, build_guest):
     simprof("-o", "out", "--repeatable", "--inline=no", build_guest("""
-        #include "isa/x86_64/include/simprof.h"
+        #include "isa/include/simprof.h"
         static volatile double value = 1.5;
         __attribute__((noinline)) void divide(long rounds) {
             double x = value;

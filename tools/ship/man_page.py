@@ -1,4 +1,4 @@
-"""Writes the man page from simprof's own help texts: man_page.py SIMPROF OUTPUT."""
+"""Writes the man page from simprof's own help texts: man_page.py OUTPUT [EMULATOR...] SIMPROF."""
 import re
 import subprocess
 import sys
@@ -60,9 +60,9 @@ def paragraphs(help_text: str) -> Iterator[str]:
             yield from [".PP", *map(escape, lines)]
 
 
-def page(simprof: str) -> Iterator[str]:
+def page(simprof: list[str]) -> Iterator[str]:
     def ask(*arguments: str) -> str:
-        return subprocess.check_output([simprof, *arguments], encoding="utf-8")
+        return subprocess.check_output([*simprof, *arguments], encoding="utf-8")
 
     overview = ask("--help")
     usage, _, description = overview.partition("\n\n")
@@ -78,6 +78,6 @@ def page(simprof: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    output = Path(sys.argv[2])
+    output = Path(sys.argv[1])
     output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text("\n".join(page(sys.argv[1])) + "\n")
+    output.write_text("\n".join(page(sys.argv[2:])) + "\n")

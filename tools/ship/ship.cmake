@@ -6,7 +6,8 @@ find_program(SIMPROF_PYTHON python3 HINTS /usr/bin)
 if(SIMPROF_PYTHON)
   set(man_page ${PROJECT_BINARY_DIR}/share/man/man1/simprof.1)
   add_custom_command(OUTPUT ${man_page}
-    COMMAND ${SIMPROF_PYTHON} ${ship}/man_page.py $<TARGET_FILE:simprof> ${man_page}
+    COMMAND ${SIMPROF_PYTHON} ${ship}/man_page.py ${man_page}
+            ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:simprof>
     DEPENDS simprof ${ship}/man_page.py)
   add_custom_target(man-page ALL DEPENDS ${man_page})
   install(FILES ${man_page} DESTINATION share/man/man1)

@@ -1,6 +1,6 @@
 /* Makes the requests that its arguments name, and does an exactly known amount of work for each
  * number among them. */
-#include "isa/x86_64/include/simprof.h"
+#include "isa/include/simprof.h"
 
 #include <pthread.h>
 #include <setjmp.h>

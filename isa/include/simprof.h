@@ -13,16 +13,27 @@
 static __inline__ __attribute__((always_inline)) unsigned long simprof_request(unsigned long code,
                                                                                const char *text) {
     unsigned long answer = 0;
-#if defined(__x86_64__) && !defined(SIMPROF_DISABLE)
+#if (defined(__x86_64__) || defined(__aarch64__)) && !defined(SIMPROF_DISABLE)
     unsigned long words[6] = {0};
     words[0] = code;
     words[1] = (unsigned long)text;
+#ifdef __x86_64__
     __asm__ volatile(".byte 0x48, 0xc1, 0xc7, 3, 0x48, 0xc1, 0xc7, 13\n"
                      ".byte 0x48, 0xc1, 0xc7, 61, 0x48, 0xc1, 0xc7, 51\n"
                      ".byte 0x48, 0x87, 0xdb"
                      : "+d"(answer)
                      : "a"(words)
                      : "cc", "memory");
+#else
+    __asm__ volatile("mov x3, xzr\n mov x4, %1\n"
+                     "ror x12, x12, #3\n ror x12, x12, #13\n"
+                     "ror x12, x12, #51\n ror x12, x12, #61\n"
+                     "orr x10, x10, x10\n"
+                     "mov %0, x3"
+                     : "=r"(answer)
+                     : "r"(words)
+                     : "x3", "x4", "cc", "memory");
+#endif
 #else
     (void)code;
     (void)text;

@@ -1,0 +1,7 @@
+# Included by tools/libraries.cmake, which says what these variables mean.
+
+# x17 and x18 belong to generated code. The C library's atomics and the compiler's landing pads
+# both rely on start-up code that the runtime lacks.
+set(SIMPROF_RUNTIME_OPTIONS -ffixed-x17 -ffixed-x18 -mno-outline-atomics -mbranch-protection=none)
+
+simprof_sources(SIMPROF_DECODER_SOURCES isa/aarch64/decode)
