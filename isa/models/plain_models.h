@@ -74,8 +74,10 @@ enum {
  * the history, which it can reach with fewer instructions. */
 struct plain_models {
     struct stamped_cache code, data;
-    uint64_t clock;  /* of both caches */
-    uint8_t history; /* the latest directions, in all but the lowest bit */
+    uint64_t clock;   /* of both caches */
+    uint8_t history;  /* the latest directions, in all but the lowest bit */
+    bool is_changing; /* one of several users is loading a line */
+    uint32_t users;   /* threads that are not in a system call */
     _Alignas(64) uint8_t counters[1 << (PLAIN_HISTORY_BITS + PLAIN_BRANCH_BITS)];
     uint64_t targets[PLAIN_TARGETS];
 };
@@ -86,8 +88,11 @@ struct plain_view {
     struct stamped_line *code_lines, *data_lines;
     uint64_t clock;
     uint8_t history;
-    bool is_holder; /* no other thread uses these models */
 };
+
+static inline bool plain_models_are_shared(const struct plain_models *models) {
+    return __atomic_load_n(&models->users, __ATOMIC_RELAXED) > 1;
+}
 
 /* A branch's counter is at this index plus the history. Two branches share a row, which lets the
  * history be a whole byte that needs no mask. */

@@ -151,3 +151,21 @@ ALWAYS_INLINE bool stamped_cache_misses(struct stamped_cache *cache, uint64_t *c
     bool misses = last != line && stamped_misses_line(cache, line, ++*clock);
     return stamped_misses_line(cache, last, ++*clock) || misses;
 }
+
+/* Fills a cache with the lines of another of its shape, in the same order of use. */
+static inline void stamped_cache_copy(struct stamped_cache *to, uint64_t *clock,
+                                      const struct stamped_cache *from) {
+    for (size_t first = 0; first < stamped_way_count(from); first += from->ways) {
+        for (uint64_t copied = 0;;) {
+            struct stamped_line next = {.stamp = UINT64_MAX};
+            for (size_t way = first; way < first + from->ways; way++) {
+                struct stamped_line held = from->lines[from->places[way]];
+                next = held.stamp > copied && held.stamp < next.stamp ? held : next;
+            }
+            if (next.stamp == UINT64_MAX)
+                break;
+            stamped_misses_line(to, next.address, ++*clock);
+            copied = next.stamp;
+        }
+    }
+}

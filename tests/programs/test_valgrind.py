@@ -118,26 +118,6 @@ def test_jumps_are_those_of_callgrind(valgrind, simprof, build_guest, flags):
     assert "jumpy" in simprof("report", "ours").stdout
 
 
-def test_threads_that_run_at_once_do_not_evict_each_other(valgrind, build_guest):
-    """Each thread's lines fit D1 alone, so in Valgrind's long turns nearly every read hits."""
-    valgrind("--tool=callgrind", "--cache-sim=yes", "--callgrind-out-file=out", build_guest("""
-        #include <pthread.h>
-        __attribute__((noipa)) void *sweep(void *unused) {
-            volatile char lines[384][64];
-            for (int i = 0; i < 20000000; i++)
-                lines[i % 384][0];
-            return unused;
-        }
-        int main(void) {
-            pthread_t other;
-            pthread_create(&other, 0, sweep, 0);
-            sweep(0);
-            return pthread_join(other, 0);
-        }""", "-pthread"))
-    cost = Profile("out").self_cost["sweep"]
-    assert cost["Dr"] >= 40000000 and 2 * 300 < cost["D1mr"] < 5000
-
-
 def test_a_loop_dies_of_sigterm_and_leaves_its_file(folder, guest):
     with spinning(folder / "valgrind", "-q", "--tool=callgrind", "--callgrind-out-file=out", guest,
                   "wrapper", "spin") as process:

@@ -301,7 +301,7 @@ void tool_after_fork(struct vm_thread *thread, bool is_child) {
     channel_reset_in_child();
     sample_ring_reset_in_child();
     if (sim.has_valgrind_models)
-        valgrind_reclaim_models();
+        valgrind_reclaim_models(thread->cpu.filters.plain.models);
     threads_restart_in_child(self);
     start_running();
 }
@@ -337,7 +337,7 @@ bool tool_syscall(struct vm_thread *thread, const struct isa_call *call, long *r
     struct sim_thread *self = sim_thread(thread);
     switching_before_syscall(self);
     if (sim.has_valgrind_models)
-        valgrind_return_models(&thread->cpu.filters.plain);
+        sharing_before_syscall(self);
     calls_count(self, call);
     if (sim.follows_data)
         data_before_syscall(self, call);

@@ -12,6 +12,7 @@
 #include "tools/sim/regions/state.h"
 #include "tools/sim/sampling/state.h"
 #include "tools/sim/turn_ends.h"
+#include "tools/sim/valgrind/state.h"
 #include "tools/sim/windows.h"
 #include "vm/tool.h"
 
@@ -78,6 +79,7 @@ struct sim_thread {
     struct thread_regions regions;
     struct thread_kernel kernel;
     struct turn_ends turn_ends;
+    struct thread_sharing sharing;
     struct thread_data *data; /* NULL without --data */
 
     struct machine machine;

@@ -17,6 +17,7 @@
 #include "tools/sim/sampling/sampling.h"
 #include "tools/sim/simulate.h"
 #include "tools/sim/totals.h"
+#include "tools/sim/valgrind/sharing.h"
 #include "vm/linux/descriptors.h"
 
 #include <fcntl.h>
@@ -102,6 +103,8 @@ void tool_thread_ended(struct vm_thread *thread) {
     tasks_thread_ended(self);
     if (sim.follows_data)
         data_thread_ended(self);
+    if (sim.has_valgrind_models)
+        sharing_end_thread(self);
     call_stack_close_all(self);
     named_regions_end_all(self);
     totals_end_epoch(self);

@@ -16,6 +16,7 @@ struct planned_block {
     uint64_t first_increment;
     uint32_t second_increment, step_count;
     struct step ending; /* for its last instruction's cells */
+    bool pauses;
     struct step steps[];
 };
 
@@ -111,7 +112,9 @@ void *valgrind_plan(const struct isa_block *decoded, const struct record_instruc
                     uint32_t first_row, struct isa_block_plan *plan) {
     struct step steps[MOST_STEPS], step = {.row = first_row};
     unsigned count = 0;
+    bool pauses = false; /* such a block is traced, so that sharing.c hears of it */
     for (unsigned i = 0; i < decoded->count; i++) {
+        pauses |= decoded->instructions[i].traits->serial_class == TIMING_PAUSE;
         step = (struct step){.address = decoded->instructions[i].address,
                              .row = step.row + step.columns.size,
                              .columns = cell_row(sim.model, described[i]),
@@ -122,7 +125,7 @@ void *valgrind_plan(const struct isa_block *decoded, const struct record_instruc
                                   described[i].flags & RECORD_ENTERS_LINE);
     }
     RUNTIME_CHECK(count <= LENGTH_OF(steps));
-    if (!plan->traced && valgrind_plan_probes(steps, count, decoded, plan)) {
+    if (!plan->traced && !pauses && valgrind_plan_probes(steps, count, decoded, plan)) {
         if (!has_variable_ending(decoded->ending))
             return NULL;
         count = 0;
@@ -131,7 +134,8 @@ void *valgrind_plan(const struct isa_block *decoded, const struct record_instruc
         plan->counts = plan->simulates = plan->reports_heat = false;
     }
     struct planned_block *planned = vm_allocate(sizeof *planned + count * sizeof *steps);
-    *planned = (struct planned_block){plan->first_increment, plan->second_increment, count, step};
+    *planned =
+        (struct planned_block){plan->first_increment, plan->second_increment, count, step, pauses};
     memcpy(planned->steps, steps, count * sizeof *steps);
     return planned;
 }
@@ -163,8 +167,8 @@ static void charge_outcome(struct bill *bill, const struct step *step, unsigned 
 /* Returns whether it missed the first level. */
 static inline bool touch(struct bill *bill, const struct step *step, enum step_kind kind,
                          uint64_t address, unsigned size) {
-    if (!valgrind_misses_first_level(bill->models, kind == STEP_FETCH ? VALGRIND_I1 : VALGRIND_D1,
-                                     address, size))
+    if (!sharing_misses_first_level(bill->thread, kind == STEP_FETCH ? VALGRIND_I1 : VALGRIND_D1,
+                                    address, size))
         return false;
     unsigned column = miss_column(step, kind);
     uint64_t data = kind == STEP_FETCH ? 0 : address;
@@ -278,6 +282,8 @@ void valgrind_finish_block(struct sim_thread *self, const struct vm_block *block
             valgrind_predict(cpu, transfer);
         return;
     }
+    if (planned->pauses)
+        sharing_after_pause(self);
     struct bill bill;
     bill.thread = self;
     bill.models = cpu->filters.plain.models;
@@ -299,6 +305,7 @@ void valgrind_finish_block(struct sim_thread *self, const struct vm_block *block
     }
     if (transfer)
         replay_ending(&bill, cpu, block, transfer);
+    sharing_keep_time(self);
     if (bill.is_due)
         totals_add_many(self, bill.amounts);
     if (bill.cells)

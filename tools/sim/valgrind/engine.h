@@ -4,7 +4,7 @@
  * model, for both the fast engine and the traced one. */
 #pragma once
 
-#include "tools/sim/valgrind/models.h"
+#include "tools/sim/valgrind/sharing.h"
 
 void valgrind_thread_init(struct isa_thread *cpu);
 
@@ -21,10 +21,9 @@ void valgrind_plan_edge(const struct vm_transfer *transfer, const struct vm_bloc
  * history. The first also fetches the block's first line, as an edge would. */
 void valgrind_enter_code(struct isa_thread *cpu, const struct vm_block *block);
 
-static inline void valgrind_left_code(const struct isa_thread *cpu) {
-    const struct plain_view *view = &cpu->filters.plain;
-    view->models->clock = view->clock;
-    view->models->history = view->history;
+static inline void valgrind_left_code(struct isa_thread *cpu) {
+    sharing_keep_time(sim_thread(cpu));
+    cpu->filters.plain.models->history = cpu->filters.plain.history;
 }
 
 /* Counts and simulates what generated code has not, up to this instruction: all of a traced block,

@@ -5,7 +5,7 @@
 
 #include <sys/mman.h>
 
-/* Past this many running threads, the rest share the first set. */
+/* The first set is the shared one. Threads that find no spare go on using it. */
 enum { MOST_SETS = 64, FIRST_LEVELS = VALGRIND_LL };
 
 static struct lent_models {
@@ -69,7 +69,7 @@ bool valgrind_init(void) {
     return make_ready(sets) && make_plain_cache(&valgrind_last_level, VALGRIND_LL);
 }
 
-const struct plain_models *valgrind_shapes(void) {
+struct plain_models *valgrind_shared_models(void) {
     return &sets->models;
 }
 
@@ -91,54 +91,43 @@ void valgrind_empty_caches(void) {
     }
 }
 
-static bool try_to_take(struct lent_models *set) {
-    return !__atomic_load_n(&set->is_taken, __ATOMIC_RELAXED) &&
-           !__atomic_exchange_n(&set->is_taken, true, __ATOMIC_ACQUIRE);
-}
-
-/* The spare that the thread had last is still warm. One without memory stays taken for good. */
-static struct lent_models *take_spare(struct lent_models *last) {
-    if (last && try_to_take(last))
-        return last;
-    for (struct lent_models *set = sets; set < sets + MOST_SETS; set++)
-        if (try_to_take(set))
-            return make_ready(set) ? set : NULL;
+/* One that gets no memory stays taken for good. */
+struct plain_models *valgrind_take_spare(void) {
+    for (struct lent_models *set = sets + 1; set < sets + MOST_SETS; set++)
+        if (!__atomic_exchange_n(&set->is_taken, true, __ATOMIC_ACQUIRE))
+            return make_ready(set) ? &set->models : NULL;
     return NULL;
 }
 
-void valgrind_return_models(struct plain_view *view) {
-    if (view->is_holder)
-        __atomic_store_n(&lent(view->models)->is_taken, false, __ATOMIC_RELEASE);
-    view->is_holder = false;
+void valgrind_give_back(struct plain_models *spare) {
+    __atomic_store_n(&lent(spare)->is_taken, false, __ATOMIC_RELEASE);
 }
 
-/* Under --repeatable one thread runs at a time, so all use the first set. */
-void valgrind_take_models(struct plain_view *view) {
-    struct lent_models *set = lent(view->models);
-    if (sim.settings->repeatable) {
-        set = sets;
-    } else if (try_to_take(sets)) {
-        valgrind_return_models(view);
-        view->is_holder = true;
-        set = sets;
-    } else if (!view->is_holder) {
-        set = take_spare(set);
-        view->is_holder = set;
-        set = set ? set : sets;
+void valgrind_reclaim_models(const struct plain_models *kept) {
+    for (struct lent_models *set = sets; set < sets + MOST_SETS && set->is_ready; set++) {
+        set->is_taken = &set->models == kept;
+        set->models.users = 0;
     }
-    view->models = &set->models;
-    view->code_lines = set->models.code.lines;
-    view->data_lines = set->models.data.lines;
 }
 
-void valgrind_reclaim_models(void) {
-    for (unsigned i = 0; i < MOST_SETS && sets[i].is_ready; i++)
-        sets[i].is_taken = false;
+void valgrind_copy_models(struct plain_models *to, struct plain_models *from) {
+    for (unsigned level = 0; level < FIRST_LEVELS; level++) {
+        const struct plain_cache *plain = &reference_caches[lent(from) - sets][level];
+        if (sim.settings->reference_engine)
+            memcpy(reference_caches[lent(to) - sets][level].sets, plain->sets,
+                   plain_cache_size(plain));
+        else
+            stamped_cache_copy(first_level(to, level), &to->clock, first_level(from, level));
+    }
+    to->history = from->history;
+    memcpy(to->counters, from->counters, sizeof to->counters);
+    memcpy(to->targets, from->targets, sizeof to->targets);
 }
 
-bool valgrind_misses_first_level(struct plain_models *models, unsigned level, uint64_t address,
+bool valgrind_misses_first_level(struct plain_view *view, unsigned level, uint64_t address,
                                  unsigned size) {
     if (sim.settings->reference_engine)
-        return plain_cache_misses(&reference_caches[lent(models) - sets][level], address, size);
-    return stamped_cache_misses(first_level(models, level), &models->clock, address, size);
+        return plain_cache_misses(&reference_caches[lent(view->models) - sets][level], address,
+                                  size);
+    return stamped_cache_misses(first_level(view->models, level), &view->clock, address, size);
 }

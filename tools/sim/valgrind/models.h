@@ -1,10 +1,5 @@
-/* Keeps Valgrind's models, and lends them to threads.
- *
- * Valgrind runs one thread at a time, for a long stretch or until a system call, through one set of
- * models. Here threads run at once, and if they took turns at every access they would evict each
- * other's lines far more than there, and fight over the host's cache. So a thread holds the first
- * set from one system call to the next. One that finds it taken uses a spare until it is free. All
- * share the last-level cache. */
+/* Keeps Valgrind's models: the last-level cache, the set of first-level caches and predictors that
+ * threads share, and spare sets. sharing.h says who uses which. */
 #pragma once
 
 #include "tools/sim/sim.h"
@@ -14,16 +9,20 @@ extern struct plain_cache valgrind_last_level;
 /* Returns false without memory. */
 bool valgrind_init(void);
 void valgrind_empty_caches(void);
-/* The first set. All have the same shapes. */
-const struct plain_models *valgrind_shapes(void);
+struct plain_models *valgrind_shared_models(void);
 
-/* Before any block runs: makes sure that the thread's view shows models that it may use. */
-void valgrind_take_models(struct plain_view *view);
-/* Before a system call. */
-void valgrind_return_models(struct plain_view *view);
-/* In a forked child, whose other threads are gone. */
-void valgrind_reclaim_models(void);
+/* All sets have the same shapes. */
+static inline const struct plain_models *valgrind_shapes(void) {
+    return valgrind_shared_models();
+}
+
+/* Returns NULL if there is none. */
+struct plain_models *valgrind_take_spare(void);
+void valgrind_give_back(struct plain_models *spare);
+/* In a forked child, whose other threads are gone. It keeps the set that its one thread uses. */
+void valgrind_reclaim_models(const struct plain_models *kept);
+void valgrind_copy_models(struct plain_models *to, struct plain_models *from);
 
 /* Whether an access misses a first-level cache. The level is VALGRIND_I1 or VALGRIND_D1. */
-bool valgrind_misses_first_level(struct plain_models *models, unsigned level, uint64_t address,
+bool valgrind_misses_first_level(struct plain_view *view, unsigned level, uint64_t address,
                                  unsigned size);

@@ -74,12 +74,16 @@ bool valgrind_plan_probes(const struct step *steps, unsigned count, const struct
 
 /* The unit is one miss of this kind, in either level's word of the totals. Much of the time here
  * goes in waiting for the host's caches, so what a miss will need is prefetched first. */
-ALWAYS_INLINE void use_cache(struct isa_thread *cpu, struct stamped_cache *cache, uint64_t address,
+ALWAYS_INLINE void use_cache(struct isa_thread *cpu, unsigned level, uint64_t address,
                              unsigned size, uint32_t site, uint64_t unit) {
+    struct plain_view *view = &cpu->filters.plain;
+    struct stamped_cache *cache = level == VALGRIND_I1 ? &view->models->code : &view->models->data;
     __builtin_prefetch(
         valgrind_last_level.sets + plain_set_offset(&valgrind_last_level, address + size - 1), 1);
     __builtin_prefetch(pending_at(cpu, site), 1);
-    if (!stamped_cache_misses(cache, &cpu->filters.plain.clock, address, size))
+    if (SELDOM(plain_models_are_shared(view->models))
+            ? !sharing_misses_first_level(sim_thread(cpu), level, address, size)
+            : !stamped_cache_misses(cache, &view->clock, address, size))
         return;
     uint64_t missed_last_level = plain_cache_misses(&valgrind_last_level, address, size);
     if (sim_thread(cpu)->regions.variant)
@@ -99,12 +103,12 @@ static inline void after_mispredict(struct isa_thread *cpu, uint32_t site, unsig
 }
 
 HOOK on_fetch(struct isa_thread *cpu, uint64_t address, uint64_t size, uint32_t site) {
-    use_cache(cpu, &cpu->filters.plain.models->code, address, size, site, PACKED(I1MR, 1));
+    use_cache(cpu, VALGRIND_I1, address, size, site, PACKED(I1MR, 1));
 }
 
 OUT_OF_LINE void access_part(struct isa_thread *cpu, uint64_t address, uint8_t size,
                              uint32_t site) {
-    use_cache(cpu, &cpu->filters.plain.models->data, address, size, site,
+    use_cache(cpu, VALGRIND_D1, address, size, site,
               site_writes(site) ? PACKED(D1MW, 1) : PACKED(D1MR, 1));
 }
 
@@ -139,13 +143,11 @@ void valgrind_thread_init(struct isa_thread *cpu) {
     cpu->hooks.mispredict = on_mispredict;
     cpu->hooks.indirect = on_indirect;
     cpu->filters.plain = (struct plain_view){0};
+    sim_thread(cpu)->sharing = (struct thread_sharing){0};
 }
 
 void valgrind_enter_code(struct isa_thread *cpu, const struct vm_block *block) {
-    struct plain_view *view = &cpu->filters.plain;
-    valgrind_take_models(view);
-    view->clock = view->models->clock;
-    view->history = view->models->history;
+    sharing_enter_code(sim_thread(cpu));
     if (!block->traced && has_probes(variant_of(block)) &&
         edge_fetches(block->address, first_length(block)))
         on_fetch(cpu, block->address, first_length(block), first_fetch_site(block->id));
