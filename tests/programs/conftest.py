@@ -11,6 +11,7 @@ from host import need_kernel
 from skip_guard import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 sys.path.append(str(ROOT / "tests" / "x86_64"))  # for random_program
+sys.path.append(str(ROOT / "tests" / "aarch64"))
 
 
 def pytest_configure():

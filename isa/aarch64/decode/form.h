@@ -61,6 +61,7 @@ enum form_note {
     BY_ELEMENT = 1 << 4, /* Rm has only four bits unless bit 23 is set */
     IS_SOURCE = 1 << 5,  /* its emulation applies only after shape_emulate_sources */
     MULTIPLY_ADDS = 1 << 6,
+    FULL_WIDTH = 1 << 7, /* it works on 16 bytes whatever Q says */
 };
 
 /* The strings are in place, so that the runtime has no pointers to relocate as it starts. */

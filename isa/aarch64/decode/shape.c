@@ -91,7 +91,8 @@ static void describe_float(struct shape *shape, const struct form *form, uint32_
                              : form->family == FAMILY_SIMD_WIDENED ? 2
                                                                    : bits_of(word, 22, 2);
     bool is_scalar = bits_of(word, 28, 1);
-    unsigned elements = is_scalar ? 1 : (8U << bits_of(word, 30, 1)) >> element_shift;
+    unsigned width = bits_of(word, 30, 1) || form->notes & FULL_WIDTH ? 16 : 8;
+    unsigned elements = is_scalar ? 1 : width >> element_shift;
     shape->traits.unit = is_scalar ? ISA_UNIT_SCALAR : ISA_UNIT_VECTOR;
     shape->traits.flops = (uint8_t)(elements * flops_per_element(form));
 }

@@ -82,8 +82,8 @@ const struct form vector_forms[] = {
     {"sqdmulh", "0 - - -1110 -- 1 s 10110 1 s d", SIMD(VECTOR_LONG_MULTIPLY)},
     {"addp",    "0 - - 01110 -- 1 s 101-- 1 s d", SIMD(VECTOR_INTEGER)},
     {"fmla",    "0 . 0 01110 -. 1 s 11001 1 s a", FLOAT(FLOAT_FUSED)},
-    {"fmlal2",  "0 . 1 01110 -0 1 s 11001 1 s a", WIDENED(FLOAT_FUSED)},
-    {"fmlal",   "0 . 0 01110 -0 1 s 11101 1 s a", WIDENED(FLOAT_FUSED)},
+    {"fmlal2",  "0 . 1 01110 -- 1 s 11001 1 s a", WIDENED(FLOAT_FUSED)},
+    {"fmlal",   "0 . 0 01110 -- 1 s 11101 1 s a", WIDENED(FLOAT_FUSED)},
     {"fadd",    "0 . - .1110 -. 1 s 11010 1 s d", FLOAT(FLOAT_ADD)},
     {"fmul",    "0 . - .1110 0. 1 s 11011 1 s d", FLOAT(FLOAT_MULTIPLY)},
     {"fcmeq",   "0 . - .1110 -. 1 s 1110- 1 s d", FLOAT(FLOAT_COMPARE), .notes = NO_FLOPS},
@@ -101,7 +101,8 @@ const struct form vector_forms[] = {
     {"sdot",    "0 - - 01110 10 0 s 10--- 1 s a", SIMD(VECTOR_MULTIPLY)},
     {"fcmla",   "0 . 1 01110 .. 0 s 110-- 1 s a", COMPLEX(FLOAT_FUSED)},
     {"fcadd",   "0 . 1 01110 .. 0 s 111-0 1 s d", COMPLEX(FLOAT_ADD)},
-    {"bfdot",   "0 . 1 01110 -1 0 s 111-1 1 s a", WIDENED(FLOAT_FUSED)},
+    {"bfmlalb", "0 - 1 01110 11 0 s 11111 1 s a", WIDENED(FLOAT_FUSED), .notes = FULL_WIDTH},
+    {"bfdot",   "0 . 1 01110 01 0 s 111-1 1 s a", WIDENED(FLOAT_FUSED)},
 
     /* Three registers of different types. */
     {"saddl",   "0 - - 01110 -- 1 s 00-- 00 s d", SIMD(VECTOR_INTEGER)},
@@ -131,6 +132,7 @@ const struct form vector_forms[] = {
     {"frecpe",  "0 . - .1110 11 11100 11101 10 s d", HALF(FLOAT_MULTIPLY)},
     {"fcvtzs",  "0 . - .1110 -1 11100 11--- 10 s d", HALF(CONVERT)},
     {"faddp",   "0 1 - 11110 0. 11000 01101 10 s d", FLOAT(FLOAT_ADD)},
+    {"fmaxv",   "0 . 0 01110 -0 11000 011-- 10 s d", HALF(FLOAT_COMPARE)},
     {"fmaxv",   "0 . - .1110 -. 11000 011-- 10 s d", FLOAT(FLOAT_COMPARE)},
     {"addv",    "0 - - -1110 -- 11000 --01- 10 s d", SIMD(PERMUTE)},
 
@@ -155,7 +157,8 @@ const struct form vector_forms[] = {
     {"fcmla",   "0 . 1 01111 .. - s 0--1 - 0 s a", COMPLEX(FLOAT_FUSED)},
     {"fmlal",   "0 . 0 01111 10 - s 0-00 - 0 s a", WIDENED(FLOAT_FUSED)},
     {"fmlal2",  "0 . 1 01111 10 - s 1-00 - 0 s a", WIDENED(FLOAT_FUSED)},
-    {"bfdot",   "0 . 0 01111 -1 - s 1111 - 0 s a", WIDENED(FLOAT_FUSED)},
+    {"bfmlalb", "0 - 0 01111 11 - s 1111 - 0 s a", WIDENED(FLOAT_FUSED), .notes = FULL_WIDTH},
+    {"bfdot",   "0 . 0 01111 01 - s 1111 - 0 s a", WIDENED(FLOAT_FUSED)},
     {"mla",     "0 - 1 01111 -- - s 0-00 - 0 s a", SIMD(VECTOR_LONG_MULTIPLY), .notes = BY_ELEMENT},
     {"smlal",   "0 - - -1111 -- - s 0-1- - 0 s a", SIMD(VECTOR_MULTIPLY), .notes = BY_ELEMENT},
     {"smull",   "0 - - -1111 -- - s 101- - 0 s d", SIMD(VECTOR_MULTIPLY), .notes = BY_ELEMENT},
