@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 
 from assembly_text import EMULATED, NEXT, Description, describe
-from harness import BUILD, ROOT, need, run, write
+from harness import ROOT, need, run, write
 
 DECODER = sorted(path for path in (ROOT / "isa/aarch64/decode").glob("*.c")
                  if path.name != "client_request.c")  # that one needs the processor's registers
+CACHE = Path.home() / ".cache"
 # Where an Arm host, a cross compiler and ./dev arm64 keep Arm programs.
 FOLDERS = [Path("/usr/aarch64-linux-gnu/lib"),
-           *(root / folder for root in (Path("/"), *BUILD.glob("arm64*/*root"))
+           *(root / folder for root in (Path("/"), *CACHE.glob("simprof-arm64/*/root"))
              for folder in ("usr/bin", "lib/aarch64-linux-gnu"))]
 # Besides SVE, SME and privileged instructions, these belong to extensions that programs are not
 # told of: memory tagging, and those after Armv8.5.
@@ -21,7 +22,7 @@ HIDDEN = re.compile(r"""
     (\w+\ .*\b(z\d+|p\d+|za\w*)\b | (add|sub|ld|st|stz|st2|stz2)g[mp]?\b | irg | gmi | subps? | cmpp
      | (cpy|set)\w* | (ld|st)64b | bc\. | (rd|add)s?[vp]l | ([su]q)?(inc|dec|cnt)[bhwd]\b | cterm
      | udf | hlt | hvc | smc | dcps | eret | drps | t(start|commit|cancel|test) | wf[ei]t
-     | sm(start|stop) | sysl?\b | mrs | msr | at\ | tlbi | dc | ic | [cd][fvp]p\ | rdffr | setffr | zero
+     | sm(start|stop) | sysl?\b | mrs | msr | at\ | tlbi | dc | ic | [cd][fvp]p\ | rdffr | zero
      | (abs|cnt|ctz|[su]max|[su]min)\ [wx] | dsb\ \w+nxs)""", re.VERBOSE)
 
 

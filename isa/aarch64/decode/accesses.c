@@ -102,6 +102,8 @@ static unsigned describe_structures(struct shape *shape, const struct form *form
         shape->addressing = ADDRESS_POST_INDEX;
         shape->displacement = DISPLACEMENT_SIZE;
     }
+    if (form->family == FAMILY_STRUCTURES && (word & 0x40003c00) == 0x00000c00)
+        return 0; /* nothing interleaves registers that have one element */
     return structure_register_count(word) *
            (form->family == FAMILY_LANES ? lane_size(form, word) : 8U << bits_of(word, 30, 1));
 }

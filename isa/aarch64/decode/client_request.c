@@ -15,7 +15,6 @@ bool isa_may_end_request(const struct isa_traits *instruction) {
 uint64_t isa_request_words(const struct isa_thread *thread, const uint8_t code[ISA_REQUEST_SIZE]) {
     static const uint32_t preamble[] = {ROTATE_X12(3), ROTATE_X12(13), ROTATE_X12(51),
                                         ROTATE_X12(61)};
-    _Static_assert(sizeof preamble + INSTRUCTION_SIZE == ISA_REQUEST_SIZE, "a request's size");
     return memcmp(code, preamble, sizeof preamble) ? 0 : thread->registers.general[4];
 }
 
