@@ -138,9 +138,13 @@ uint8_t *isa_emit_target_check(struct isa_edge *edge, uint64_t target, const uin
 void isa_emit_flags_again(struct isa_edge *edge, const struct isa_translation *from);
 /* A hash table of one indirect branch's targets, which must lie within reach of the code. A search
  * first tries the entry at the byte offset `target & mask`, which needs no hashing. It then probes
- * linearly from `isa_target_hash(target) & mask` until it meets an empty entry. */
+ * linearly from `isa_target_hash(target) & mask` until it meets an empty entry.
+ *
+ * The vm changes the table while other threads search it. It stores `entries` before `mask`, so a
+ * search must load `mask` first, with acquire order. An entry's two words may be loaded in any
+ * order, each as a whole: until `code` is the target's edge, it leads to the dispatcher. */
 struct isa_targets {
-    uint64_t mask; /* When the table grows, replace the entries before raising this. */
+    uint64_t mask;
     struct isa_target {
         uint64_t target;
         const uint8_t *code;
@@ -200,6 +204,11 @@ void isa_note_call(struct isa_thread *thread);
 /* The landings for frames that C pushes: for an ordinary call, and for a tail call. */
 const void *isa_resume_landing(void);
 const void *isa_tail_landing(enum isa_frames frames);
+
+/* Makes code that has been written fit to run, on every core. The vm calls it before anything can
+ * lead to that code, unless ISA_FETCH_IS_COHERENT. The functions below publish their own changes.
+ * A thread that is running generated code may go on with the old jump for a while. */
+void isa_publish_code(const uint8_t *start, const uint8_t *end);
 
 void isa_patch_jump(uint8_t *site, const uint8_t *to);
 /* If the exit's jump is, or can be made, the last thing emitted, takes it back so that the edge

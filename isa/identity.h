@@ -11,11 +11,12 @@ struct cache_shape {
     uint32_t ways;
 };
 
-/* All zero shows the host as it is. Only the first two fields mean anything outside isa/. */
+/* All zero shows the host as it is. Only the first field means anything outside isa/. */
 struct isa_identity {
     uint32_t answer_count;
-    uint32_t capabilities; /* for AT_HWCAP */
-    uint64_t state_mask;   /* the register state that the program is told of */
+    uint32_t capabilities;      /* for AT_HWCAP */
+    uint64_t more_capabilities; /* for AT_HWCAP2 */
+    uint64_t state_mask;        /* the register state that the program is told of */
     struct isa_answer {
         uint32_t question, detail, detail_mask;
         uint32_t words[4];

@@ -6,7 +6,14 @@
 
 /* ---- Running ---- */
 
-/* Runs generated code until it takes an exit. */
+/* Runs generated code until it takes an exit. It first discards any instructions that the core has
+ * fetched ahead, since the cache may have been flushed and filled again.
+ *
+ * Of the data that generated code reads, other threads change only these: the guard and
+ * `interrupted`, which may be seen late; a table of targets (struct isa_targets); and the source
+ * of a checked block, which the guest must order itself. All else is the thread's own, or is
+ * written before the code that reads it is published. The collector reads counters and frames
+ * without any order, and checks what it finds. */
 uint32_t isa_run(struct isa_thread *thread, const struct isa_translation *translation);
 /* After an exit, copies the guest's flags into its registers if `flags` says that generated code
  * had saved them elsewhere. */
@@ -90,6 +97,8 @@ void isa_recover_fault(struct isa_thread *thread, struct isa_mark mark);
  * instruction or a single step. */
 void isa_describe_fault(struct isa_signal *signal, int number, int code, uint64_t address);
 
+/* Only if ISA_RETURNS_THROUGH_VDSO. Finds where a handler returns if its action has no restorer. */
+void isa_find_signal_return(uint64_t vdso_start, uint64_t vdso_end);
 /* Builds the kernel's frame below stack_top and enters the handler. False if it does not fit. */
 bool isa_enter_handler(struct isa_thread *thread, const struct isa_signal *signal,
                        const struct isa_action *action, uint64_t stack_top,

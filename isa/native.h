@@ -10,8 +10,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#ifdef __x86_64__
+#if defined __x86_64__
 #include "isa/x86_64/native.h"
+#elif defined __aarch64__
+#include "isa/aarch64/native.h"
 #endif
 
 /* What a stop or a signal has done to the system call that a thread was waiting in. */
@@ -67,6 +69,8 @@ _Noreturn void isa_exit_to_kernel(const struct native_exits *exits, volatile uin
 /* The first moves the pc from after a system call back to it, and the second on again. */
 void isa_rewind_call(struct isa_thread *thread);
 void isa_skip_call(struct isa_thread *thread, long result);
+/* Sets a thread whose call has failed with EINTR to make it again. */
+void isa_repeat_call(struct isa_thread *thread, const struct native_thread *native);
 void isa_set_call_number(struct isa_thread *thread, long number);
 /* The address of static data that the instruction may load as a constant, or 0. */
 uint64_t isa_constant_address(const struct isa_instruction *instruction);

@@ -11,6 +11,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Besides its types, arch.h gives these constants:
+ *
+ * - ISA_SMALLEST_PAGE and ISA_LARGEST_PAGE bound the size of a page, and ISA_ADDRESS_LIMIT bounds
+ *   user space. The vm learns the real figures as it starts.
+ * - ISA_CALL_PUSH is how far a call lowers the stack pointer. If it is 0, a function is entered
+ *   with its return address in isa_link_register.
+ * - ISA_CODE_AREA_SIZE is the most that each half of the code cache may hold, so that a jump
+ *   reaches from any place in them to any other.
+ * - ISA_FETCH_IS_COHERENT says that new code can run without isa_publish_code.
+ * - ISA_ILLEGAL_CODE is the si_code of an undefined instruction.
+ * - ISA_SIGNAL_STACK_NEED is enough for a signal's frame, on any processor that we show.
+ * - ISA_RETURNS_THROUGH_VDSO says that a handler without SA_RESTORER returns to the vDSO. */
 #if defined __x86_64__
 #include "isa/x86_64/arch.h"
 #elif defined __aarch64__
@@ -107,15 +119,19 @@ static inline volatile uint64_t *isa_guard(struct isa_thread *thread) {
 }
 
 /* Takes the decoder library, once it is relocated. `find` gives the address of one of its
- * functions, or 0. Returns whether the library can be used. */
+ * functions, or 0. Returns whether the library can be used. An instruction set whose decoder is
+ * all ours has no such library, and never gets this call. */
 bool isa_init(uint64_t (*find)(const void *library, const char *name), const void *library);
 /* Sets what the guest is told about the processor. The identity must stay valid for as long as the
  * process runs. */
 void isa_set_identity(const struct isa_identity *identity);
+/* What the guest is to find in an entry of its auxiliary vector, given what the kernel put there.
+ * This hides the features that the pinned CPU lacks, or that cannot be translated. */
+uint64_t isa_filter_auxiliary(uint64_t type, uint64_t value);
 /* Has the instructions that read the cycle counter or a random number ask these functions instead,
  * and the one that marks a spin loop call `pause`. Call it before any decoding. */
 struct isa_sources {
-    uint64_t (*time_stamp)(void);
+    uint64_t (*time_stamp)(void), (*megahertz)(void);
     uint64_t (*random)(void);
     void (*pause)(void);
 };

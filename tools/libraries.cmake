@@ -53,6 +53,7 @@ target_compile_definitions(simprof_libraries INTERFACE
   SIMPROF_SHARE="${SIMPROF_SHARE}")
 
 # The runtime loads the decoder itself, from a copy that matches the headers it was built with.
+add_compile_definitions(SIMPROF_HAS_DECODER_LIBRARY=$<BOOL:${SIMPROF_DECODER}>)
 if(SIMPROF_DECODER)
   get_filename_component(decoder ${SIMPROF_DECODER} REALPATH)
   configure_file(${decoder} ${PROJECT_BINARY_DIR}/${SIMPROF_LIBEXEC}/decoder.so COPYONLY)

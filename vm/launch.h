@@ -44,7 +44,7 @@ struct launch_limit {
 };
 
 struct launch {
-    int32_t decoder_fd;       /* the instruction decoder's shared library */
+    int32_t decoder_fd;       /* the instruction decoder's shared library, or -1 */
     int32_t program_fd;       /* -1 in the first launch of a run: the runtime then resolves path */
     uint64_t ignored_signals; /* those that the kernel could not carry over */
     uint64_t random_seed, elapsed_ns; /* how far a repeatable run has got */

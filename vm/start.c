@@ -90,6 +90,8 @@ static void view_or_give_up(struct elf_view *view, int fd, enum launch_failure f
 
 void start_decoder(struct launch *given) {
     launch = given;
+    if (!SIMPROF_HAS_DECODER_LIBRARY)
+        return;
     struct elf_view view;
     struct loaded_image image;
     view_or_give_up(&view, launch->decoder_fd, LAUNCH_RUNTIME, "read the decoder library");
@@ -140,9 +142,9 @@ static uint64_t load_interpreter(const char *path, uint64_t *base) {
 
 static void make_stack_executable(void) {
     enum { USUAL_SIZE = 8 << 20, PROTECTION = PROT_READ | PROT_WRITE | PROT_EXEC };
-    uint64_t end = page_floor((uintptr_t)stack.start) + ISA_PAGE_SIZE;
+    uint64_t end = page_floor((uintptr_t)stack.start) + page_size();
     /* code_ranges_discover would find it too, but needs /proc and a free descriptor. */
-    if (!SYSCALL(mprotect, end - ISA_PAGE_SIZE, ISA_PAGE_SIZE, PROTECTION | PROT_GROWSDOWN))
+    if (!SYSCALL(mprotect, end - page_size(), page_size(), PROTECTION | PROT_GROWSDOWN))
         code_ranges_protect(end - USUAL_SIZE, end, PROTECTION);
 }
 
@@ -152,10 +154,10 @@ static uint64_t load_program(int fd) {
     struct loaded_image image;
     view_or_give_up(&view, fd, LAUNCH_DAMAGED, launch->path);
     /* Our own address is random exactly when the kernel would have made the guest's so. */
-    uint64_t random_offset =
-        page_floor(ISA_ADDRESS_LIMIT - (uintptr_t)__ehdr_start) % (UINT64_C(1) << 40);
-    uint64_t base =
-        ISA_PROGRAM_BASE + (fixed_addresses_are_on ? -FIXED_ADDRESSES_SHIFT : random_offset);
+    uint64_t limit = system_address_limit();
+    uint64_t random_offset = page_floor(limit - (uintptr_t)__ehdr_start) % page_ceiling(limit >> 7);
+    uint64_t base = page_floor(limit / 3 * 2) +
+                    (fixed_addresses_are_on ? -FIXED_ADDRESSES_SHIFT : random_offset);
     require(loader_map(&image, &view, fd, base, true), "map the program");
     address_space_set_break(image.end);
     *auxiliary_value(AT_PHDR) = image.segments;
@@ -172,9 +174,10 @@ static uint64_t load_program(int fd) {
     return entry;
 }
 
-static void add_vdso(void) {
-    struct code_range range = {.start = *auxiliary_value(AT_SYSINFO_EHDR), .executable = true};
-    if (!range.start)
+/* Takes the address that the kernel gave. Handlers may need the vDSO even if it is hidden. */
+static void add_vdso(uint64_t address) {
+    struct code_range range = {.start = address, .executable = true};
+    if (!address || !(*auxiliary_value(AT_SYSINFO_EHDR) || ISA_RETURNS_THROUGH_VDSO))
         return;
     if (fixed_addresses_are_on)
         *auxiliary_value(AT_SYSINFO_EHDR) = range.start = fixed_addresses_move_vdso(range.start);
@@ -206,7 +209,8 @@ static void start_guest(void *argument) {
     struct vm_thread *thread = argument;
     require(thread_install(thread), "set up its first thread");
     start_decoder(launch);
-    SYSCALL(close, launch->decoder_fd);
+    if (SIMPROF_HAS_DECODER_LIBRARY)
+        SYSCALL(close, launch->decoder_fd);
     signals_init(thread, launch->ignored_signals);
     if (options.watches_deaths)
         signals_watch_deaths();
@@ -221,10 +225,13 @@ static void start_guest(void *argument) {
     file_names_note_open(fd, (uintptr_t)launch->path);
     file_names_inside(fd, path);
     vm_lock(thread);
+    uint64_t vdso = *auxiliary_value(AT_SYSINFO_EHDR);
+    for (Elf64_auxv_t *each = stack.auxiliary; each->a_type != AT_NULL; each++)
+        each->a_un.a_val = isa_filter_auxiliary(each->a_type, each->a_un.a_val);
     if (options.fixed_addresses)
         fix_addresses();
     uint64_t entry = load_program(fd);
-    add_vdso();
+    add_vdso(vdso);
     if (options.fixed_addresses)
         fixed_addresses_adopt_stack(stack.start, page_floor(*auxiliary_value(AT_ENTRY)));
     vm_unlock();
@@ -257,6 +264,7 @@ _Noreturn void runtime_main(uint64_t *initial_stack, struct attach_plan *plan) {
     if (plan)
         attach_join(plan);
     read_stack(initial_stack);
+    system_init(*auxiliary_value(AT_PAGESZ), (uintptr_t)initial_stack);
     other_programs_run_instead((const char *)*auxiliary_value(AT_EXECFN), stack.arguments,
                                stack.environment);
     int handoff = find_handoff();

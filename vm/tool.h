@@ -48,7 +48,7 @@ void tool_thread_renamed(struct vm_thread *thread);
 uint64_t tool_thread_cycles(struct vm_thread *thread);
 
 /* How many descriptors the tool opens on the way. */
-enum { TOOL_FORK_DESCRIPTORS = 2, TOOL_EXEC_DESCRIPTORS = 5 };
+enum { TOOL_FORK_DESCRIPTORS = 2, TOOL_EXEC_DESCRIPTORS = 4 + SIMPROF_HAS_DECODER_LIBRARY };
 
 /* With the vm's lock, and signals blocked. The first returns false if there is no memory for a
  * child; the second follows even then. */
@@ -193,6 +193,8 @@ void vm_translate_again(struct vm_thread *thread, uint64_t address, unsigned var
 /* Copies that return false where the guest's memory faults. */
 bool vm_read(void *to, uint64_t from, size_t size);
 bool vm_write(uint64_t to, const void *from, size_t size);
+/* Where a function that the thread is just entering would return to, or 0 if that is unreadable. */
+uint64_t vm_return_address(const struct vm_thread *thread);
 
 /* Keeps the guest from mapping over the tool's memory. */
 void vm_protect_range(const void *start, size_t size);

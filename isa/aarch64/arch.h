@@ -4,17 +4,26 @@
 #include "isa/hash.h"
 
 #include <elf.h>
+#include <signal.h>
 #include <stdint.h>
 
 enum {
     ISA_ELF_MACHINE = EM_AARCH64,
-    ISA_PAGE_SIZE = 4096,
+    ISA_SMALLEST_PAGE = 4096,
+    ISA_LARGEST_PAGE = 65536,
     ISA_RED_ZONE = 0,
     ISA_MIN_SIGNAL_STACK = 5120,
     ISA_CLONE_CHILD_ID_ARGUMENT = 4,
     ISA_CLONE_TLS_ARGUMENT = 3,
+    ISA_SIGNAL_STACK_NEED = 5120,
     ISA_BREAKPOINT_SIZE = 4,
     ISA_REQUEST_SIZE = 20, /* see isa/client_request.h */
+    ISA_INSTRUCTION_ALIGNMENT = 4,
+    ISA_ILLEGAL_CODE = ILL_ILLOPC,
+    ISA_CALL_PUSH = 0,
+    ISA_RETURNS_THROUGH_VDSO = 1,
+    ISA_CODE_AREA_SIZE = 60 << 20,
+    ISA_FETCH_IS_COHERENT = 0,
 };
 
 /* The kinds of ELF relocation that the runtime may have. */
@@ -26,8 +35,6 @@ enum {
     ISA_RELOCATE_PLT = R_AARCH64_JUMP_SLOT,
 };
 
-/* Where the kernel loads position-independent programs, and the end of user space. */
-#define ISA_PROGRAM_BASE UINT64_C(0xaaaaaaaa0000)
 #define ISA_ADDRESS_LIMIT UINT64_C(0x1000000000000)
 
 /* Generated code steals x14 to x18, which compilers use least. The runtime's C is compiled to leave
@@ -62,6 +69,7 @@ struct isa_registers {
     uint64_t flags;          /* as mrs reads them from NZCV */
     uint64_t thread_pointer; /* isa_run puts it in TPIDR_EL0 */
     struct arm_reservation reservation;
+    uint64_t waits_at; /* the svc at which the thread last had to go on with an interrupted call */
 
     /* Generated code's own, which a new thread must not inherit. */
     struct arm_workspace {
@@ -86,7 +94,7 @@ struct isa_fault_details {
 
 static inline struct isa_thread *isa_current_thread(void) {
     char *base;
-    __asm__("mov %0, x18" : "=r"(base));
+    __asm__ volatile("mov %0, x18" : "=r"(base));
     return (struct isa_thread *)(base - ARM_THREAD_BASE);
 }
 
@@ -131,9 +139,11 @@ static inline int isa_is_breakpoint(const uint8_t *bytes) {
     return bytes[3] == 0xd4 && (bytes[2] & 0xe0) == 0x20 && (bytes[0] & 0x1f) == 0;
 }
 
-/* What the stack pointer was on entry to a function that has just returned. */
-static inline uint64_t isa_returned_from(uint64_t stack_pointer) {
-    return stack_pointer;
+/* It is given without any signature. The hint is xpaclri, which older cores ignore. */
+static inline uint64_t isa_link_register(const struct isa_registers *registers) {
+    register uint64_t link __asm__("x30") = registers->general[30];
+    __asm__("hint #7" : "+r"(link));
+    return link;
 }
 
 /* An argument of the function that is about to be entered; the first eight only. */
@@ -158,8 +168,8 @@ static inline long isa_syscall(long number, long a, long b, long c, long d, long
     register long x4 __asm__("x4") = e;
     register long x5 __asm__("x5") = f;
     __asm__ volatile("svc #0"
-                     : "+r"(x0)
-                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "+r"(x0), "+r"(x8) /* the kernel may put restart_syscall there */
+                     : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
                      : "memory");
     return x0;
 }

@@ -13,9 +13,18 @@
 const void *injection_stub(size_t *size);
 struct native_exits injection_exits(uint64_t stub);
 
+/* What /proc/PID/syscall said just before the thread was stopped. It is read only if
+ * INJECTION_NEEDS_SIGHTING, where a stop hides the call from ptrace. */
+struct injection_sighting {
+    bool is_in_call;
+    long number;
+    uint64_t arguments[6], stack_pointer, pc;
+};
+extern const bool INJECTION_NEEDS_SIGHTING;
+
 /* Fills in all but the mask, as the kernel would resume the thread. Fails with -ENOEXEC if that
- * runs 32-bit code. */
-int injection_read(pid_t tid, struct native_thread *thread);
+ * runs 32-bit code, and with -EBUSY if it is using registers that the stub would lose. */
+int injection_read(pid_t tid, const struct injection_sighting *seen, struct native_thread *thread);
 
 /* Has the thread reserve the arena, check it with madvise, and make its first part usable. */
 enum injection_step { INJECTION_MAPS, INJECTION_CHECKS, INJECTION_PROTECTS, INJECTION_STEPS };

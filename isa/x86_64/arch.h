@@ -4,17 +4,26 @@
 #include "isa/hash.h"
 
 #include <elf.h>
+#include <signal.h>
 #include <stdint.h>
 
 enum {
     ISA_ELF_MACHINE = EM_X86_64,
-    ISA_PAGE_SIZE = 4096,
+    ISA_SMALLEST_PAGE = 4096,
+    ISA_LARGEST_PAGE = 4096,
     ISA_RED_ZONE = 128,
     ISA_MIN_SIGNAL_STACK = 2048,
     ISA_CLONE_CHILD_ID_ARGUMENT = 3,
     ISA_CLONE_TLS_ARGUMENT = 4,
+    ISA_SIGNAL_STACK_NEED = 4096,
     ISA_BREAKPOINT_SIZE = 1,
     ISA_REQUEST_SIZE = 19, /* see isa/client_request.h */
+    ISA_INSTRUCTION_ALIGNMENT = 1,
+    ISA_ILLEGAL_CODE = ILL_ILLOPN,
+    ISA_CALL_PUSH = 8,
+    ISA_RETURNS_THROUGH_VDSO = 0,
+    ISA_CODE_AREA_SIZE = 1 << 28,
+    ISA_FETCH_IS_COHERENT = 1,
 };
 
 /* The kinds of ELF relocation that the runtime and its decoder library may have. */
@@ -26,8 +35,6 @@ enum {
     ISA_RELOCATE_PLT = R_X86_64_JUMP_SLOT,
 };
 
-/* Where the kernel loads position-independent programs, and the end of user space. */
-#define ISA_PROGRAM_BASE UINT64_C(0x555555554000)
 #define ISA_ADDRESS_LIMIT UINT64_C(0x7ffffffff000)
 
 enum x86_register {
@@ -141,9 +148,10 @@ static inline int isa_is_breakpoint(const uint8_t *bytes) {
     return *bytes == 0xcc;
 }
 
-/* What the stack pointer was on entry to a function that has just returned. */
-static inline uint64_t isa_returned_from(uint64_t stack_pointer) {
-    return stack_pointer - 8;
+/* There is none: a call pushes its return address. */
+static inline uint64_t isa_link_register(const struct isa_registers *registers) {
+    (void)registers;
+    return 0;
 }
 
 /* An argument of the function that is about to be entered; the first six only. */

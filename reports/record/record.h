@@ -160,7 +160,8 @@ struct record_header {
 struct record {
     struct record_header header;
     struct record_notice notices[RECORD_MAX_NOTICES];
-    _Alignas(4096) unsigned char settings[RECORD_SETTINGS_SIZE]; /* the collector's, see tools/ */
+    /* The collector's; see tools/. They are also mapped alone, whatever the size of a page. */
+    _Alignas(RECORD_SETTINGS_SIZE) unsigned char settings[RECORD_SETTINGS_SIZE];
     struct record_module modules[RECORD_MAX_MODULES];
     struct record_function functions[RECORD_MAX_FUNCTIONS];
     struct record_block blocks[RECORD_MAX_BLOCKS];

@@ -13,7 +13,7 @@
 
 /* For sorting by a module or an object first, and then by address. */
 static inline uint64_t place_key(uint32_t container, uint64_t address) {
-    enum { ADDRESS_BITS = 47 };
+    enum { ADDRESS_BITS = 48 };
     return ((uint64_t)container << ADDRESS_BITS) + address;
 }
 

@@ -64,9 +64,10 @@ void callers_find(struct attempt *attempt, const struct traced_thread *thread, o
         uint64_t resumes_at = frame.registers[UNWIND_MACHINE.program_counter];
         /* The code that returns from a signal handler is no caller. The interrupted code is. */
         bool is_signal = frame.address == resumes_at;
+        /* With a link register, the innermost function need not have moved the stack pointer. */
         if (is_signal && count)
             ARRAY_LAST(calls).interrupted = resumes_at;
-        else if (is_signal || stack_pointer_of(&frame) <= stack_pointer)
+        else if (is_signal || stack_pointer_of(&frame) < stack_pointer + (count > 0))
             break;
         else
             ARRAY_PUSH(calls,

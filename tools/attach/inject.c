@@ -135,6 +135,7 @@ static void make_plan(struct injection *injection) {
     put(injection, plan, sizeof *plan);
     plan_threads(injection);
     plan_mappings(injection);
+    plan->page_size = (uint64_t)getpagesize();
     plan->exits = injection_exits(injection->stub);
     plan->program = put_program(injection);
     plan->arguments = put_words(injection, "cmdline");
@@ -278,7 +279,7 @@ static bool send_files(const struct injection *injection, const int *fds, size_t
 /* If the runtime has given up, sending fails, and its answer says why. */
 static bool prepare_runtime(struct injection *injection, struct attach_answer *answer) {
     const struct attempt *attempt = injection->attempt;
-    bool is_sent = send_files(injection, attempt->descriptors, ATTACH_DESCRIPTORS);
+    bool is_sent = send_files(injection, attempt->descriptors, ATTACH_DESCRIPTORS_SENT);
     ARRAY_EACH (struct code_mapping *, mapping, &attempt->mappings) {
         if (is_sent && (*mapping)->file->fd >= 0)
             is_sent = send_files(injection, &(*mapping)->file->fd, 1);

@@ -26,6 +26,7 @@ struct code_mapping {
 struct traced_thread {
     pid_t tid;
     bool is_stopped;
+    struct injection_sighting sighting;
     struct native_thread native;
 };
 

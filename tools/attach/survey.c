@@ -16,7 +16,7 @@
 
 /* Libraries list their restartable sequences there. The runtime would leave at the first. */
 #define RSEQ_SECTION "__rseq_cs"
-#define USER_SPACE_END (UINT64_C(1) << 47)
+#define USER_SPACE_END (UINT64_C(1) << 48)
 
 static bool is_deleted(const char *path) {
     static const char suffix[] = " (deleted)";

@@ -124,6 +124,21 @@ static bool has_undelivered_fault(pid_t tid) {
     return false;
 }
 
+static void ask_to_stop(struct traced_thread *thread) {
+    struct injection_sighting *seen = &thread->sighting;
+    if (INJECTION_NEEDS_SIGHTING) {
+        char *text = process_file(thread->tid, "syscall", NULL), *at;
+        seen->number = strtol(text, &at, 10);
+        seen->is_in_call = at != text && seen->number >= 0;
+        for (size_t i = 0; i < sizeof seen->arguments / sizeof *seen->arguments; i++)
+            seen->arguments[i] = strtoull(at, &at, 16);
+        seen->stack_pointer = strtoull(at, &at, 16);
+        seen->pc = strtoull(at, &at, 16);
+        free(text);
+    }
+    ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+}
+
 static bool await_stops(struct attempt *attempt, uint64_t deadline) {
     for (struct traced_thread *running; (running = first_running(attempt));) {
         struct stop_report event = next_event(SHORT_PAUSE_NS);
@@ -157,10 +172,14 @@ static bool await_stops(struct attempt *attempt, uint64_t deadline) {
 
 static bool read_threads(struct attempt *attempt) {
     ARRAY_EACH (struct traced_thread, thread, &attempt->threads) {
-        int error = injection_read(thread->tid, &thread->native);
+        int error = injection_read(thread->tid, &thread->sighting, &thread->native);
         uint64_t *mask = &thread->native.frame.mask;
         if (error == -ENOEXEC)
             return attempt_fail(attempt, OBSTACLE_32_BIT);
+        attempt->may_succeed_later = error == -EBUSY;
+        if (error == -EBUSY)
+            return attempt_fail(attempt, "it uses vector registers that simprof cannot translate; "
+                                         "start it under simprof");
         if (error || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof *mask, mask))
             return attempt_fail(attempt, "it has ended");
         if (!obstacles_check_thread(attempt, thread))
@@ -175,9 +194,9 @@ bool tracing_stop_all(struct attempt *attempt) {
     for (bool is_whole = false; !is_whole;) {
         if (!seize_new_threads(attempt, &is_whole))
             return false;
-        ARRAY_EACH (const struct traced_thread, thread, &attempt->threads) {
+        ARRAY_EACH (struct traced_thread, thread, &attempt->threads) {
             if (!thread->is_stopped)
-                ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+                ask_to_stop(thread);
         }
         if (!await_stops(attempt, deadline))
             return false;

@@ -170,7 +170,7 @@ static void hand_out_record(struct channel *channel, const struct collector_requ
     bool is_exec = request->header.kind == CHANNEL_EXEC;
     struct arrival arrival = {0};
     int fds[EXEC_DESCRIPTORS];
-    size_t count = is_exec ? EXEC_DESCRIPTORS : 1;
+    size_t count = is_exec ? EXEC_DESCRIPTORS_SENT : 1;
     fds[EXEC_RECORD] = run_files_record(files, request->client.origin_id, is_exec, &arrival.file);
     if (fds[EXEC_RECORD] < 0) {
         arrival.file.record = NULL;
@@ -180,7 +180,8 @@ static void hand_out_record(struct channel *channel, const struct collector_requ
     }
     if (is_exec) {
         fds[EXEC_RUNTIME] = run_files_reopen(files->runtime_fd, O_RDONLY);
-        fds[EXEC_DECODER] = run_files_reopen(files->decoder_fd, O_RDONLY);
+        if (SIMPROF_HAS_DECODER_LIBRARY)
+            fds[EXEC_DECODER] = run_files_reopen(files->decoder_fd, O_RDONLY);
         fds[EXEC_DOORBELL] = run_files_reopen(files->doorbell_fd, O_RDWR);
     }
     for (size_t i = 0; i < count; i++)

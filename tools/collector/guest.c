@@ -63,8 +63,8 @@ void guest_exec(struct guest *guest, const struct command *command, const struct
     run_files_settings(file)->doorbell_fd = files->doorbell_fd;
     memcpy(launch->limits, guest->memory_limits, sizeof launch->limits);
     memcpy(launch->path, command->path, sizeof launch->path);
-    int passed[] = {files->decoder_fd, files->doorbell_fd, record_fd};
-    for (size_t i = 0; i < sizeof passed / sizeof *passed; i++)
+    int passed[] = {files->doorbell_fd, record_fd, files->decoder_fd};
+    for (size_t i = 0; i < sizeof passed / sizeof *passed && passed[i] >= 0; i++)
         fcntl(passed[i], F_SETFD, 0);
     lseek(record_fd, launch_mark(getpid()), SEEK_SET);
 

@@ -38,6 +38,8 @@ int run_files_open(struct run_files *files) {
     files->runtime_fd = open_installed(path, SIMPROF_LIBEXEC "/runtime");
     if (files->runtime_fd < 0)
         return message_error("cannot open the runtime %s: %s", path, strerror(errno));
+    if (!SIMPROF_HAS_DECODER_LIBRARY)
+        return 0;
     files->decoder_fd = open_installed(path, SIMPROF_LIBEXEC "/decoder.so");
     if (files->decoder_fd < 0)
         return message_error("cannot open the instruction decoder %s: %s", path, strerror(errno));

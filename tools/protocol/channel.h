@@ -40,7 +40,8 @@ enum channel_kind {
     CHANNEL_ATTACH,    /* see attach.h */
 };
 
-enum exec_descriptor { EXEC_RECORD, EXEC_RUNTIME, EXEC_DECODER, EXEC_DOORBELL, EXEC_DESCRIPTORS };
+enum exec_descriptor { EXEC_RECORD, EXEC_RUNTIME, EXEC_DOORBELL, EXEC_DECODER, EXEC_DESCRIPTORS };
+enum { EXEC_DESCRIPTORS_SENT = EXEC_DECODER + SIMPROF_HAS_DECODER_LIBRARY };
 
 /* Every request starts with this. */
 struct channel_header {

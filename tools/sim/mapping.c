@@ -51,15 +51,15 @@ bool mapping_adopt(struct record_mapping *mapping, struct record_bank *bank) {
 }
 
 bool mapping_add_bank(struct record_bank *bank) {
-    RUNTIME_CHECK(last_bank && (uintptr_t)bank % ISA_PAGE_SIZE == 0);
+    RUNTIME_CHECK(last_bank && (uintptr_t)bank % page_size() == 0);
     if (!sim.is_recorded)
         return !SYSCALL(mprotect, bank, RECORD_BANK_SIZE, PROT_READ | PROT_WRITE);
     /* An old size of 0 asks for a second mapping of the same file, from that page on. */
-    char *overlap = (char *)bank - ISA_PAGE_SIZE;
-    if (!system_move((char *)last_bank + RECORD_BANK_SIZE - ISA_PAGE_SIZE, 0,
-                     ISA_PAGE_SIZE + RECORD_BANK_SIZE, overlap))
+    char *overlap = (char *)bank - page_size();
+    if (!system_move((char *)last_bank + RECORD_BANK_SIZE - page_size(), 0,
+                     page_size() + RECORD_BANK_SIZE, overlap))
         return false;
-    SYSCALL(mmap, overlap, ISA_PAGE_SIZE, PROT_READ | PROT_WRITE,
+    SYSCALL(mmap, overlap, page_size(), PROT_READ | PROT_WRITE,
             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     last_bank = bank;
     return true;

@@ -313,15 +313,15 @@ int tool_open_run_state(void) {
 
 bool tool_prepare_exec(struct vm_thread *thread, const struct launch *launch,
                        struct vm_exec_files *files) {
-    int descriptors[EXEC_DESCRIPTORS];
+    int descriptors[EXEC_DESCRIPTORS] = {[EXEC_DECODER] = -1};
     threads_note_names();
-    if (!channel_ask_for_descriptors(CHANNEL_EXEC, descriptors, LENGTH_OF(descriptors)))
+    if (!channel_ask_for_descriptors(CHANNEL_EXEC, descriptors, EXEC_DESCRIPTORS_SENT))
         return false;
     *files = (struct vm_exec_files){descriptors[EXEC_RECORD], descriptors[EXEC_RUNTIME],
                                     descriptors[EXEC_DECODER], descriptors[EXEC_DOORBELL]};
     struct settings *settings = map_settings(files->handoff);
     if (!settings) {
-        for (size_t i = 0; i < LENGTH_OF(descriptors); i++)
+        for (size_t i = 0; i < EXEC_DESCRIPTORS_SENT; i++)
             SYSCALL(close, descriptors[i]);
         return false;
     }

@@ -89,7 +89,7 @@ struct sim_thread {
     struct python_thread python;
 };
 
-_Static_assert(VM_TOOL_OFFSET + sizeof(struct sim_thread) + ISA_PAGE_SIZE <= ISA_BANK_OFFSET,
+_Static_assert(VM_TOOL_OFFSET + sizeof(struct sim_thread) + ISA_LARGEST_PAGE <= ISA_BANK_OFFSET,
                "the bank follows");
 
 static inline struct sim_thread *sim_thread(void *vm_or_isa_thread) {

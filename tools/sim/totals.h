@@ -12,9 +12,9 @@ enum { PACKED_FIELDS(PACKED_UNIT_OF) PACKED_WORD_CYCLES = 1, PACKED_SHIFT_CYCLES
 
 enum {
     EPOCH_LENGTH = 1 << (FIELD_BITS - 1),
-    /* The most that a total can rise between polls: a page of the shortest instructions, and the
-     * blocks at both ends. */
-    POLL_OVERSHOOT = ISA_PAGE_SIZE + 4 * ISA_MAX_BLOCK,
+    /* The most that a total can rise between polls: VM_POLL_SPAN of the shortest instructions, and
+     * the blocks at both ends. */
+    POLL_OVERSHOOT = VM_POLL_SPAN + 4 * ISA_MAX_BLOCK,
 };
 
 #define PACKED(event, amount) ((uint64_t)(amount) << PACKED_SHIFT_##event)

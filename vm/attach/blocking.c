@@ -249,8 +249,7 @@ void attach_resume_wait(struct vm_thread *thread, const struct native_thread *na
     if (native->wait != NATIVE_INTERRUPTED) {
         note_wait(thread, native->wait);
     } else if (may_repeat(&call)) {
-        isa_rewind_call(&thread->cpu);
-        isa_set_call_number(&thread->cpu, call.number);
+        isa_repeat_call(&thread->cpu, native);
         note_wait(thread, NATIVE_RESTARTS_UNHEARD);
     }
 }

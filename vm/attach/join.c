@@ -158,7 +158,7 @@ static void show_open_calls(struct vm_thread *thread, const struct attach_thread
     for (size_t i = 0; i < count; i++)
         open[i] = (struct vm_open_call){
             place_of(site_of(&calls[i]), false), place_of(calls[i].address, true),
-            isa_returned_from(calls[i].stack_pointer), calls[i].return_address};
+            calls[i].stack_pointer - ISA_CALL_PUSH, calls[i].return_address};
     vm_unlock();
     tool_thread_adopted(thread, open, count);
     signal_set_mask(UINT64_MAX);
@@ -226,7 +226,7 @@ static void run_first_thread(void *argument) {
 }
 
 static void connect_to_simprof(void) {
-    int fds[ATTACH_DESCRIPTORS] = {0};
+    int fds[ATTACH_DESCRIPTORS_SENT] = {0};
     require(SYSCALL(socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, attach_plan->sockets),
             "make a socket");
     connection = attach_plan->sockets[0];
@@ -244,6 +244,7 @@ static void connect_to_simprof(void) {
 void attach_join(struct attach_plan *plan) {
     struct vm_options options = {0};
     attach_plan = plan;
+    system_init(plan->page_size, ISA_ADDRESS_LIMIT);
     system_use_arena(plan->arena + plan->used_size, plan->arena + plan->arena_size);
     vm_protect_range((void *)plan->arena, plan->arena_size);
     connect_to_simprof();

@@ -17,7 +17,8 @@
 /* Tells a process to leave. It is ignored by default, so it does no harm if it comes too late. */
 enum { ATTACH_WAKE_SIGNAL = SIGURG };
 enum { ATTACH_GATE_OPEN = 0x6e65706f };
-enum attach_descriptor { ATTACH_RECORD, ATTACH_DECODER, ATTACH_DOORBELL, ATTACH_DESCRIPTORS };
+enum attach_descriptor { ATTACH_RECORD, ATTACH_DOORBELL, ATTACH_DECODER, ATTACH_DESCRIPTORS };
+enum { ATTACH_DESCRIPTORS_SENT = ATTACH_DECODER + SIMPROF_HAS_DECODER_LIBRARY };
 
 /* A call that is open in a thread. */
 struct attach_call {
@@ -43,7 +44,7 @@ struct attach_mapping {
 struct attach_plan {
     uint32_t gate;
     int32_t sockets[2];
-    uint64_t arena, arena_size, used_size;
+    uint64_t arena, arena_size, used_size, page_size;
     struct native_exits exits;
     uint64_t threads, thread_count; /* the first starts the runtime */
     uint64_t mappings, mapping_count;

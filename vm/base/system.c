@@ -6,7 +6,17 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 
-uint64_t system_writable_bytes;
+uint64_t system_writable_bytes, system_page_size;
+static uint64_t address_limit;
+
+void system_init(uint64_t size_of_page, uint64_t stack) {
+    system_page_size = size_of_page;
+    address_limit = lesser(UINT64_C(1) << (64 - __builtin_clzll(stack)), ISA_ADDRESS_LIMIT);
+}
+
+uint64_t system_address_limit(void) {
+    return address_limit;
+}
 
 enum { SPARSE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
@@ -28,16 +38,17 @@ void system_use_arena(uint64_t start, uint64_t end) {
 static uint64_t take_from_arena(size_t size) {
     for (uint64_t *slot = arena.pieces; slot < arena.pieces + LENGTH_OF(arena.pieces); slot++) {
         uint64_t piece = __atomic_load_n(slot, __ATOMIC_RELAXED);
-        if (piece && piece % (1 << PIECE_SIZE_BITS) == size / ISA_PAGE_SIZE &&
+        if (piece && piece % (1 << PIECE_SIZE_BITS) == size / ISA_SMALLEST_PAGE &&
             __atomic_compare_exchange_n(slot, &piece, 0, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-            return (piece >> PIECE_SIZE_BITS) * ISA_PAGE_SIZE;
+            return (piece >> PIECE_SIZE_BITS) * ISA_SMALLEST_PAGE;
     }
     uint64_t start = __atomic_fetch_add(&arena.next, size, __ATOMIC_RELAXED);
     return start + size <= arena.end ? start : 0;
 }
 
 static void return_to_arena(uint64_t start, size_t size) {
-    uint64_t pages = size / ISA_PAGE_SIZE, piece = start / ISA_PAGE_SIZE << PIECE_SIZE_BITS | pages;
+    uint64_t pages = size / ISA_SMALLEST_PAGE,
+             piece = start / ISA_SMALLEST_PAGE << PIECE_SIZE_BITS | pages;
     if (failed(SYSCALL(mmap, start, size, PROT_NONE, SPARSE | MAP_FIXED, -1, 0)) ||
         pages >> PIECE_SIZE_BITS)
         return;

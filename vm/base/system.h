@@ -23,12 +23,26 @@ static inline bool failed(long result) {
     return (unsigned long)result > -4096UL;
 }
 
+extern uint64_t system_page_size;
+/* Call this first. The stack is the kernel's first one, which lies at the end of user space. */
+void system_init(uint64_t size_of_page, uint64_t stack);
+/* Where the kernel's own choice of addresses ends. It is at most ISA_ADDRESS_LIMIT. */
+uint64_t system_address_limit(void);
+
+static inline uint64_t page_size(void) {
+    return ISA_SMALLEST_PAGE == ISA_LARGEST_PAGE ? ISA_SMALLEST_PAGE : system_page_size;
+}
+
+static inline uint64_t page_number(uint64_t address) {
+    return address >> __builtin_ctzll(page_size());
+}
+
 static inline uint64_t page_floor(uint64_t address) {
-    return address & -(uint64_t)ISA_PAGE_SIZE;
+    return address & -page_size();
 }
 
 static inline uint64_t page_ceiling(uint64_t address) {
-    return page_floor(address + ISA_PAGE_SIZE - 1);
+    return page_floor(address + page_size() - 1);
 }
 
 static inline uint64_t lesser(uint64_t a, uint64_t b) {

@@ -3,6 +3,9 @@
 
 #include "isa/isa.h"
 
+/* Code that counts polls at least once in each aligned range of this many bytes. */
+enum { VM_POLL_SPAN = 4096 };
+
 struct vm_place {
     uint64_t address;
     uint32_t module; /* for code that has no file, see tool_jit_module */

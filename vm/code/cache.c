@@ -2,6 +2,7 @@
  * the vm's lock. Runs outside generated code; the signal handler also calls cache_holds. */
 #include "vm/code/cache.h"
 
+#include "vm/code/publish.h"
 #include "vm/linux/signal_catch.h"
 #include "vm/load/code_ranges.h"
 #include "vm/tool.h"
@@ -9,7 +10,8 @@
 #include <sys/mman.h>
 
 enum {
-    DEFAULT_SIZE = 1 << 28, /* of the hot code; the cold code and the heap each get as much */
+    DEFAULT_SIZE =
+        ISA_CODE_AREA_SIZE, /* of the hot code; the cold code and the heap each get as much */
     SMALLEST_SIZE = 4 * ISA_CODE_RESERVE,
     HEAP_RESERVE = VM_TOOL_DATA_LIMIT + 4096,
     SMALLEST_BLOCK = sizeof(struct vm_block),
@@ -19,6 +21,7 @@ enum {
     SMALL_HEAP = 2 << 20,
     ADDRESS_BITS = 19,
     SMALL_ADDRESS_BITS = 13,
+    CODE_PAGE = ISA_SMALLEST_PAGE, /* what this file means by a page */
     PAGE_BITS = 14,
     LIVE_PAGE_BITS = 20,
     MOST_DEAD = 1 << 16,
@@ -68,11 +71,11 @@ static uint32_t *address_bucket(uint64_t address) {
 }
 
 static uint32_t *page_bucket(uint64_t address) {
-    return &by_page[address / ISA_PAGE_SIZE % LENGTH_OF(by_page)];
+    return &by_page[address / CODE_PAGE % LENGTH_OF(by_page)];
 }
 
 static uint32_t live_page_of(uint64_t address) {
-    return address / ISA_PAGE_SIZE % (1U << LIVE_PAGE_BITS);
+    return address / CODE_PAGE % (1U << LIVE_PAGE_BITS);
 }
 
 static void mark_live(const struct vm_block *block) {
@@ -103,7 +106,9 @@ bool cache_init(uint32_t size) {
     cache.heap = (char *)start_area(data, SMALL_HEAP);
     in_code_order = (uint32_t *)(data + stride);
     heap_used = 64; /* offset 0 ends a chain, and small numbers are isa_run's own exits */
+    cache.published = cache.code;
     isa_emit_routines(&cache.code);
+    publish_code();
     after_routines = cache.code;
     return true;
 }
@@ -137,6 +142,7 @@ void vm_unlock(void) {
     RUNTIME_CHECK(vm_holds_lock());
     RUNTIME_CHECK(!cache.draft.block);
     RUNTIME_CHECK(!cache.is_laying_out);
+    publish_code();
     struct vm_thread *thread = holder_to_unblock;
     lock_release(&lock);
     if (thread)
@@ -210,7 +216,7 @@ void cache_flush(struct vm_thread *thread) {
     }
     if (isa_decoder_full())
         isa_forget_instructions();
-    cache.code = after_routines;
+    cache.code = cache.published = after_routines;
     heap_used = 64;
     block_count = dead_count = 0;
     cache.is_laying_out = false;
@@ -318,6 +324,7 @@ void cache_add(struct vm_block *block) {
     RUNTIME_CHECK(vm_holds_lock());
     RUNTIME_CHECK(cache_holds(block->code.entry));
     RUNTIME_CHECK(block_count < area_size / SMALLEST_BLOCK);
+    publish_code();
     if (!has_grown && block_count == LENGTH_OF(by_address_at_first))
         grow_address_table();
     struct vm_block *old = cache_find(block->address, block->variant);
@@ -344,6 +351,7 @@ void cache_divert(struct vm_block *block) {
         block->stale_stub = isa_emit_exit(&cache.code, cache_exit_number(block, EXIT_STALE));
     block->diverted = true;
     dead_count += vm_is_dead(block);
+    publish_code();
     isa_divert_entry(block->code.entry, block->stale_stub, block->entry_bytes);
 }
 
@@ -363,11 +371,10 @@ bool cache_try_divert(struct vm_block *block) {
 
 bool cache_visit_range(uint64_t start, uint64_t end, bool (*visit)(struct vm_block *)) {
     RUNTIME_CHECK(vm_holds_lock());
-    uint64_t first_page = page_floor(start - lesser(start, ISA_MAX_BYTES));
-    uint64_t pages =
-        lesser((end - first_page + ISA_PAGE_SIZE - 1) / ISA_PAGE_SIZE, LENGTH_OF(by_page));
+    uint64_t first_page = (start - lesser(start, ISA_MAX_BYTES)) & -(uint64_t)CODE_PAGE;
+    uint64_t pages = lesser((end - first_page + CODE_PAGE - 1) / CODE_PAGE, LENGTH_OF(by_page));
     for (uint64_t page = 0; page < pages; page++) {
-        for (uint32_t name = *page_bucket(first_page + page * ISA_PAGE_SIZE); name;) {
+        for (uint32_t name = *page_bucket(first_page + page * CODE_PAGE); name;) {
             struct vm_block *block = block_named(name);
             name = block->page_next;
             if (block->address < end && block->address + block->size > start && !visit(block))
@@ -380,7 +387,7 @@ bool cache_visit_range(uint64_t start, uint64_t end, bool (*visit)(struct vm_blo
 /* Returns false if the cache has to be flushed instead. */
 static bool divert_in_page(uint32_t page, uint64_t start, uint64_t end) {
     bool stays_live = false;
-    for (uint32_t name = *page_bucket((uint64_t)page * ISA_PAGE_SIZE); name;) {
+    for (uint32_t name = *page_bucket((uint64_t)page * CODE_PAGE); name;) {
         struct vm_block *block = block_named(name);
         name = block->page_next;
         if (block->diverted || live_page_of(block->address) != page)
@@ -397,8 +404,8 @@ static bool divert_in_page(uint32_t page, uint64_t start, uint64_t end) {
 
 void cache_divert_range(uint64_t start, uint64_t end) {
     RUNTIME_CHECK(vm_holds_lock());
-    uint64_t first = page_floor(start - lesser(start, ISA_MAX_BYTES));
-    uint64_t size = lesser(end - first, (uint64_t)ISA_PAGE_SIZE << LIVE_PAGE_BITS);
+    uint64_t first = (start - lesser(start, ISA_MAX_BYTES)) & -(uint64_t)CODE_PAGE;
+    uint64_t size = lesser(end - first, (uint64_t)CODE_PAGE << LIVE_PAGE_BITS);
     for (uint64_t address = first; address - first < size;) {
         uint32_t page = live_page_of(address);
         uint64_t bits = live_pages[page / 64] >> page % 64;
@@ -406,6 +413,6 @@ void cache_divert_range(uint64_t start, uint64_t end) {
             cache_flush(vm_current_thread());
             return;
         }
-        address += (uint64_t)ISA_PAGE_SIZE * (bits > 1 ? 1 : 64 - page % 64);
+        address += (uint64_t)CODE_PAGE * (bits > 1 ? 1 : 64 - page % 64);
     }
 }

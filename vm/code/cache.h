@@ -17,6 +17,7 @@ struct draft {
 
 struct code_cache {
     struct isa_code code;
+    struct isa_code published; /* see publish.h */
     char *heap;
     uint32_t generation;
     volatile uint32_t flushing;

@@ -4,6 +4,7 @@
 #include "vm/code/indirect.h"
 
 #include "vm/code/cache.h"
+#include "vm/code/publish.h"
 #include "vm/tool.h"
 
 struct indirect_site {
@@ -74,6 +75,7 @@ static void put_in_table(struct indirect_site *site, const struct isa_targets *t
     RUNTIME_CHECK(site->count <= slots_of(table) / 2);
     struct isa_target *entry = find_entry(table, added.target);
     site->count += !entry->target;
+    publish_code();
     __atomic_store_n(&entry->code, added.code, __ATOMIC_RELEASE);
     __atomic_store_n(&entry->target, added.target, __ATOMIC_RELEASE);
 }
@@ -120,7 +122,7 @@ static bool make_room(struct indirect_site *site, uint64_t target) {
         return false;
     const uint8_t *search = cache.code.hot;
     isa_emit_target_search(&cache.code, &site->table, site->block->code.exits[0].stub);
-    isa_patch_jump(site->block->code.exits[0].at, search);
+    publish_and_patch(site->block->code.exits[0].at, search);
     return true;
 }
 
@@ -135,7 +137,7 @@ void indirect_add_edge(struct vm_block *from, uint64_t target, const uint8_t *co
     struct indirect_site *site = site_of(from);
     if (checked) {
         RUNTIME_CHECK(site->count < LONGEST_CHAIN);
-        isa_patch_jump(site->count ? site->chain_end : from->code.exits[0].at, checked);
+        publish_and_patch(site->count ? site->chain_end : from->code.exits[0].at, checked);
         site->chain[site->count++] = (struct isa_target){target, code};
         site->chain_end = otherwise;
     } else if (target > FORGOTTEN && make_room(site, target)) {
@@ -148,7 +150,7 @@ bool indirect_copy_table(struct vm_block *block, const struct vm_block *old) {
         return false;
     struct indirect_site *site = site_of(block);
     if (replace_table(site, slots_of(&old->site->table)) &&
-        isa_drop_jump(&cache.code, &block->code.exits[0]))
+        publish_drop_jump(&block->code.exits[0]))
         isa_emit_target_search(&cache.code, &site->table, site->block->code.exits[0].stub);
     return true;
 }
@@ -166,12 +168,15 @@ void indirect_forget_own_targets(struct vm_block *from, uint64_t start, uint64_t
     struct indirect_site *site = from->site;
     const struct isa_jump *exit = &from->code.exits[0];
     struct isa_target *entries = site->table.entries;
-    for (size_t i = 0; entries && i < entries_for(slots_of(&site->table)); i++)
-        if (entries[i].target && entries[i].target - start < end - start)
-            entries[i] = (struct isa_target){FORGOTTEN, exit->stub};
+    for (size_t i = 0; entries && i < entries_for(slots_of(&site->table)); i++) {
+        if (entries[i].target && entries[i].target - start < end - start) {
+            __atomic_store_n(&entries[i].code, exit->stub, __ATOMIC_RELAXED);
+            __atomic_store_n(&entries[i].target, FORGOTTEN, __ATOMIC_RELAXED);
+        }
+    }
     for (unsigned i = 0; !entries && i < site->count; i++) {
         if (site->chain[i].target - start < end - start) {
-            isa_patch_jump(exit->at, exit->stub);
+            publish_and_patch(exit->at, exit->stub);
             site->count = 0;
         }
     }

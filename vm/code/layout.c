@@ -6,6 +6,7 @@
 #include "vm/code/cache.h"
 #include "vm/code/indirect.h"
 #include "vm/code/link.h"
+#include "vm/code/publish.h"
 #include "vm/code/translate.h"
 #include "vm/tool.h"
 
@@ -180,7 +181,7 @@ static void send_on(const struct vm_block *old, const struct vm_block *block) {
         code = block->code.entry;
     else
         isa_emit_jump(&cache.code, block->code.entry);
-    isa_patch_jump(old->code.entry, code);
+    publish_and_patch(old->code.entry, code);
 }
 
 /* Returns false if that took more room than there was. */
@@ -228,6 +229,7 @@ static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited)
     }
     if (!switch_over(&layout))
         cache_flush(thread); /* or a replaced block would miss a change to its source */
+    publish_code();
     __atomic_store_n(&cache.is_laying_out, false, __ATOMIC_RELEASE);
     system_release(hot, all * sizeof(void *));
     polls_to_wait[variant] = greater(waited + waited / 4, layout.count);

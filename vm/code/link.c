@@ -6,6 +6,7 @@
 
 #include "vm/code/cache.h"
 #include "vm/code/indirect.h"
+#include "vm/code/publish.h"
 #include "vm/code/renaming.h"
 #include "vm/code/translate.h"
 #include "vm/tool.h"
@@ -18,7 +19,7 @@ void link_undo_branch(struct vm_thread *thread, uint64_t address) {
             continue;
         for (unsigned exit = 0; exit < 2; exit++)
             if (block->code.exits[exit].at)
-                isa_patch_jump(block->code.exits[exit].at, block->code.exits[exit].stub);
+                publish_and_patch(block->code.exits[exit].at, block->code.exits[exit].stub);
         block->layout = 0; /* its edges will be out of line */
     }
     vm_unlock();
@@ -82,7 +83,7 @@ static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer
 /* A thread must poll in every cycle of blocks, or it could not be stopped for a signal. Every
  * cycle has a call, a return or a backward jump, and calls always poll. Code that counts adds to
  * narrow totals, which a poll empties before they overflow. There returns poll too, and so does
- * an edge to another page, which bounds a straight run. In code that does not count, it is
+ * an edge to another VM_POLL_SPAN, which bounds a straight run. In code that does not count, it is
  * enough to poll when jumping back in the code cache, which happens less often once hot code is
  * laid out. */
 static bool edge_must_poll(const struct vm_block *from, const struct vm_block *to) {
@@ -90,7 +91,8 @@ static bool edge_must_poll(const struct vm_block *from, const struct vm_block *t
         return false;
     if (!from->counts)
         return to->code.entry && to->code.entry <= from->code.entry;
-    return to->address <= from->address || page_floor(to->address) != page_floor(from->address);
+    return to->address <= from->address ||
+           to->address / VM_POLL_SPAN != from->address / VM_POLL_SPAN;
 }
 
 /* Emits the end of an edge that is not a call, and returns the address that the exit should jump
@@ -127,7 +129,7 @@ static bool fall_into_edge(struct vm_block *from, unsigned exit, const struct vm
                       (from->ending == ISA_END_BRANCH && from->watches_accesses &&
                        plan->prediction == ISA_PREDICT_NOTHING);
     return edge_has_code && !from->site && is_unseen() &&
-           isa_fall_through(&cache.code, &from->code, exit, keeps_jump);
+           publish_fall_through(&from->code, exit, keeps_jump);
 }
 
 /* What the tool does for the branch itself, whatever kind of edge follows. */
@@ -197,7 +199,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     if (is_indirect)
         indirect_add_edge(from, to->address, code, check, otherwise);
     else if (!falls_through)
-        isa_patch_jump(from->code.exits[exit].at, code);
+        publish_and_patch(from->code.exits[exit].at, code);
     cache_check_emitted(before);
     return landing;
 }
@@ -214,8 +216,8 @@ static const uint8_t *emit_plain_edge(uint32_t from, enum isa_flags flags, struc
 void link_landing(struct landing *landing, struct vm_block *to) {
     RUNTIME_CHECK(vm_holds_lock());
     RUNTIME_CHECK(landing->address == to->address);
-    if (!cache.is_laying_out || !isa_drop_jump(&cache.code, &landing->jump)) {
-        isa_patch_jump(landing->jump.at, emit_plain_edge(0, ISA_FLAGS_SAVED, to));
+    if (!cache.is_laying_out || !publish_drop_jump(&landing->jump)) {
+        publish_and_patch(landing->jump.at, emit_plain_edge(0, ISA_FLAGS_SAVED, to));
         return;
     }
     const uint8_t *start = cache.code.hot, *code = emit_plain_edge(0, ISA_FLAGS_SAVED, to);
@@ -228,9 +230,9 @@ void link_landing(struct landing *landing, struct vm_block *to) {
  * would be reached through a chain of all its versions. */
 static void redirect(struct vm_block *old, struct vm_block *to) {
     RUNTIME_CHECK(old->diverted && old->address == to->address);
-    isa_patch_jump(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));
+    publish_and_patch(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));
     if (old->original && old->original->checked && !old->original->traced && to->checked)
-        isa_patch_jump(old->original->code.entry, to->code.entry);
+        publish_and_patch(old->original->code.entry, to->code.entry);
 }
 
 static struct vm_block *finished(struct vm_block *block) {

@@ -48,6 +48,10 @@ static enum isa_decoded decode_without_uprobes(struct isa_block *decoded,
 /* Decodes the block, and copies out the range that it starts in. */
 static bool decode(struct isa_block *decoded, struct vm_thread *thread, uint64_t address,
                    struct code_range *range) {
+    if (address % ISA_INSTRUCTION_ALIGNMENT) {
+        isa_describe_fault(&thread->fault, SIGBUS, BUS_ADRALN, address);
+        return false;
+    }
     int code = is_code(code_ranges_find(address)) ? 0 : code_ranges_discover(address);
     if (code) {
         isa_describe_fault(&thread->fault, SIGSEGV, code, address);
@@ -72,7 +76,7 @@ static bool decode(struct isa_block *decoded, struct vm_thread *thread, uint64_t
     if (attach_is_on && status == ISA_DECODED && attach_refuses_block(thread, decoded))
         status = ISA_INVALID;
     if (status == ISA_INVALID)
-        isa_describe_fault(&thread->fault, SIGILL, ILL_ILLOPN, address);
+        isa_describe_fault(&thread->fault, SIGILL, ISA_ILLEGAL_CODE, address);
     else if (status == ISA_TRUNCATED)
         describe_fetch_fault(thread, address + available);
     return status == ISA_DECODED;

@@ -101,8 +101,9 @@ long exec_resolved(struct vm_thread *thread, const struct program *program, cons
     if (!failed(result) && !tool_prepare_exec(thread, &launch, &files))
         result = CANNOT_FOLLOW;
     if (!failed(result)) {
-        int descriptors[] = {program->fd, files.handoff, files.decoder, files.tool_file};
-        for (size_t i = 0; i < LENGTH_OF(descriptors); i++)
+        int descriptors[] = {program->fd, files.handoff, files.tool_file, files.decoder};
+        size_t count = LENGTH_OF(descriptors) - !SIMPROF_HAS_DECODER_LIBRARY;
+        for (size_t i = 0; i < count; i++)
             SYSCALL(fcntl, descriptors[i], F_SETFD, 0);
         SYSCALL(lseek, files.handoff, launch_mark(SYSCALL(getpid, 0)), SEEK_SET);
         descriptors_restore_limit(thread);
@@ -111,7 +112,7 @@ long exec_resolved(struct vm_thread *thread, const struct program *program, cons
         if (result == -EACCES)
             result = exec_copy_of_runtime(files.runtime, arguments, environment);
         SYSCALL(close, files.runtime);
-        for (size_t i = 1; i < LENGTH_OF(descriptors); i++)
+        for (size_t i = 1; i < count; i++)
             SYSCALL(close, descriptors[i]);
     }
     SYSCALL(close, program->fd);

@@ -12,9 +12,9 @@
 #define TELLING_OFFSET UINT64_C(0x53494d50000)
 
 void other_programs_announce(int fd) {
-    long page = SYSCALL(mmap, 0, ISA_PAGE_SIZE, PROT_NONE, MAP_PRIVATE, fd, TELLING_OFFSET);
+    long page = SYSCALL(mmap, 0, page_size(), PROT_NONE, MAP_PRIVATE, fd, TELLING_OFFSET);
     if (!failed(page))
-        vm_protect_range((void *)page, ISA_PAGE_SIZE);
+        vm_protect_range((void *)page, page_size());
 }
 
 static bool read_link(char target[LAUNCH_PATH_SIZE], int directory, const char *link) {

@@ -143,11 +143,19 @@ bool vm_write(uint64_t to, const void *from, size_t size) {
     return signal_safe_copy((void *)to, from, size) == size;
 }
 
+uint64_t vm_return_address(const struct vm_thread *thread) {
+    const struct isa_registers *registers = &thread->cpu.registers;
+    uint64_t address;
+    if (!ISA_CALL_PUSH)
+        return isa_link_register(registers);
+    return vm_read(&address, isa_stack_pointer(registers), sizeof address) ? address : 0;
+}
+
 /* Reads a page at a time, so as not to touch the page after the string. Even a fault that we
  * catch would stop a process that is being traced. */
 long signal_read_string(char *to, uint64_t from, size_t size) {
     for (size_t done = 0; done < size;) {
-        size_t end = lesser(size, page_floor(from + done) + ISA_PAGE_SIZE - from);
+        size_t end = lesser(size, page_floor(from + done) + page_size() - from);
         if (!vm_read(to + done, from + done, end - done))
             return -EFAULT;
         while (done < end)

@@ -12,6 +12,7 @@
 #include "vm/tool.h"
 
 enum { DEFAULT_ACTION = 0, IGNORE = 1 };
+enum { EXPOSES_TAGS = 0x800, HAS_RESTORER = 0x04000000 }; /* flags that libc may not name */
 #define AUTO_DISARM (1U << 31)
 #define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
@@ -35,7 +36,8 @@ uint64_t signals_give_back_pending(struct vm_thread *thread) {
 
 static long install(int number, const struct isa_action *action) {
     RUNTIME_CHECK(number > 0 && number < SIGNAL_LIMIT);
-    uint64_t kernel_flags = action->flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT);
+    uint64_t kernel_flags =
+        action->flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT | EXPOSES_TAGS);
     if (action->handler > IGNORE)
         return isa_install_handler(number, signal_catch, SA_SIGINFO | SA_ONSTACK | kernel_flags);
     if (SIGNAL_BIT(number) & (always_caught | (action->handler == IGNORE ? 0 : watched_deaths)))
@@ -139,8 +141,8 @@ void signals_unshare(struct vm_thread *thread, const struct signal_table *from,
 
 long signals_action(struct vm_thread *thread, struct isa_call *call) {
     const uint64_t known_flags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK |
-                                 SA_RESTART | SA_NODEFER | SA_RESETHAND |
-                                 0x04000800; /* restorer, tag bits */
+                                 SA_RESTART | SA_NODEFER | SA_RESETHAND | HAS_RESTORER |
+                                 EXPOSES_TAGS;
     const uint64_t *a = call->arguments;
     int number = (int)a[0];
     struct isa_action action, old;
@@ -210,7 +212,7 @@ void signals_note_waiting_mask(struct vm_thread *thread, uint64_t address) {
 
 static _Noreturn void die(struct vm_thread *thread, const siginfo_t *info) {
     struct isa_action default_action = {0};
-    if (info->si_signo == SIGILL && info->si_code == ILL_ILLOPN)
+    if (info->si_signo == SIGILL && info->si_code == ISA_ILLEGAL_CODE)
         failure_explain_illegal(thread);
     tool_process_exiting(thread);
     SYSCALL(rt_sigaction, info->si_signo, &default_action, 0, sizeof default_action.mask);
@@ -286,7 +288,9 @@ static bool enter_handler(struct vm_thread *thread, const struct isa_signal *sig
     vm_lock(thread);
     struct vm_place from = place_of(interrupted), to = place_of(action->handler);
     vm_unlock();
-    tool_enter_handler(thread, from, to, action->restorer);
+    tool_enter_handler(thread, from, to,
+                       ISA_CALL_PUSH ? action->restorer
+                                     : isa_link_register(&thread->cpu.registers));
     return true;
 }
 

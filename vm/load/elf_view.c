@@ -18,7 +18,7 @@ static bool is_loadable(const struct elf_view *view, const Elf64_Phdr *segment) 
     return (!segment->p_filesz || ARRAY_AT(view, uint8_t, segment->p_offset, segment->p_filesz)) &&
            segment->p_filesz <= segment->p_memsz && segment->p_vaddr < ISA_ADDRESS_LIMIT &&
            segment->p_memsz < ISA_ADDRESS_LIMIT - segment->p_vaddr &&
-           (!segment->p_filesz || (segment->p_vaddr - segment->p_offset) % ISA_PAGE_SIZE == 0);
+           (!segment->p_filesz || (segment->p_vaddr - segment->p_offset) % page_size() == 0);
 }
 
 enum launch_failure elf_open(struct elf_view *view, const void *bytes, size_t size) {

@@ -111,5 +111,6 @@ static uint64_t find_function(const void *library, const char *name) {
 bool linker_link_decoder(uint64_t base, const Elf64_Dyn *dynamic) {
     struct image image;
     read_image(&image, base, dynamic);
-    return image.gnu_hash && relocate(&image) && isa_init(find_function, &image);
+    return SIMPROF_HAS_DECODER_LIBRARY && image.gnu_hash && relocate(&image) &&
+           isa_init(find_function, &image);
 }

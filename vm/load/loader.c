@@ -44,7 +44,7 @@ static long reserve_span(const struct elf_view *view, uint64_t low, uint64_t siz
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     if (view->header->e_type == ET_EXEC)
         return SYSCALL(mmap, low, size, PROT_NONE, flags | MAP_FIXED_NOREPLACE, -1, 0);
-    uint64_t slack = alignment - ISA_PAGE_SIZE;
+    uint64_t slack = alignment - page_size();
     long start = fixed_addresses_call(
         &(struct isa_call){SYS_mmap, {hint, size + slack, PROT_NONE, flags, -1, 0}});
     if (failed(start))
@@ -58,7 +58,7 @@ static long reserve_span(const struct elf_view *view, uint64_t low, uint64_t siz
 long loader_map(struct loaded_image *image, const struct elf_view *view, int fd, uint64_t hint,
                 bool is_guest) {
     const Elf64_Phdr *first = view->segments, *last = first + view->header->e_phnum;
-    uint64_t low = UINT64_MAX, high = 0, alignment = ISA_PAGE_SIZE, headers = 0;
+    uint64_t low = UINT64_MAX, high = 0, alignment = page_size(), headers = 0;
     for (const Elf64_Phdr *segment = first; segment < last; segment++) {
         if (segment->p_type != PT_LOAD)
             continue;

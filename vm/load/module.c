@@ -99,6 +99,8 @@ struct module *module_for_vdso(uint64_t start, uint64_t *end) {
     size_t size = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
     struct elf_view view;
     *end = page_ceiling(start + size);
+    if (ISA_RETURNS_THROUGH_VDSO)
+        isa_find_signal_return(start, start + size);
     if (elf_open(&view, header, size))
         return NULL;
     return add_module(
@@ -124,7 +126,7 @@ static bool has_code(const struct module *module, const Elf64_Phdr *segment, uin
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || start >= last || end <= first)
         return false;
     const uint8_t *file = module->view.bytes + segment->p_offset;
-    uint8_t page[ISA_PAGE_SIZE];
+    uint8_t page[ISA_SMALLEST_PAGE];
     for (uint64_t at = greater(start, first), size; at < lesser(end, last); at += size) {
         size = lesser(sizeof page, lesser(end, last) - at);
         if (!vm_read(page, at, size) || memcmp(page, file + (at - first), size) != 0)

@@ -26,7 +26,7 @@ static bool gains_privileges(int fd, const struct stat *status) {
 /* Since Linux 6.8 an exec opens its file before it reads its arguments. So one that must fail for
  * its arguments still shows whether a security module would let the file run. */
 bool program_is_forbidden(int fd) {
-    const uint64_t unreadable = -ISA_PAGE_SIZE;
+    const uint64_t unreadable = -page_size();
     return SYSCALL(execveat, fd, "", unreadable, unreadable, AT_EMPTY_PATH) == -EACCES;
 }
 

@@ -14,7 +14,6 @@
 
 enum {
     MAX_GAPS = 1 << 16,
-    HUGE_PAGE = 2 << 20,
     STACK_GUARD = 1 << 20,
     SMALLEST_STACK_ROOM = 128 << 20,
     INITIAL_STACK = 128 << 10,
@@ -24,8 +23,11 @@ enum {
     LOWEST_HINT = 1 << 16,
 };
 
-#define LARGEST_STACK_ROOM (UINT64_C(1) << 40)
-#define STACK_TOP (FIXED_ADDRESSES_SHIFT - ISA_PAGE_SIZE)
+#define HUGE_PAGE                                                                  \
+    (page_size() / sizeof(uint64_t) * page_size()) /* what one table of pages maps \
+                                                    */
+#define LARGEST_STACK_ROOM (FIXED_ADDRESSES_SHIFT >> 6)
+#define STACK_TOP (FIXED_ADDRESSES_SHIFT - page_size())
 
 #ifdef MAP_32BIT
 #define NEEDS_LOW_ADDRESS MAP_32BIT
@@ -90,7 +92,7 @@ static void mark(uint64_t start, uint64_t size, bool is_free) {
 /* Returns 0 if nothing fits. Like recent kernels, it aligns what could use huge pages. */
 static uint64_t find_room(uint64_t size, bool is_file) {
     bool is_huge = is_file ? size >= HUGE_PAGE : size % HUGE_PAGE == 0;
-    uint64_t alignment = is_huge ? HUGE_PAGE : ISA_PAGE_SIZE;
+    uint64_t alignment = is_huge ? HUGE_PAGE : page_size();
     for (const struct range *gap = gaps; gap < gaps + gap_count; gap++) {
         uint64_t start = (gap->end - size) & -alignment;
         if (size <= gap->end && start >= gap->start)
@@ -263,7 +265,7 @@ long fixed_addresses_build_stack(char *const *arguments, char *const *environmen
 void fixed_addresses_adopt_stack(const uint64_t *start, uint64_t program_start) {
     uint64_t break_start, break_end;
     address_space_get_break(&break_start, &break_end);
-    struct prctl_mm_map layout = {.start_code = lesser(program_start, break_start - ISA_PAGE_SIZE),
+    struct prctl_mm_map layout = {.start_code = lesser(program_start, break_start - page_size()),
                                   .end_code = break_start - 1,
                                   .start_data = break_start - 1,
                                   .end_data = break_start - 1,

@@ -10,7 +10,7 @@
 
 #include <elf.h>
 
-#define FIXED_ADDRESSES_SHIFT (page_ceiling(ISA_ADDRESS_LIMIT / 2))
+#define FIXED_ADDRESSES_SHIFT (page_ceiling(system_address_limit() / 2))
 
 /* Set once, before the guest is loaded. */
 extern bool fixed_addresses_are_on;

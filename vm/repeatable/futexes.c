@@ -66,7 +66,7 @@ static bool may_wait_for(const struct run_task *task, const struct run_task *wak
                          struct word word, uint32_t bits) {
     const struct task_futex *futex = &task->futex;
     return futex->address && futex->is_shared && !futex->count && futex->bits & bits &&
-           (futex->address - word.address) % ISA_PAGE_SIZE == 0 &&
+           (futex->address - word.address) % ISA_SMALLEST_PAGE == 0 &&
            (task->memory != waker->memory || futex->address != word.address);
 }
 

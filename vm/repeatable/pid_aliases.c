@@ -211,7 +211,7 @@ static void show_alias(uint64_t address) {
 /* libc keeps a thread's id beside its thread pointer, and puts that copy into futexes whose owner
  * the kernel must know. */
 static bool is_in_libc(uint64_t address, uint64_t thread_pointer) {
-    return address - thread_pointer + ISA_PAGE_SIZE < 2 * ISA_PAGE_SIZE;
+    return address - thread_pointer + ISA_SMALLEST_PAGE < 2 * ISA_SMALLEST_PAGE;
 }
 
 static void show_stored_alias(const struct clone_places *places, uint64_t address) {

@@ -21,14 +21,10 @@
 /* The device numbers of /dev/random and /dev/urandom. */
 enum { RANDOM_DEVICE = 0x108, URANDOM_DEVICE = 0x109 };
 
-/* Enough for any signal frame that the runtime builds. */
-enum { SIGNAL_STACK_MINIMUM = 4096 };
-
 enum { EXEC_STEP_NS = 100000000 };
 
 bool repeatable_is_on;
 
-static const struct isa_identity *cpu;
 static uint64_t random_state, clone_count;
 static long random_owner; /* the process whose stream this is */
 
@@ -102,11 +98,11 @@ static void map_run_state(void) {
 
 void repeatable_start(struct vm_thread *thread, const struct launch *launch,
                       const struct vm_options *options) {
-    cpu = options->identity;
     repeatable_is_on = true;
     random_state = launch->random_seed;
     random_owner = SYSCALL(getpid, 0);
-    isa_replace_sources((struct isa_sources){simulated_time_stamp, random_word, turns_note_pause});
+    isa_replace_sources((struct isa_sources){simulated_time_stamp, simulated_time_rate, random_word,
+                                             turns_note_pause});
     simulated_time_set_rate(options->megahertz);
     map_run_state();
     task_calls_start(thread, launch);
@@ -125,9 +121,7 @@ const Elf64_auxv_t *repeatable_auxiliary(const Elf64_auxv_t *from_kernel) {
             entry++;
         vector[i] = (Elf64_auxv_t){types[i], entry->a_un};
         if (types[i] == AT_MINSIGSTKSZ)
-            vector[i].a_un.a_val = SIGNAL_STACK_MINIMUM;
-        if ((types[i] == AT_HWCAP || types[i] == AT_HWCAP2) && cpu->answer_count)
-            vector[i].a_un.a_val = types[i] == AT_HWCAP ? cpu->capabilities : 0;
+            vector[i].a_un.a_val = ISA_SIGNAL_STACK_NEED;
         if (types[i] == AT_PLATFORM && !entry->a_un.a_val) /* gVisor gives none */
             vector[i].a_type = AT_IGNORE;
         if (types[i] == AT_RANDOM)

@@ -13,6 +13,7 @@
 extern const uint8_t x86_stub[], x86_stub_gate[], x86_stub_to_program[], x86_stub_to_kernel[],
     x86_stub_end[];
 
+const bool INJECTION_NEEDS_SIGHTING = false;
 const unsigned INJECTION_FRAME_POINTER = 6;
 const uint32_t INJECTION_AUDIT_ARCH = AUDIT_ARCH_X86_64;
 const struct injection_call INJECTION_OWN_CALLS[] = {{SYS_arch_prctl, "arch_prctl"}, {0}};
@@ -48,8 +49,9 @@ static enum native_wait resume_call(struct user_regs_struct *r) {
                                      : NATIVE_RESTARTS_UNHEARD;
 }
 
-int injection_read(pid_t tid, struct native_thread *thread) {
+int injection_read(pid_t tid, const struct injection_sighting *seen, struct native_thread *thread) {
     struct user_regs_struct r;
+    (void)seen;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r))
         return -errno;
     if (r.cs != NATIVE_USER_CODE)

@@ -9,6 +9,12 @@ void isa_set_identity(const struct isa_identity *identity) {
     pinned = identity->answer_count ? identity : NULL;
 }
 
+uint64_t isa_filter_auxiliary(uint64_t type, uint64_t value) {
+    if (pinned && (type == AT_HWCAP || type == AT_HWCAP2))
+        return type == AT_HWCAP ? pinned->capabilities : pinned->more_capabilities;
+    return value;
+}
+
 #define BIT(n) (UINT32_C(1) << (n))
 
 struct cpuid_result guest_cpuid(uint32_t leaf, uint32_t subleaf) {

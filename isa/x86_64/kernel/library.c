@@ -31,9 +31,10 @@ static uint64_t call_zydis(uint64_t function, const uint64_t arguments[8]) {
     static const uint64_t spare_block[8];
     uint64_t guest_base = isa_current_thread()->registers.fs_base, self = 0;
     /* Every libc keeps the canary beside a pointer from the thread block to itself. */
-    bool has_canary =
-        guest_base && isa_copy(&self, (void *)guest_base, sizeof self) == sizeof self &&
-        self == guest_base && guest_base % ISA_PAGE_SIZE <= ISA_PAGE_SIZE - sizeof spare_block;
+    bool has_canary = guest_base &&
+                      isa_copy(&self, (void *)guest_base, sizeof self) == sizeof self &&
+                      self == guest_base &&
+                      guest_base % ISA_SMALLEST_PAGE <= ISA_SMALLEST_PAGE - sizeof spare_block;
     if (!has_canary)
         isa_syscall(SYS_arch_prctl, ARCH_SET_FS, (long)spare_block, 0, 0, 0, 0);
     uint64_t result = x86_call_library(function, arguments);

@@ -66,6 +66,11 @@ void isa_skip_call(struct isa_thread *thread, long result) {
     isa_finish_call(thread, result);
 }
 
+void isa_repeat_call(struct isa_thread *thread, const struct native_thread *native) {
+    isa_rewind_call(thread);
+    isa_set_call_number(thread, native->call_number);
+}
+
 void isa_set_call_number(struct isa_thread *thread, long number) {
     thread->registers.general[X86_RAX] = number;
 }

@@ -130,7 +130,7 @@ enum isa_emulated copy_for_guest(void *to, const void *from, size_t size, uint64
     if (copied == size)
         return ISA_EMULATED;
     uint8_t resident;
-    bool is_mapped = !isa_syscall(SYS_mincore, (long)(address + copied) & -ISA_PAGE_SIZE, 1,
+    bool is_mapped = !isa_syscall(SYS_mincore, (long)(address + copied) & -ISA_SMALLEST_PAGE, 1,
                                   (long)&resident, 0, 0, 0);
     isa_describe_fault(fault, SIGSEGV, is_mapped ? SEGV_ACCERR : SEGV_MAPERR, address + copied);
     fault->details.error = (uintptr_t)to == address ? USER_WRITE : USER_READ;

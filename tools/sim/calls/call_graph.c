@@ -14,6 +14,16 @@ static uint64_t stack_pointer_of(const struct sim_thread *self) {
     return isa_stack_pointer(&self->vm->cpu.registers);
 }
 
+/* Whether the stack is as the top frame's function found it, so that a jump may be a tail call.
+ * Where calls push nothing, its caller's body has the same stack pointer. A jump to there shows by
+ * the link register, which holds either the target or some other return address. */
+static bool is_as_on_entry(const struct sim_thread *self) {
+    const struct bank_frame *top = self->bank->top;
+    uint64_t link = isa_link_register(&self->vm->cpu.registers);
+    return top->stack_pointer == stack_pointer_of(self) &&
+           (ISA_CALL_PUSH || (link == top->return_address && link != self->vm->cpu.pc));
+}
+
 static struct arc_offsets find_call(const struct sim_thread *self, struct vm_place site,
                                     struct vm_place function) {
     if (sim.follows_python)
@@ -136,7 +146,7 @@ void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
     else if (to && transfer->jit_call)
         follow_jit_call(self, transfer, place_of(to));
     else if (transfer->ending == ISA_END_RETURN ||
-             (transfer->needs_lookup && self->bank->top->stack_pointer != stack_pointer_of(self)))
+             (transfer->needs_lookup && !is_as_on_entry(self)))
         unwind_follow(self, transfer, to);
     else if (to && to->function_size && coroutines_is_transfer(self, transfer))
         replace_coroutine(self, place_of(to));

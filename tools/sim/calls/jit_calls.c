@@ -4,6 +4,7 @@
  * it, and may first move the return address to make room for arguments. HotSpot's interpreter
  * pushes a return address of its own making, and jumps. Nothing says where such functions start, so
  * the stack has to tell: a jump is a call if the word on top of the stack is a return address.
+ * Where calls push nothing, the link register stands for that word.
  *
  * A function without a frame may look like that at a jump within itself. That does little harm,
  * since the report drops a function's calls into its own middle.
@@ -28,10 +29,8 @@ struct stack_top {
 };
 
 static struct stack_top read_stack_top(const struct sim_thread *self) {
-    struct stack_top top = {isa_stack_pointer(&self->vm->cpu.registers), 0};
-    if (!vm_read(&top.word, top.address, sizeof top.word))
-        top.word = 0;
-    return top;
+    return (struct stack_top){isa_stack_pointer(&self->vm->cpu.registers),
+                              vm_return_address(self->vm)};
 }
 
 static bool is_as_on_entry(const struct bank_frame *frame, struct stack_top top) {

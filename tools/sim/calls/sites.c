@@ -3,7 +3,7 @@
 
 #include "isa/hash.h"
 
-enum { TABLE_BITS = 12, FACT_BITS = 3, ADDRESS_BITS = 47 };
+enum { TABLE_BITS = 12, FACT_BITS = 3, ADDRESS_BITS = 48 };
 
 static uint64_t table[1 << TABLE_BITS];
 

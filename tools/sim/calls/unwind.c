@@ -24,7 +24,10 @@ enum {
 
 /* Where the guest has arrived. */
 struct arrival {
-    uint64_t target, stack_pointer;
+    uint64_t target;
+    /* It is taken to be a word above entered_with even where calls push nothing, so that a
+     * function's body never has the same one as its callee's entry. */
+    uint64_t stack_pointer;
     uint64_t entered_with; /* the stack pointer of the frame that a return to here would end */
     bool is_return, is_in_jit_code;
 };
@@ -130,10 +133,7 @@ struct vm_place unwind_place_of(uint64_t address) {
 }
 
 struct vm_place unwind_return_address(const struct sim_thread *self) {
-    uint64_t address;
-    return vm_read(&address, isa_stack_pointer(&self->vm->cpu.registers), sizeof address)
-               ? unwind_place_of(address)
-               : (struct vm_place){0};
+    return unwind_place_of(vm_return_address(self->vm));
 }
 
 /* Whoever makes a stack gives its first function somewhere to return to, such as runtime.goexit.
@@ -294,8 +294,8 @@ static void follow(struct sim_thread *self, const struct vm_transfer *transfer, 
 
 void unwind_follow(struct sim_thread *self, const struct vm_transfer *transfer,
                    const struct vm_block *to) {
-    uint64_t stack_pointer = isa_stack_pointer(&self->vm->cpu.registers);
-    struct arrival at = {transfer->target, stack_pointer, isa_returned_from(stack_pointer),
+    uint64_t entered_with = isa_stack_pointer(&self->vm->cpu.registers) - ISA_CALL_PUSH;
+    struct arrival at = {transfer->target, entered_with + sizeof(uint64_t), entered_with,
                          transfer->ending == ISA_END_RETURN,
                          to && !sim.record->modules[to->module].path.size};
     switching_review_offer(self, true);

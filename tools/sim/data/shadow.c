@@ -14,10 +14,10 @@
 enum {
     PAGE_SHIFT = 12,
     TABLE_SHIFT = 30,
-    TABLE_COUNT = 1 << (47 - TABLE_SHIFT),
+    TABLE_COUNT = ((ISA_ADDRESS_LIMIT - 1) >> TABLE_SHIFT) + 1,
     TABLE_PAGES = 1 << (TABLE_SHIFT - PAGE_SHIFT),
     GRANULE = 1 << DATA_GRANULE_SHIFT,
-    PAGE_GRANULES = ISA_PAGE_SIZE / GRANULE,
+    PAGE_GRANULES = SHADOW_PAGE / GRANULE,
     STARTS_BLOCK = 1 << 15,
     LABEL_COUNT = STARTS_BLOCK,
     CHUNK_ITEMS = 1 << 12,
@@ -25,7 +25,7 @@ enum {
 };
 #define IS_LEAF (UINT32_C(1) << 31)
 
-_Static_assert(1 << PAGE_SHIFT == ISA_PAGE_SIZE, "pages");
+_Static_assert(1 << PAGE_SHIFT == SHADOW_PAGE, "pages");
 
 /* Items of one size, numbered from 1. A free one starts with the number of the next. */
 struct pool {
@@ -40,6 +40,10 @@ static struct shadow {
     uint16_t labels[RECORD_MAX_DATA];
     struct shadow_page *tables[TABLE_COUNT];
 } * shadow;
+
+static uint64_t start_of_page(uint64_t address) {
+    return address & -(uint64_t)SHADOW_PAGE;
+}
 
 void shadow_init(void) {
     shadow = data_reserve(sizeof *shadow);
@@ -103,14 +107,14 @@ struct shadow_page *shadow_page(uint64_t address) {
 
 /* A page that lies within one variable gets that as its area, and needs no further search. */
 OUT_OF_LINE uint32_t learn_area(struct shadow_page *page, uint64_t address) {
-    uint64_t start = page_floor(address), end;
+    uint64_t start = start_of_page(address), end;
     lock_take(&sim.lock);
     uint32_t area = page->area = areas_find(address).value;
     lock_release(&sim.lock);
     if (!(area & AREA_OF_MODULE))
         return area;
     uint32_t datum = modules_datum(area & ~AREA_OF_MODULE, start, &end);
-    if (end - start >= ISA_PAGE_SIZE)
+    if (end - start >= SHADOW_PAGE)
         __atomic_compare_exchange_n(&page->area, &area, datum, false, __ATOMIC_RELAXED,
                                     __ATOMIC_RELAXED);
     return area;
@@ -216,8 +220,8 @@ void shadow_add_block(uint64_t start, uint64_t size, uint16_t label) {
     uint16_t mark = STARTS_BLOCK;
     for (uint64_t at = start, end = start + size, stop; at < end; at = stop, mark = 0) {
         struct shadow_page *page = shadow_page(at);
-        stop = lesser(page_floor(at) + ISA_PAGE_SIZE, end);
-        if (stop - at == ISA_PAGE_SIZE) {
+        stop = lesser(start_of_page(at) + SHADOW_PAGE, end);
+        if (stop - at == SHADOW_PAGE) {
             fill_page(page, label | mark);
             continue;
         }
@@ -242,7 +246,7 @@ static void set_first_label(uint64_t start, uint16_t label) {
 uint16_t shadow_open_block(uint64_t start) {
     uint32_t heap = heap_of(shadow_page(start));
     uint16_t label = label_at(heap, start);
-    if (!(label & STARTS_BLOCK) || (!(heap & IS_LEAF) && start != page_floor(start)))
+    if (!(label & STARTS_BLOCK) || (!(heap & IS_LEAF) && start != start_of_page(start)))
         return 0;
     set_first_label(start, label - STARTS_BLOCK);
     return label - STARTS_BLOCK;
@@ -253,7 +257,7 @@ void shadow_keep_block(uint64_t start, uint16_t label) {
 }
 
 uint64_t shadow_remove_block(uint64_t start, uint16_t label) {
-    for (uint64_t at = start;; at = page_floor(at) + ISA_PAGE_SIZE) {
+    for (uint64_t at = start;; at = start_of_page(at) + SHADOW_PAGE) {
         struct shadow_page *page = shadow_page(at);
         uint32_t heap = heap_of(page);
         if (!(heap & IS_LEAF)) {
@@ -265,14 +269,14 @@ uint64_t shadow_remove_block(uint64_t start, uint16_t label) {
         uint16_t *leaf = leaf_of(heap);
         for (size_t i = at / GRANULE % PAGE_GRANULES; i < PAGE_GRANULES; leaf[i++] = 0)
             if (leaf[i] != label)
-                return page_floor(at) + i * GRANULE;
+                return start_of_page(at) + i * GRANULE;
     }
 }
 
 void shadow_drop(uint64_t start, uint64_t end) {
-    for (uint64_t at = start; at < end; at += ISA_PAGE_SIZE) {
+    for (uint64_t at = start; at < end; at += SHADOW_PAGE) {
         if (!shadow->tables[(at >> TABLE_SHIFT) % TABLE_COUNT]) {
-            at |= (UINT64_C(1) << TABLE_SHIFT) - ISA_PAGE_SIZE;
+            at |= (UINT64_C(1) << TABLE_SHIFT) - SHADOW_PAGE;
             continue;
         }
         struct shadow_page *page = shadow_page(at);

@@ -10,7 +10,8 @@ struct shadow_page {
     uint32_t sharing; /* see coherence.c */
 };
 
-enum { PAGE_LINES = ISA_PAGE_SIZE / LINE_SIZE };
+/* A real page is one or more of the shadow's. */
+enum { SHADOW_PAGE = ISA_SMALLEST_PAGE, PAGE_LINES = SHADOW_PAGE / LINE_SIZE };
 #define SHADOW_SHARED (UINT32_C(1) << 31)
 
 void shadow_init(void);

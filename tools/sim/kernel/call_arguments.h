@@ -67,5 +67,5 @@ static inline uint32_t futex_key(const struct sim_thread *self, const struct isa
                                  uint64_t address) {
     bool is_private = call->arguments[1] & FUTEX_PRIVATE_FLAG;
     return stamp_key(KEY_FUTEX, is_private ? address + self->kernel.path.pid * GOLDEN_RATIO_64
-                                           : address % ISA_PAGE_SIZE);
+                                           : address % ISA_SMALLEST_PAGE);
 }

@@ -36,7 +36,7 @@ static struct first_touches touch_pages(uint64_t first, uint64_t last, bool is_w
     struct first_touches touches = {0};
     if (sim.settings->hides_faults)
         return touches;
-    for (uint64_t page = page_floor(first); page <= last; page += ISA_PAGE_SIZE) {
+    for (uint64_t page = page_floor(first); page <= last; page += page_size()) {
         unsigned before = pages_mark(page, flags);
         if (!(flags & ~before))
             continue;

@@ -28,8 +28,8 @@ static unsigned shift_of(uint64_t page) {
 }
 
 static uint64_t end_of_range(uint64_t start, uint64_t size) {
-    return start / ISA_PAGE_SIZE +
-           lesser(page_ceiling(size) / ISA_PAGE_SIZE, (uint64_t)TABLE_WORDS * PAGES_PER_WORD);
+    return page_number(start) +
+           lesser(page_number(page_ceiling(size)), (uint64_t)TABLE_WORDS * PAGES_PER_WORD);
 }
 
 static uint64_t add_bits(uint32_t word, uint64_t bits) {
@@ -42,12 +42,12 @@ static uint64_t add_bits(uint32_t word, uint64_t bits) {
 }
 
 unsigned pages_mark(uint64_t address, unsigned flags) {
-    uint64_t page = address / ISA_PAGE_SIZE;
+    uint64_t page = page_number(address);
     return add_bits(word_of(page), (uint64_t)flags << shift_of(page)) >> shift_of(page) & ALL_FLAGS;
 }
 
 void pages_mark_range(uint64_t start, uint64_t size, unsigned flags) {
-    for (uint64_t page = start / ISA_PAGE_SIZE, end = end_of_range(start, size); page < end;) {
+    for (uint64_t page = page_number(start), end = end_of_range(start, size); page < end;) {
         uint64_t count = lesser(end - page, PAGES_PER_WORD - page % PAGES_PER_WORD);
         add_bits(word_of(page), IN_EACH_PAGE(flags) >> (64 - count * FLAG_BITS) << shift_of(page));
         page += count;
@@ -56,11 +56,16 @@ void pages_mark_range(uint64_t start, uint64_t size, unsigned flags) {
 
 /* The tool hears of a touch only when the simulated TLBs do not know the page, so they must forget
  * it too, as real ones do. */
+static void forget_in_tlbs(struct sim_thread *self, uint64_t start) {
+    enum { MODEL_PAGE_SHIFT = LINE_SHIFT + PAGE_LINE_BITS };
+    for (uint64_t part = 0; part < page_size() >> MODEL_PAGE_SHIFT; part++)
+        outer_forget_page(&self->vm->cpu.filters.outer, (start >> MODEL_PAGE_SHIFT) + part);
+}
+
 uint64_t pages_forget(struct sim_thread *self, uint64_t start, uint64_t size) {
     enum { SECTION_PAGES = SECTION_WORDS * PAGES_PER_WORD };
     uint64_t count = 0;
-    for (uint64_t page = start / ISA_PAGE_SIZE, end = end_of_range(start, size); page < end;
-         page++) {
+    for (uint64_t page = page_number(start), end = end_of_range(start, size); page < end; page++) {
         uint32_t word = word_of(page);
         if (!is_section_used[word / SECTION_WORDS]) {
             page |= SECTION_PAGES - 1;
@@ -68,8 +73,7 @@ uint64_t pages_forget(struct sim_thread *self, uint64_t start, uint64_t size) {
             page |= PAGES_PER_WORD - 1;
         } else {
             if (table[word] >> shift_of(page) & PAGE_READ) {
-                outer_forget_page(&self->vm->cpu.filters.outer,
-                                  page * ISA_PAGE_SIZE >> (LINE_SHIFT + PAGE_LINE_BITS));
+                forget_in_tlbs(self, page * page_size());
                 count++;
             }
             table[word] &= ~((uint64_t)ALL_FLAGS << shift_of(page));

@@ -47,7 +47,7 @@ void regions_tell(struct sim_thread *self, enum region_operation operation, unsi
 static const char *read_text(char *text, size_t size, uint64_t address) {
     size_t done = 0;
     for (size_t part; done < size - 1 && (!done || strlen(text) == done); done += part) {
-        part = lesser(size - 1 - done, ISA_PAGE_SIZE - (address + done) % ISA_PAGE_SIZE);
+        part = lesser(size - 1 - done, ISA_SMALLEST_PAGE - (address + done) % ISA_SMALLEST_PAGE);
         if (!vm_read(text + done, address + done, part))
             break;
         text[done + part] = 0;

@@ -92,9 +92,9 @@ static bool read_attributes(struct perf_event_attr *attr, uint64_t address) {
     if (!vm_read(&size, address + offsetof(struct perf_event_attr, size), sizeof size))
         return false;
     size = size ? size : PERF_ATTR_SIZE_VER0;
-    if (size < PERF_ATTR_SIZE_VER0 || size > ISA_PAGE_SIZE)
+    if (size < PERF_ATTR_SIZE_VER0 || size > ISA_SMALLEST_PAGE)
         return false;
-    uint8_t bytes[ISA_PAGE_SIZE];
+    uint8_t bytes[ISA_SMALLEST_PAGE];
     if (!vm_read(bytes, address, size))
         return false;
     for (size_t i = sizeof *attr; i < size; i++)
