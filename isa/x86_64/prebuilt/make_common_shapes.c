@@ -28,7 +28,7 @@ static uint64_t no_number(void) {
 static void turn_settings_on(void) {
     static const struct isa_identity pinned = {.answer_count = 1, .state_mask = 1};
     isa_set_identity(&pinned);
-    isa_replace_sources((struct isa_sources){no_number, no_number, NULL});
+    isa_replace_sources((struct isa_sources){.time_stamp = no_number, .random = no_number});
 }
 
 static bool depends_on_run(const struct shape *shape) {
