@@ -5,3 +5,8 @@
 set(SIMPROF_RUNTIME_OPTIONS -ffixed-x17 -ffixed-x18 -mno-outline-atomics -mbranch-protection=none)
 
 simprof_sources(SIMPROF_DECODER_SOURCES isa/aarch64/decode)
+
+# The command describes instructions with the runtime's table of forms.
+foreach(name accesses form general_forms shape vector_forms)
+  list(APPEND SIMPROF_SHARED_SOURCES ${CMAKE_CURRENT_LIST_DIR}/decode/${name}.c)
+endforeach()

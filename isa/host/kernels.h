@@ -26,7 +26,7 @@ extern const struct kernel_cost HOST_LOOP_ROUND, HOST_LOOP_START_AND_END;
 struct kernel_image {
     size_t size;
     uint64_t function_address, function_offset; /* of the one that KERNEL_LOOP calls */
-    unsigned char bytes[1024];
+    unsigned char bytes[2048];
 };
 
 void host_kernel_build(enum host_kernel kernel, uint64_t rounds, struct kernel_image *image);

@@ -7,11 +7,13 @@
 struct host_pmu {
     uint64_t conditional_branches; /* the raw code for retired ones; 0 if it is not known */
     bool cache_events_are_l2;      /* cache-references and cache-misses; else the last level */
+    bool cache_events_are_l1;      /* for data only */
     bool loads_include_stores;     /* in L1-dcache-loads */
     bool l1_misses_include_stores; /* in L1-dcache-load-misses */
     bool tlb_misses_include_stores;
-    bool kernel_entries_retire; /* a page fault counts as an instruction and a branch, and a
-                                   system call as a branch */
+    bool tlb_misses_are_first_level; /* and not page walks, as the simulator's are */
+    bool kernel_entries_retire;      /* a page fault counts as an instruction and a branch, and a
+                                        system call as a branch */
 };
 
 /* As /proc/cpuinfo gives them. */

@@ -16,6 +16,8 @@ enum step_trait {
     STEP_REPEATS = 1 << 3,  /* traps after each element, but is one instruction */
     STEP_SYSCALL = 1 << 4,
     STEP_SHOWS_CPU = 1 << 5, /* tells the program what the CPU is and has */
+    STEP_TRAPS = 1 << 6,     /* raises a SIGTRAP that looks like the end of a step */
+    STEP_EXCLUSIVE = 1 << 7, /* begins or ends an atomic sequence, which a step would break */
 };
 
 /* Where a thread stands. */
@@ -32,6 +34,14 @@ bool step_locate(pid_t thread, struct step_position *position);
 /* Carries out a STEP_SHOWS_CPU instruction as the simulator would. */
 bool step_show_simulated_cpu(pid_t thread, const struct step_position *position,
                              const struct isa_identity *identity);
+/* What a thread's last exclusive load saw. It is all zero if there is none. */
+struct step_reservation {
+    uint64_t address, size;
+    uint8_t bytes[16];
+};
+/* Carries out a STEP_EXCLUSIVE instruction. A store succeeds if the memory is as it was reserved,
+ * so no other thread may be running. */
+bool step_run_exclusive(pid_t thread, struct step_reservation *reservation);
 /* Names the host's features that the simulator hides even from --cpu=host. NULL past the last. */
 const char *step_hidden_feature(unsigned index);
 /* Passes over a system call, which fails with a positive errno. */

@@ -9,6 +9,7 @@ enum { UNWIND_MAX_REGISTERS = 64 };
 struct unwind_machine {
     uint16_t elf_machine;
     uint8_t stack_pointer, program_counter;
+    uint64_t signature_bits; /* of a saved return address, which are no part of the address */
     /* For each bit of perf's sample_regs_user, the register's number plus one; 0 if unwinding has
      * no use for it. */
     uint8_t by_perf_bit[64];

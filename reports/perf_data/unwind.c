@@ -251,7 +251,7 @@ enum unwind_result unwind_step(struct unwinder *unwinder, struct unwind_frame *f
     enum unwind_result result = restore(state, rule, link, &caller);
     if (result != UNWIND_STEPPED)
         return result;
-    uint64_t resumes_at = caller.registers[link];
+    uint64_t resumes_at = caller.registers[link] & ~UNWIND_MACHINE.signature_bits;
     if (!resumes_at)
         return UNWIND_OUTERMOST;
     set_register(&caller, UNWIND_MACHINE.stack_pointer, state.frame_address);

@@ -36,7 +36,7 @@ static const struct key {
             NUMBER(megahertz, 100, 20000),
             {"vendor", TEXT, FIELD(identity.vendor), 0, 13, "What programs are told"},
             {"brand", TEXT, FIELD(identity.brand), 0, 48, NULL},
-            {"family", COUNT, FIELD(identity.family), 0, 270, NULL},
+            {"family", COUNT, FIELD(identity.family), 0, 4095, NULL},
             {"model", COUNT, FIELD(identity.model), 0, 255, NULL},
             {"stepping", COUNT, FIELD(identity.stepping), 0, 15, NULL},
             {"features", FEATURES, FIELD(identity.features), 0, 0, NULL},

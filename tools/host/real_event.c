@@ -22,6 +22,10 @@ struct real_event real_event_of(const struct named_event *named, const struct ho
         {"cache-misses", pmu->cache_events_are_l2,
          PART(L2_FETCH_MISSES) | PART(L2_READ_MISSES) | PART(L2_WRITE_MISSES),
          "on this CPU it counts misses in L2"},
+        {"cache-references", pmu->cache_events_are_l1, PART(DR) | PART(DW),
+         "on this CPU it counts accesses to the L1 data cache"},
+        {"cache-misses", pmu->cache_events_are_l1, PART(D1MR) | PART(D1MW),
+         "on this CPU it counts misses in the L1 data cache"},
         {"L1-dcache-loads", pmu->loads_include_stores, PART(DR) | PART(DW),
          "on this CPU it counts stores too"},
         {"L1-dcache-load-misses", pmu->l1_misses_include_stores, PART(D1MR) | PART(D1MW),
@@ -39,6 +43,9 @@ struct real_event real_event_of(const struct named_event *named, const struct ho
         real.has_code = true;
         real.code = (struct counter_event){PERF_TYPE_RAW, pmu->conditional_branches};
     }
+    if (pmu->tlb_misses_are_first_level && strstr(named->name, "TLB-") &&
+        strstr(named->name, "-misses"))
+        real.has_code = false;
     for (size_t i = 0; i < LENGTH_OF(meanings); i++) {
         if (meanings[i].applies && strcmp(meanings[i].name, named->name) == 0) {
             real.composed.parts = meanings[i].parts;

@@ -14,6 +14,7 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 enum {
     HANDLER_ENTERED = SIGTRAP, /* the si_code of the stop before a signal handler's first step */
@@ -30,6 +31,7 @@ struct task {
     struct step_position next;
     struct place next_place;
     code_mappings mappings;
+    struct step_reservation reservation;
 
     /* What the stepper changes while the task is in user mode, and undoes for the kernel. */
     bool is_adjusted, blocks_trap;
@@ -120,9 +122,30 @@ static void look_ahead(struct stepper *stepper, struct task *task, struct step_p
         code_mappings_locate(&task->mappings, stepper->options->files, task->tid, position.address);
 }
 
-/* Where the simulator shows the program another result than the host would, this carries out the
- * next instruction on the task's behalf. */
-static bool emulate(const struct stepper *stepper, const struct task *task) {
+/* Lets the steps that other tasks have begun come to their end, and leaves the stops to be
+ * reported. A task that job control has stopped never ends its step, so the wait is bounded. */
+static void await_other_steps(const struct stepper *stepper, const struct task *task) {
+    enum { MOST_PAUSES = 1000, PAUSE_MICROSECONDS = 100 };
+    ARRAY_EACH (const struct task, other, &stepper->tasks) {
+        for (int i = 0; other != task && other->request == PTRACE_SINGLESTEP && i < MOST_PAUSES;
+             i++) {
+            siginfo_t info = {0};
+            if (waitid(P_PID, (id_t)other->tid, &info,
+                       WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0 ||
+                info.si_pid)
+                break;
+            usleep(PAUSE_MICROSECONDS);
+        }
+    }
+}
+
+/* Where the simulator shows the program another result than the host would, or where a step would
+ * break an atomic sequence, this carries out the next instruction on the task's behalf. */
+static bool emulate(const struct stepper *stepper, struct task *task) {
+    if (task->next.traits & STEP_EXCLUSIVE) {
+        await_other_steps(stepper, task);
+        return step_run_exclusive(task->tid, &task->reservation);
+    }
     if (task->next.traits & STEP_SHOWS_CPU)
         return step_show_simulated_cpu(task->tid, &task->next,
                                        &stepper->options->settings->cpu.identity);
@@ -174,7 +197,8 @@ static void on_signal(struct stepper *stepper, struct task *task, int signal) {
     if (task->has_breakpoint)
         task->has_breakpoint = !step_clear_breakpoint(task->tid);
     bool moved = position.address != task->next.address;
-    bool is_ours = signal == SIGTRAP && info.si_code > 0 && info.si_code != SI_KERNEL;
+    bool is_ours = signal == SIGTRAP && info.si_code > 0 && info.si_code != SI_KERNEL &&
+                   (moved || !(task->next.traits & STEP_TRAPS));
     if (!is_ours) {
         if (moved) /* as after a trap instruction */
             retire(stepper, task);

@@ -90,7 +90,8 @@ static struct quantities known_answers(const struct trial *trial) {
         known.of[QUANTITY_MINOR_FAULTS] = KERNEL_PAGE_COUNT;
         break;
     case KERNEL_FLUSH:
-        known.of[EVENT_D1MR] = known.of[EVENT_L2_READ_MISSES] = known.of[EVENT_DLMR] = rounds;
+        known.of[EVENT_DR] = known.of[EVENT_D1MR] = rounds;
+        known.of[EVENT_L2_READ_MISSES] = known.of[EVENT_DLMR] = rounds;
         break;
     }
     return known;

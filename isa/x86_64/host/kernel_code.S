@@ -34,6 +34,7 @@ kernel_code_\name:
 kernel_code:
 rounds:
     .quad   0
+    .quad   0 /* the size of a page, which is always 4096 */
 
     kernel  loop
     lea     2f(%rip), %rdx

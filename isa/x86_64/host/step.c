@@ -113,6 +113,12 @@ bool step_show_simulated_cpu(pid_t thread, const struct step_position *position,
     return ptrace(PTRACE_SETREGS, thread, NULL, &registers) == 0;
 }
 
+bool step_run_exclusive(pid_t thread, struct step_reservation *reservation) {
+    (void)thread;
+    (void)reservation;
+    return false; /* No instruction has that trait. */
+}
+
 const char *step_hidden_feature(unsigned index) {
     static const struct isa_identity unpinned;
     static const struct {
