@@ -272,6 +272,8 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
     struct record_instruction described[ISA_MAX_BLOCK];
     uint32_t rows[ISA_MAX_BLOCK];
     unsigned variant = variant_of(block);
+    if (decoded->ending == ISA_END_CALL)
+        arcs_expect(block->address + block->last_offset, decoded->target);
     plan->first_increment = describe(decoded, described);
     if (sim.settings->is_valgrind)
         plan->first_increment = valgrind_describe(decoded, described);

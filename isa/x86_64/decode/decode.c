@@ -89,7 +89,21 @@ enum isa_decoded shape_find(const struct shape **shape, const uint8_t *bytes, si
     return found.status;
 }
 
+/* Translation writes so much that it pushes the common shapes out of the host's caches, and each
+ * instruction would then wait for two misses in a row. So each block fetches a few of their lines
+ * again, in rotation. */
+static void keep_common_shapes_cached(void) {
+    enum { LINE = 64, LINES = sizeof common_shapes.entries / LINE, AT_ONCE = 4 };
+    static unsigned next;
+    for (unsigned line = next; line < next + AT_ONCE; line++) {
+        __builtin_prefetch((const char *)common_shapes.entries + line * LINE, 0, 2);
+        __builtin_prefetch(&common_shapes.shapes[line], 0, 2);
+    }
+    next = (next + AT_ONCE) % LINES;
+}
+
 enum isa_decoded isa_decode(struct isa_block *block, uint64_t address, size_t available) {
+    keep_common_shapes_cached();
     const struct shape *shape = NULL;
     uint32_t size = 0, count = 0, properties = 0, serial_count = 0;
     do {

@@ -143,6 +143,11 @@ static uint32_t add_arc(struct vm_place site, struct vm_place function) {
 
 _Static_assert(RECORD_MAX_FUNCTIONS >= RECORD_MAX_ARCS, "the arcs run out first");
 
+void arcs_expect(uint64_t site, uint64_t function) {
+    __builtin_prefetch(bucket_of(&arc_chains, arc_hash(site, function)), 1);
+    __builtin_prefetch(bucket_of(&function_chains, address_hash(function)));
+}
+
 struct arc_offsets arcs_find(struct vm_place site, struct vm_place function) {
     uint32_t link = find_arc(site, function), callee;
     if (link) {
