@@ -33,27 +33,38 @@ struct vm_block {
     uint8_t layout : 4;      /* which one placed it, or 0; see layout.h */
     uint8_t last_offset;     /* of the last instruction, a stub's aside */
     uint16_t size;
-    uint32_t id; /* the tool's, shared by all translations of the same code */
+    uint16_t prologue_size; /* up to where a tail call that needs no frame joins it */
+    uint32_t id;            /* the tool's, shared by all translations of the same code */
     uint32_t module;
     uint32_t function;      /* the tool's, once it has a prologue */
     uint32_t function_size; /* if a function starts here */
+    uint32_t original;      /* see cache_original */
     uint64_t target;        /* of a direct branch, or the stub's address */
     struct isa_translation code;
     const struct isa_traits *last;
     void *tool_data;
     union {
         struct {
-            const uint8_t *prologue, *past_prologue;
+            const uint8_t *prologue;
+            struct indirect_site *site;
         };
         struct vm_block *followers[2]; /* of a traced block, as last seen at each exit */
     };
-    const uint8_t *stale_stub;
-    struct indirect_site *site;
-    struct vm_caller *callers; /* of a checked block; see renaming.h */
-    struct vm_block *original; /* the first translation of this address, if this replaced it */
-    uint8_t entry_bytes[8];    /* while diverted */
-    struct isa_mark marks[];   /* and after them, vm_stub_offsets */
+    struct isa_mark marks[]; /* and after them, vm_stub_offsets */
 };
+
+/* What only a checked block needs, since no other comes back once it has been diverted. It lies
+ * just before the block. */
+struct vm_checked {
+    const uint8_t *stale_stub;
+    struct vm_caller *callers; /* see renaming.h */
+    uint8_t entry_bytes[8];    /* while diverted */
+};
+
+static inline struct vm_checked *vm_checked(struct vm_block *block) {
+    RUNTIME_CHECK(block->checked);
+    return (struct vm_checked *)block - 1;
+}
 
 /* A JIT's code has no symbols to say where its functions start. So the tool looks at the stack when
  * a jump arrives there, and says whether the jump is a call. */

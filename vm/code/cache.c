@@ -347,17 +347,18 @@ void cache_divert(struct vm_block *block) {
     RUNTIME_CHECK(block->code.entry);
     if (block->diverted)
         return;
-    if (!block->stale_stub)
-        block->stale_stub = isa_emit_exit(&cache.code, cache_exit_number(block, EXIT_STALE));
+    struct vm_checked unkept = {0}, *kept = block->checked ? vm_checked(block) : &unkept;
+    if (!kept->stale_stub)
+        kept->stale_stub = isa_emit_exit(&cache.code, cache_exit_number(block, EXIT_STALE));
     block->diverted = true;
     dead_count += vm_is_dead(block);
     publish_code();
-    isa_divert_entry(block->code.entry, block->stale_stub, block->entry_bytes);
+    isa_divert_entry(block->code.entry, kept->stale_stub, kept->entry_bytes);
 }
 
 void cache_revive(struct vm_block *block) {
     RUNTIME_CHECK(block->diverted && !vm_is_dead(block));
-    isa_restore_entry(block->code.entry, block->entry_bytes);
+    isa_restore_entry(block->code.entry, vm_checked(block)->entry_bytes);
     block->diverted = false;
     mark_live(block);
 }

@@ -39,6 +39,11 @@ static inline void *cache_exit_owner(uint32_t exit) {
     return cache.heap + (exit & ~(uint32_t)EXIT_KIND_MASK);
 }
 
+/* The first translation of a block's address if the block has replaced that, and otherwise NULL. */
+static inline struct vm_block *cache_original(const struct vm_block *block) {
+    return block->original ? cache_exit_owner(block->original) : NULL;
+}
+
 bool cache_init(uint32_t size);
 
 /* The cache may be flushed while a thread waits here: see cache.generation. */

@@ -194,7 +194,7 @@ static bool switch_over(const struct layout *layout) {
     for (const struct placed *placed = layout->first; placed; placed = placed->next) {
         if (!cache_has_room())
             return false;
-        const struct vm_block *original = placed->old->original;
+        const struct vm_block *original = cache_original(placed->old);
         send_on(placed->old, placed->block);
         if (original && !original->diverted)
             send_on(original, placed->block);

@@ -53,7 +53,7 @@ static void emit_prologue(struct vm_block *to, const struct vm_edge_plan *plan) 
     isa_emit_prologue(&edge, plan->frames, plan->function);
     if (plan->floor)
         isa_emit_depth_check(&edge, plan->floor, poll_exit);
-    to->past_prologue = cache.code.hot;
+    to->prologue_size = cache.code.hot - to->prologue;
     if (!to->polls || !to->counts) /* such a block may lose its poll when it is laid out */
         isa_emit_poll(&edge, poll_exit);
     if (plan->meter.entry_site)
@@ -180,7 +180,7 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
         landing = emit_call(&edge, transfer, &plan, to);
     } else if (is_tail_call) {
         isa_emit_tail_call(&edge, plan.frames, plan.arc, plan.function, to->prologue,
-                           to->past_prologue);
+                           to->prologue + to->prologue_size);
     } else {
         if (polls)
             isa_emit_poll(&edge, cache_exit_number(to, EXIT_POLL));
@@ -231,8 +231,9 @@ void link_landing(struct landing *landing, struct vm_block *to) {
 static void redirect(struct vm_block *old, struct vm_block *to) {
     RUNTIME_CHECK(old->diverted && old->address == to->address);
     publish_and_patch(old->code.entry, emit_plain_edge(old->id, old->code.entry_flags, to));
-    if (old->original && old->original->checked && !old->original->traced && to->checked)
-        publish_and_patch(old->original->code.entry, to->code.entry);
+    const struct vm_block *original = cache_original(old);
+    if (original && original->checked && !original->traced && to->checked)
+        publish_and_patch(original->code.entry, to->code.entry);
 }
 
 static struct vm_block *finished(struct vm_block *block) {

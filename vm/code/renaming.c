@@ -15,8 +15,8 @@ void renaming_note_call(struct vm_block *from, struct vm_block *to) {
     if (!to->checked)
         return;
     struct vm_caller *caller = vm_allocate(sizeof *caller);
-    *caller = (struct vm_caller){from, to->callers};
-    to->callers = caller;
+    *caller = (struct vm_caller){from, vm_checked(to)->callers};
+    vm_checked(to)->callers = caller;
 }
 
 static bool stop_at_once(struct vm_block *block) {
@@ -35,8 +35,10 @@ static bool retire(struct vm_block *block) {
 }
 
 static bool retire_with_callers(struct vm_block *block) {
-    for (; block->callers; block->callers = block->callers->next) {
-        struct vm_block *caller = block->callers->block;
+    if (!block->checked)
+        return retire(block);
+    for (struct vm_caller **first = &vm_checked(block)->callers; *first; *first = (*first)->next) {
+        struct vm_block *caller = (*first)->block;
         if (isa_is_indirect(caller->ending))
             indirect_forget_own_targets(caller, block->address, block->address + 1);
         else if (!retire(caller))

@@ -168,6 +168,15 @@ static bool revive(struct vm_block *block) {
     return true;
 }
 
+static struct vm_block *allocate_block(const struct isa_block *decoded, bool is_checked,
+                                       struct vm_block *old) {
+    if (is_checked)
+        *(struct vm_checked *)vm_allocate(sizeof(struct vm_checked)) =
+            (struct vm_checked){.callers = old && old->checked ? vm_checked(old)->callers : NULL};
+    return vm_allocate(sizeof(struct vm_block) + decoded->count * sizeof(struct isa_mark) +
+                       decoded->stub_count * sizeof(int32_t));
+}
+
 static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsigned variant,
                               enum isa_flags incoming, struct vm_block *old, unsigned layout) {
     RUNTIME_CHECK(vm_holds_lock());
@@ -195,8 +204,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
 
     RUNTIME_CHECK(decoded->count > decoded->stub_count && decoded->count <= ISA_MAX_BLOCK);
     RUNTIME_CHECK(decoded->size <= ISA_MAX_BYTES);
-    struct vm_block *block = vm_allocate(sizeof *block + decoded->count * sizeof *block->marks +
-                                         decoded->stub_count * sizeof(int32_t));
+    struct vm_block *block = allocate_block(decoded, code_range_is_checked(&range), old);
     const struct isa_instruction *last = &decoded->instructions[decoded->count - 1];
     *block = (struct vm_block){
         .address = address,
@@ -210,9 +218,10 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         .size = decoded->size,
         .target = decoded->target,
         .last = last->traits,
-        .original = old && old->original ? old->original : old,
+        .original = !old            ? 0
+                    : old->original ? old->original
+                                    : cache_exit_number(old, 0),
         .layout = layout,
-        .callers = old ? old->callers : NULL,
         .has_called_jit = old && old->has_called_jit,
     };
     for (unsigned i = 0, own = decoded->count - decoded->stub_count; i < decoded->stub_count; i++)
