@@ -17,7 +17,8 @@ target_link_options(runtime PRIVATE -O2 -mgeneral-regs-only ${SIMPROF_RUNTIME_OP
 # Lets the slow paths inline the models. The compiler calls the string functions after that stage.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_optimise_at_link LANGUAGES C)
-if(can_optimise_at_link) # not by CMake's property, whose flags for gcc clang-tidy rejects
+option(SIMPROF_LTO "Optimise the runtime at link time, which makes rebuilding it slow" ON)
+if(SIMPROF_LTO AND can_optimise_at_link) # not by CMake's property, whose gcc flags clang-tidy rejects
   target_compile_options(runtime PRIVATE -flto)
   target_link_options(runtime PRIVATE -flto=auto)
 endif()
