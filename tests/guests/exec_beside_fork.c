@@ -14,7 +14,7 @@ static uint64_t open_descriptors(void) {
 }
 
 static void *keep_failing_to_exec(void *program) {
-    static char oversized[64 * PAGE];
+    static char oversized[64 * LARGEST_PAGE];
     memset(oversized, 'x', sizeof oversized - 1);
     char *arguments[] = {"name", oversized, NULL};
     while (!__atomic_load_n(&is_done, __ATOMIC_RELAXED)) {
@@ -31,7 +31,7 @@ static int compare_descriptors(void *unused) {
 }
 
 int main(int argc, char **argv) {
-    static _Alignas(16) char stack[16 * PAGE];
+    static _Alignas(16) char stack[1 << 16];
     CHECK(argc == 1);
     expected = open_descriptors();
     pthread_t thread;

@@ -24,7 +24,8 @@ static void *nothing(void *unused) {
 static void start_thread_and_child(void) {
     pthread_t thread;
     pthread_attr_t small;
-    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 16 * PAGE) == 0);
+    CHECK(pthread_attr_init(&small) == 0 &&
+          pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN + (1 << 15)) == 0);
     CHECK(pthread_create(&thread, &small, nothing, NULL) == 0 && pthread_join(thread, NULL) == 0);
     pid_t child = fork();
     if (child == 0)

@@ -3,7 +3,7 @@
 #include "check.h"
 #include <sys/stat.h>
 
-static char folder[PAGE], fifo[2 * PAGE];
+static char folder[PATH_MAX], fifo[2 * PATH_MAX];
 static pid_t reader;
 
 static int reader_waits_in_open(void) {

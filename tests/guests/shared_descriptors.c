@@ -18,7 +18,7 @@ static void *expect_lowest(void *unused) {
 }
 
 static void fork_and_exec_beside_a_thread(void) {
-    static char oversized[64 * PAGE];
+    static char oversized[64 * LARGEST_PAGE];
     memset(oversized, 'x', sizeof oversized - 1);
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, expect_lowest, NULL) == 0);
@@ -38,7 +38,7 @@ static int run_again(void *task) {
 }
 
 static void exec_in_a_process_that_shares(int flags) {
-    static _Alignas(16) char stack[16 * PAGE];
+    static _Alignas(16) char stack[1 << 16];
     pid_t child = clone(run_again, stack + sizeof stack, flags | CLONE_FILES | SIGCHLD, "nothing");
     CHECK(wait_status(child) == 0);
     for (int fd = FIRST_FREE; fd < 32; fd++)

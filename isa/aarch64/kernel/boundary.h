@@ -16,7 +16,5 @@ void arm_load_vectors(const struct arm_vectors *vectors);
 /* Sets the mask and the general registers as they are in the context, except for x17. */
 _Noreturn void arm_resume_through_x17(const struct native_frame *context);
 
-uint64_t arm_read_id_register(unsigned index);
-
 /* This one is in signal_frame.c. It gives the guest's state as rt_sigreturn takes it. */
 struct native_frame arm_context_of(const struct isa_thread *thread, uint64_t mask);

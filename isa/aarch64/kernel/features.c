@@ -6,7 +6,6 @@
 #include "isa/aarch64/kernel/features.h"
 
 #include "isa/aarch64/decode/shape.h"
-#include "isa/aarch64/kernel/boundary.h"
 
 #include <asm/hwcap.h>
 
@@ -45,6 +44,8 @@ static const uint64_t highest_levels[ID_REGISTER_COUNT] = {
     [ID_MEMORY_0] = 0x00000fffff000000,       /* the sizes of pages */
     [ID_MEMORY_2] = 0x0000000100000000,       /* unaligned atomics */
 };
+
+uint64_t arm_read_id_register(unsigned index); /* in id_registers.S */
 
 static const struct isa_identity *pinned;
 static uint64_t shown_random = HWCAP2_RNG;
