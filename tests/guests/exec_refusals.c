@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+extern const Elf64_Ehdr __ehdr_start;
+
 static int error_of(const void *content, size_t size, mode_t mode) {
     unlink("candidate");
     int fd = open("candidate", O_WRONLY | O_CREAT, mode);
@@ -21,7 +23,7 @@ static int error_with_interpreter(const char *path) {
         char interpreter[32];
     } file = {{.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                .e_type = ET_DYN,
-               .e_machine = EM_X86_64,
+               .e_machine = __ehdr_start.e_machine,
                .e_phoff = sizeof file.header,
                .e_phentsize = sizeof *file.segments,
                .e_phnum = 2},

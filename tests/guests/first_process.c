@@ -4,6 +4,14 @@
 
 #include <sys/resource.h>
 
+#ifdef __x86_64__
+#define UNDEFINED_WORD "0x0b0f0b0f"
+enum { LAST_RESORT = SIGSEGV }; /* of abort */
+#else
+#define UNDEFINED_WORD "0"
+enum { LAST_RESORT = SIGTRAP };
+#endif
+
 static int get_signal(int number, int is_sent) {
     volatile unsigned char *page = map_pages(1, PROT_NONE);
     if (is_sent)
@@ -11,7 +19,7 @@ static int get_signal(int number, int is_sent) {
     if (number == SIGBUS)
         page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, memfd_create("empty", 0), 0);
     if (number == SIGILL)
-        __builtin_trap();
+        asm volatile(".long " UNDEFINED_WORD);
     if (number == SIGABRT)
         abort();
     return *page;
@@ -38,7 +46,7 @@ int main(void) {
     check(SIGSEGV, 0, SIGSEGV);
     check(SIGBUS, 0, SIGBUS);
     check(SIGILL, 0, SIGILL);
-    check(SIGABRT, 0, SIGSEGV); /* what abort resorts to */
+    check(SIGABRT, 0, LAST_RESORT);
     check(SIGSEGV, 1, 0);
     check(SIGTERM, 1, 0);
     return 0;

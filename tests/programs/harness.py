@@ -22,7 +22,8 @@ MODELS = ["count", "sim", "detail"]
 OWN_PIDS = ["--pid", "--kill-child", "--mount-proc"]  # for in_namespaces
 # The self-checking programs by name, each with its path under tests/.
 GUESTS = {path.stem: str(path.relative_to(ROOT / "tests"))
-          for path in sorted(ROOT.glob("tests/**/guests/*")) if path.suffix in (".c", ".cpp", ".S")}
+          for folder in ("guests", f"{os.uname().machine}/guests")
+          for path in sorted(ROOT.glob(f"tests/{folder}/*")) if path.suffix in (".c", ".cpp", ".S")}
 HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
 

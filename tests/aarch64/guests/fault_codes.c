@@ -27,6 +27,7 @@ static void note(int sig, siginfo_t *info, void *context) {
 /* Each of these is one instruction, which takes its address in x0. */
 extern const char load[], store[], store_pair[], load_exclusive[], undefined[], privileged[];
 asm("    .text\n"
+    "    .globl load, store, store_pair, load_exclusive, undefined, privileged\n"
     "load:           ldr  x1, [x0]\n"
     "                ret\n"
     "store:          str  x1, [x0], #8\n"

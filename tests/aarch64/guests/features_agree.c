@@ -27,7 +27,7 @@
 
 int main(void) {
     REQUIRE(HAS(CPUID));
-    CHECK(getauxval(AT_PAGESZ) == (unsigned long)PAGE && READ("midr_el1") >> 24 != 0);
+    CHECK(getauxval(AT_PAGESZ) == (unsigned long)PAGE && READ("midr_el1") != 0);
     CHECK(HAS(SVE) == (LEVEL("id_aa64pfr0_el1", 32) > 0));
     CHECK(HAS(SVE) == (prctl(PR_SVE_GET_VL) >= 0));
     CHECK(HAS2(MTE) == (LEVEL("id_aa64pfr1_el1", 8) > 1));

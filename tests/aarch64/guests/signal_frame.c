@@ -13,6 +13,7 @@ struct registers {
 void trap_with(struct registers *registers);
 extern const char trap_instruction[];
 asm("    .text\n"
+    "    .globl trap_instruction\n"
     "trap_with:\n"
     "    sub  sp, sp, #0x100\n"
     "    .irp n, 0, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30\n"
