@@ -17,6 +17,9 @@ enum isa_flags {
  * each. */
 struct isa_code {
     uint8_t *hot, *cold;
+    /* Room that the emitter has set aside earlier in the hot code, for constants and for jumps that
+     * extend a branch's reach. It is used from `pool` up, and both are NULL to begin with. */
+    uint8_t *pool, *pool_end;
 };
 enum { ISA_CODE_RESERVE = 1 << 15 };
 
