@@ -79,7 +79,8 @@ struct isa_address_form {
     /* A moving address that is a register plus the offset has a number for that register here, and
      * any other has 0. An access is only ever covered by others with the same base. */
     uint8_t base;
-    int64_t offset; /* or the whole of a fixed address */
+    int64_t offset;  /* or the whole of a fixed address */
+    bool moves_base; /* the offset is then from the register's new value */
 };
 
 enum { ISA_ADDRESS_BASES = 32 };

@@ -214,6 +214,9 @@ const void *isa_tail_landing(enum isa_frames frames);
 void isa_publish_code(const uint8_t *start, const uint8_t *end);
 
 void isa_patch_jump(uint8_t *site, const uint8_t *to);
+/* Only with ISA_HAS_VENEERS, where a conditional branch goes by way of a plain jump. Sends it
+ * straight to that jump's target if it can, for good. No other thread may be running it. */
+void isa_bypass_veneer(uint8_t *site);
 /* If the exit's jump is, or can be made, the last thing emitted, takes it back so that the edge
  * can follow in line, and returns true. No other thread may be running. */
 bool isa_fall_through(struct isa_code *code, struct isa_translation *translation, unsigned exit,

@@ -24,6 +24,7 @@ enum {
     ISA_RETURNS_THROUGH_VDSO = 1,
     ISA_CODE_AREA_SIZE = 60 << 20,
     ISA_FETCH_IS_COHERENT = 0,
+    ISA_HAS_VENEERS = 1,
 };
 
 /* The kinds of ELF relocation that the runtime may have. */

@@ -24,6 +24,7 @@ enum {
     ISA_RETURNS_THROUGH_VDSO = 0,
     ISA_CODE_AREA_SIZE = 1 << 28,
     ISA_FETCH_IS_COHERENT = 1,
+    ISA_HAS_VENEERS = 0,
 };
 
 /* The kinds of ELF relocation that the runtime and its decoder library may have. */

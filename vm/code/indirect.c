@@ -75,7 +75,6 @@ static void put_in_table(struct indirect_site *site, const struct isa_targets *t
     RUNTIME_CHECK(site->count <= slots_of(table) / 2);
     struct isa_target *entry = find_entry(table, added.target);
     site->count += !entry->target;
-    publish_code();
     __atomic_store_n(&entry->code, added.code, __ATOMIC_RELEASE);
     __atomic_store_n(&entry->target, added.target, __ATOMIC_RELEASE);
 }
@@ -87,6 +86,7 @@ static bool replace_table(struct indirect_site *site, size_t slots) {
                                 cache_try_allocate(entries_for(slots) * sizeof *table.entries)};
     if (!table.entries)
         return false;
+    publish_code(); /* the stub, at least */
     for (size_t i = 0; i < entries_for(slots); i++)
         table.entries[i] = (struct isa_target){0, site->block->code.exits[0].stub};
     const struct isa_target *old = site->table.entries ? site->table.entries : site->chain;
@@ -141,6 +141,7 @@ void indirect_add_edge(struct vm_block *from, uint64_t target, const uint8_t *co
         site->chain[site->count++] = (struct isa_target){target, code};
         site->chain_end = otherwise;
     } else if (target > FORGOTTEN && make_room(site, target)) {
+        publish_for_table();
         put_in_table(site, &site->table, (struct isa_target){target, code});
     }
 }

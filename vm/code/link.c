@@ -116,6 +116,14 @@ static bool is_unseen(void) {
     return cache.is_laying_out || thread_is_alone();
 }
 
+/* A jump that may be patched again has to stay. An indirect branch gains more targets, and a
+ * conditional one is linked afresh once the tool wants it predicted (link_undo_branch). */
+static bool may_be_linked_again(const struct vm_block *from, const struct vm_edge_plan *plan) {
+    return isa_is_indirect(from->ending) ||
+           (from->ending == ISA_END_BRANCH && from->watches_accesses &&
+            plan->prediction == ISA_PREDICT_NOTHING);
+}
+
 /* An exit is a jump to its edge. If the block is the last thing emitted, the jump can be taken
  * back, and the block then runs straight on into the edge. Returns whether that was done. */
 static bool fall_into_edge(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
@@ -123,13 +131,8 @@ static bool fall_into_edge(struct vm_block *from, unsigned exit, const struct vm
     /* An empty edge gains nothing, since the exit can jump to the target itself. */
     bool edge_has_code = !to->code.entry || isa_is_indirect(from->ending) || vm_is_call(transfer) ||
                          from->watches_accesses || polls;
-    /* A jump that may be patched again has to stay. An indirect branch gains more targets, and a
-     * conditional one is linked afresh once the tool wants it predicted (link_undo_branch). */
-    bool keeps_jump = isa_is_indirect(from->ending) ||
-                      (from->ending == ISA_END_BRANCH && from->watches_accesses &&
-                       plan->prediction == ISA_PREDICT_NOTHING);
     return edge_has_code && !from->site && is_unseen() &&
-           publish_fall_through(&from->code, exit, keeps_jump);
+           publish_fall_through(&from->code, exit, may_be_linked_again(from, plan));
 }
 
 /* What the tool does for the branch itself, whatever kind of edge follows. */
@@ -200,6 +203,8 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
         indirect_add_edge(from, to->address, code, check, otherwise);
     else if (!falls_through)
         publish_and_patch(from->code.exits[exit].at, code);
+    if (ISA_HAS_VENEERS && !falls_through && !may_be_linked_again(from, &plan) && is_unseen())
+        isa_bypass_veneer(from->code.exits[exit].at);
     cache_check_emitted(before);
     return landing;
 }

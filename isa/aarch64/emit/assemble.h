@@ -7,7 +7,12 @@
 typedef uint8_t **cursor;
 
 enum {
-    X0, X1, X2, X3, X4, X5,
+    X0,
+    X1,
+    X2,
+    X3,
+    X4,
+    X5,
     TOTALS = ARM_TOTALS,
     BANK = ARM_BANK,
     X16 = ARM_SCRATCH,

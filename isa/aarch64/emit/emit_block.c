@@ -205,7 +205,8 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
 void isa_plan_entry(const struct isa_block *block, const struct isa_block_plan *plan,
                     enum isa_flags incoming, struct isa_translation *result) {
     (void)block, (void)plan, (void)incoming;
-    result->entry_flags = result->exit_flags = ISA_FLAGS_DEAD; /* which leaves them where they are */
+    result->entry_flags = result->exit_flags =
+        ISA_FLAGS_DEAD; /* which leaves them where they are */
 }
 
 /* ---- Exits ---- */

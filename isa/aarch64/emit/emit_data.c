@@ -99,11 +99,18 @@ struct isa_address_form isa_address_form(const struct isa_instruction *instructi
     unsigned base = field_of(word_of(instruction), FIELD_N);
     RUNTIME_CHECK(!access);
     if (shape->addressing == ADDRESS_LITERAL)
-        return (struct isa_address_form){ADDRESS_FIXED, 0,
-                                         (int64_t)relative_target_of(instruction)};
+        return (struct isa_address_form){.kind = ADDRESS_FIXED,
+                                         .offset = (int64_t)relative_target_of(instruction)};
     if (shape->addressing != ADDRESS_BLOCK && base == SP)
         return (struct isa_address_form){.kind = ADDRESS_STACK};
-    if (shape->addressing != ADDRESS_OFFSET || shape->kind == KIND_LOAD_SIGNED)
+    if (shape->addressing > ADDRESS_POST_INDEX || shape->kind != KIND_PLAIN)
         return (struct isa_address_form){.kind = ADDRESS_MOVING};
-    return (struct isa_address_form){ADDRESS_MOVING, base + 1, displacement_of(instruction)};
+    int64_t displacement = displacement_of(instruction);
+    return (struct isa_address_form){.kind = ADDRESS_MOVING,
+                                     .base = base + 1,
+                                     .offset = shape->addressing == ADDRESS_OFFSET ? displacement
+                                               : shape->addressing == ADDRESS_PRE_INDEX
+                                                   ? 0
+                                                   : -displacement,
+                                     .moves_base = shape->addressing != ADDRESS_OFFSET};
 }

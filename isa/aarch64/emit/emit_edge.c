@@ -154,9 +154,9 @@ void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint
 
 void probe_fetch(struct isa_code *code, uint64_t line, uint32_t site) {
     cursor at = &code->hot;
-    struct address state = reach(
-        at, BYTE, in_thread(offsetof(struct isa_thread, filters.code.states) + code_place(line)),
-        X16);
+    struct address state =
+        reach(at, BYTE,
+              in_thread(offsetof(struct isa_thread, filters.code.states) + code_place(line)), X16);
     transfer(at, LOAD, BYTE, X17, state);
     set_bit(at, X17, X17, __builtin_ctz(LINE_USED));
     transfer(at, STORE, BYTE, X17, state);

@@ -27,6 +27,17 @@ void isa_patch_jump(uint8_t *site, const uint8_t *to) {
     replace_running(site, to == site + INSTRUCTION_SIZE ? NOP : jump_word(JUMP, site, to));
 }
 
+void isa_bypass_veneer(uint8_t *site) {
+    struct veneer *veneer = veneer_at(site);
+    if (!veneer)
+        return;
+    uint8_t *conditional = (uint8_t *)veneer + veneer->branch;
+    const uint8_t *to = (uint8_t *)veneer + signed_bits_of(veneer->jump, 0, 26) * INSTRUCTION_SIZE;
+    uint32_t test = test_in(word_at(conditional));
+    if (test_reaches(test, conditional, to))
+        replace(conditional, branch_word(test, conditional, to));
+}
+
 void isa_aim_call(uint8_t *aim, const uint8_t *prologue) {
     replace_running(aim, jump_word(CALL, aim, prologue));
 }

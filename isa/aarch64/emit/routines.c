@@ -26,7 +26,7 @@ static void transfer_guest_registers(cursor at, enum direction direction) {
 }
 
 static void emit_enter(cursor at) {
-    routines.enter = (uint32_t(*)(const uint8_t *))*at;
+    routines.enter = (uint32_t(*)(const uint8_t *)) * at;
     add_constant(at, SP, SP, -CALLEE_SAVED_SIZE);
     transfer_callee_saved(at, STORE);
     move(at, X17, X0);

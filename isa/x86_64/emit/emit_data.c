@@ -11,7 +11,8 @@ struct isa_address_form isa_address_form(const struct isa_instruction *instructi
     const struct shape *shape = shape_of(instruction->traits);
     const struct memory_operand *operand = &shape->accessed[access];
     if (is_constant(shape, operand))
-        return (struct isa_address_form){ADDRESS_FIXED, 0, (int64_t)constant_address(instruction)};
+        return (struct isa_address_form){ADDRESS_FIXED, 0, (int64_t)constant_address(instruction),
+                                         false};
     if (operand->segment == SEGMENT_FS)
         return (struct isa_address_form){.kind = ADDRESS_THREAD_LOCAL};
     if (operand->base == X86_RSP && operand->segment == SEGMENT_FLAT)
@@ -19,9 +20,9 @@ struct isa_address_form isa_address_form(const struct isa_instruction *instructi
     if (!is_flat(shape, operand) || operand->base >= X86_NO_REGISTER ||
         operand->index != X86_NO_REGISTER || shape->traits.lanes)
         return (struct isa_address_form){.kind = ADDRESS_MOVING};
-    return (struct isa_address_form){ADDRESS_MOVING, operand->base + 1,
-                                     operand->is_explicit ? displacement_of(instruction)
-                                                          : operand->bias};
+    return (struct isa_address_form){
+        ADDRESS_MOVING, operand->base + 1,
+        operand->is_explicit ? displacement_of(instruction) : operand->bias, false};
 }
 
 static struct address in_tables(const struct emitter *e, size_t offset) {

@@ -71,7 +71,8 @@ static void choose_form(struct record_site *site, struct isa_address_form form, 
         site->form = RECORD_SITE_MOVING;
     } else if (form.kind != ADDRESS_MOVING) {
         site->form = form.kind == ADDRESS_STACK ? RECORD_SITE_STACK : RECORD_SITE_THREAD_LOCAL;
-    } else if (is_covered && leader.number && (!site->writes || form.offset == leader.offset)) {
+    } else if (is_covered && leader.number && !form.moves_base &&
+               (!site->writes || form.offset == leader.offset)) {
         /* A write elsewhere could be in the next line, for which the leader has no permission. */
         site->form = RECORD_SITE_FOLLOWER;
         site->offset = form.offset - leader.offset;
