@@ -39,8 +39,13 @@ static inline void put(cursor at, uint32_t word) {
     *at += sizeof word;
 }
 
+/* An instruction names both sp and the zero register as 31. */
+static inline uint32_t encoded(unsigned n) {
+    return n == ZERO ? SP : n;
+}
+
 static inline uint32_t fields(unsigned d, unsigned n, unsigned m) {
-    return d % 32 | n % 32 << 5 | m % 32 << 16;
+    return encoded(d) | encoded(n) << 5 | encoded(m) << 16;
 }
 
 static inline bool fits_signed(int64_t value, unsigned bits) {
@@ -121,7 +126,7 @@ static inline void move_constant(cursor at, unsigned d, uint64_t value) {
         uint32_t bits = (uint16_t)(value >> 16 * part);
         if (!bits && (value || part))
             continue;
-        put(at, operation | part << 21 | bits << 5 | d % 32);
+        put(at, operation | part << 21 | bits << 5 | encoded(d));
         operation = 0xf2800000;
     }
 }
@@ -243,7 +248,7 @@ static inline void transfer_pair(cursor at, enum direction direction, enum index
                                  unsigned first, unsigned second, struct address place) {
     RUNTIME_CHECK(place.offset % 8 == 0 && fits_signed(place.offset, 10));
     put(at, 0xa8000000 | indexing | direction | low_bits(place.offset / 8, 7) << 15 |
-                second % 32 << 10 | fields(first, place.base, 0));
+                encoded(second) << 10 | fields(first, place.base, 0));
 }
 
 static inline void load_pair(cursor at, unsigned first, unsigned second, struct address place) {
@@ -301,11 +306,11 @@ static inline void return_to(cursor at, unsigned n) {
 
 /* A test is a conditional branch that lacks its displacement. */
 static inline uint32_t if_zero(unsigned t) {
-    return 0xb4000000 | t % 32;
+    return 0xb4000000 | encoded(t);
 }
 
 static inline uint32_t if_not_zero(unsigned t) {
-    return 0xb5000000 | t % 32;
+    return 0xb5000000 | encoded(t);
 }
 
 static inline uint32_t if_clear(unsigned t, unsigned bit) {

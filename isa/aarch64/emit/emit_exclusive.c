@@ -42,7 +42,7 @@ uint8_t emit_load_exclusive(struct emitter *e, const struct isa_instruction *ins
     store(e->at, address, THREAD(registers.reservation.address));
     /* A value that goes to the zero register must be recorded too. */
     for (unsigned i = 0; i < parts.count; i++) {
-        if (parts.registers[i] == ZERO % 32)
+        if (parts.registers[i] == encoded(ZERO))
             parts.registers[i] = take_temporary(e);
         word = with_field(word, i ? FIELD_A : FIELD_D, parts.registers[i]);
     }
@@ -56,8 +56,8 @@ uint8_t emit_load_exclusive(struct emitter *e, const struct isa_instruction *ins
  * released a lock since the guest's own load, so that one's ordering would not be enough. */
 static uint32_t acquiring_load(uint32_t store_word, const unsigned *registers, unsigned count) {
     enum { ACQUIRES = 1 << 15 };
-    uint32_t word = with_field(store_word | LOAD | ACQUIRES, FIELD_M, ZERO % 32);
-    word = with_field(word, FIELD_A, count == 2 ? registers[1] : ZERO % 32);
+    uint32_t word = with_field(store_word | LOAD | ACQUIRES, FIELD_M, encoded(ZERO));
+    word = with_field(word, FIELD_A, count == 2 ? registers[1] : encoded(ZERO));
     return with_field(word, FIELD_D, registers[0]);
 }
 

@@ -35,11 +35,11 @@ void load_constant(struct isa_code *code, unsigned d, uint64_t value) {
         move_constant(&code->hot, d, value);
     } else if (value % (1 << PAGE_SHIFT) == 0 && fits_signed(pages, 21)) {
         put(&code->hot,
-            0x90000000 | low_bits(pages, 2) << 29 | low_bits(pages >> 2, 19) << 5 | d % 32);
+            0x90000000 | low_bits(pages, 2) << 29 | low_bits(pages >> 2, 19) << 5 | encoded(d));
     } else {
         uint8_t *slot = take_slot(code);
         *(uint64_t *)slot = value;
         put(&code->hot,
-            0x58000000 | low_bits((slot - code->hot) / INSTRUCTION_SIZE, 19) << 5 | d % 32);
+            0x58000000 | low_bits((slot - code->hot) / INSTRUCTION_SIZE, 19) << 5 | encoded(d));
     }
 }
