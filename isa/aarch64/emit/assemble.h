@@ -29,6 +29,7 @@ enum width { BYTE, HALF, WORD, DOUBLE };
 enum {
     NOP = 0xd503201f,
     JUMP = 0x14000000,
+    LOAD_LITERAL = 0x58000000, /* its displacement is like a conditional branch's */
     CLEAR_EXCLUSIVE = 0xd5033f5f,
     INSTRUCTION_BARRIER = 0xd5033fdf,
 };
@@ -354,4 +355,15 @@ static inline uint8_t *branch_ahead(cursor at, uint32_t test) {
 
 static inline void land(cursor at, uint8_t *site) {
     branch(&site, word_at(site), *at);
+}
+
+/* A load of a constant that put_literal then places further on, where no code runs into it. */
+static inline uint8_t *load_ahead(cursor at, unsigned d) {
+    return branch_ahead(at, LOAD_LITERAL | d);
+}
+
+static inline void put_literal(cursor at, uint8_t *site, uint64_t value) {
+    land(at, site);
+    put(at, (uint32_t)value);
+    put(at, (uint32_t)(value >> 32));
 }

@@ -77,8 +77,7 @@ static void probe_access(struct emitter *e, const struct isa_instruction *instru
     operate(at, OP_EOR | shifted_right(LINE_SHIFT), X17, X17, address);
     branch_to_cold(e->code, narrow(if_not_zero(X17)));
     move(cold, X16, address);
-    call_slow_path(cold, routines.access, (uint64_t)beyond << SITE_BITS | site);
-    jump(cold, *at);
+    call_slow_path(cold, routines.access, (uint64_t)beyond << SITE_BITS | site, *at);
 }
 
 static void probe_followed_line(struct emitter *e, const struct isa_instruction *instruction,

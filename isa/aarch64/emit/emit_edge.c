@@ -121,15 +121,18 @@ static void probe_prediction(struct isa_code *code, enum isa_prediction predicti
         move_constant(cold, X16, branch_address);
         move_constant(cold, X17, target);
         call_hook(cold, THREAD(hooks.indirect), site);
-    } else {
-        probe_filter(code, offsetof(struct isa_thread, filters.branches), BYTE, BRANCH_FILTER_BITS,
-                     branch_address, branch_verdict(branch_address, taken));
-        move_constant(cold, X16, branch_address + taken);
-        call_slow_path(cold, routines.conditional, site);
-    }
-    if (taken)
         load(cold, X16, THREAD(filters.history));
-    jump(cold, code->hot);
+        jump(cold, code->hot);
+        return;
+    }
+    uint8_t verdict = branch_verdict(branch_address, taken);
+    probe_filter(code, offsetof(struct isa_thread, filters.branches), BYTE, BRANCH_FILTER_BITS,
+                 branch_address, verdict);
+    uint8_t *key = load_ahead(cold, X16);
+    call_slow_path(cold, routines.conditional,
+                   (uint64_t)(filter_multiplier(branch_address) | verdict) << SITE_BITS | site,
+                   code->hot);
+    put_literal(cold, key, branch_key(branch_address));
 }
 
 void isa_emit_branch(struct isa_edge *edge, enum isa_prediction prediction, uint64_t branch_address,
@@ -162,8 +165,7 @@ void probe_fetch(struct isa_code *code, uint64_t line, uint32_t site) {
     transfer(at, STORE, BYTE, X17, state);
     branch_to_cold(code, if_clear(X17, __builtin_ctz(LINE_PRESENT)));
     move_constant(&code->cold, X16, line);
-    call_slow_path(&code->cold, routines.fetch, site);
-    jump(&code->cold, *at);
+    call_slow_path(&code->cold, routines.fetch, site, *at);
 }
 
 void isa_emit_fetch(struct isa_edge *edge, uint64_t line, uint32_t site) {

@@ -39,7 +39,6 @@ void load_constant(struct isa_code *code, unsigned d, uint64_t value) {
     } else {
         uint8_t *slot = take_slot(code);
         *(uint64_t *)slot = value;
-        put(&code->hot,
-            0x58000000 | low_bits((slot - code->hot) / INSTRUCTION_SIZE, 19) << 5 | encoded(d));
+        branch(&code->hot, LOAD_LITERAL | encoded(d), slot);
     }
 }

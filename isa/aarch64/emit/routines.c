@@ -89,7 +89,7 @@ static void save_for_hook(cursor at) {
     store_pair(at, TOTALS, BANK, from(SP, SAVED_SP));
 }
 
-/* Calls the function in x17 with the thread as its first argument, and returns from the routine. */
+/* Calls the function in x17 with the thread as its first argument. */
 static void call_and_restore(cursor at) {
     store(at, LINK, from(SP, SAVED_LINK));
     add_constant(at, X0, BASE, -ARM_THREAD_BASE);
@@ -102,39 +102,20 @@ static void call_and_restore(cursor at) {
     move(at, SP, X16);
     load(at, TOTALS, THREAD(totals));
     regain_bank(at);
-    return_to(at, LINK);
 }
 
-static void on_access(struct isa_thread *thread, uint64_t last_byte, uint64_t site_and_size) {
-    last_byte %= UINT64_C(1) << ADDRESS_BITS;
-    uint64_t first_line = (last_byte - (site_and_size >> SITE_BITS)) >> LINE_SHIFT;
-    thread->hooks.access(thread, first_line % L1_FILTER_SIZE * sizeof(uint32_t),
-                         last_byte >> LINE_SHIFT, (uint32_t)site_and_size);
-}
-
-static void on_fetch(struct isa_thread *thread, uint64_t line, uint64_t site) {
-    thread->hooks.fetch(thread, 0, line, (uint32_t)site);
-}
-
-static void on_conditional(struct isa_thread *thread, uint64_t branch_and_taken, uint64_t site) {
-    struct filters *filters = &thread->filters;
-    uint64_t branch = branch_and_taken & ~UINT64_C(1);
-    uint8_t *filter =
-        &filters->branches[filter_index(filters->history, branch, BRANCH_FILTER_BITS)];
-    if (directions_learn(&filters->directions, filters->history, branch_key(branch), filter,
-                         branch_verdict(branch, branch_and_taken & 1)))
-        thread->hooks.mispredict(thread, 0, 0, (uint32_t)site);
-}
-
-static const uint8_t *emit_slow_path(struct isa_code *code,
+static const uint8_t *emit_slow_path(cursor at,
                                      void (*function)(struct isa_thread *, uint64_t, uint64_t)) {
-    cursor at = &code->hot;
     const uint8_t *start = *at;
     save_for_hook(at);
     move(at, X1, X16);
     move(at, X2, X17);
-    load_constant(code, X17, (uintptr_t)function);
+    uint8_t *literal = load_ahead(at, X17);
     call_and_restore(at);
+    if (function == slow_conditional)
+        load(at, X16, THREAD(filters.history));
+    return_to(at, LINK);
+    put_literal(at, literal, (uintptr_t)function);
     return start;
 }
 
@@ -149,10 +130,11 @@ void isa_emit_routines(struct isa_code *code) {
     return_to(at, LINK);
     routines.call_and_restore = *at;
     call_and_restore(at);
+    return_to(at, LINK);
     emit_return_routines(at);
-    routines.access = emit_slow_path(code, on_access);
-    routines.fetch = emit_slow_path(code, on_fetch);
-    routines.conditional = emit_slow_path(code, on_conditional);
+    routines.access = emit_slow_path(at, slow_access);
+    routines.fetch = emit_slow_path(at, slow_fetch);
+    routines.conditional = emit_slow_path(at, slow_conditional);
 }
 
 uint32_t isa_run(struct isa_thread *thread, const struct isa_translation *translation) {

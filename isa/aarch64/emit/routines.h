@@ -6,6 +6,7 @@
 #pragma once
 
 #include "isa/aarch64/emit/pool.h"
+#include "isa/aarch64/emit/slow_paths.h"
 
 struct routines {
     uint32_t (*enter)(const uint8_t *entry);
@@ -14,27 +15,26 @@ struct routines {
     const uint8_t *fault, *unmatched, *resume_landing, *unknown_landing;
     const uint8_t *leave[4], *tail_landing[4]; /* by enum isa_frames */
     const uint8_t *save, *call_and_restore;    /* see begin_hook */
-    /* These are for call_slow_path. The first takes an access's last byte, with its size less one
-     * above the site. The second takes a line, and the third a branch's address plus 1 if it was
-     * taken. */
+    /* These call the functions of slow_paths.h. The last gives the history back in x16. */
     const uint8_t *access, *fetch, *conditional;
 };
 
 extern struct routines routines;
-
-enum { SITE_BITS = 32 };
 
 /* x15 may serve as a third scratch register, if this follows. */
 static inline void regain_bank(cursor at) {
     add_constant(at, BANK, BASE, ISA_BANK_OFFSET - ARM_THREAD_BASE);
 }
 
-/* Calls a routine, which takes its argument in x16 and the site in x17, and may destroy both. */
-static inline void call_slow_path(cursor at, const uint8_t *routine, uint64_t site) {
-    move_constant(at, X17, site);
+/* Finishes a cold path: calls a routine with x16 and this value in x17, and goes back. */
+static inline void call_slow_path(cursor at, const uint8_t *routine, uint64_t value,
+                                  const uint8_t *back) {
+    uint8_t *literal = load_ahead(at, X17);
     store(at, LINK, THREAD(registers.workspace.link));
     call(at, routine);
     load(at, LINK, THREAD(registers.workspace.link));
+    jump(at, back);
+    put_literal(at, literal, value);
 }
 
 /* A call of any hook. Its arguments after the first go into x1 to x4 between these two, where every
