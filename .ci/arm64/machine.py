@@ -1,5 +1,6 @@
 """Runs a command in an emulated Debian arm64 machine. `./dev arm64` calls this."""
 import argparse
+import json
 import os
 import shlex
 import shutil
@@ -93,7 +94,9 @@ def command_script(command: list[str], build: Path) -> str:
                      LANG="C.UTF-8", SIMPROF_BUILD=str(build))
     if command[0] == "test":
         folder = PROJECT
-        variables.setdefault("PYTEST_TIMEOUT", "1800")
+        variables.setdefault("PYTEST_TIMEOUT", "3000")
+        variables.setdefault("SIMPROF_PATIENCE", "10")
+        variables["SIMPROF_HOST_REQUESTS"] = "/run/control"
         command = ["python3", "-m", "pytest", "-ra", "-o", "testpaths=tests/programs",
                    "-o", f"cache_dir={build}/pytest", *command[1:]]
     settings = [f"{name}={value}" for name, value in variables.items()]
@@ -177,6 +180,15 @@ class Output(threading.Thread):
             time.sleep(0.005)
 
 
+def compile_for_tests(request: Path, system: Path) -> None:
+    """Answers tests/programs/host_compiler.py."""
+    compiler, *arguments = json.loads(request.read_text())
+    result = subprocess.run([f"aarch64-linux-gnu-{compiler}", f"--sysroot={system}/root",
+                             f"-fdebug-prefix-map={system}/root=", *arguments],
+                            cwd=request.parent, stdin=subprocess.DEVNULL, capture_output=True)
+    request.with_suffix(".failed" if result.returncode else ".built").touch()
+
+
 def run(options: argparse.Namespace, system: Path, build: Path, scratch: Path) -> int:
     shares = outermost([Path.cwd(), PROJECT, build, *options.share])
     write_initramfs(scratch / "initrd", system / f"modules-{options.pages}",
@@ -192,10 +204,14 @@ def run(options: argparse.Namespace, system: Path, build: Path, scratch: Path) -
             threading.Thread(target=send_input, args=[ours[0]], daemon=True).start()
             outputs = [Output(ours[1], 1), Output(ours[2], 2)]
             for line in ours[3].makefile():
-                _, status, *counts = line.split()
-                for output, count in zip(outputs, counts):
-                    output.wait_for(int(count))
-                return int(status)
+                kind, _, rest = line.rstrip("\n").partition(" ")
+                if kind == "compile" and options.command[0] == "test":
+                    compile_for_tests(Path(rest), system)
+                elif kind == "exit":
+                    status, *counts = map(int, rest.split())
+                    for output, count in zip(outputs, counts):
+                        output.wait_for(count)
+                    return status
         except ConnectionResetError:
             pass
         finally:

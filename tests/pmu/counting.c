@@ -10,6 +10,7 @@ enum { MILLION = 1000000 };
 /* Between the two system calls lie the loop, three moves and the second call itself. */
 static void exact(void) {
     int fd = open_event(ATTR(INSTRUCTIONS, .disabled = 1), 0, -1, -1);
+#ifdef __x86_64__
     uint64_t rounds = MILLION, number = SYS_ioctl, command = PERF_EVENT_IOC_ENABLE;
     __asm__ volatile("syscall\n"
                      "1: dec %0; jnz 1b\n"
@@ -17,6 +18,15 @@ static void exact(void) {
                      : "+r"(rounds), "+a"(number), "+S"(command)
                      : "D"(fd), "i"(SYS_ioctl), "i"(PERF_EVENT_IOC_DISABLE)
                      : "rcx", "rdx", "r11", "memory", "cc");
+#else
+    uint64_t rounds = MILLION;
+    __asm__ volatile("mov x0, %1; mov x1, %3; mov x2, #0; mov x8, %2; svc #0\n" COUNT_DOWN
+                     "mov x0, %1; mov x1, %4; mov x8, %2; svc #0"
+                     : "+&r"(rounds)
+                     : "r"((long)fd), "i"(SYS_ioctl), "i"(PERF_EVENT_IOC_ENABLE),
+                       "i"(PERF_EVENT_IOC_DISABLE)
+                     : "x0", "x1", "x2", "x8", "memory", "cc");
+#endif
     spin(1000);
     CHECK(value_of(fd) == 2 * MILLION + 4);
     CHECK(ioctl(fd, PERF_EVENT_IOC_RESET, 0) == 0 && value_of(fd) == 0);

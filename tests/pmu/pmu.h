@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tests/guests/check.h"
+#include "tests/guests/processor.h"
 
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -28,7 +29,7 @@ static inline uint64_t value_of(int fd) {
 
 /* Two instructions and one branch a round. */
 static inline void spin(uint64_t rounds) {
-    __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds) : : "cc");
+    __asm__ volatile(COUNT_DOWN : "+r"(rounds) : : "cc");
 }
 
 static inline int is_about(uint64_t value, uint64_t least) {

@@ -61,11 +61,20 @@ static NOINLINE void chase(void) {
 
 static NOINLINE void mix(void) {
     uint64_t rounds = MILLION;
+#ifdef __x86_64__
     __asm__ volatile("1: addsd %%xmm0, %%xmm1; mulpd %%xmm0, %%xmm2; paddd %%xmm0, %%xmm3\n"
                      "lock incq %1; dec %0; jnz 1b"
                      : "+r"(rounds), "+m"(*table)
                      :
                      : "xmm1", "xmm2", "xmm3", "cc");
+#else
+    __asm__ volatile(".arch_extension lse\n"
+                     "1: fadd d1, d1, d0; fmul v2.2d, v2.2d, v0.2d; add v3.4s, v3.4s, v0.4s\n"
+                     "stadd %0, %1; subs %0, %0, #1; b.ne 1b"
+                     : "+r"(rounds), "+Q"(*table)
+                     :
+                     : "v1", "v2", "v3", "cc");
+#endif
 }
 
 /* Does ten million instructions for each byte of input, and answers each with a line. */

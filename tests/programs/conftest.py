@@ -6,16 +6,19 @@ import sys
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, ROOT, SIMPROF, compile_guest, run
+from harness import ARCH, BUILD, ROOT, SIMPROF, compile_guest, run
 from host import need_kernel
 from skip_guard import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
-sys.path.append(str(ROOT / "tests" / "x86_64"))  # for random_program
-sys.path.append(str(ROOT / "tests" / "aarch64"))
+# The host's own folder comes first, since each has a random_program.
+ARCHITECTURES = sorted(["x86_64", "aarch64"], key=lambda name: name != ARCH)
+sys.path += [str(ROOT / "tests" / name) for name in ARCHITECTURES]
+collect_ignore = ARCHITECTURES[1:]
 
 
-def pytest_configure():
+def pytest_configure(config):
     """Keeps the caller's circumstances from the programs under test."""
+    config.addinivalue_line("markers", "only_on(architecture): other hosts leave the test out")
     # A calibration would change the CPU, and the tests' programs would crowd the cache of names.
     os.environ["XDG_CACHE_HOME"] = str(BUILD / "cache")
     os.environ.pop("SIMPROF_CACHE_SIZE", None)
@@ -24,6 +27,11 @@ def pytest_configure():
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler if number == signal.SIGINT
                           else signal.SIG_DFL)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items
+                if all(ARCH in mark.args for mark in item.iter_markers("only_on"))]
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """What the end-to-end tests share: paths, running commands, and skipping for missing programs."""
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import re
@@ -12,17 +13,25 @@ from pathlib import Path
 
 import pytest
 
+from host_compiler import compiled_on_host
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SIMPROF_BUILD", ROOT / "build")).resolve()
 SIMPROF = BUILD / "bin" / "simprof"
 CONDA = BUILD / "conda"
 PYTHON = "/usr/bin/python3"
 PACKAGE = BUILD / "share" / "simprof" / "python"
+ARCH = os.uname().machine
+# The built-in CPU that every host can run, and the one that --repeatable takes.
+PLAIN_CPU, REPEATABLE_CPU = {"x86_64": ("x86-64-v2", "x86-64-v3"),
+                             "aarch64": ("armv8-a", "armv8-a")}[ARCH]
+# Every time limit is multiplied by this, for a host as slow as an emulated one.
+PATIENCE = float(os.environ.get("SIMPROF_PATIENCE", 1))
+only_on = pytest.mark.only_on
 MODELS = ["count", "sim", "detail"]
 OWN_PIDS = ["--pid", "--kill-child", "--mount-proc"]  # for in_namespaces
 # The self-checking programs by name, each with its path under tests/.
-GUESTS = {path.stem: str(path.relative_to(ROOT / "tests"))
-          for folder in ("guests", f"{os.uname().machine}/guests")
+GUESTS = {path.stem: f"{folder}/{path.name}" for folder in ("guests", f"{ARCH}/guests")
           for path in sorted(ROOT.glob(f"tests/{folder}/*")) if path.suffix in (".c", ".cpp", ".S")}
 HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
@@ -48,7 +57,7 @@ def run(*command, check=True, timeout=120, input=None, **options):
     if options.setdefault("text", True):
         options.setdefault("errors", "surrogateescape")
     with started(*command, **options) as process:
-        stdout, stderr = process.communicate(input, timeout)
+        stdout, stderr = process.communicate(input, timeout and timeout * PATIENCE)
     if check:
         assert process.returncode == 0, f"{process.args} gave {process.returncode}:\n{stderr}"
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
@@ -92,8 +101,9 @@ def executable(name, content):
 
 
 def known_count(source):
-    """The instructions that a program in tests/x86_64/counts says it runs."""
-    return int(re.match(r"# instructions: (\d+)", (ROOT / "tests" / source).read_text())[1])
+    """The instructions that a program in tests/ARCH/counts says it runs."""
+    return int(re.match(r"(?:#|//) instructions: (\d+)",
+                        (ROOT / "tests" / source).read_text())[1])
 
 
 def children(pid):
@@ -109,6 +119,11 @@ def exclusive(folder):
         yield
 
 
+@functools.cache
+def shared_headers():
+    return [path.read_bytes() for path in sorted(ROOT.glob("tests/**/*.h"))]
+
+
 def compile_guest(source, *flags, compiler=None, suffix=".c"):
     """Compiles a program, or finds it compiled, and returns its path.
 
@@ -118,8 +133,8 @@ def compile_guest(source, *flags, compiler=None, suffix=".c"):
     inline = "\n" in str(source)
     path = Path("guest" + suffix) if inline else ROOT / "tests" / source
     compiler = need(compiler or ("g++" if path.suffix == ".cpp" else "gcc"))
-    inputs = sorted(ROOT.glob("tests/**/*.h")) + ([] if inline else [path])
-    key = repr((compiler, source, suffix, flags, [file.read_bytes() for file in inputs]))
+    inputs = [*shared_headers(), *([] if inline else [path.read_bytes()])]
+    key = repr((compiler, source, suffix, flags, inputs))
     folder = BUILD / "guests" / hashlib.sha256(key.encode()).hexdigest()[:16]
     program = folder / path.stem
     with exclusive(folder):  # a second build would replace a program that is running
@@ -127,14 +142,16 @@ def compile_guest(source, *flags, compiler=None, suffix=".c"):
             if inline:
                 path = folder / path
                 path.write_text(source)
-            run(compiler, "-O2", "-g", f"-I{ROOT}", path, *flags, "-o", folder / "partial")
+            command = [compiler, "-O2", "-g", f"-I{ROOT}", path, *flags, "-o", folder / "partial"]
+            if not compiled_on_host(command, folder, [ROOT, BUILD]):
+                run(*command)
             (folder / "partial").rename(program)
     return program
 
 
 def wait_until(condition, timeout=60, pause=0.01):
     """Returns the first true value of condition()."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout * PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out waiting"
         time.sleep(pause)

@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from harness import HOST_FLAGS, ROOT, compile_guest, run
+from harness import ARCH, HOST_FLAGS, ROOT, compile_guest, run
 
 SPEED_HINTS = {"erms", "fsrm"}  # they name no instruction, so a host can do without them
 
 
 def features_of(cpu):
     """The features that a built-in CPU file and its bases name."""
-    [path] = ROOT.glob(f"isa/*/cpus/{cpu}.cpu")
+    [path] = ROOT.glob(f"isa/{ARCH}/cpus/{cpu}.cpu")
     features = set()
     for key, value in re.findall(r"(?m)^(base|features) = ([^#\n]*)", path.read_text()):
         for word in value.split():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import run, write
+from harness import only_on, run, write
 from recordings import function_offsets, recording
 from reporting import PROGRAM, ask, compile_program, loop_cost, refusal, rows_by, valgrind
 
@@ -140,6 +140,7 @@ def test_an_object_that_calls_itself_back_costs_no_more_than_its_threads():
     assert 1000 <= rows_by("object", "-sobject", "out")["[python]"]["inclusive"]["Ir"] <= 1015
 
 
+@only_on("x86_64")
 def test_avx512_is_shown_as_objdump_shows_it():
     chance = random.Random(1)
     codes = [bytes([0x62, chance.randrange(16) << 4 | chance.choice([1, 2, 3, 5, 6]),

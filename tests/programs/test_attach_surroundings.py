@@ -8,8 +8,8 @@ import pytest
 
 from attaching import (actor, actor_program, attach, attached, footprint, has_runtime, status_of,
                        steady_program, target)
-from harness import (OWN_PIDS, SIMPROF, children, compile_guest, in_namespaces, need, run, started,
-                     wait_until)
+from harness import (OWN_PIDS, SIMPROF, children, compile_guest, in_namespaces, need, only_on, run,
+                     started, wait_until)
 
 pytestmark = pytest.mark.usefixtures("may_attach")
 
@@ -113,6 +113,7 @@ def test_a_library_with_restartable_sequences():
         expect_refusal(program, "restartable sequences")
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("flag", ["-pie", "-no-pie"])
 def test_a_restartable_sequence_runs_natively(flag):
     """The guest fails unless the kernel aborts its sequence."""
@@ -159,6 +160,7 @@ def test_yama(scope):
     assert result.returncode == 125 and f"ptrace_scope is {scope}" in result.stderr
 
 
+@only_on("x86_64")
 def test_a_32_bit_program():
     source = ".globl _start\n_start: mov $29, %eax; int $0x80\n"  # pause
     program = compile_guest(source, "-m32", "-nostdlib", "-static", suffix=".S")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import MODELS, need, run
+from harness import MODELS, need, only_on, run
 
 PRELUDE = """
 #include <setjmp.h>
@@ -92,6 +92,7 @@ def test_callers_add_up_when_a_thread_starts_a_thread(build_guest, simprof):
     assert [row["function"] for row in rows if row.get("approximate")] == [root["function"]]
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("extent", [(".cfi_startproc", ".cfi_endproc"),
                                     (".type machine, @function", ".size machine, . - machine")],
                          ids=["unwind entry", "symbol"])
@@ -240,6 +241,7 @@ def test_call_counts_equal_callgrinds(profile, build_guest):
             {name: theirs.calls_to(name) for name in shared})
 
 
+@only_on("x86_64")
 def test_a_function_that_removes_its_own_arguments(graph):
     """As V8's code does: it returns with another stack pointer than it was called with."""
     result = graph("""

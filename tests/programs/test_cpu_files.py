@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HOST_FLAGS
+from harness import HOST_FLAGS, only_on
 
 NAMES = ["x86-64-v2", "x86-64-v3", "skylake", "icelake", "goldencove", "gracemont", "zen3",
          "zen4", "zen5"]
@@ -55,6 +55,7 @@ def test_an_unknown_name_points_to_the_list(simprof):
     assert "'pentium'; --cpu=list" in result.stderr
 
 
+@only_on("x86_64")
 def test_features_that_the_host_lacks_are_refused_by_name(simprof):
     # No CPU has both of these.
     Path("my.cpu").write_text("base = x86-64-v2\nfeatures = xop avx512_fp16\n")

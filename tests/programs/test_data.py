@@ -10,7 +10,7 @@ import pytest
 from browser import Browser
 from callgrind_file import Profile
 from data_reports import EVENTS, FOLDER, by_function, follow, places, program, row_of
-from harness import PYTHON, compile_guest, need, need_module, run, write
+from harness import PLAIN_CPU, PYTHON, compile_guest, need, need_module, run, write
 from reporting import ask, refusal, report
 from test_viewers import kcachegrind_complaint
 
@@ -109,7 +109,7 @@ def test_blocks_and_bytes_agree_with_dhat():
 
 @pytest.mark.parametrize("flags", [["-O2"], ["-O0"]], ids=" ".join)
 def test_containers_go_by_the_line_that_fills_them(flags):
-    data = follow("--cpu=x86-64-v2", program("containers.cpp", *flags))
+    data = follow(f"--cpu={PLAIN_CPU}", program("containers.cpp", *flags))
     rows = {name: row_of(data, ending) for name, ending in places("containers.cpp").items()}
     sizes = {"vector": 16 << 20, "string": 5001, "aligned new": 768, "lambda": 777 * 8}
     assert {name: rows[name]["bytes"] for name in sizes} == sizes

@@ -1,9 +1,9 @@
-"""Runs the self-checking programs of the guests folders and the counted ones of x86_64/counts."""
+"""Runs the self-checking programs of the guests folders and the counted ones of ARCH/counts."""
 import functools
 
 import pytest
 
-from harness import GUESTS, MODELS, ROOT, known_count, run
+from harness import ARCH, GUESTS, MODELS, ROOT, known_count, run
 
 LACKS_FEATURE = 77
 MODES = {
@@ -60,7 +60,7 @@ def test_guest_behaves_as_it_does_natively(build, profile, source, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("source", programs_in("x86_64/counts"))
+@pytest.mark.parametrize("source", programs_in(f"{ARCH}/counts"))
 def test_instruction_count_is_exact(build, profile, source, mode):
     program = build(source)
     assert run_natively(program).returncode == 0

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from harness import BUILD, need
+from harness import BUILD, need, only_on
 
 CLONES = """
     volatile long sink;
@@ -63,6 +63,7 @@ def test_function_that_calls_its_clone_toggles_and_dumps_once(count, build_guest
     assert len(list(tmp_path.glob("profile.out.*"))) == 2
 
 
+@only_on("x86_64")
 def test_pattern_matches_the_copies_for_each_processor(count, build_guest):
     result = count("--toggle-collect=solve", build_guest("""
         volatile long sink;

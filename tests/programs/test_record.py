@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SIMPROF, need, run, started, wait_until
+from harness import ARCH, SIMPROF, need, only_on, run, started, wait_until
 from perf_tools import (MILLION, attached, counts, perf, real_perf, samples, server,
                         simulated_server)
 
@@ -43,6 +43,7 @@ LOOP = """
     """
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("model", ["count", "sim", "detail"])
 @pytest.mark.parametrize("event, before, order", [
     ("instructions", 1, "read1 call ret write count again"),
@@ -61,9 +62,10 @@ def test_samples_have_no_skid(build_guest, model, event, before, order):
     assert [sample.stack[0][1] for sample in samples()] == expected
 
 
+@only_on("x86_64")
 def test_a_fault_causes_no_skid(build_guest):
     """With a period of 1, the samples are the instructions that retire."""
-    program = build_guest("x86_64/counts/fault_skipped.S", "-nostdlib", "-static")
+    program = build_guest(f"{ARCH}/counts/fault_skipped.S", "-nostdlib", "-static")
     record("-e", "instructions", "-c", 1, program)
     times_run = Counter(sample.stack[0][0] for sample in samples())
     assert sum(times_run.values()) == 1013 and set(times_run.values()) == {1, 100}

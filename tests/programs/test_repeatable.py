@@ -6,11 +6,14 @@ import time
 
 import pytest
 
-from harness import HOST_FLAGS, MODELS, PYTHON, SIMPROF, need, run
+from harness import (ARCH, HOST_FLAGS, MODELS, PLAIN_CPU, PYTHON, REPEATABLE_CPU, SIMPROF, need,
+                     only_on, run)
 
 
 @pytest.fixture
 def observer(build_guest):
+    if ARCH == "aarch64":
+        return build_guest("programs/repeatable/observer.c", "-D_GNU_SOURCE")
     if "rdrand" not in HOST_FLAGS:
         pytest.skip("this CPU has no rdrand")
     return build_guest("programs/repeatable/observer.c", "-D_GNU_SOURCE", "-mrdrnd")
@@ -31,10 +34,11 @@ def test_a_program_sees_the_same_in_every_run(build_guest, observer, model):
     assert observed(*without_personality, *repeatably(f"--model={model}", observer)) == first
 
     randoms = [value for name, value in first.items() if name.startswith("random:")]
-    assert len(set(randoms)) == len(randoms) == 9 and min(randoms) > 1 << 32
+    assert len(set(randoms)) == len(randoms) == 8 + (ARCH == "x86_64")
+    assert min(randoms) > 1 << 32
     assert first["address:moved"] != 0
     assert first["time:after-exec"] > first["time:monotonic"]
-    assert first["time:rdtscp"] > first["time:rdtsc"]
+    assert first["time:counter-again"] > first["time:counter"]
 
 
 def test_without_the_option_a_program_sees_the_real_world(observer):
@@ -74,7 +78,7 @@ def test_reading_a_file_does_not_change_what_the_next_run_sees():
 
 
 def test_the_cpu_is_pinned_and_the_profile_says_so(simprof):
-    for options, name in ([], "x86-64-v3"), (["--cpu=x86-64-v2"], "x86-64-v2"):
+    for options, name in ([], REPEATABLE_CPU), ([f"--cpu={PLAIN_CPU}"], PLAIN_CPU):
         simprof("run", "-o", "out", "--repeatable", *options, "true")
         notes = "".join(line for line in open("out") if line.startswith("desc:"))
         assert re.search(f"CPU: {name}", notes) and "--repeatable" in notes
@@ -82,6 +86,7 @@ def test_the_cpu_is_pinned_and_the_profile_says_so(simprof):
     assert refused.returncode == 125 and "--cpu" in refused.stderr
 
 
+@only_on("x86_64")
 def test_clocks_follow_cycles(build_guest, profile):
     program = build_guest("""
         #include <stdio.h>
@@ -95,7 +100,7 @@ def test_clocks_follow_cycles(build_guest, profile):
         }""")
     megahertz = 2000
     with open("slow.cpu", "w") as file:
-        file.write(f"base = x86-64-v2\nname = slow\nmegahertz = {megahertz}\n")
+        file.write(f"base = {PLAIN_CPU}\nname = slow\nmegahertz = {megahertz}\n")
     cycles, microseconds = map(int, profile("--repeatable", "--cpu=./slow.cpu",
                                             program).result.stdout.split())
     assert cycles == pytest.approx(9e6, rel=0.05)

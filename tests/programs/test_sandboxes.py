@@ -9,8 +9,8 @@ import pytest
 
 from callgrind_file import Profile
 from gvisor import in_gvisor
-from harness import (OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, known_count, need,
-                     need_module, run)
+from harness import (ARCH, OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, known_count, need,
+                     need_module, only_on, run)
 from perf_tools import real_perf
 
 EXECUTE, READ_FILE, READ_FOLDER = 1, 4, 8
@@ -62,7 +62,7 @@ def test_gvisor_gnuradio_writes_the_native_tone(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("options", [[], ["--repeatable"]])
 def test_gvisor_stat_is_exact_and_makes_nothing_up(build_guest, options):
-    source = "x86_64/counts/recursion.S"
+    source = f"{ARCH}/counts/recursion.S"
     result = in_gvisor("simprof", "stat", "-x,", "-e", "instructions,page-faults,context-switches",
                        *options, build_guest(source, "-nostdlib", "-static"))
     assert [line.split(",")[0] for line in result.stderr.splitlines()] == [
@@ -70,7 +70,7 @@ def test_gvisor_stat_is_exact_and_makes_nothing_up(build_guest, options):
 
 
 def test_gvisor_virtual_pmu(build_guest):
-    source = "x86_64/counts/recursion.S"
+    source = f"{ARCH}/counts/recursion.S"
     program = build_guest(source, "-nostdlib", "-static")
     result = in_gvisor("sh", "-ec", f"""
         simprof -q -o /dev/null {build_guest("pmu/counting.c", "-pthread")} exact
@@ -84,6 +84,7 @@ def test_gvisor_virtual_pmu(build_guest):
     assert int(instructions) == known_count(source)
 
 
+@only_on("x86_64")
 def test_gvisor_is_diagnosed_and_stepped(build_guest):
     program = build_guest("""
         void _start(void) {

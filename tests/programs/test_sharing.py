@@ -5,7 +5,7 @@ import re
 import pytest
 
 from data_reports import follow, places, program, row_of
-from harness import SIMPROF, run, write
+from harness import PLAIN_CPU, SIMPROF, run, write
 from reporting import ask, report
 
 TIMES = 1000000
@@ -13,7 +13,7 @@ TIMES = 1000000
 
 def share(mode, *options, times=TIMES, cores=None):
     """Returns the reports of the data and of the contended lines."""
-    run(SIMPROF, "run", "-q", "--data", "--cpu=x86-64-v2", *options, "-o", "data.out",
+    run(SIMPROF, "run", "-q", "--data", f"--cpu={PLAIN_CPU}", *options, "-o", "data.out",
         program("counters.c"), mode, times,
         preexec_fn=cores and (lambda: os.sched_setaffinity(0, cores)))
     return (report("--sort=data", "--callers", "data.out"),
@@ -93,14 +93,14 @@ def test_data_that_is_handed_over_moves_once():
 
 
 def test_a_transfer_costs_what_the_cpu_file_says():
-    write("slow.cpu", "base = x86-64-v2\ntransfer_latency = 500\n")
+    write("slow.cpu", f"base = {PLAIN_CPU}\ntransfer_latency = 500\n")
     packed = follow("--cpu=./slow.cpu", program("counters.c"), "false", TIMES)["rows"][0]["self"]
     assert packed["Cycles"] == pytest.approx(500 * packed["Coh"], rel=0.01)
 
 
 def test_samples_show_hits_in_another_core():
     guest = program("counters.c")
-    ask("record", "-e", "mem-loads", "-c", 101, "--cpu=x86-64-v2", guest, "false", 100000)
+    ask("record", "-e", "mem-loads", "-c", 101, f"--cpu={PLAIN_CPU}", guest, "false", 100000)
     samples = [line for line in ask("script").stdout.splitlines() if " packed+" in line]
     taken = [line for line in samples if "|LVL L3 hit|SNP HitM|" in line]
     assert len(taken) == pytest.approx(len(samples) / 4, rel=0.4) and len(samples) > 1900

@@ -5,7 +5,7 @@ import pytest
 
 import harness
 import host
-from harness import PYTHON, ROOT, executable, run, write
+from harness import PYTHON, ROOT, executable, only_on, run, write
 
 LISTED = "CPython 3.9 is not installed"
 WAYS = {
@@ -40,6 +40,7 @@ def test_a_skip_stays_one_if_listed_or_outside_ci(reason, ci):
     assert status == 0 and "1 passed, 4 skipped" in output, output
 
 
+@only_on("x86_64")
 def test_a_cpu_is_needed_with_the_features_of_its_bases(monkeypatch):
     assert {"avx512_bf16", "avx512f", "aes", "avx2", "popcnt"} < host.features_of("goldencove")
     monkeypatch.setattr(host, "HOST_FLAGS", host.features_of("skylake") - {"popcnt", "erms"})

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, SIMPROF, known_count, run
+from harness import ARCH, PLAIN_CPU, ROOT, SIMPROF, known_count, only_on, run
 from perf_tools import MILLION, attached, counts, real_perf, server, simulated_server
 
 
 @pytest.fixture
 def recursion(build_guest):
-    return build_guest("x86_64/counts/recursion.S", "-nostdlib", "-static")
+    return build_guest(f"{ARCH}/counts/recursion.S", "-nostdlib", "-static")
 
 
 def stat(*arguments, **options):
     return run(SIMPROF, "stat", *arguments, **options).stderr
 
 
-@pytest.mark.parametrize("source", sorted((ROOT / "tests/x86_64/counts").glob("*.S")),
+@pytest.mark.parametrize("source", sorted((ROOT / f"tests/{ARCH}/counts").glob("*.S")),
                          ids=lambda path: path.stem)
 def test_instructions_are_exact(build_guest, source):
     expected = known_count(source)
@@ -36,6 +36,7 @@ def test_the_default_table(recursion):
     assert "186,076" in stat("-B", recursion)
 
 
+@only_on("x86_64")
 def test_spellings_modifiers_and_groups(recursion):
     text = stat("-x;", "-e", "{cpu-cycles,instructions}:u,l1d-read,Dr", "-e",
                 "r00c0,instructions:k,bus-cycles,cpu/event=0xc0,name=mine/", recursion)
@@ -114,6 +115,7 @@ ENDINGS = {  # and how many instructions of each retire
 }
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_hot_code_is_counted_exactly_however_it_ends(build_guest, ending):
     code, retired = ENDINGS[ending]
@@ -122,6 +124,7 @@ def test_hot_code_is_counted_exactly_however_it_ends(build_guest, ending):
     assert found == {"instructions": 1 + 4 * 10**7 + retired, "stores": 10**7}
 
 
+@only_on("x86_64")
 def test_a_fault_that_is_blocked_loses_nothing_of_a_short_run(build_guest):
     """The kernel then kills the process without a word to the runtime."""
     block = "push -1; mov eax, 14; xor edi, edi; mov rsi, rsp; xor edx, edx; mov r10, 8; syscall"
@@ -131,6 +134,7 @@ def test_a_fault_that_is_blocked_loses_nothing_of_a_short_run(build_guest):
     assert found == {"instructions": 7 + 1 + 4 * 3000 + 1}
 
 
+@only_on("x86_64")
 def test_intervals_sum_to_the_total(build_guest):
     program = build_guest("""
         .globl _start
@@ -256,6 +260,7 @@ def test_mistakes(simprof, arguments, complaint):
     assert result.stderr.count("\n") == 1
 
 
+@only_on("x86_64")
 def test_running_cycles_survive_long_string_instructions(build_guest):
     """A long copy ends the epoch in mid-block, and a shorter one then undercuts the usual cost."""
     program = build_guest("""
@@ -269,6 +274,6 @@ def test_running_cycles_survive_long_string_instructions(build_guest):
                 copy(i % 2 ? 2100 : 8000);
         }
     """)
-    options = ["--repeatable", "--cpu=x86-64-v2", "-x,", "-e", "cycles", program]
+    options = ["--repeatable", f"--cpu={PLAIN_CPU}", "-x,", "-e", "cycles", program]
     running = int(stat("--per-thread", *options).split(",")[1])
     assert running == pytest.approx(counts(stat(*options))["cycles"], rel=0.01)

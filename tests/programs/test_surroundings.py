@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import GUESTS, OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, need, run, started
+from harness import (GUESTS, OWN_PIDS, PYTHON, SIMPROF, executable, in_namespaces, need, only_on,
+                     run, started)
 from host import need_kernel
 
 EXIT_7_IN_32_BITS = """
@@ -33,6 +34,7 @@ def check_runs_natively(profile, program, reason):
     assert "ran natively" in notice and reason in notice
 
 
+@only_on("x86_64")
 def test_32_bit_child_runs_natively(profile, build_guest):
     program = build_guest(EXIT_7_IN_32_BITS, "-m32", "-nostdlib", "-static", suffix=".S")
     if run("sh", "-c", program, check=False).returncode != 7:
@@ -124,6 +126,7 @@ def test_unsupported_instruction_is_named(profile, build_guest, instruction, sho
     assert profiled.totals["Ir"] == 2
 
 
+@only_on("x86_64")
 def test_death_at_unknown_bytes_is_explained(profile, build_guest):
     program = build_guest(".globl _start\n_start: .byte 6\n", "-nostdlib", "-static", suffix=".S")
     result = profile(program, check=False).result
@@ -220,6 +223,7 @@ def test_thread_that_does_not_fit_a_hard_limit_is_explained(build_guest):
     assert result.returncode == 1 and "ran out of address space" in notices(result)[0]
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("verb", ["run", "record"])
 def test_tiny_stack_limit_is_only_the_guests(build_guest, verb):
     """The kernel takes up to 8 KiB of the stack at random, so this leaves little to spare."""
@@ -238,6 +242,7 @@ def test_counts_stay_exact_at_scale(profile, build_guest, kind, size):
     assert not notices(profiled.result) and profiled.calls_to("work") == size
 
 
+@only_on("x86_64")
 def test_counters_pass_32_bits(profile, build_guest):
     program = build_guest("""
         .globl _start
@@ -255,6 +260,7 @@ def test_calls_nested_past_the_limit_are_reported(profile, build_guest):
     assert profiled.calls_to("work") == 3_000_000
 
 
+@only_on("x86_64")
 def test_code_moved_onto_a_copy_keeps_its_name(profile, build_guest):
     profiled = profile("--model=count", build_guest("x86_64/guests/text_replaced.c"))
     assert profiled.calls_to("alone_in_page") == 5

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import need, run
+from harness import ARCH, need, run
 
 SOURCE = """\
 #include "step.h"
@@ -161,7 +161,7 @@ def test_two_builds_at_one_path_stay_apart(count):
 
 
 def test_label_that_nothing_calls_is_no_function(count, build_guest):
-    result = count(build_guest("x86_64/counts/recursion.S", "-nostdlib", "-static"))
+    result = count(build_guest(f"{ARCH}/counts/recursion.S", "-nostdlib", "-static"))
     assert set(result.self_cost) == {"_start", "fib"}
 
 

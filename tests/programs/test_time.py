@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, SIMPROF, children, compile_guest, need, run, started, wait_until, write
+from harness import (PLAIN_CPU, PYTHON, SIMPROF, children, compile_guest, need, run, started,
+                     wait_until, write)
 from reporting import ask, report, rows_by
 
 MILLISECOND = 1_000_000
@@ -127,7 +128,7 @@ def test_a_sleep_counts_as_it_is_and_time_adds_up():
 
 
 def test_a_named_cpu_has_its_own_clock():
-    write("slow.cpu", "base = x86-64-v2\nmegahertz = 500\n")
+    write("slow.cpu", f"base = {PLAIN_CPU}\nmegahertz = 500\n")
     inclusive("--cpu=./slow.cpu", "true")
     assert report("out")["notes"]["Clock"] == "500 MHz"
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import need, run
+from harness import need, only_on, run
 from host import need_kernel
 
 # Probes the start of two of its own functions, for itself alone. One has a breakpoint of its own.
@@ -95,6 +95,7 @@ def test_gdb_runs_to_a_breakpoint(profile, build_guest):
     assert "Breakpoint 1, main" in result.stdout and result.stderr == native.stderr
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("model", ["count", "sim"])
 def test_tracer_sees_calls_registers_and_breakpoints(profile, build_guest, model):
     need_kernel("ptrace")

@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from harness import BUILD, ROOT, run
+from harness import ARCH, BUILD, ROOT, run
 
-NAMES = sorted(path.stem for path in (ROOT / "tests").glob("**/unit/*_test.c"))
+NAMES = sorted(path.stem for folder in ("unit", f"{ARCH}/unit")
+               for path in ROOT.glob(f"tests/{folder}/*_test.c"))
 
 
 def cases_of(name):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SIMPROF, known_count, need, run
+from harness import ARCH, PLAIN_CPU, SIMPROF, known_count, need, run
 from host import need_kernel
 
 STEPPED = ["instructions", "branches", "conditional-branches", "indirect-branches"]
@@ -67,7 +67,7 @@ def two_loops(build_guest):
 @pytest.fixture
 def counted(build_guest):
     """A program of 400,004 instructions."""
-    return build_guest("x86_64/counts/adjacent_branches.S", "-nostdlib", "-static")
+    return build_guest(f"{ARCH}/counts/adjacent_branches.S", "-nostdlib", "-static")
 
 
 @pytest.fixture
@@ -80,8 +80,8 @@ def recorded_pmu(build_guest):
 
 @pytest.mark.parametrize("name", ["rep_store", "fault_skipped", "indirect_jumps"])
 def test_stepping_gives_the_known_count(stepping, build_guest, name):
-    known = known_count(f"x86_64/counts/{name}.S")
-    program = build_guest(f"x86_64/counts/{name}.S", "-nostdlib", "-static")
+    known = known_count(f"{ARCH}/counts/{name}.S")
+    program = build_guest(f"{ARCH}/counts/{name}.S", "-nostdlib", "-static")
     validation = Validation(*ONLY_STEPS, program)
     validation.assert_steps_match()
     assert validation.row("instructions", "single-step")["reference"] == known
@@ -151,7 +151,7 @@ def test_time_and_shares_are_measured(two_loops):
 
 
 def test_a_wrong_cpu_file_disagrees(two_loops):
-    Path("slow.cpu").write_text("base = x86-64-v2\nname = slow\nmultiply = 1000 1 multiply\n")
+    Path("slow.cpu").write_text(f"base = {PLAIN_CPU}\nname = slow\nmultiply = 1000 1 multiply\n")
     validation = Validation("-r", 3, "--cpu=./slow.cpu", *NO_TRAPS, two_loops, 10_000_000)
     assert validation.row("cycles")["verdict"] == "disagree"
     assert validation.status == 1
@@ -218,7 +218,7 @@ def test_calibration_is_suggested_only_where_it_could_help(recorded_pmu, counted
     cycles = Validation("--model=detail", *NO_TRAPS, counted).row("cycles")["simulated"]
     assert suggests(2 * cycles)
     assert not suggests(cycles)
-    assert not suggests(20 * cycles, "--cpu=x86-64-v2")
+    assert not suggests(20 * cycles, f"--cpu={PLAIN_CPU}")
 
 
 def test_input_is_the_same_in_every_run_and_output_goes_to_stderr():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, SIMPROF, need_module, run
+from harness import ARCH, PYTHON, SIMPROF, need_module, only_on, run
 from host import need_cpu, need_kernel
 from perf_tools import MILLION, counts, perf, real_perf, samples, simulated_server
 
@@ -26,12 +26,13 @@ def test_the_interface(simprof, build_guest, model, program, check):
 
 
 LATE_COUNTER = """
+#include "tests/guests/processor.h"
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 __attribute__((noipa)) void spin(long rounds) {
-    __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds));
+    __asm__ volatile(COUNT_DOWN : "+r"(rounds));
 }
 int main(void) {
     spin(50000000);
@@ -60,7 +61,7 @@ def test_who_answers(simprof, build_guest):
 
 
 def test_perf_stat(simprof, build_guest):
-    program = build_guest("x86_64/counts/recursion.S", "-nostdlib", "-static")
+    program = build_guest(f"{ARCH}/counts/recursion.S", "-nostdlib", "-static")
     values = counts(simprof("run", "-q", real_perf(), "stat", "-x,", "-e",
                             "cycles,instructions,branch-misses,{task-clock,branches}",
                             program).stderr)
@@ -146,6 +147,7 @@ def test_the_python_module_of_perf(simprof, workload):
     assert list(periods) == ["true"] and 7.9 * MILLION < periods["true"] < 8.5 * MILLION
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("cpu", ["x86-64-v2", "x86-64-v3", "skylake", "icelake", "zen3"])
 def test_papi(simprof, build_guest, cpu):
     """PAPI must know the CPU that it is shown, and its library lags behind the newest."""

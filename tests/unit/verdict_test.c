@@ -126,6 +126,7 @@ static void facts_are_read_from_proc(void **state) {
     assert_false(facts.under_seccomp || facts.under_hypervisor || facts.under_wsl);
 }
 
+#ifdef __x86_64__
 static struct real_event event_on(struct host_cpu_name cpu, const char *name) {
     struct host_pmu pmu = host_pmu_of(cpu);
     return real_event_of(named_event_find(name), &pmu);
@@ -162,6 +163,7 @@ static void generic_events_follow_the_vendor(void **state) {
     assert_true(event_on(zen5, "instructions").less_faults);
     assert_false(event_on(zen5, "conditional-branches").less_faults);
 }
+#endif
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -172,7 +174,9 @@ int main(void) {
         cmocka_unit_test(scaled_readings_are_marked_and_missed_ones_dropped),
         cmocka_unit_test(each_errno_has_its_cause),
         cmocka_unit_test(facts_are_read_from_proc),
+#ifdef __x86_64__
         cmocka_unit_test(generic_events_follow_the_vendor),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

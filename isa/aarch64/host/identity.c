@@ -164,7 +164,7 @@ const char *identity_nearest_core(const struct cpu_identity *identity,
         return "apple-m1";
     return has_feature(identity, "i8mm")      ? "neoverse-v2"
            : has_feature(identity, "atomics") ? "neoverse-n1"
-                                              : "armv8.0";
+                                              : "armv8-a";
 }
 
 /* The register is among the answers already. */
@@ -207,4 +207,4 @@ void identity_pin(const struct cpu_identity *identity, const struct cache_shape 
     answers->more_capabilities = capabilities >> HWCAP2;
 }
 
-const char identity_repeatable_cpu[] = "armv8.0";
+const char identity_repeatable_cpu[] = "armv8-a";

@@ -12,18 +12,25 @@
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
-/* work(n) is 2n + 1 instructions; wrapper and by_tail_call add 2 and 1. */
+/* work(n) is 2n + 1 instructions; wrapper and by_tail_call add 2 (3 on AArch64) and 1. */
 void work(long steps), wrapper(long steps), by_tail_call(long steps);
+#ifdef __x86_64__
+#define WORK "1: dec %rdi\n jnz 1b\n ret\n"
+#define WRAPPER "call work\n ret\n"
+#define JUMP "jmp"
+#else
+#define WORK "1: subs x0, x0, #1\n b.ne 1b\n ret\n"
+#define WRAPPER "mov x9, x30\n bl work\n ret x9\n"
+#define JUMP "b"
+#endif
 __asm__(".text\n"
         ".globl work, wrapper, by_tail_call\n"
         ".type work, @function\n"
-        "work: 1: dec %rdi\n jnz 1b\n ret\n"
-        ".size work, . - work\n"
+        "work: " WORK ".size work, . - work\n"
         ".type wrapper, @function\n"
-        "wrapper: call work\n ret\n"
-        ".size wrapper, . - wrapper\n"
+        "wrapper: " WRAPPER ".size wrapper, . - wrapper\n"
         ".type by_tail_call, @function\n"
-        "by_tail_call: jmp wrapper\n"
+        "by_tail_call: " JUMP " wrapper\n"
         ".size by_tail_call, . - by_tail_call\n");
 
 static jmp_buf escape;

@@ -1,6 +1,5 @@
 /* Prints, as "name value" lines, all that would normally tell one run from another. */
 #include <fcntl.h>
-#include <immintrin.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +14,12 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "tests/guests/processor.h"
+
+#ifdef __x86_64__
 #include <x86intrin.h>
+#endif
 
 static void show(const char *name, unsigned long long value) {
     printf("%s %llu\n", name, value);
@@ -64,7 +68,9 @@ static void show_randomness(void) {
     show("random:read", read(fd, words, sizeof words) > 0 ? words[1] : 0);
     struct iovec parts[] = {{words, 3}, {words + 1, 8}};
     show("random:readv", readv(fd, parts, 2) > 0 ? words[1] : 0);
+#ifdef __x86_64__
     show("random:rdrand", _rdrand64_step(words) ? words[0] : 0);
+#endif
 }
 
 static void show_times(void) {
@@ -82,8 +88,13 @@ static void show_times(void) {
     getrusage(RUSAGE_SELF, &usage);
     show("time:usage", usage.ru_utime.tv_usec + usage.ru_minflt);
     show("time:times", times(&ticks));
-    show("time:rdtsc", __rdtsc());
-    show("time:rdtscp", __rdtscp(&cpu));
+    show("time:counter", read_counter());
+#ifdef __x86_64__
+    show("time:counter-again", __rdtscp(&cpu));
+#else
+    cpu = 0;
+    show("time:counter-again", read_counter());
+#endif
     show("cpu", cpu + sched_getcpu());
 }
 

@@ -3,8 +3,8 @@
  * second how often. */
 #include "tests/guests/check.h"
 
+#include "tests/guests/processor.h"
 #include <sched.h>
-#include <x86intrin.h>
 
 static volatile unsigned long total, ball;
 static unsigned long rounds;
@@ -29,7 +29,7 @@ static void *play(void *own) {
             pthread_mutex_lock(&lock);
         while (ball != mine) {
             if (way == 'p')
-                _mm_pause(), total++;
+                spin_pause(), total++;
             else if (way == 'y')
                 sched_yield();
             else if (way == 'c')

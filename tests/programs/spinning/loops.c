@@ -2,6 +2,7 @@
  *
  * A timer on the process's own CPU time ends each loop, so that it turns often on a busy machine
  * too. An argument of "works" leaves the waiting loops out. */
+#include "tests/guests/processor.h"
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -14,7 +15,6 @@
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #define LOOP __attribute__((noinline, used)) void
 #define HELPER __attribute__((noinline, used))
@@ -90,13 +90,13 @@ LOOP waits_for_a_while(void) {
 
 LOOP waits_with_pause(void) {
     while (!done)
-        _mm_pause();
+        spin_pause();
 }
 
 LOOP waits_with_backoff(void) {
     for (int delay = 1; !done; delay += delay < 100)
         for (int i = 0; i < delay; i++)
-            _mm_pause();
+            spin_pause();
 }
 
 LOOP waits_with_yield(void) {
@@ -114,7 +114,7 @@ LOOP waits_pausing_and_yielding(void) {
         if (turn % 10 == 0)
             sched_yield();
         else
-            _mm_pause();
+            spin_pause();
     }
 }
 
@@ -163,7 +163,7 @@ LOOP waits_in_two_ways(void) {
 }
 
 LOOP waits_on_counter(void) {
-    for (uint64_t start = __rdtsc(); __rdtsc() - start < INT64_MAX && !done;)
+    for (uint64_t start = read_counter(); read_counter() - start < INT64_MAX && !done;)
         continue;
 }
 
@@ -254,7 +254,7 @@ LOOP works_with_retries(void) {
 LOOP works_under_own_lock(void) {
     for (atomic_taken = 0; !done; sink++) {
         while (atomic_exchange(&atomic_taken, 1))
-            _mm_pause();
+            spin_pause();
         atomic_store_explicit(&atomic_taken, 0, memory_order_release);
     }
 }
