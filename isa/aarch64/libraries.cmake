@@ -10,3 +10,6 @@ simprof_sources(SIMPROF_DECODER_SOURCES isa/aarch64/decode)
 foreach(name accesses form general_forms shape vector_forms)
   list(APPEND SIMPROF_SHARED_SOURCES ${CMAKE_CURRENT_LIST_DIR}/decode/${name}.c)
 endforeach()
+# The stepper shows a native program the CPU that the runtime would, through the runtime's own code.
+list(APPEND SIMPROF_SHARED_SOURCES ${CMAKE_CURRENT_LIST_DIR}/kernel/features.c
+     ${CMAKE_CURRENT_LIST_DIR}/kernel/id_registers.S)

@@ -34,6 +34,8 @@ bool step_locate(pid_t thread, struct step_position *position);
 /* Carries out a STEP_SHOWS_CPU instruction as the simulator would. */
 bool step_show_simulated_cpu(pid_t thread, const struct step_position *position,
                              const struct isa_identity *identity);
+/* Does the same for the auxiliary vector of a program that is about to start. */
+bool step_show_simulated_start(pid_t thread, const struct isa_identity *identity);
 /* What a thread's last exclusive load saw. It is all zero if there is none. */
 struct step_reservation {
     uint64_t address, size;

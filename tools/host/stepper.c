@@ -225,6 +225,7 @@ static void on_exec(struct stepper *stepper, pid_t pid) {
     task = find_task(stepper, pid);
     ARRAY_FREE(&task->mappings);
     *task = (struct task){.tid = pid, .in_syscall = true};
+    step_show_simulated_start(pid, &stepper->options->settings->cpu.identity);
     resume(task, PTRACE_SYSCALL, 0);
 }
 

@@ -1,7 +1,7 @@
 /* Finds out which Arm core the host has, and composes the ID registers of a pinned CPU.
  *
- * A CPU's vendor is the implementer in MIDR_EL1, and its family, model and stepping are the part,
- * variant and revision there. A program learns of features from the auxiliary vector or from the ID
+ * A CPU's family is the implementer's code in MIDR_EL1, its model is the part number, and its
+ * stepping is the revision. A program learns of features from the auxiliary vector or from the ID
  * registers, so each feature has a place in both. */
 #include "isa/host/identity.h"
 
@@ -81,14 +81,6 @@ static const char *name_of_implementer(uint32_t code) {
     return IMPLEMENTERS[code] ?: "Unknown";
 }
 
-/* Code 0 is set aside for software's use. */
-static uint32_t code_of_implementer(const char *name) {
-    uint32_t code = UINT8_MAX;
-    while (code && strcmp(IMPLEMENTERS[code] ?: "", name) != 0)
-        code--;
-    return code;
-}
-
 /* Without /sys, the kernel answers for the core that asks. */
 static uint32_t main_id_of(int core) {
     uint64_t id = cores_main_id(core);
@@ -104,12 +96,12 @@ void identity_of_host(struct cpu_identity *identity, struct cache_shape caches[C
         cpu_set_t allowed;
         int core = sched_getaffinity(0, sizeof allowed, &allowed) ? 0 : cores_biggest(&allowed);
         uint32_t id = main_id_of(core);
-        host = (struct cpu_identity){.family = id >> 4 & 0xfff,
-                                     .model = id >> 20 & 15,
+        host = (struct cpu_identity){.family = id >> 24,
+                                     .model = id >> 4 & 0xfff,
                                      .stepping = id & 15,
                                      .features = host_features()};
         snprintf(host.vendor, sizeof host.vendor, "%s", name_of_implementer(id >> 24));
-        snprintf(host.brand, sizeof host.brand, "%s part 0x%03x", host.vendor, host.family);
+        snprintf(host.brand, sizeof host.brand, "%s part 0x%03x", host.vendor, host.model);
         cores_read_caches(core, host_caches);
     }
     *identity = host;
@@ -160,7 +152,7 @@ const char *identity_nearest_core(const struct cpu_identity *identity,
     enum { ORYON = 1 }; /* Qualcomm's own core, which is as wide as Apple's */
     (void)caches;
     if (!strcmp(identity->vendor, "Apple") ||
-        (!strcmp(identity->vendor, "Qualcomm") && identity->family == ORYON))
+        (!strcmp(identity->vendor, "Qualcomm") && identity->model == ORYON))
         return "apple-m1";
     return has_feature(identity, "i8mm")      ? "neoverse-v2"
            : has_feature(identity, "atomics") ? "neoverse-n1"
@@ -182,8 +174,8 @@ void identity_pin(const struct cpu_identity *identity, const struct cache_shape 
     static const uint32_t USES_ID_REGISTERS = 0xf0000, ONLY_CORE = 0x80000000;
     static const uint32_t LINES_OF_64_BYTES = 0x8444c004, ONLY_64_BIT_MODES = 0x11;
     (void)caches;
-    uint32_t main_id = code_of_implementer(identity->vendor) << 24 | (identity->model & 15) << 20 |
-                       USES_ID_REGISTERS | identity->family << 4 | identity->stepping;
+    uint32_t main_id =
+        identity->family << 24 | USES_ID_REGISTERS | identity->model << 4 | identity->stepping;
     *answers = (struct isa_identity){.answer_count = 9,
                                      .answers = {{.question = MIDR, .words = {main_id}},
                                                  {.question = MPIDR, .words = {ONLY_CORE}},

@@ -5,6 +5,7 @@
 #include "isa/host/step.h"
 
 #include "isa/aarch64/host/flow.h"
+#include "isa/aarch64/kernel/features.h"
 
 #include <asm/ptrace.h>
 #include <elf.h>
@@ -161,12 +162,33 @@ bool step_show_simulated_cpu(pid_t thread, const struct step_position *position,
                              const struct isa_identity *identity) {
     struct user_pt_regs registers;
     uint32_t word;
-    if (!identity->answer_count || !read_registers(thread, &registers) ||
-        !read_instruction(thread, position->address, &word))
+    uint64_t value;
+    isa_set_identity(identity);
+    if (!read_registers(thread, &registers) ||
+        !read_instruction(thread, position->address, &word) ||
+        !features_read_register(word, &value))
         return false;
-    const uint32_t *halves = isa_identity_answer(identity, word >> 5 & 0xffff, 0);
-    set_value(&registers, word, halves[0] | (uint64_t)halves[1] << 32);
+    set_value(&registers, word, value);
     return go_on_after(thread, &registers);
+}
+
+/* The auxiliary vector follows the count of arguments, their list and that of the environment. */
+bool step_show_simulated_start(pid_t thread, const struct isa_identity *identity) {
+    struct user_pt_regs registers;
+    if (!read_registers(thread, &registers))
+        return false;
+    uint64_t at = registers.sp + sizeof at, type, value;
+    for (unsigned lists = 2; lists && peek(thread, at, &value); at += sizeof at)
+        lists -= !value;
+    isa_set_identity(identity);
+    for (; peek(thread, at, &type) && peek(thread, at + sizeof at, &value); at += 2 * sizeof at) {
+        uint64_t shown = isa_filter_auxiliary(type, value);
+        if (type == AT_NULL)
+            return true;
+        if (shown != value && ptrace(PTRACE_POKEDATA, thread, at + sizeof at, shown) != 0)
+            return false;
+    }
+    return false;
 }
 
 const char *step_hidden_feature(unsigned index) {

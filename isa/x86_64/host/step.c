@@ -113,6 +113,12 @@ bool step_show_simulated_cpu(pid_t thread, const struct step_position *position,
     return ptrace(PTRACE_SETREGS, thread, NULL, &registers) == 0;
 }
 
+bool step_show_simulated_start(pid_t thread, const struct isa_identity *identity) {
+    (void)thread;
+    (void)identity;
+    return true; /* Programs ask CPUID, and not the auxiliary vector. */
+}
+
 bool step_run_exclusive(pid_t thread, struct step_reservation *reservation) {
     (void)thread;
     (void)reservation;
