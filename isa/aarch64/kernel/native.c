@@ -100,7 +100,7 @@ enum native_wait isa_context_wait(const void *context) {
     const uint8_t *pc = isa_context_pc(context);
     if (pc == arm_call_done && frame->general[0] == (uint64_t)-EINTR)
         return NATIVE_INTERRUPTED;
-    return pc == arm_call_done - NATIVE_CALL_SIZE ? NATIVE_RESTARTS : NATIVE_NOT_WAITING;
+    return pc + NATIVE_CALL_SIZE == arm_call_done ? NATIVE_RESTARTS : NATIVE_NOT_WAITING;
 }
 
 /* The runtime's C never uses x17, and generated code makes no system calls. */
