@@ -81,6 +81,14 @@ struct isa_block_plan {
      * exits[1] for a direct target. */
     uint32_t exits[2];
     uint32_t poll_exit, stale_exit;
+    /* All zero unless ISA_HAS_TREES; see isa/trees.h. */
+    struct isa_tree_plan {
+        bool is_member;        /* its exits may leave registers held */
+        bool is_copy;          /* one edge leads to it, and its entry is never patched */
+        bool is_counted_apart; /* by an edge, before or after it */
+        bool returns_inline;   /* its return ends in exits[0], as a jump does */
+        uint8_t held;          /* on entry to a copy, as its predecessor left them */
+    } tree;
 };
 
 /* Where an instruction's translation starts, and what a fault in it must put right. */
@@ -109,6 +117,8 @@ struct isa_translation {
     /* If the block has a flags_source, its exit stub starts with this many bytes of code that
      * recompute the flags and save them. */
     uint8_t flags_again_size;
+    /* In a tree: which of the guest's values are still in stolen registers at its exits. */
+    uint8_t held;
 };
 
 /* Copies the routines and constants that generated code shares to the start of the cache. */

@@ -19,3 +19,4 @@
 #include "isa/emit.h"
 #include "isa/kernel.h"
 #include "isa/thread.h"
+#include "isa/trees.h"

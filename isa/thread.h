@@ -36,6 +36,7 @@ enum {
     ISA_MAX_BYTES = 256,
     ISA_MAX_ACCESSES = 2, /* of one instruction */
     ISA_MAX_LANES = 16,
+    ISA_MAX_INLINED_DEPTH = 3,
     ISA_TOTAL_WORDS = 4,
     ISA_VERDICT_SHIFT = 16,
     ISA_SITE_WORD_SHIFT = 6,
@@ -110,6 +111,7 @@ struct isa_thread {
     struct isa_landings landings;
     uint64_t string_started_at, string_scratch[2]; /* see times_strings */
     int64_t fuel;                                  /* see burns_fuel */
+    uint64_t inlined_at[ISA_MAX_INLINED_DEPTH];    /* stack pointers at entry; see isa/trees.h */
 };
 
 /* The guard that polls test. It lies in the bank so that anyone who maps the bank, the collector

@@ -124,8 +124,18 @@ void tool_code_will_be_read(uint64_t address);
 void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *decoded,
                      struct isa_block_plan *plan);
 
-/* How often the thread has run it, in any translation. */
+/* How often the thread has run it, in any translation that counts it by itself. */
 uint64_t tool_block_heat(struct vm_thread *thread, const struct vm_block *block);
+/* How often it had run in routes, when the second of these was last called. */
+uint64_t tool_route_heat(const struct vm_block *block);
+void tool_sum_route_heat(struct vm_thread *thread);
+
+/* For vm/code/tree.h. The first says whether this block may be counted in routes, and whether there
+ * is room for a few more of those. A route is named by the bank offset of its counter, or 0 if it
+ * is empty. The other two extend one, by a block or by the cost of a call that has returned. */
+bool tool_counts_routes(const struct vm_block *block);
+uint32_t tool_route_after_block(uint32_t route, uint32_t id);
+uint32_t tool_route_after_call(uint32_t route, uint32_t arc, uint64_t first, uint32_t second);
 
 struct vm_edge_plan {
     enum isa_prediction prediction;
@@ -167,6 +177,10 @@ bool tool_may_link(struct vm_thread *thread, const struct vm_transfer *transfer)
 /* `to` is NULL where there is no code. */
 void tool_arrive(struct vm_thread *thread, const struct vm_transfer *transfer,
                  const struct vm_block *to);
+/* A tree has been left after this route, and in this call. */
+void tool_count_route(struct vm_thread *thread, uint32_t route);
+void tool_open_call(struct vm_thread *thread, const struct isa_inlined_call *call,
+                    uint64_t stack_pointer);
 /* A block was left in the middle, at the instruction with this index. */
 void tool_abandon_block(struct vm_thread *thread, const struct vm_block *block, unsigned index);
 /* Of a block that has been counted, only the first instructions retired. */

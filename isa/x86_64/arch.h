@@ -27,6 +27,8 @@ enum {
     ISA_HAS_VENEERS = 0,
 };
 
+#define ISA_HAS_TREES 1
+
 /* The kinds of ELF relocation that the runtime and its decoder library may have. */
 enum {
     ISA_RELOCATE_NOTHING = R_X86_64_NONE,

@@ -105,6 +105,27 @@ static void add_open_arcs(struct bank_sums *sums, uint32_t first, uint32_t count
     }
 }
 
+/* The calls that began and ended within a route. */
+static void add_inlined_calls(struct bank_sums *sums, uint32_t first, uint32_t count) {
+    static const uint64_t nothing[PACKED_WORDS];
+    for (uint32_t i = 1; i < sums->header.route_count; i++) {
+        struct record_route route = RECORD_COPY(sums->record->routes[i]);
+        if (!sums->passes[i] || route.block)
+            continue;
+        if (route.arc >= sums->header.arc_count)
+            record_file_mark_damaged(sums->file);
+        if (route.arc - first >= count)
+            continue;
+        uint64_t costs[PROFILE_EVENT_COUNT] = {0};
+        add_packed(costs, (uint64_t[PACKED_WORDS]){route.first_cost, (uint16_t)route.second_cost},
+                   nothing);
+        struct arc_sum *sum = &sums->arcs[route.arc - first];
+        sum->count += sums->passes[i];
+        for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+            sum->costs[event] += sums->passes[i] * costs[event];
+    }
+}
+
 /* Open calls are read after the others, so one that returns meanwhile is not counted twice. */
 int bank_sums_read_arcs(struct bank_sums *sums, uint32_t first, uint32_t count) {
     CHECK(sums->reached && (first ? sums->arcs && sums->file->is_final : !sums->arcs));
@@ -127,6 +148,7 @@ int bank_sums_read_arcs(struct bank_sums *sums, uint32_t first, uint32_t count) 
         ARRAY_SORT_BY_KEY(&sums->open_arcs);
     }
     add_open_arcs(sums, first, count);
+    add_inlined_calls(sums, first, count);
     map_free(&places);
     free(reader);
     return is_read ? 0 : -EIO;

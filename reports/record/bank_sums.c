@@ -72,11 +72,24 @@ static uint64_t block_cost(const struct bank_sums *sums, uint64_t base_ticks, ui
     return base_ticks;
 }
 
+static inline void add_executions(struct reader *reader, struct kinds *kinds, size_t id,
+                                  const struct record_block *block, uint64_t executions) {
+    const struct record_instruction *at =
+        reader->sums->record->instructions + block->first_instruction;
+    uint64_t flops = 0;
+    for (const struct record_instruction *end = at + block->instruction_count; at < end; at++) {
+        kinds->by_flags[at->flags] += executions;
+        kinds->by_operands[operands_of(*at)] += executions;
+        flops += at->flops;
+    }
+    reader->totals[EVENT_FLOPS] += executions * flops;
+    reader->sums->counts[id] += executions;
+}
+
 static void add_counters(void *context, size_t first, size_t count, const void *entries) {
     struct reader *reader = context;
     struct bank_sums *sums = reader->sums;
     struct kinds kinds = {0};
-    uint64_t flops = 0;
     for (size_t i = 0; i < count; i++) {
         const uint64_t *counter = (const uint64_t *)entries + counter_index(sums->model, i);
         uint64_t in_gaps = sums->model == MODEL_FAST ? counter[GAP_COUNTER] : 0;
@@ -89,14 +102,7 @@ static void add_counters(void *context, size_t first, size_t count, const void *
                 record_file_mark_damaged(sums->file);
             continue;
         }
-        uint64_t executions = *counter + in_gaps;
-        sums->counts[first + i] += executions;
-        const struct record_instruction *at = sums->record->instructions + block.first_instruction;
-        for (const struct record_instruction *end = at + block.instruction_count; at < end; at++) {
-            kinds.by_flags[at->flags] += executions;
-            kinds.by_operands[operands_of(*at)] += executions;
-            flops += executions * at->flops;
-        }
+        add_executions(reader, &kinds, first + i, &block, *counter + in_gaps);
         if (sums->model != MODEL_COUNT) {
             uint64_t ticks = *counter * block_cost(sums, block.base_ticks, counter[1]);
             if (in_gaps)
@@ -106,7 +112,42 @@ static void add_counters(void *context, size_t first, size_t count, const void *
         }
     }
     add_kinds(reader->totals, &kinds);
-    reader->totals[EVENT_FLOPS] += flops;
+}
+
+static void copy_route_counters(void *context, size_t first, size_t count, const void *entries) {
+    memcpy((uint64_t *)context + first, entries, count * sizeof(uint64_t));
+}
+
+/* Shares each route's count out among its blocks. A route comes after the one that it extends, so
+ * one pass from the end is enough. */
+static bool read_routes(struct reader *reader) {
+    struct bank_sums *sums = reader->sums;
+    uint32_t count = sums->header.route_count;
+    if (!count)
+        return true;
+    uint64_t *passes = memory_allocate(count, sizeof *passes);
+    bool is_read = bank_read_array(&reader->bank, offsetof(struct record_bank, route_counters),
+                                   sizeof *passes, count, copy_route_counters, passes);
+    struct kinds kinds = {0};
+    for (uint32_t i = count; i-- > 1;) {
+        if (!passes[i])
+            continue;
+        struct record_route route = RECORD_COPY(sums->record->routes[i]);
+        struct record_block block;
+        if (passes[i] > reader->limit || route.before >= i ||
+            route.block >= sums->header.block_count ||
+            (route.block && !bank_sums_block(sums, route.block, &block))) {
+            record_file_mark_damaged(sums->file);
+            continue;
+        }
+        passes[route.before] += passes[i];
+        sums->passes[i] += passes[i];
+        if (route.block)
+            add_executions(reader, &kinds, route.block, &block, passes[i]);
+    }
+    add_kinds(reader->totals, &kinds);
+    free(passes);
+    return is_read;
 }
 
 static void add_cells(struct reader *reader, size_t first, size_t count, const uint64_t *entries) {
@@ -208,7 +249,8 @@ static bool read_bank(struct reader *reader) {
     if (!bank_read(&reader->bank, &head, sizeof head, 0) ||
         !bank_read_array(&reader->bank, offsetof(struct record_bank, counters),
                          counter_index(sums->model, 1) * sizeof(uint64_t), header->block_count,
-                         add_counters, reader))
+                         add_counters, reader) ||
+        !read_routes(reader))
         return false;
     uint64_t block_instructions = reader->totals[EVENT_IR];
     if (!read_cells(reader))
@@ -303,6 +345,7 @@ static uint8_t *list_cell_events(const struct bank_sums *sums) {
 static void read_counts(struct record_header *to, const struct record_header *from,
                         enum model model) {
     to->bank_count = record_published(&from->bank_count, RECORD_MAX_BANKS);
+    to->route_count = record_published(&from->route_count, RECORD_MAX_ROUTES);
     to->arc_count = record_published(&from->arc_count, RECORD_MAX_ARCS);
     to->function_count = record_published(&from->function_count, RECORD_MAX_FUNCTIONS);
     to->block_count = record_published(&from->block_count, most_blocks(model));
@@ -333,7 +376,7 @@ void bank_sums_start(struct bank_sums *sums, const struct record_file *file, int
     /* Of a process that was killed, the counters may know more than the running totals. */
     if (sums->header.has_only_totals && !file->record->sampling.watch_serial &&
         sums->header.state == RECORD_FINISHED)
-        sums->header.block_count = sums->header.cell_count = 0;
+        sums->header.block_count = sums->header.cell_count = sums->header.route_count = 0;
 }
 
 int bank_sums_read(struct bank_sums *sums) {
@@ -342,6 +385,7 @@ int bank_sums_read(struct bank_sums *sums) {
     if (sums->model != MODEL_COUNT)
         sums->ticks = memory_allocate(header->block_count, sizeof *sums->ticks);
     sums->cells = memory_allocate(header->cell_count + LARGEST_ROW, sizeof *sums->cells);
+    sums->passes = memory_allocate(header->route_count, sizeof *sums->passes);
     sums->reached = memory_allocate(sums->end_bank - sums->first_bank, sizeof *sums->reached);
     struct reader *reader = memory_resize(NULL, 1, sizeof *reader);
     reader->sums = sums;
@@ -365,6 +409,7 @@ void bank_sums_free(struct bank_sums *sums) {
     free(sums->counts);
     free(sums->ticks);
     free(sums->cells);
+    free(sums->passes);
     free(sums->reached);
     free(sums->arcs);
     ARRAY_FREE(&sums->open_arcs);

@@ -33,6 +33,7 @@ struct bank_sums {
     uint64_t *counts; /* for each block */
     uint64_t *ticks;  /* for each block: its count times its cost; NULL without cycles */
     uint64_t *cells;
+    uint64_t *passes;             /* for each route: how often its last step has run */
     uint64_t totals[EVENT_COUNT]; /* cycles are in ticks */
     /* For each bank, the totals that follow from its counters: where a dead thread got to. */
     uint64_t (*reached)[PROFILE_EVENT_COUNT];

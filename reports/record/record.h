@@ -24,6 +24,7 @@ enum {
     RECORD_MAX_INSTRUCTIONS = 1 << 25,
     RECORD_MAX_CELLS = 1 << 25,
     RECORD_MAX_ARCS = 1 << 20,
+    RECORD_MAX_ROUTES = 1 << 18,
     RECORD_MAX_FRAMES = 1 << 21,
     RECORD_MAX_THREADS = 1 << 18,
     RECORD_MAX_BANKS = 1 << 13, /* threads alive at once */
@@ -113,6 +114,16 @@ struct record_arc {
     uint32_t module, function;
 };
 
+/* A sequence of blocks that share one counter, as do the calls that begin and end within it. It is
+ * an earlier route and one more step. Route 0 is empty. */
+struct record_route {
+    uint32_t before;
+    uint32_t block; /* or 0, if the step is the end of a call */
+    /* The call, and its inclusive cost in the first two words of the packed totals. */
+    uint32_t arc, second_cost;
+    uint64_t first_cost;
+};
+
 struct record_thread {
     int32_t tid;
     /* Both are 0 unless it belongs to a child that only borrows the memory, as after vfork. */
@@ -145,7 +156,7 @@ struct record_header {
     uint32_t has_reused_code;     /* some module is a JIT's function */
     uint32_t module_count, function_count, block_count, instruction_count, cell_count, arc_count;
     uint32_t thread_count, bank_count, text_size, notice_count;
-    uint32_t python_function_count, region_count;
+    uint32_t python_function_count, region_count, route_count;
     uint32_t is_stopped; /* instrumentation is off; the collector writes this too */
     /* Only the events that have running totals are wanted, so until the record is watched hot
      * blocks go without counters. The banks' totals are then current at each system call and fault.
@@ -167,6 +178,7 @@ struct record {
     struct record_block blocks[RECORD_MAX_BLOCKS];
     struct record_instruction instructions[RECORD_MAX_INSTRUCTIONS];
     struct record_arc arcs[RECORD_MAX_ARCS];
+    struct record_route routes[RECORD_MAX_ROUTES];
     struct record_thread threads[RECORD_MAX_THREADS];
     struct record_python_function python_functions[RECORD_MAX_PYTHON_FUNCTIONS];
     struct record_region regions[RECORD_MAX_REGIONS];

@@ -101,6 +101,8 @@ struct record_bank {
      * base_ticks, shifted by FIELD_BITS. Under MODEL_FAST a second such pair, at GAP_COUNTER, is
      * for the gaps between bursts, and has the whole cost in place of a correction. */
     _Alignas(64) uint64_t counters[2 * RECORD_MAX_BLOCKS];
+    /* The times that a route has run and gone no further. Its blocks have not counted those. */
+    uint64_t route_counters[RECORD_MAX_ROUTES];
     uint64_t heat[RECORD_MAX_BLOCKS]; /* executions that are not to be counted */
     /* Under MODEL_FAST, a block sets its group's mark when it runs outside a gap. */
     uint8_t ran_marks[RECORD_MAX_BLOCKS / BLOCKS_PER_MARK];

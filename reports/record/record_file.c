@@ -80,8 +80,8 @@ static bool header_is_sound(const struct record_file *file) {
            header.block_count <= RECORD_MAX_BLOCKS &&
            header.instruction_count <= RECORD_MAX_INSTRUCTIONS &&
            header.cell_count <= RECORD_MAX_CELLS && header.arc_count <= RECORD_MAX_ARCS &&
-           header.thread_count <= RECORD_MAX_THREADS && header.bank_count <= RECORD_MAX_BANKS &&
-           header.text_size <= RECORD_MAX_TEXT &&
+           header.route_count <= RECORD_MAX_ROUTES && header.thread_count <= RECORD_MAX_THREADS &&
+           header.bank_count <= RECORD_MAX_BANKS && header.text_size <= RECORD_MAX_TEXT &&
            header.python_function_count <= RECORD_MAX_PYTHON_FUNCTIONS &&
            header.region_count <= RECORD_MAX_REGIONS &&
            record_checked_text(header.arguments).size == header.arguments.size;

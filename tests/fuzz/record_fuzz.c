@@ -18,7 +18,7 @@
     { offsetof(struct record, name), size }
 #define IN_BANK(name) (RECORD_BANK_OFFSET(0) + offsetof(struct record_bank, name))
 
-enum { BLOCKS = 8, LENGTH = 3, ARCS = 4, RUNS = 100, START = 0x1000, MOST_STORES = 32 };
+enum { BLOCKS = 8, LENGTH = 3, ARCS = 4, ROUTES = 4, RUNS = 100, START = 0x1000, MOST_STORES = 32 };
 enum { TOP_FRAME = RECORD_MAX_FRAMES + FRAME_HEADROOM - 1 };
 
 static const struct {
@@ -43,6 +43,8 @@ static const struct {
     {IN_BANK(arcs), ARCS * sizeof(struct bank_arc)},
     {IN_BANK(arc_costs), sizeof(uint64_t) * ARCS *PROFILE_EVENT_COUNT},
     {IN_BANK(frames[TOP_FRAME]), sizeof(struct bank_frame)},
+    TABLE(routes, ROUTES * sizeof(struct record_route)),
+    {IN_BANK(route_counters), ROUTES * sizeof(uint64_t)},
 };
 
 static _Noreturn void broken(const char *condition) {
@@ -94,6 +96,16 @@ static void make_calls(const struct record_file *file) {
     record->header.function_count = record->header.arc_count = ARCS;
 }
 
+/* One route goes through two blocks and the end of a call. */
+static void make_routes(const struct record_file *file) {
+    struct record *record = file->record;
+    record->routes[1] = (struct record_route){.block = 1};
+    record->routes[2] = (struct record_route){.before = 1, .block = 2};
+    record->routes[3] = (struct record_route){.before = 2, .arc = 3, .first_cost = LENGTH};
+    store_word(file, IN_BANK(route_counters[ROUTES - 1]), RUNS);
+    record->header.route_count = ROUTES;
+}
+
 static void make_record(struct record_file *file, enum model model) {
     int fd = memfd_create("record", 0);
     REQUIRE(ftruncate(fd, RECORD_FILE_SIZE) == 0 && record_file_open(file, fd) == 0);
@@ -111,6 +123,8 @@ static void make_record(struct record_file *file, enum model model) {
     record->threads[0].tid = 1;
     make_blocks(file);
     make_calls(file);
+    if (model == MODEL_COUNT)
+        make_routes(file);
     memcpy(record->sampling.ring, &(struct record_sample){.depth = 2},
            sizeof(struct record_sample));
     record->sampling.head = sizeof(struct record_sample) / sizeof(uint64_t) + 2;

@@ -12,6 +12,7 @@ MODES = {
     "reference": ["--engine=reference"],
     "tiny-cache": ["--code-cache=256K"],
     "relaid": ["--stress-layout"],
+    "trees": ["--model=count", "--stress-layout", "--stress-signals=200"],
     "timer-signal": ["--stress-signals=200"],
 }
 # These count only part of a program, or count it differently.

@@ -250,6 +250,7 @@ static void copy_tables(struct record *to, const struct record *from) {
     to->header.cell_count = from->header.cell_count;
     COPY(blocks, block_count);
     COPY(arcs, arc_count);
+    COPY(routes, route_count);
     COPY(python_functions, python_function_count);
 #undef COPY
     named_regions_copy(to, from);

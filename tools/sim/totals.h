@@ -4,6 +4,7 @@
 #pragma once
 
 #include "tools/sim/sim.h"
+#include "vm/code/tree.h"
 
 #define PACKED_UNIT_OF(event, word, field) \
     PACKED_WORD_##event = (word), PACKED_SHIFT_##event = (field)*FIELD_BITS,
@@ -13,8 +14,8 @@ enum { PACKED_FIELDS(PACKED_UNIT_OF) PACKED_WORD_CYCLES = 1, PACKED_SHIFT_CYCLES
 enum {
     EPOCH_LENGTH = 1 << (FIELD_BITS - 1),
     /* The most that a total can rise between polls: VM_POLL_SPAN of the shortest instructions, and
-     * the blocks at both ends. */
-    POLL_OVERSHOOT = VM_POLL_SPAN + 4 * ISA_MAX_BLOCK,
+     * the blocks or trees at both ends. */
+    POLL_OVERSHOOT = VM_POLL_SPAN + 4 * TREE_MOST_INSTRUCTIONS,
 };
 
 #define PACKED(event, amount) ((uint64_t)(amount) << PACKED_SHIFT_##event)

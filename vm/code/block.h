@@ -28,6 +28,8 @@ struct vm_block {
     bool changed : 1;      /* its check has failed */
     bool is_watched : 1;   /* the tool wants to see each call to it, so none is linked */
     bool counts : 1, polls : 1;
+    bool is_in_tree : 1, is_copied : 1;
+    bool is_copy : 1;        /* in a tree, where no search finds it */
     bool has_called_jit : 1; /* see struct vm_transfer */
     uint8_t linked : 2;      /* a bit for each exit that has been */
     uint8_t layout : 4;      /* which one placed it, or 0; see layout.h */
@@ -42,7 +44,11 @@ struct vm_block {
     uint64_t target;        /* of a direct branch, or the stub's address */
     struct isa_translation code;
     const struct isa_traits *last;
-    void *tool_data;
+    union {
+        void *tool_data;        /* which a block lacks if it could be in a tree */
+        struct tree_node *node; /* if is_in_tree; see tree.h */
+        uint64_t copied_heat;   /* if is_copied: the executions that its copies should take over */
+    };
     union {
         struct {
             const uint8_t *prologue;

@@ -3,6 +3,7 @@
 #include "vm/code/cache.h"
 
 #include "vm/code/publish.h"
+#include "vm/code/tree.h"
 #include "vm/linux/signal_catch.h"
 #include "vm/load/code_ranges.h"
 #include "vm/tool.h"
@@ -335,6 +336,8 @@ void cache_add(struct vm_block *block) {
     block->page_next = *page_bucket(block->address);
     *page_bucket(block->address) = name;
     mark_live(block);
+    if (block->is_copy)
+        return;
     put_in_address_chain(block);
     if (old) {
         remove_from_chains(old, block);
@@ -345,6 +348,10 @@ void cache_add(struct vm_block *block) {
 void cache_divert(struct vm_block *block) {
     RUNTIME_CHECK(vm_holds_lock());
     RUNTIME_CHECK(block->code.entry);
+    if (block->is_copy) { /* the only way to it is through its root */
+        block->diverted = true;
+        block = block->node->root;
+    }
     if (block->diverted)
         return;
     struct vm_checked unkept = {0}, *kept = block->checked ? vm_checked(block) : &unkept;

@@ -6,6 +6,7 @@
 #include "vm/code/cache.h"
 #include "vm/code/layout.h"
 #include "vm/code/link.h"
+#include "vm/code/tree.h"
 #include "vm/linux/signals.h"
 #include "vm/linux/syscalls.h"
 #include "vm/linux/tracing.h"
@@ -74,6 +75,8 @@ static struct vm_block *after_block(struct vm_thread *thread, uint32_t exit) {
     vm_describe_transfer(&transfer, block, exit & EXIT_KIND_MASK, thread->cpu.target);
     isa_recover_flags(&thread->cpu, block->code.exit_flags);
     thread->cpu.pc = transfer.target;
+    if (tree_owed(block))
+        tree_count(thread, tree_owed(block));
     bool is_out_of_date = tool_leave_block(thread, block, &transfer);
 
     if (transfer.ending == ISA_END_SYSCALL) {
@@ -127,6 +130,8 @@ static struct vm_block *after_fault(struct vm_thread *thread) {
         vm_fail("fault in a probe");
 
     isa_recover_fault(&thread->cpu, block->marks[index]);
+    if (tree_owed(block))
+        tree_count(thread, tree_owed(block));
     tool_abandon_block(thread, block, index);
     tool_cut_block(thread, block->id, index + is_trap);
     thread->cpu.pc = vm_instruction_address(block, index + is_trap);
@@ -146,7 +151,10 @@ static struct vm_block *after_exit(struct vm_thread *thread, uint32_t exit, unsi
     case EXIT_POLL:
         isa_recover_flags(&thread->cpu, block->code.entry_flags ? ISA_FLAGS_SAVED : ISA_FLAGS_DEAD);
         thread->cpu.pc = block->address;
-        return layout_note_poll(thread, block);
+        if (!tree_has(block) || !block->is_copy)
+            return layout_note_poll(thread, block);
+        tree_count(thread, &block->node->before);
+        return NULL;
     case EXIT_STALE:
         return go_on(thread, exit, block->address, block->code.entry_flags, block->variant);
     case EXIT_LANDING:
@@ -160,7 +168,9 @@ static struct vm_block *after_exit(struct vm_thread *thread, uint32_t exit, unsi
         return NULL;
     struct vm_transfer transfer = {
         .ending = ISA_END_RETURN, .taken = true, .target = thread->cpu.target};
-    return arrive(thread, &transfer, link_find(thread, transfer.target, variant));
+    bool has_polled = thread->cpu.totals[0] & ISA_FIELD_GUARDS;
+    block = arrive(thread, &transfer, link_find(thread, transfer.target, variant));
+    return block && has_polled ? layout_note_poll(thread, block) : block;
 }
 
 static struct vm_block *after_step(struct vm_thread *thread, uint32_t exit, unsigned variant) {

@@ -146,8 +146,12 @@ void indirect_add_edge(struct vm_block *from, uint64_t target, const uint8_t *co
     }
 }
 
+bool indirect_has_table(const struct vm_block *block) {
+    return block->site && block->site->table.entries;
+}
+
 bool indirect_copy_table(struct vm_block *block, const struct vm_block *old) {
-    if (!old->site || !old->site->table.entries)
+    if (!indirect_has_table(old))
         return false;
     struct indirect_site *site = site_of(block);
     if (replace_table(site, slots_of(&old->site->table)) &&

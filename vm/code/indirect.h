@@ -12,6 +12,7 @@ bool indirect_wants_check(const struct vm_block *from);
 void indirect_add_edge(struct vm_block *from, uint64_t target, const uint8_t *code,
                        const uint8_t *checked, uint8_t *otherwise);
 
+bool indirect_has_table(const struct vm_block *block);
 /* If the old block has a table, gives one to the block that has just been emitted in its place. */
 bool indirect_copy_table(struct vm_block *block, const struct vm_block *old);
 /* Of a block without a table. Returns how many there are. */

@@ -1,13 +1,16 @@
 /* Each hot block starts a hot path, which goes on along the likelier way out until it meets one
  * that has been placed. Whatever is not on a hot path is linked when it is next taken, as usual.
- * Other threads keep to the old code until the new is whole. */
+ * Where it can, a path starts as the root of a tree and goes on in copies, while enough executions
+ * would take them. Other threads keep to the old code until the new is whole. */
 #include "vm/code/layout.h"
 
 #include "vm/code/cache.h"
+#include "vm/code/flow.h"
 #include "vm/code/indirect.h"
 #include "vm/code/link.h"
 #include "vm/code/publish.h"
 #include "vm/code/translate.h"
+#include "vm/code/tree.h"
 #include "vm/tool.h"
 
 #include <sys/mman.h>
@@ -20,16 +23,23 @@ enum {
     LAYOUT_NUMBERS = 15,
 };
 
+/* A block is copied into a tree if the copy would have had at least these fractions of HOT, of the
+ * root's executions, and of those of the block itself. The last keeps loops from being peeled. */
+enum { COPY_PER_HOT = 2, COPY_PER_ROOT = 16, COPY_PER_BLOCK = 8 };
+/* A loop is unrolled until its route has so many instructions. */
+enum { LONGEST_UNROLLED = 32 };
+
 struct placed {
     struct vm_block *old, *block;
     struct landing *landing; /* if it ends in a call that has been linked */
     uint64_t callee;
+    uint64_t flow, least_flow; /* in a tree: its own, and that for which a copy is made */
     struct placed *next;
 };
 
 struct layout {
-    struct vm_thread *thread;
-    unsigned variant, number;
+    struct flow_source source;
+    unsigned number;
     uint64_t coldest; /* that is placed at all */
     struct placed *first, **end;
     uint32_t count;
@@ -50,51 +60,93 @@ static uint64_t wait_in_polls(unsigned variant, bool is_final) {
 }
 
 static struct vm_block *current(const struct layout *layout, uint64_t address) {
-    struct vm_block *block = cache_find(address, layout->variant);
-    return block && !block->diverted && !block->traced ? block : NULL;
+    return flow_block_at(&layout->source, address);
 }
 
-static uint64_t heat_at(const struct layout *layout, uint64_t address) {
-    const struct vm_block *block = current(layout, address);
-    return block ? tool_block_heat(layout->thread, block) : 0;
-}
-
+/* A tree is costly to make, and so is made only once. */
 static bool is_due(const struct layout *layout, const struct vm_block *block, uint64_t heat) {
     return block && !block->traced && block->layout != layout->number && !block->code.is_fixed &&
-           tool_block_heat(layout->thread, block) >= heat;
+           !block->is_copy && (!tree_has(block) || layout_is_stressed) &&
+           flow_heat_left(&layout->source, block) >= heat;
 }
 
-/* The block must be emitted next. Returns NULL if it cannot be translated. */
-static struct placed *place(struct layout *layout, struct vm_block *old, enum isa_flags incoming) {
-    struct vm_block *block =
-        cache_has_room() ? translate_again(layout->thread, old, incoming, layout->number) : NULL;
-    if (!block)
-        return NULL;
-    struct placed *placed = vm_allocate(sizeof *placed);
-    *placed = (struct placed){.old = old, .block = block};
+static struct placed *add_placed(struct layout *layout, struct placed added) {
+    struct placed *placed = memcpy(vm_allocate(sizeof added), &added, sizeof added);
     *layout->end = placed;
     layout->end = &placed->next;
     layout->count++;
     return placed;
 }
 
-/* Guesses which exit is taken more often, from how often each successor ran. A successor may
- * also be entered from elsewhere, so the colder one's count is the better estimate of its edge. */
-static unsigned likelier_exit(const struct layout *layout, const struct vm_block *block) {
-    if (block->ending != ISA_END_BRANCH || block->linked != 3)
-        return block->linked >> 1;
-    uint64_t heat = tool_block_heat(layout->thread, block), taken = heat_at(layout, block->target),
-             not_taken = heat_at(layout, block->address + block->size);
-    if (lesser(taken, not_taken) >= heat)
-        return block->target <= block->address;
-    return taken < not_taken ? 2 * taken > heat : 2 * not_taken < heat;
+static struct vm_block *begin_again(const struct layout *layout, struct vm_block *old,
+                                    enum isa_flags incoming) {
+    return cache_has_room() ? translate_again(layout->source.thread, old, incoming, layout->number)
+                            : NULL;
 }
 
-static uint64_t likeliest_target(const struct layout *layout, const struct vm_block *block) {
-    uint64_t targets[LONGEST_CHAIN], best = 0;
-    for (unsigned i = indirect_chained_targets(block, targets); i--;)
-        best = !best || heat_at(layout, targets[i]) >= heat_at(layout, best) ? targets[i] : best;
-    return best;
+/* The block must be emitted next. Returns NULL if it cannot be translated. */
+static struct placed *place(struct layout *layout, struct vm_block *old, enum isa_flags incoming) {
+    struct vm_block *block = begin_again(layout, old, incoming);
+    if (!block)
+        return NULL;
+    if (ISA_HAS_TREES && tree_may_hold(block))
+        tree_make_root(block, indirect_has_table(old));
+    uint64_t flow = flow_heat_left(&layout->source, old) * FLOW_UNIT;
+    return add_placed(
+        layout, (struct placed){.old = old,
+                                .block = block,
+                                .flow = flow,
+                                .least_flow = greater(flow / COPY_PER_ROOT,
+                                                      layout->coldest * FLOW_UNIT / COPY_PER_HOT)});
+}
+
+static bool is_worth_inlining(const struct layout *layout, const struct placed *from,
+                              struct vm_block *callee, uint64_t flow) {
+    const struct inlined_call *outer = tree_open_call(from->block);
+    unsigned depth = outer ? outer->frame.depth + 1 : 0;
+    struct flow_bounds bounds = {from->least_flow,
+                                 TREE_MOST_INSTRUCTIONS - from->block->node->instruction_count,
+                                 ISA_MAX_INLINED_DEPTH - depth - 1};
+    return depth < ISA_MAX_INLINED_DEPTH &&
+           2 * flow_that_returns(&layout->source, callee, flow, bounds) > flow;
+}
+
+static bool is_worth_copying(const struct layout *layout, const struct placed *from,
+                             const struct vm_transfer *transfer, struct vm_block *to,
+                             uint64_t flow) {
+    const struct tree_node *node = from->block->node;
+    const struct inlined_call *call = tree_open_call(from->block);
+    if (flow < from->least_flow || node->instruction_count + to->count > TREE_MOST_INSTRUCTIONS ||
+        node->indirect_count == TREE_MOST_INDIRECT_BRANCHES || !tree_may_follow(transfer, to, call))
+        return false;
+    if (vm_is_call(transfer))
+        return is_worth_inlining(layout, from, to, flow);
+    if (to == node->root && node->instruction_count >= LONGEST_UNROLLED)
+        return false;
+    return (call && (transfer->ending != ISA_END_RETURN || call->before.call)) ||
+           flow * COPY_PER_BLOCK >= flow_heat(&layout->source, to) * FLOW_UNIT;
+}
+
+/* Returns NULL, having emitted nothing, if the tree is not to grow this way. */
+static struct placed *place_copy(struct layout *layout, const struct placed *from, unsigned exit,
+                                 const struct vm_transfer *transfer, struct vm_block *to) {
+    uint64_t flow = flow_through_exit(&layout->source, from->old, exit, from->flow);
+    if (!is_worth_copying(layout, from, transfer, to, flow))
+        return NULL;
+    struct vm_block *witness = flow_witness(to),
+                    *copy = begin_again(layout, witness, ISA_FLAGS_SAVED);
+    if (!copy || !tree_may_hold(copy)) {
+        cache.draft.block = NULL;
+        return NULL;
+    }
+    tree_add_copy(from->block, exit, transfer, copy, indirect_has_table(witness));
+    if (!to->is_in_tree) {
+        to->is_copied = true;
+        to->copied_heat += flow / FLOW_UNIT;
+    }
+    return add_placed(
+        layout, (struct placed){
+                    .old = witness, .block = copy, .flow = flow, .least_flow = from->least_flow});
 }
 
 /* The hot path goes on after the return. The call is aimed at the function's new place later. */
@@ -111,27 +163,41 @@ static struct placed *follow_call(struct layout *layout, struct placed *from, un
     return next;
 }
 
+/* Whether the old block has gone this way, and the new one can be linked so and is not yet. */
+static bool can_follow(const struct placed *from, unsigned exit,
+                       const struct vm_transfer *transfer) {
+    if (transfer->ending == ISA_END_RETURN)
+        return tree_open_call(from->block);
+    /* Only the dispatcher can tell which of a jump's targets in a JIT's code are calls. */
+    return !from->old->has_called_jit && from->old->linked & ~from->block->linked & 1U << exit &&
+           vm_can_be_linked(from->block, transfer);
+}
+
 /* Links an exit as the old block's was. Returns the next block of the hot path, if there is one. */
 static struct placed *follow_exit(struct layout *layout, struct placed *from, unsigned exit,
-                                  uint64_t indirect_target) {
+                                  uint64_t computed_target) {
     struct vm_transfer transfer;
-    vm_describe_transfer(&transfer, from->block, exit, indirect_target);
+    vm_describe_transfer(&transfer, from->block, exit, computed_target);
     struct vm_block *to = current(layout, transfer.target);
-    /* Only the dispatcher can tell which of a jump's targets in a JIT's code are calls. */
-    if (!to || from->old->has_called_jit ||
-        !(from->old->linked & ~from->block->linked & 1U << exit) ||
-        !vm_can_be_linked(from->block, &transfer) || !link_is_allowed(&transfer, to) ||
+    if (!to || !can_follow(from, exit, &transfer) || !link_is_allowed(&transfer, to) ||
         !cache_has_room())
         return NULL;
+    struct placed *next =
+        tree_has(from->block) ? place_copy(layout, from, exit, &transfer, to) : NULL;
+    if (next)
+        return next;
     if (vm_is_call(&transfer))
         return to->prologue ? follow_call(layout, from, exit, &transfer, to) : NULL;
-    if (!is_due(layout, to, layout->coldest)) {
+    bool starts_path = to->prologue || vm_may_be_tail_call(&transfer, to); /* after a prologue */
+    if (!is_due(layout, to, layout->coldest) ||
+        (starts_path && transfer.ending == ISA_END_RETURN)) {
         link_block(from->block, exit, &transfer, to);
         return NULL;
     }
-    if (to->prologue || vm_may_be_tail_call(&transfer, to))
-        return NULL; /* it will start a hot path, after its prologue */
-    struct placed *next = place(layout, to, from->block->code.exit_flags);
+    next = starts_path
+               ? NULL
+               : place(layout, to,
+                       tree_owed(from->block) ? ISA_FLAGS_SAVED : from->block->code.exit_flags);
     if (next)
         link_block(from->block, exit, &transfer, next->block);
     return next;
@@ -142,9 +208,23 @@ static bool is_unchanged(const struct placed *placed) {
 }
 
 static void follow_hot_path(struct layout *layout, struct placed *from) {
-    while (from && is_unchanged(from) && !indirect_copy_table(from->block, from->old))
-        from = follow_exit(layout, from, likelier_exit(layout, from->old),
-                           likeliest_target(layout, from->old));
+    while (from && is_unchanged(from) && !indirect_copy_table(from->block, from->old)) {
+        const struct inlined_call *call = tree_open_call(from->block);
+        from = follow_exit(layout, from, flow_likelier_exit(&layout->source, from->old),
+                           call && from->block->ending == ISA_END_RETURN
+                               ? call->frame.return_address
+                               : flow_likeliest_target(&layout->source, from->old));
+    }
+}
+
+static bool is_hot_exit(const struct layout *layout, const struct placed *from, unsigned exit,
+                        uint64_t heat) {
+    const struct vm_block *block = from->block;
+    if (tree_has(block))
+        return flow_through_exit(&layout->source, from->old, exit, from->flow) * COPY_PER_HOT >=
+               heat * FLOW_UNIT;
+    return is_due(layout, current(layout, exit ? block->target : block->address + block->size),
+                  heat);
 }
 
 /* Starts a hot path at the less likely exit of each branch, so that this edge too falls into its
@@ -154,8 +234,7 @@ static void follow_side_exits(struct layout *layout, struct placed *first, uint6
         const struct vm_block *block = from->block;
         for (unsigned exit = 0; exit < 2 && block->ending == ISA_END_BRANCH; exit++)
             if (!(block->linked & 1U << exit) && is_unchanged(from) &&
-                is_due(layout, current(layout, exit ? block->target : block->address + block->size),
-                       heat))
+                is_hot_exit(layout, from, exit, heat))
                 follow_hot_path(layout, follow_exit(layout, from, exit, 0));
     }
 }
@@ -192,6 +271,8 @@ static bool switch_over(const struct layout *layout) {
             isa_aim_call(placed->landing->call, callee->prologue);
     }
     for (const struct placed *placed = layout->first; placed; placed = placed->next) {
+        if (placed->block->is_copy)
+            continue;
         if (!cache_has_room())
             return false;
         const struct vm_block *original = cache_original(placed->old);
@@ -205,8 +286,7 @@ static bool switch_over(const struct layout *layout) {
 static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited) {
     RUNTIME_CHECK(vm_holds_lock());
     RUNTIME_CHECK(!cache.is_laying_out);
-    struct layout layout = {.thread = thread,
-                            .variant = variant,
+    struct layout layout = {.source = {thread, variant},
                             .number = layout_count++ % LAYOUT_NUMBERS + 1,
                             .coldest = coldest_heat()};
     layout.end = &layout.first;
@@ -214,6 +294,7 @@ static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited)
     struct vm_block **hot = system_reserve(all * sizeof(void *), PROT_READ | PROT_WRITE);
     if (!hot)
         return;
+    tool_sum_route_heat(thread);
     for (uint32_t i = 0; i < all; i++) {
         struct vm_block *block = cache_block(i);
         if (block->variant == variant && is_due(&layout, block, layout.coldest))

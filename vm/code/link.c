@@ -9,6 +9,7 @@
 #include "vm/code/publish.h"
 #include "vm/code/renaming.h"
 #include "vm/code/translate.h"
+#include "vm/code/tree.h"
 #include "vm/tool.h"
 
 void link_undo_branch(struct vm_thread *thread, uint64_t address) {
@@ -80,19 +81,25 @@ static struct landing *emit_call(struct isa_edge *edge, const struct vm_transfer
     return landing;
 }
 
+bool link_may_close_loop(const struct vm_block *from, const struct vm_block *to) {
+    return to->address <= from->address ||
+           to->address / VM_POLL_SPAN != from->address / VM_POLL_SPAN;
+}
+
 /* A thread must poll in every cycle of blocks, or it could not be stopped for a signal. Every
  * cycle has a call, a return or a backward jump, and calls always poll. Code that counts adds to
  * narrow totals, which a poll empties before they overflow. There returns poll too, and so does
  * an edge to another VM_POLL_SPAN, which bounds a straight run. In code that does not count, it is
  * enough to poll when jumping back in the code cache, which happens less often once hot code is
- * laid out. */
+ * laid out. A tree leaves its polls to the edge that leads out of it. */
 static bool edge_must_poll(const struct vm_block *from, const struct vm_block *to) {
-    if (from->polls || to->polls)
+    if (from->polls || to->polls || (tree_has(from) && from->node->has_polled))
         return false;
+    if (tree_has(from) && from->node->owes_poll)
+        return true;
     if (!from->counts)
         return to->code.entry && to->code.entry <= from->code.entry;
-    return to->address <= from->address ||
-           to->address / VM_POLL_SPAN != from->address / VM_POLL_SPAN;
+    return link_may_close_loop(from, to);
 }
 
 /* Emits the end of an edge that is not a call, and returns the address that the exit should jump
@@ -130,7 +137,7 @@ static bool fall_into_edge(struct vm_block *from, unsigned exit, const struct vm
                            const struct vm_edge_plan *plan, const struct vm_block *to, bool polls) {
     /* An empty edge gains nothing, since the exit can jump to the target itself. */
     bool edge_has_code = !to->code.entry || isa_is_indirect(from->ending) || vm_is_call(transfer) ||
-                         from->watches_accesses || polls;
+                         from->watches_accesses || polls || tree_has(from);
     return edge_has_code && !from->site && is_unseen() &&
            publish_fall_through(&from->code, exit, may_be_linked_again(from, plan));
 }
@@ -167,15 +174,20 @@ struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm
     bool falls_through = fall_into_edge(from, exit, transfer, &plan, to, polls);
 
     struct isa_edge edge = isa_begin_edge(&cache.code, from->code.exit_flags, &to->code);
+    const uint8_t *first = cache.code.hot;
+    if (tree_has(from))
+        tree_begin_exit(&edge, from);
     const uint8_t *check = is_indirect && indirect_wants_check(from) ? cache.code.hot : NULL;
     uint8_t *otherwise =
         check ? isa_emit_target_check(&edge, to->address, from->code.exits[0].stub) : NULL;
-    const uint8_t *start = cache.code.hot, *code = start;
+    const uint8_t *start = check ? cache.code.hot : first, *code = start;
     /* Another time, the same jump may make a call that only the tool can follow. */
     if (is_indirect && is_tail_call && transfer->jit_call)
         isa_emit_entry_stack_check(&edge, from->code.exits[0].stub);
     if (is_indirect)
         isa_emit_flags_again(&edge, &from->code);
+    if (tree_has(from))
+        tree_count_exit(&edge, from);
     emit_branch_probes(&edge, transfer, &plan);
 
     struct landing *landing = NULL;

@@ -21,9 +21,11 @@ struct vm_block *link_exit(struct vm_thread *thread, uint32_t exit,
 
 /* Has the conditional branch that ends the block at this address linked afresh. */
 void link_undo_branch(struct vm_thread *thread, uint64_t address);
-/* With the vm's lock, for layout.c. Each emits `to` if that is still to be done. */
+/* With the vm's lock, for layout.c and tree.c. Each emits `to` if that is still to be done. */
 
 bool link_is_allowed(const struct vm_transfer *transfer, const struct vm_block *to);
+/* Whether a jump goes backwards or to another VM_POLL_SPAN. Code that counts must poll there. */
+bool link_may_close_loop(const struct vm_block *from, const struct vm_block *to);
 /* For a call, returns its landing. */
 struct landing *link_block(struct vm_block *from, unsigned exit, const struct vm_transfer *transfer,
                            struct vm_block *to);

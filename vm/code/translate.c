@@ -245,6 +245,7 @@ static struct vm_block *begin(struct vm_thread *thread, uint64_t address, unsign
         !plan->traced && (block_must_poll(decoded, block) || plan->burns_fuel || plan->is_in_gap ||
                           (old && old->polls && (plan->counts || !layout)));
     plan->is_hot = layout;
+    plan->tree = (struct isa_tree_plan){0};
     plan->exits[0] = cache_exit_number(block, EXIT_NEXT);
     plan->exits[1] = cache_exit_number(block, EXIT_TARGET);
     plan->poll_exit = cache_exit_number(block, EXIT_POLL);

@@ -23,7 +23,7 @@ static void watch_store(struct emitter *e, const struct isa_instruction *instruc
 
 STEP mark_state(const struct emitter *e, struct isa_mark *mark) {
     mark->state = (e->flags == ISA_FLAGS_SAVED ? MARK_FLAGS_SAVED : 0) |
-                  (e->totals_saved ? MARK_TOTALS_SAVED : 0);
+                  (e->totals_saved ? MARK_TOTALS_SAVED : 0) | e->dirty << MARK_DIRTY_SHIFT;
 }
 
 STEP prepare_stolen(struct emitter *e, const struct shape *shape) {
@@ -53,6 +53,7 @@ static void emit_readdressed(struct emitter *e, const struct isa_instruction *in
             return;
         }
     }
+    clean_all(e);
     compute_address(e, instruction, &shape->operand);
     if (shape->properties & SHAPE_CLIPS_STATE) {
         destroy_flags(e, instruction->live_flags);
@@ -147,8 +148,16 @@ static void emit_jump_to_stub(struct emitter *e, struct isa_jump *result, const 
     e->p = jump(result->at, stub);
 }
 
+static const uint8_t *emit_exit_stub(const struct emitter *e, unsigned exit) {
+    const uint8_t *stub = e->code->cold;
+    if (e->plan->tree.is_member)
+        e->code->cold = release_registers(e->code->cold, held_by(e));
+    isa_emit_exit(e->code, e->plan->exits[exit]);
+    return stub;
+}
+
 static void emit_exit_jump(struct emitter *e, struct isa_translation *result, unsigned exit) {
-    emit_jump_to_stub(e, &result->exits[exit], isa_emit_exit(e->code, e->plan->exits[exit]));
+    emit_jump_to_stub(e, &result->exits[exit], emit_exit_stub(e, exit));
 }
 
 static void emit_conditional(struct emitter *e, const struct isa_instruction *instruction,
@@ -168,7 +177,7 @@ static void emit_conditional(struct emitter *e, const struct isa_instruction *in
         return;
     }
     e->p = keep_in_line(e->p, BRANCH_SIZE);
-    result->exits[1] = (struct isa_jump){e->p, isa_emit_exit(e->code, e->plan->exits[1])};
+    result->exits[1] = (struct isa_jump){e->p, emit_exit_stub(e, 1)};
     e->p = branch(e->p, shape->detail, result->exits[1].stub);
     emit_exit_jump(e, result, 0);
 }
@@ -179,6 +188,7 @@ static void emit_transfer(struct emitter *e, const struct isa_block *block,
     enum isa_ending ending = instruction->traits->ending;
     bool is_indirect = isa_is_indirect(ending);
     bool saves_flags = ending >= ISA_END_INDIRECT_JUMP && !e->plan->traced;
+    clean_all(e);
     if (is_indirect && saves_flags && block->final_flags && e->flags == ISA_FLAGS_REAL &&
         shape_of(instruction->traits)->first_register == X86_RAX) {
         e->p = save_flags_through(e->p, X86_R9); /* which leaves the target there */
@@ -224,7 +234,7 @@ static void check_source(struct emitter *e, const struct isa_block *block) {
     e->p = p;
 }
 
-static uint8_t *add_first_increment(uint8_t *p, uint64_t amount) {
+uint8_t *add_first_increment(uint8_t *p, uint64_t amount) {
     unsigned index = increment_index(amount);
     /* The form with an 8-bit constant is too short to be a block's first instruction; see
      * emit_entry. */
@@ -297,8 +307,9 @@ static enum isa_flags entry_flags(const struct isa_block *block, const struct is
     if (plan->traced)
         return ISA_FLAGS_REAL;
     /* A return saves them anyway, and counting is shorter once they are. */
-    if (plan->simulates || plan->is_in_gap || plan->polls || plan->second_increment ||
-        (block->ending == ISA_END_RETURN && isa_passes_flags_on(block)))
+    if (!plan->tree.is_copy &&
+        (plan->simulates || plan->is_in_gap || plan->polls || plan->second_increment ||
+         (block->ending == ISA_END_RETURN && isa_passes_flags_on(block))))
         return ISA_FLAGS_SAVED;
     return incoming == ISA_FLAGS_SAVED ? ISA_FLAGS_SAVED : ISA_FLAGS_REAL;
 }
@@ -331,7 +342,7 @@ static void emit_entry(struct emitter *e, const struct isa_block *block) {
                 put(memory_form(e->p, QWORD, 0x83, ADD, THREAD(fuel)), (uint8_t)-block->count, 1),
                 IF_SIGN, exit);
     }
-    if (plan->counts)
+    if (plan->counts && !plan->tree.is_counted_apart)
         count_block(e);
     if (plan->simulates && !plan->plain_probes)
         fetch_later_lines(e, block);
@@ -353,18 +364,21 @@ static void emit_indirect_exit(struct emitter *e, const struct isa_block *block,
 
 static void emit_ending(struct emitter *e, const struct isa_block *block,
                         struct isa_translation *result) {
-    regain_registers(e);
+    bool holds = e->plan->tree.is_member && block->ending <= ISA_END_BRANCH;
+    if (!holds)
+        regain_registers(e);
     if (e->plan->meter.stops && !e->plan->traced)
         e->p = probe_metered_return(e->p, e->plan);
     if (block->ending == ISA_END_BRANCH)
         emit_conditional(e, &block->instructions[block->count - 1], result);
-    else if (block->ending == ISA_END_RETURN && !e->plan->traced)
+    else if (block->ending == ISA_END_RETURN && !e->plan->traced && !e->plan->tree.returns_inline)
         e->p = emit_return(e->p, e->plan);
     else if (isa_is_indirect(block->ending) && !e->plan->traced)
         emit_indirect_exit(e, block, result);
     else
         emit_exit_jump(e, result, block->ending == ISA_END_JUMP || block->ending == ISA_END_CALL);
     result->exit_flags = e->flags;
+    result->held = holds ? held_by(e) : 0;
 }
 
 void isa_emit_block(struct isa_code *code, const struct isa_block *block,
@@ -379,8 +393,11 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
     begin_emitting(result->convention);
     result->is_fixed =
         plan->is_hot && !plan->checked && !plan->polls && !plan->counts && !plan->simulates;
-    result->entry = e->p = result->is_fixed ? code->hot : keep_in_line(code->hot, JUMP_SIZE);
-    if (!result->is_fixed)
+    bool has_entry = !result->is_fixed && !plan->tree.is_copy;
+    result->entry = e->p = has_entry ? keep_in_line(code->hot, JUMP_SIZE) : code->hot;
+    e->stores_late = result->convention == X86_THROUGH_GS && !plan->traced && !plan->data;
+    take_over(e, plan->tree.held);
+    if (has_entry)
         emit_entry(e, block);
     const struct plain_probe *plain_probe = plan->simulates ? plan->plain_probes : NULL;
     for (unsigned i = 0; i < block->count; i++) {
@@ -401,7 +418,7 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
             emit_plain(e, instruction,
                        i + 1 < block->count ? instruction[1].live_flags : block->final_flags,
                        &marks[i]);
-        else if (ending != ISA_END_BRANCH && ending <= ISA_END_RETURN)
+        else if (ending >= ISA_END_CALL && ending <= ISA_END_RETURN)
             emit_transfer(e, block, instruction, &marks[i]);
     }
     emit_ending(e, block, result);

@@ -85,14 +85,7 @@ void isa_emit_tail_call(struct isa_edge *edge, enum isa_frames frames, uint32_t 
         isa_aim_call(landing, code->hot);
 }
 
-void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function) {
-    if (frames == ISA_FRAMES_NONE) {
-        uint8_t *wrapped = with_constant(edge->code->hot, QWORD, OR, X86_RSP, X86_RING_SIZE);
-        edge->code->hot =
-            move(store(wrapped, THREAD(anchor.top_landing), X86_RSP), X86_RSP, X86_R10);
-        return;
-    }
-    uint8_t *p = push(push_from(edge->code->hot, at(X86_R10, 0)), X86_R10);
+uint8_t *complete_frame(uint8_t *p, enum isa_frames frames, uint32_t function) {
     if (frames == ISA_FRAMES_BARE) {
         p = lea(p, X86_RSP, at(X86_RSP, -(int32_t)offsetof(struct isa_frame, stack_pointer)));
     } else {
@@ -104,7 +97,18 @@ void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t f
         p = push(push_from(p, THREAD(totals[1])), X86_R11);
         p = increment(p, DWORD, in_bank(function));
     }
-    edge->code->hot = move(store(p, in_bank(0), X86_RSP), X86_RSP, X86_R10);
+    return store(p, in_bank(0), X86_RSP);
+}
+
+void isa_emit_prologue(struct isa_edge *edge, enum isa_frames frames, uint32_t function) {
+    if (frames == ISA_FRAMES_NONE) {
+        uint8_t *wrapped = with_constant(edge->code->hot, QWORD, OR, X86_RSP, X86_RING_SIZE);
+        edge->code->hot =
+            move(store(wrapped, THREAD(anchor.top_landing), X86_RSP), X86_RSP, X86_R10);
+        return;
+    }
+    uint8_t *p = push(push_from(edge->code->hot, at(X86_R10, 0)), X86_R10);
+    edge->code->hot = move(complete_frame(p, frames, function), X86_RSP, X86_R10);
 }
 
 void isa_emit_depth_check(struct isa_edge *edge, uint32_t floor, uint32_t exit) {

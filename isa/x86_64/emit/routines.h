@@ -35,6 +35,7 @@ enum {
     MARK_TOTALS_SAVED = 1 << 1, /* r11 does not hold the totals */
     MARK_RSI_BORROWED = 1 << 2, /* the guest's rsi is in r10 */
     MARK_RAX_BORROWED = 1 << 3, /* or its rax is */
+    MARK_DIRTY_SHIFT = 4,       /* above this, a STOLEN_BIT for each value that is not in memory */
 };
 
 static inline void begin_emitting(enum x86_convention convention) {
@@ -82,5 +83,8 @@ EMITTER compare_target(uint8_t *p, uint64_t target) {
     return register_form(move_constant(p, X86_R10, target), QWORD, 0x3b, X86_R9, X86_R10);
 }
 
+uint8_t *add_first_increment(uint8_t *p, uint64_t amount);
+/* Pushes what a frame has below its stack pointer, and makes it the top one. rsp points into it. */
+uint8_t *complete_frame(uint8_t *p, enum isa_frames frames, uint32_t function);
 /* The guest has popped its return address into r9. */
 uint8_t *emit_return(uint8_t *p, const struct isa_block_plan *plan);

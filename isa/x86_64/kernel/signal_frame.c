@@ -78,6 +78,12 @@ bool isa_is_trap(const siginfo_t *info) {
 
 void isa_recover_fault(struct isa_thread *thread, struct isa_mark mark) {
     isa_recover_flags(thread, mark.state & MARK_FLAGS_SAVED ? ISA_FLAGS_SAVED : ISA_FLAGS_REAL);
+    /* The way out of generated code has left r9 as the target, and r11 as the totals. */
+    const uint64_t stolen[] = {thread->target, thread->registers.scratch_at_fault,
+                               thread->totals[0]};
+    for (unsigned reg = X86_R9; reg <= X86_R11; reg++)
+        if (mark.state >> MARK_DIRTY_SHIFT & STOLEN_BIT(reg))
+            thread->registers.general[reg] = stolen[reg - X86_R9];
     if (mark.state & MARK_TOTALS_SAVED)
         thread->totals[0] = thread->registers.totals_at_fault;
     if (mark.state & MARK_RSI_BORROWED)

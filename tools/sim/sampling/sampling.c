@@ -9,7 +9,8 @@
 
 #include "tools/sim/sampling/sampler.h"
 
-enum { INDIRECT_OVERSHOOT = 4 }; /* every indirect branch polls */
+/* Every indirect branch polls, or else the tree that it is in does. */
+enum { INDIRECT_OVERSHOOT = 4 + 2 * TREE_MOST_INDIRECT_BRANCHES };
 
 /* Orders */
 
