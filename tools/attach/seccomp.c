@@ -26,8 +26,8 @@
 /* These may fail, as long as the process lives. */
 #define OTHER_CALLS(X) \
     X(capget) X(execveat) X(exit_group) X(faccessat) X(faccessat2) X(fgetxattr) X(fstatfs) \
-    X(getcwd) X(getegid) X(geteuid) X(ioctl) X(mincore) X(readlinkat) X(sched_yield) X(tgkill) \
-    X(tkill) X(waitid) X(write)
+    X(getcwd) X(getegid) X(geteuid) X(ioctl) X(membarrier) X(mincore) X(readlinkat) \
+    X(sched_yield) X(tgkill) X(tkill) X(waitid) X(write)
 /* clang-format on */
 
 /* What can come of one call. */
