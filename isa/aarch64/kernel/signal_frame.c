@@ -193,9 +193,12 @@ bool isa_rehearse_signal(struct isa_thread *thread, const struct isa_signal *sig
     uint8_t stack[ISA_SIGNAL_STACK_NEED];
     stack_t alternate = {0};
     uint64_t mask;
-    return isa_enter_handler(thread, signal, &(struct isa_action){0},
-                             (uintptr_t)stack + sizeof stack, &alternate) &&
-           isa_leave_handler(thread, &mask, &alternate) && mask == signal->mask;
+    struct arm_reservation reservation = thread->registers.reservation;
+    bool is_whole = isa_enter_handler(thread, signal, &(struct isa_action){0},
+                                      (uintptr_t)stack + sizeof stack, &alternate) &&
+                    isa_leave_handler(thread, &mask, &alternate) && mask == signal->mask;
+    thread->registers.reservation = reservation; /* or the guest would count a retry */
+    return is_whole;
 }
 
 /* No instruction raises SIGFPE on most processors. */
