@@ -11,6 +11,10 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("SIMPROF_BUILD", ROOT / "build"))
 EVERYTHING = ["isa", "vm", "tools", "reports", "tests", "docs", ".ci", "dev"]
 
+# How clang reads AArch64 sources on another host. Libraries' headers are the same for both.
+AS_AARCH64 = ["--target=aarch64-linux-gnu", "-idirafter", "/usr/include",
+              "-DSIMPROF_HAS_DECODER_LIBRARY=0"]
+
 Command = list[str]
 
 
@@ -41,8 +45,10 @@ def tidy_commands(paths: list[Path]) -> list[Command]:
             "--extra-arg=-Wno-ignored-optimization-argument"]
     return [[*tidy, "-p", str(database), str(path)] if str(path) in built
             else [*tidy, str(path), "--", f"-I{ROOT}", "-D_GNU_SOURCE",
-                  "-isystem", sysconfig.get_path("include")]
-            for path in sorted(paths, key=lambda path: -path.stat().st_size)]
+                  "-isystem", sysconfig.get_path("include"),
+                  *(AS_AARCH64 if "aarch64" in path.parts else [])]
+            for path in sorted(paths, key=lambda path: -path.stat().st_size)
+            if "x86_64" not in path.parts or os.uname().machine == "x86_64"]
 
 
 def commands(paths: list[Path]) -> list[Command]:

@@ -7,6 +7,9 @@
 
 #include "isa/host/identity.h"
 
+/* Whether perf may know the cores' PMU by this name, as it does in cpu/event=0x11/. */
+bool raw_event_is_pmu(const char *name);
+
 const char *raw_event_with_code(const struct cpu_identity *cpu, uint64_t config);
 
 /* For a name such as inst_retired.any. *is_known tells whether libpfm has heard of it. */

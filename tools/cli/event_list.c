@@ -149,7 +149,7 @@ static bool parse_event(struct parser *parser) {
     struct listed_event *listed = &ARRAY_LAST(parser->list);
     char *name = take_word(parser);
     bool has_terms = accept(parser, '/');
-    bool good = (has_terms && !strcmp(name, "cpu")) || resolve(parser, listed, name);
+    bool good = (has_terms && raw_event_is_pmu(name)) || resolve(parser, listed, name);
     free(name);
     if (!good || (has_terms && !parse_terms(parser, listed)))
         return false;

@@ -1,8 +1,10 @@
 /* Opens and reads the kernel's counters; see counter.h. */
 #include "tools/host/counter.h"
 
+#include "isa/host/raw_event.h"
 #include "reports/base/array.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <linux/hw_breakpoint.h>
@@ -14,21 +16,37 @@
 /* The upper half of a generic event's config selects the PMU. */
 enum { PMU_TYPE_SHIFT = 32 };
 
+static bool read_pmu_type(const char *devices, const char *name, uint32_t *type) {
+    char path[PATH_MAX];
+    char line[32];
+    (void)snprintf(path, sizeof path, "%s/%s/type", devices, name);
+    FILE *file = fopen(path, "re");
+    bool is_read = file && fgets(line, sizeof line, file);
+    if (is_read)
+        *type = (uint32_t)strtoul(line, NULL, 10);
+    if (file)
+        (void)fclose(file);
+    return is_read;
+}
+
+bool counter_type_is_raw(uint32_t type) {
+    DIR *folder = type >= PERF_TYPE_MAX ? opendir(COUNTER_DEVICES) : NULL;
+    bool is_raw = type == PERF_TYPE_RAW;
+    uint32_t found;
+    for (const struct dirent *entry; folder && !is_raw && (entry = readdir(folder));)
+        is_raw = raw_event_is_pmu(entry->d_name) &&
+                 read_pmu_type(COUNTER_DEVICES, entry->d_name, &found) && found == type;
+    if (folder)
+        closedir(folder);
+    return is_raw;
+}
+
 /* Returns the number of kinds of core, which is 0 where all cores are alike. */
 static size_t find_hybrid_pmus(const char *devices, uint32_t types[COUNTER_MAX_PARTS]) {
     static const char *const kinds[] = {"cpu_core", "cpu_atom", "cpu_lowpower"};
     size_t count = 0;
-    for (size_t i = 0; i < LENGTH_OF(kinds); i++) {
-        char path[PATH_MAX];
-        char line[32];
-        (void)snprintf(path, sizeof path, "%s/%s/type", devices, kinds[i]);
-        FILE *file = fopen(path, "re");
-        if (!file)
-            continue;
-        if (fgets(line, sizeof line, file))
-            types[count++] = (uint32_t)strtoul(line, NULL, 10);
-        (void)fclose(file);
-    }
+    for (size_t i = 0; i < LENGTH_OF(kinds); i++)
+        count += read_pmu_type(devices, kinds[i], &types[count]);
     return count;
 }
 

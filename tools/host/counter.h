@@ -73,3 +73,7 @@ bool counter_part_is_missing(int error);
 int counter_open_parts(struct counter *counter, struct perf_event_attr *parts, size_t part_count,
                        pid_t thread, const struct counter *leader);
 struct counter_value counter_combine(const struct counter_reading *parts, size_t part_count);
+
+/* Whether events of this type take the processor's own codes. Where the cores' PMU has a type of
+ * its own, perf uses that and not PERF_TYPE_RAW. */
+bool counter_type_is_raw(uint32_t type);

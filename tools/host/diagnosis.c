@@ -4,6 +4,7 @@
  * itself is blocked and nothing can be said about the PMU. */
 #include "tools/host/diagnosis.h"
 
+#include "isa/host/identity.h"
 #include "tools/host/counter.h"
 
 #include <errno.h>
@@ -50,6 +51,7 @@ struct host_facts host_facts_gather(void) {
             counter_probe((struct counter_event){PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS}),
     };
     host_facts_read(&facts, "/proc");
+    facts.under_hypervisor |= identity_host_is_virtual(); /* Not every kernel shows a flag. */
     return facts;
 }
 

@@ -2,6 +2,7 @@
 #include "tools/pmu/internal.h"
 
 #include "tools/collector/local_socket.h"
+#include "tools/host/counter.h"
 #include "tools/pmu/client.h"
 #include "tools/pmu/relay.h"
 
@@ -83,7 +84,7 @@ static const struct named_event *requested_event(const struct pmu *pmu,
     const struct perf_event_attr *attr = &request->attr;
     if (*request->event_name)
         return named_event_find(request->event_name);
-    if (attr->type == PERF_TYPE_RAW)
+    if (counter_type_is_raw(attr->type))
         return pmu_raw_event(&pmu->guest, attr->config);
     if (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY)
         return &DUMMY;
@@ -96,7 +97,7 @@ static const struct named_event *requested_event(const struct pmu *pmu,
 static int refer(const struct named_event *event, const struct pmu_request *request) {
     const struct perf_event_attr *attr = &request->attr;
     bool is_hardware = *request->event_name || attr->type == PERF_TYPE_HARDWARE ||
-                       attr->type == PERF_TYPE_HW_CACHE || attr->type == PERF_TYPE_RAW;
+                       attr->type == PERF_TYPE_HW_CACHE || counter_type_is_raw(attr->type);
     bool can_stand_in = event && event->kind == NAMED_REAL && !attr->sample_period;
     if (request->target < 0 || request->other_is_real || (!is_hardware && !can_stand_in))
         return request->other ? -EINVAL : PMU_ASK_KERNEL;

@@ -50,8 +50,12 @@ static void take_reference(struct validation *validation, struct row *row,
     bool is_miss = !is_cycles && quantities_model(real->composed.parts) != MODEL_COUNT;
     double fewest =
         is_miss ? fmax(FEWEST_MISSES, instructions / INSTRUCTIONS_PER_MISS) : FEWEST_MISSES;
-    row->is_too_weak = fmax(row->value, row->reference.value) < fewest;
-    if (row->is_too_weak)
+    /* A real core hardly ever takes one cycle for each instruction, to within a thousandth. */
+    bool is_emulated = is_cycles && fabs(row->reference.value - instructions) < instructions / 1000;
+    row->is_too_weak = is_emulated || fmax(row->value, row->reference.value) < fewest;
+    if (is_emulated)
+        row->note = "the real counter gives one cycle for each instruction, as an emulator's does";
+    else if (row->is_too_weak)
         row->note =
             "too few to tell from the counter's own over-count and from other work on the core";
     else if (row->reference.value == 0)

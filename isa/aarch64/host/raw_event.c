@@ -4,6 +4,7 @@
  * counts those that retired. */
 #include "isa/host/raw_event.h"
 
+#include <fnmatch.h>
 #include <stddef.h>
 #include <strings.h>
 
@@ -100,6 +101,10 @@ static const struct {
 };
 
 enum { EVENT_COUNT = sizeof EVENTS / sizeof *EVENTS };
+
+bool raw_event_is_pmu(const char *name) {
+    return fnmatch("@(cpu|armv[89]_*)", name, FNM_EXTMATCH) == 0;
+}
 
 /* The kernel looks only at a code's low 16 bits. */
 const char *raw_event_with_code(const struct cpu_identity *cpu, uint64_t config) {

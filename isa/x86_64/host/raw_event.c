@@ -183,6 +183,10 @@ static const char *decode(const char *intel_core, uint64_t code) {
     return name;
 }
 
+bool raw_event_is_pmu(const char *name) {
+    return strcmp(name, "cpu") == 0;
+}
+
 const char *raw_event_with_code(const struct cpu_identity *cpu, uint64_t config) {
     return decode(intel_core_of(cpu), config & ~RAW_IGNORED_BITS);
 }
