@@ -43,7 +43,7 @@ def instructions(command, scratch):
 
 
 def print_row(name, native, ratios):
-    cells = [f"{ours:.1f} | {theirs:.0f} | {theirs / ours:.1f}"
+    cells = [f"{ours:.1f} | {theirs:.1f} | {theirs / ours:.1f}"
              for ours, theirs in zip(ratios[::2], ratios[1::2])]
     print(f"| {name} | {native} | {' | '.join(cells)} |", flush=True)
 
@@ -51,8 +51,8 @@ def print_row(name, native, ratios):
 def main():
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scale", type=float, default=0.05,
-                        help="the part of each workload's usual input to take (default 0.05)")
+    parser.add_argument("--scale", type=float, default=0.03,
+                        help="the part of each workload's usual input to take (default 0.03)")
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="interp, sqlite or xz")
     options = parser.parse_args()
     print("| Workload | Native, millions |", *(f"`{model}` | callgrind | Leaner by |"

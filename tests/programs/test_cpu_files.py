@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HOST_FLAGS, only_on
+from harness import HOST_FLAGS, PLAIN_CPU, only_on
 
 NAMES = ["x86-64-v2", "x86-64-v3", "skylake", "icelake", "goldencove", "gracemont", "zen3",
          "zen4", "zen5"]
@@ -16,6 +16,7 @@ def listed(simprof, cache):
     return dict(line.split(maxsplit=1) for line in result.stdout.splitlines() if line), result
 
 
+@only_on("x86_64")
 def test_the_list_marks_what_no_measurement_has_checked(simprof, tmp_path):
     cpus, _ = listed(simprof, tmp_path)
     assert "not calibrated" in cpus["host"]
@@ -23,14 +24,15 @@ def test_the_list_marks_what_no_measurement_has_checked(simprof, tmp_path):
 
 
 @pytest.mark.parametrize("text, complaint", [
-    ("base = zen3\n\nisue_width = 4\n", "3: unknown key 'isue_width'; did you mean issue_width?"),
+    (f"base = {PLAIN_CPU}\n\nisue_width = 4\n",
+     "3: unknown key 'isue_width'; did you mean issue_width?"),
     ("issue_width = 0\n", "1: issue_width takes a whole number from 1 to 16, not '0'"),
     ("jump_time = 1,5\n", "1: jump_time takes a number from 0 to 4000, not '1,5'"),
     ("# caches\nl2 = 1M\n", "2: l2 takes a size from 4K to 4096K and 1 to 64 ways"),
     ("window = 100\nwindow = 200\n", "2: window was already set on line 1"),
-    ("window = 100\nbase = zen3\n", "2: base must come before every other key"),
+    (f"window = 100\nbase = {PLAIN_CPU}\n", "2: base must come before every other key"),
     ("base = zen9\n", "1: zen9: No such file"),
-    ("features = avx avx9\n", "1: unknown feature 'avx9'"),
+    ("features = aes avx9\n", "1: unknown feature 'avx9'"),
     ("divide = 20 6 port0\n", "1: unknown unit 'port0'"),
     ("window 100\n", "1: expected 'key = value'"),
     ("\0\0\0", "1: this is not UTF-8 or ASCII text"),

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import run
+from harness import only_on, run
 from host import need_cpu
 
 STEPS = 100_000
+pytestmark = only_on("x86_64")  # The kernels are in its assembly language.
+
 CPU = """base = x86-64-v2
 l2 = 256K 8
 l3 = 2M 16

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HOST_FLAGS, PYTHON, run
+from harness import HOST_FLAGS, PLAIN_CPU, PYTHON, run
 from random_program import Writer
 
 SEEDS = range(int(os.environ.get("SIMPROF_SEEDS", 12)))
@@ -67,7 +67,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_engines_agree_on_models_of_other_shapes(profile, shape):
-    Path("shaped.cpu").write_text(f"base = x86-64-v2\n{SHAPES[shape]}\n")
+    Path("shaped.cpu").write_text(f"base = {PLAIN_CPU}\n{SHAPES[shape]}\n")
     fast, reference = (profile("-q", "--cpu=shaped.cpu", "--no-windows", "--repeatable", *way,
                                PYTHON, "-S", "-c", SCATTERED) for way in WAYS[:2])
     assert fast.totals["DLmr"] > 10_000

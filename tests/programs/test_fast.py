@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from callgrind_file import Profile
-from harness import HOST_FLAGS, PYTHON, SIMPROF, run, write
+from harness import HOST_FLAGS, PLAIN_CPU, PYTHON, SIMPROF, run, write
 from perf_tools import counts, real_perf, samples
 from random_program import Writer
 
@@ -14,7 +14,7 @@ EXACT = ["Ir", "Dr", "Dw", "Bc", "Bi", "Syscalls"]
 STRESSED = ["--model=fast", "--stress-bursts"]
 NOTICE = "--model=fast has estimated"
 # A pinned CPU with a small L3, so that short programs have misses of capacity.
-SMALL_CPU = "base = x86-64-v2\nl2 = 256K 8\nl3 = 4M 16\n"
+SMALL_CPU = f"base = {PLAIN_CPU}\nl2 = 256K 8\nl3 = 4M 16\n"
 
 # Each phase is long enough to span many gaps, and the first outlasts the full simulation.
 PHASES = """

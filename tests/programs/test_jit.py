@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import need, run, write
+from harness import need, only_on, run, write
 
 TINY_JIT = "x86_64/programs/tiny_jit.c"
 
@@ -33,6 +33,7 @@ def calls_to(result, part):
     return callers
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("options", [
     "--model=count", "--model=sim", "--engine=reference", "--stress-layout"])
 def test_jumps_into_generated_code_are_calls(profile_jit, build_guest, options):
@@ -49,6 +50,7 @@ REUSED = {"jit_first": (90, 30000), "jit_second": (30, 15000), "jit_twin": (30, 
           "jit_shifted": (60, 10000)}  # rounds and calls
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("options, naming", [
     ("--model=count", "map"), ("--model=sim", "map"), ("--engine=reference", "map"),
     ("--stress-layout", "map"), ("--model=count", "dump"), ("--model=count", "both")])
@@ -62,6 +64,7 @@ def test_code_at_a_reused_address_keeps_its_name(profile_jit, build_guest, optio
     assert "JIT" not in result.result.stderr
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("naming", ["map", "dump"])
 def test_samples_at_a_reused_address_keep_their_names(profile_jit, build_guest, naming):
     profile_jit("--model=count", "--folded=stacks", "--stack-rate=1000000",
@@ -74,12 +77,14 @@ def test_samples_at_a_reused_address_keep_their_names(profile_jit, build_guest, 
         assert weights[name] == pytest.approx(calls * (2 * rounds + 4), rel=0.15), name
 
 
+@only_on("x86_64")
 def test_names_that_come_too_late_give_a_notice(profile_jit, build_guest):
     result = profile_jit("--model=count", build_guest(TINY_JIT, "-Wl,-z,now"), "reuse", "buffered")
     assert "may have the wrong name" in result.result.stderr
     assert result.self_cost["jit_caller"]["Ir"] == 2 * 20000
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("program, advice", [
     ("node", "--perf-basic-prof"), ("libjvm.so", "-XX:+DumpPerfMapAtExit"),
     ("libcoreclr.so", "DOTNET_PerfMapEnabled=1")])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import BUILD, PYTHON, ROOT, SIMPROF, need, run
+from harness import BUILD, PYTHON, ROOT, SIMPROF, need, only_on, run
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +125,8 @@ def complete(line):
     ("simprof run --model=c", "count"),
     ("simprof --model d", "detail"),
     ("simprof --separate=processes,t", "processes,threads"),
-    ("simprof --cpu=x86", "x86-64-v2 x86-64-v3"),
+    pytest.param("simprof --cpu=x86", "x86-64-v2 x86-64-v3", marks=only_on("x86_64")),
+    pytest.param("simprof --cpu=neo", "neoverse-n1 neoverse-v2", marks=only_on("aarch64")),
     ("simprof stat --cpu h", "host"),
     ("simprof --cpu=F", ""),
     ("simprof --v", "--version --valgrind-path"),

@@ -9,6 +9,8 @@ import pytest
 from harness import ARCH, PLAIN_CPU, ROOT, SIMPROF, known_count, only_on, run
 from perf_tools import MILLION, attached, counts, real_perf, server, simulated_server
 
+RECURSION = known_count(f"{ARCH}/counts/recursion.S")
+
 
 @pytest.fixture
 def recursion(build_guest):
@@ -29,11 +31,11 @@ def test_instructions_are_exact(build_guest, source):
 
 def test_the_default_table(recursion):
     text = stat("--no-big-num", recursion)
-    assert re.search(r"^ +186076      instructions +# +\d+\.\d\d  insn per cycle", text, re.M)
+    assert re.search(rf"(?m)^ +{RECURSION}      instructions +# +\d+\.\d\d  insn per cycle", text)
     assert re.search(r"branch-misses +# +\d+\.\d\d% of all branches", text)
     marked = [line.split("#")[0].split()[-1] for line in text.splitlines() if "(real)" in line]
     assert marked == ["task-clock", "context-switches", "cpu-migrations", "page-faults"]
-    assert "186,076" in stat("-B", recursion)
+    assert f"{RECURSION:,}" in stat("-B", recursion)
 
 
 @only_on("x86_64")
@@ -72,9 +74,10 @@ def test_repeats_and_files(recursion):
     stat("-r3", "-x,", "-o", "out", "-e", "instructions", recursion)
     stat("-x,", "-o", "out", "--append", "-e", "syscalls", recursion)
     lines = [line for line in Path("out").read_text().splitlines() if line[:1] not in "#"]
-    assert lines[0].startswith("186076,,instructions,0.00%,") and lines[1].startswith("1,,syscalls")
+    assert lines[0].startswith(f"{RECURSION},,instructions,0.00%,")
+    assert lines[1].startswith("1,,syscalls")
     assert run(SIMPROF, "stat", "-o", "out", "./missing", check=False).returncode == 127
-    assert "186076" in Path("out").read_text()
+    assert str(RECURSION) in Path("out").read_text()
 
 
 def test_threads_are_named_and_add_up(workload):

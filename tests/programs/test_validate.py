@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ARCH, PLAIN_CPU, SIMPROF, known_count, need, run
+from harness import ARCH, PLAIN_CPU, SIMPROF, known_count, need, only_on, run
 from host import need_kernel
 
 STEPPED = ["instructions", "branches", "conditional-branches", "indirect-branches"]
@@ -67,7 +67,14 @@ def two_loops(build_guest):
 @pytest.fixture
 def counted(build_guest):
     """A program of 400,004 instructions."""
-    return build_guest(f"{ARCH}/counts/adjacent_branches.S", "-nostdlib", "-static")
+    sources = {"x86_64": "x86_64/counts/adjacent_branches.S", "aarch64": """
+        .globl _start
+        _start: ldr w1, =100000
+        1: cmp w1, #0; b.ne 2f; udf #0
+        2: subs w1, w1, #1; b.ne 1b
+        mov x8, #93; mov x0, #0; svc #0
+        """}
+    return build_guest(sources[ARCH], "-nostdlib", "-static", suffix=".S")
 
 
 @pytest.fixture
@@ -78,7 +85,9 @@ def recorded_pmu(build_guest):
     return lambda readings: {**os.environ, "LD_PRELOAD": str(library), "RECORDED_PMU": readings}
 
 
-@pytest.mark.parametrize("name", ["rep_store", "fault_skipped", "indirect_jumps"])
+@pytest.mark.parametrize("name", [pytest.param("rep_store", marks=only_on("x86_64")),
+                                  pytest.param("rewritten_forms", marks=only_on("aarch64")),
+                                  "fault_skipped", "indirect_jumps"])
 def test_stepping_gives_the_known_count(stepping, build_guest, name):
     known = known_count(f"{ARCH}/counts/{name}.S")
     program = build_guest(f"{ARCH}/counts/{name}.S", "-nostdlib", "-static")

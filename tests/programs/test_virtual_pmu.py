@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ARCH, PYTHON, SIMPROF, need_module, only_on, run
+from harness import ARCH, PYTHON, SIMPROF, known_count, need_module, only_on, run
 from host import need_cpu, need_kernel
 from perf_tools import MILLION, counts, perf, real_perf, samples, simulated_server
 
@@ -66,7 +66,8 @@ def test_perf_stat(simprof, build_guest):
                             "cycles,instructions,branch-misses,{task-clock,branches}",
                             program).stderr)
     values = {event.split(":")[0]: value for event, value in values.items()}
-    assert values["instructions"] == 186076 and values["branches"] == 3 * 21891
+    assert values["instructions"] == known_count(f"{ARCH}/counts/recursion.S")
+    assert values["branches"] == 3 * 21891
     assert values["cycles"] > values["branch-misses"] > 0 < values["task-clock"]
 
 

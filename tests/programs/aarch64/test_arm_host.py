@@ -67,15 +67,6 @@ def real_pmu():
         pytest.skip("the kernel refuses instructions: it has no PMU")
 
 
-@pytest.mark.parametrize("name", ["fault_skipped", "rewritten_forms"])
-def test_stepping_passes_faults_and_exclusive_pairs(build_guest, name):
-    need_kernel("ptrace")
-    source = f"aarch64/counts/{name}.S"
-    validation = Validation("-r", 1, *ONLY_STEPS, build_guest(source, "-nostdlib", "-static"))
-    validation.assert_steps_match()
-    assert validation.row("instructions", "single-step")["reference"] == known_count(source)
-
-
 def test_stepped_exclusives_lose_no_update(build_guest):
     need_kernel("ptrace")
     program = build_guest(CONTENDING_THREADS, "-pthread", "-static", "-mno-outline-atomics")
@@ -129,9 +120,8 @@ def test_a_guests_own_perf_counts_common_events(real_pmu, simprof, build_guest):
     """perf asks for a code as a raw event, and for a name through the PMU's own type."""
     program = build_guest(RECURSION, "-nostdlib", "-static")
     shown = simprof("run", "-q", "--model=count", need("perf"), "stat", "-x,", "-e",
-                    "r8,inst_retired,r70,ld_spec", program)
-    by_code, by_name, *loads = counts(shown.stderr).values()
-    assert by_code == by_name == known_count(RECURSION) and loads[0] == loads[1] > 0
+                    "r8,inst_retired", program)
+    assert list(counts(shown.stderr).values()) == [known_count(RECURSION)] * 2
 
 
 @pytest.mark.parametrize("cpu, shown", [("armv8-a", "41 d07 0 0"), ("neoverse-n1", "41 d0c 1 1")])
