@@ -25,17 +25,29 @@ struct disassembly {
     char text[200];
 };
 
-/* Decodes the first instruction of `code`, which lies at `address`. If the bytes are no
- * instruction, returns false and describes the smallest unit of them as data. `size` is not 0. */
-bool disassemble(const uint8_t *code, size_t size, uint64_t address, struct disassembly *result);
-
-/* The same without the text, which is most of the work. */
-bool disassemble_flow(const uint8_t *code, size_t size, uint64_t address,
+/* Every build has one of these for each architecture, so a profile can be read on any host. */
+struct disassembler {
+    /* Decodes the first instruction of `code`, which lies at `address`, but writes no text. If the
+     * bytes are no instruction, returns false with a length of 1. `size` is not 0. */
+    bool (*find_flow)(const uint8_t *code, size_t size, uint64_t address,
                       struct disassembly *result);
+    /* Adds the text of an instruction that find_flow has accepted, which is most of the work. */
+    void (*write_text)(const uint8_t *code, uint64_t address, struct disassembly *result);
+    /* Tells at a glance that most instructions are of the plain kind. False means only that it
+     * takes decoding to know. The code has DISASSEMBLY_MAX_LENGTH bytes. */
+    bool (*is_clearly_plain)(const uint8_t *code);
+};
 
-/* Tells at a glance that most instructions are of the plain kind. False means only that it takes
- * decoding to know. The code has DISASSEMBLY_MAX_LENGTH bytes. */
-bool disassembly_is_clearly_plain(const uint8_t *code);
+extern const struct disassembler X86_64_DISASSEMBLER, AARCH64_DISASSEMBLER;
 
-/* Whether code in an ELF file with this e_machine can be disassembled. */
-bool disassembly_knows_machine(unsigned elf_machine);
+/* For code in an ELF file with this e_machine, or NULL. */
+const struct disassembler *disassembler_for(unsigned elf_machine);
+const struct disassembler *disassembler_for_host(void);
+
+/* Finds both flow and text. If the bytes are no instruction, describes the first as data. */
+bool disassemble(const struct disassembler *disassembler, const uint8_t *code, size_t size,
+                 uint64_t address, struct disassembly *result);
+
+/* For the disassemblers: has Capstone write the text. Returns the instruction's length, or 0. */
+size_t disassemble_with_capstone(unsigned elf_machine, const uint8_t *code, size_t size,
+                                 uint64_t address, struct disassembly *result);

@@ -13,6 +13,10 @@ set(SIMPROF_RUNTIME_OPTIONS -fcf-protection=none)
 
 # The stepper shows a native program the CPU that the runtime would, through the runtime's own code.
 set(SIMPROF_SHARED_SOURCES ${CMAKE_CURRENT_LIST_DIR}/kernel/cpuid.c)
+# The command also shows the code of profiles that were made on Arm.
+foreach(name decode/form decode/general_forms decode/vector_forms host/disassembly)
+  list(APPEND SIMPROF_SHARED_SOURCES ${PROJECT_SOURCE_DIR}/isa/aarch64/${name}.c)
+endforeach()
 
 set(SIMPROF_DECODER_SOURCES
     decode/decode.c decode/flags_again.c decode/masking.c decode/shape.c decode/timing_classes.c

@@ -42,9 +42,11 @@ static void splice_ranges(struct symbol_table *table, const struct symbol_table 
 }
 
 /* Finds the sizes of a stub and of the header before the first. The layouts are: the usual one;
- * that of .plt.sec; mold's; lld's with retpolines; and that of a static program. */
+ * that of .plt.sec; mold's; lld's with retpolines; that of a static program; and Arm's with
+ * landing pads or signatures. Arm's usual one is the same as mold's. */
 static bool find_layout(const GElf_Shdr *section, size_t count, uint64_t *size, uint64_t *header) {
-    static const uint8_t layouts[][2] = {{16, 16}, {16, 0}, {16, 32}, {32, 48}, {8, 0}};
+    static const uint8_t layouts[][2] = {{16, 16}, {16, 0},  {16, 32}, {32, 48},
+                                         {8, 0},   {24, 32}, {24, 0}};
     for (size_t i = 0; i < LENGTH_OF(layouts); i++) {
         *size = layouts[i][0];
         *header = layouts[i][1];

@@ -4,23 +4,25 @@
 
 #include <string.h>
 
+static const struct disassembler *const X86 = &X86_64_DISASSEMBLER;
+
 static void a_branch_has_a_target(void **state) {
     (void)state;
     struct disassembly result;
-    assert_true(disassemble((const uint8_t[]){0x75, 0xf0, 0x90}, 3, 0x1000, &result));
+    assert_true(disassemble(X86, (const uint8_t[]){0x75, 0xf0, 0x90}, 3, 0x1000, &result));
     assert_string_equal(result.text, "jne 0xff2");
     assert_int_equal(result.length, 2);
     assert_true(result.ends_block && result.has_target);
     assert_int_equal(result.target, 0xff2);
 
-    assert_true(disassemble((const uint8_t[]){0xc2, 0x08, 0x00}, 3, 0x1000, &result));
+    assert_true(disassemble(X86, (const uint8_t[]){0xc2, 0x08, 0x00}, 3, 0x1000, &result));
     assert_true(result.ends_block && !result.has_target);
 }
 
 static void an_instruction_that_capstone_4_refuses_is_shown(void **state) {
     (void)state;
     struct disassembly result;
-    assert_true(disassemble((const uint8_t[]){0xc5, 0xfb, 0x93, 0xc0}, 4, 0, &result));
+    assert_true(disassemble(X86, (const uint8_t[]){0xc5, 0xfb, 0x93, 0xc0}, 4, 0, &result));
     assert_non_null(strstr(result.text, "kmovd"));
     assert_false(result.ends_block);
 }
@@ -28,7 +30,7 @@ static void an_instruction_that_capstone_4_refuses_is_shown(void **state) {
 static void a_cut_instruction_is_data(void **state) {
     (void)state;
     struct disassembly result;
-    assert_false(disassemble((const uint8_t[]){0xe8, 0x00}, 2, 0, &result));
+    assert_false(disassemble(X86, (const uint8_t[]){0xe8, 0x00}, 2, 0, &result));
     assert_string_equal(result.text, ".byte 0xe8");
     assert_int_equal(result.length, 1);
 }
@@ -42,8 +44,7 @@ static void what_is_clearly_plain_decodes_as_plain(void **state) {
             uint8_t code[DISASSEMBLY_MAX_LENGTH] = {0};
             memcpy(mempcpy(code, prefixes[i], strlen(prefixes[i])), &pair, sizeof(uint16_t));
             struct disassembly result;
-            if (!disassembly_is_clearly_plain(code) ||
-                !disassemble_flow(code, sizeof code, 0, &result))
+            if (!X86->is_clearly_plain(code) || !X86->find_flow(code, sizeof code, 0, &result))
                 continue;
             assert_int_equal(result.kind, DISASSEMBLY_PLAIN);
             assert_false(result.has_target);

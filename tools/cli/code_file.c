@@ -2,7 +2,6 @@
  */
 #include "tools/cli/code_file.h"
 
-#include "isa/host/disassembly.h"
 #include "reports/symbols/elf_file.h"
 
 #include <errno.h>
@@ -41,9 +40,6 @@ static const char *check_build(const struct elf_file *file, const char *build_id
     symbols_format_build_id(found, file->build_id, file->build_id_size);
     if (*build_id && strcmp(found, build_id) != 0)
         return "it was rebuilt after the profile was made (its build ID differs)";
-    GElf_Ehdr header;
-    if (!gelf_getehdr(file->elf, &header) || !disassembly_knows_machine(header.e_machine))
-        return "it is for another kind of processor";
     return NULL;
 }
 
@@ -54,6 +50,11 @@ void code_file_open(struct code_file *file, const struct profile *profile, uint3
     file->problem = open_object(elf, profile_text(profile, object));
     if (!file->problem)
         file->problem = check_build(elf, build_id);
+    GElf_Ehdr header;
+    if (!file->problem && gelf_getehdr(elf->elf, &header))
+        file->disassembler = disassembler_for(header.e_machine);
+    if (!file->problem && !file->disassembler)
+        file->problem = "it is for another kind of processor";
     file->modified = elf->status.st_mtime;
     file->is_verified = !file->problem && *build_id;
 }

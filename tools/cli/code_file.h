@@ -3,12 +3,14 @@
  * The code is read, not mapped, because a mapping faults if a rebuild truncates the file. */
 #pragma once
 
+#include "isa/host/disassembly.h"
 #include "reports/profile.h"
 
 struct code_file {
-    const char *problem; /* why there is no code, such as a rebuild; or NULL */
-    bool is_verified;    /* by its build ID */
-    int64_t modified;    /* in seconds */
+    const char *problem;                     /* why there is no code, such as a rebuild; or NULL */
+    bool is_verified;                        /* by its build ID */
+    int64_t modified;                        /* in seconds */
+    const struct disassembler *disassembler; /* unless there is a problem */
     struct code_reader *reader;
 };
 

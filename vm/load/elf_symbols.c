@@ -81,12 +81,15 @@ uint64_t elf_function_holding(const struct elf_view *view, uint64_t address) {
         return address;
     const uint8_t *entry = unwind_entry_before(view, address, &unwind_start);
     bool has_label = false;
+    struct elf_symbols symbols = elf_symbols_of(view);
     for (size_t i = 0; i < view->symbol_count; i++) {
         const Elf64_Sym *symbol = &view->symbols[i];
         unsigned type = ELF64_ST_TYPE(symbol->st_info);
         if (type == STT_FUNC && address - symbol->st_value < symbol->st_size)
             return greater(start, symbol->st_value);
-        has_label |= type == STT_NOTYPE && symbol->st_value > start && symbol->st_value <= address;
+        /* Symbols such as $x and $d only tell code from data. */
+        has_label |= type == STT_NOTYPE && symbol->st_value > start &&
+                     symbol->st_value <= address && *elf_symbol_name(&symbols, symbol) != '$';
     }
     /* A label that is in no function gets a row of its own. */
     return !has_label && entry && address - unwind_start < *(const uint32_t *)(entry + CODE_SIZE)

@@ -8,27 +8,8 @@
 #include "isa/x86_64/host/vector_text.h"
 
 #include <Zydis/Zydis.h>
-#include <capstone/capstone.h>
 #include <elf.h>
 #include <stdio.h>
-
-static bool write_with_capstone(const uint8_t *code, uint64_t address, struct disassembly *result) {
-    static _Thread_local csh handle;
-    if (!handle) {
-        if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle) != CS_ERR_OK)
-            return false;
-        cs_option(handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
-    }
-    cs_insn *instruction = NULL;
-    if (cs_disasm(handle, code, result->length, address, 1, &instruction) != 1)
-        return false;
-    bool agrees = instruction->size == result->length;
-    if (agrees)
-        snprintf(result->text, sizeof result->text, "%s%s%s", instruction->mnemonic,
-                 instruction->op_str[0] ? " " : "", instruction->op_str);
-    cs_free(instruction, 1);
-    return agrees;
-}
 
 static enum disassembly_kind kind_of(const ZydisDecodedInstruction *decoded) {
     switch (decoded->meta.category) {
@@ -80,7 +61,7 @@ static const char TWO_BYTE_OPCODES[] = "                "
                                        "................"
                                        "............... ";
 
-bool disassembly_is_clearly_plain(const uint8_t *code) {
+static bool is_clearly_plain(const uint8_t *code) {
     enum { OPERAND_SIZE = 0x66, REX = 0x40, ESCAPE = 0x0f, MOVE_IMMEDIATE = 0xc7, XBEGIN = 0xf8 };
     code += *code == OPERAND_SIZE;
     code += (*code & 0xf0) == REX;
@@ -89,7 +70,7 @@ bool disassembly_is_clearly_plain(const uint8_t *code) {
     return ONE_BYTE_OPCODES[*code] == '.' || ((*code | 1) == MOVE_IMMEDIATE && code[1] != XBEGIN);
 }
 
-bool disassemble_flow(const uint8_t *code, size_t size, uint64_t address,
+static bool find_flow(const uint8_t *code, size_t size, uint64_t address,
                       struct disassembly *result) {
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
@@ -106,24 +87,19 @@ bool disassemble_flow(const uint8_t *code, size_t size, uint64_t address,
     return true;
 }
 
-bool disassemble(const uint8_t *code, size_t size, uint64_t address, struct disassembly *result) {
-    if (!disassemble_flow(code, size, address, result)) {
-        snprintf(result->text, sizeof result->text, ".byte 0x%02x", code[0]);
-        return false;
-    }
+static void write_text(const uint8_t *code, uint64_t address, struct disassembly *result) {
+    size_t size = result->length;
     ZydisDisassembledInstruction decoded = {0};
     ZyanStatus status =
         ZydisDisassembleATT(ZYDIS_MACHINE_MODE_LONG_64, address, code, size, &decoded);
     bool is_evex = decoded.info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX;
-    if ((!is_evex && write_with_capstone(code, address, result)) || ZYAN_FAILED(status))
-        return true;
+    if ((!is_evex && disassemble_with_capstone(EM_X86_64, code, size, address, result) == size) ||
+        ZYAN_FAILED(status))
+        return;
     if (is_evex || decoded.info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX)
         vector_text_write(&decoded.info, decoded.operands, result->text, sizeof result->text);
     else
         snprintf(result->text, sizeof result->text, "%s", decoded.text);
-    return true;
 }
 
-bool disassembly_knows_machine(unsigned elf_machine) {
-    return elf_machine == EM_X86_64;
-}
+const struct disassembler X86_64_DISASSEMBLER = {find_flow, write_text, is_clearly_plain};

@@ -13,7 +13,7 @@ static struct listed_instruction decode(const struct code_file *code, uint64_t a
     uint8_t bytes[DISASSEMBLY_MAX_LENGTH];
     size_t size = address ? code_file_read(code, address, bytes, sizeof bytes) : 0;
     struct disassembly decoded;
-    if (size && disassemble_flow(bytes, size, address, &decoded)) {
+    if (size && code->disassembler->find_flow(bytes, size, address, &decoded)) {
         listed.length = (uint8_t)decoded.length;
         listed.is_branch = decoded.ends_block;
         listed.target = decoded.target;

@@ -221,7 +221,7 @@ static char *instruction_text(const struct page *page, const struct listed_instr
     size_t size = code_file_read(&page->code, listed->address, bytes, sizeof bytes);
     struct disassembly decoded = {.text = "?"};
     if (size)
-        disassemble(bytes, size, listed->address, &decoded);
+        disassemble(page->code.disassembler, bytes, size, listed->address, &decoded);
     const struct block *target = bsearch(&listed->target, page->blocks.items, page->blocks.count,
                                          sizeof *target, compare_block);
     if (!target || !listed->target || (listed->row && listed->row->calls))

@@ -44,7 +44,10 @@ static void add_nodes(struct flows *flows, struct flow *flow, uint32_t function)
     const struct profile_part *part = flows->part;
     const struct code_file *code = code_of(flows, flows->profile->functions.items[function].object);
     size_t first = FIRST_ROW_OF(function, &part->costs, function);
-    size_t end = code->problem ? first : FIRST_ROW_OF(function + 1, &part->costs, function);
+    /* Only the host's own kind of code can be rehearsed. */
+    size_t end = code->disassembler != disassembler_for_host()
+                     ? first
+                     : FIRST_ROW_OF(function + 1, &part->costs, function);
     ARRAY_RESERVE(&flow->nodes, end - first);
     for (size_t i = first; i < end; i++) {
         const struct profile_cost *cost = &part->costs.items[i];
@@ -81,12 +84,13 @@ static void add_edges(const struct flow *flow, struct flow_node *node) {
     size_t size = code_file_read(node->code, node->address, bytes, sizeof bytes);
     /* What follows a plain instruction has run too, so it is the next node. */
     if (size == sizeof bytes && node < &ARRAY_LAST(&flow->nodes) &&
-        node[1].address - node->address < sizeof bytes && disassembly_is_clearly_plain(bytes)) {
+        node[1].address - node->address < sizeof bytes &&
+        node->code->disassembler->is_clearly_plain(bytes)) {
         node->edges[0].to = node + 1;
         return;
     }
     struct disassembly decoded;
-    if (!size || !disassemble_flow(bytes, size, node->address, &decoded))
+    if (!size || !node->code->disassembler->find_flow(bytes, size, node->address, &decoded))
         return;
     node->kind = decoded.kind;
     if (decoded.kind != DISASSEMBLY_JUMP && decoded.kind != DISASSEMBLY_RETURN &&
