@@ -6,7 +6,8 @@ exclusive pairs; flags that live across branches, calls and returns; tail calls;
 many targets; and faults whose handler folds the whole context into the result.
 """
 import random
-from pathlib import Path
+
+from harness import HOST_FLAGS
 
 ARENA_BASE, SCRATCH = 27, 26
 FREE = [number for number in range(30) if number not in (ARENA_BASE, SCRATCH)]
@@ -74,10 +75,10 @@ class Writer:
     A program that is to be single-stepped can have no exclusive pairs, as each step breaks one.
     """
 
-    def __init__(self, seed, has_faults, features=None, has_exclusives=True, rounds=300):
+    def __init__(self, seed, has_faults, features=HOST_FLAGS, has_exclusives=True, rounds=300):
         self.random = random.Random(seed)
         self.has_faults, self.has_exclusives, self.rounds = has_faults, has_exclusives, rounds
-        self.features = Path("/proc/cpuinfo").read_text().split() if features is None else features
+        self.features = features
         self.lines, self.tables = [], []
 
     def pick(self, *choices):

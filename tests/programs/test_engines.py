@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import HOST_FLAGS, PLAIN_CPU, PYTHON, run
+from harness import HOST_FLAGS, PLAIN_CPU, PYTHON, only_on, run
 from random_program import Writer
 
 SEEDS = range(int(os.environ.get("SIMPROF_SEEDS", 12)))
-HAS_AVX2 = {"avx2", "bmi2"} <= HOST_FLAGS
 # Timing windows open when generated code next polls, which the reference engine does sooner.
 WAYS = [[], ["--engine=reference"], ["--code-cache=1"], ["--stress-layout"]]
 
@@ -31,7 +30,7 @@ def costs(parsed):
 @pytest.mark.parametrize("model", ["count", "sim"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program_runs_and_counts_alike_in_every_way(profile, build_guest, seed, model):
-    source = Writer(seed, has_faults=seed % 2 == 1, has_avx2=HAS_AVX2).program()
+    source = Writer(seed, has_faults=seed % 2 == 1).program()
     program = build_guest(source, "-nostdlib", "-static", "-g0", suffix=".s")
     native = run(program, text=False).stdout
     profiles = [profile("-q", f"--model={model}", "--no-windows", *way, program, text=False)
@@ -96,6 +95,7 @@ MASKED_STORES = {
 }
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("model", ["sim", "detail"])
 @pytest.mark.parametrize("feature", MASKED_STORES)
 def test_masked_store_touches_only_its_active_lanes(profile, build_guest, feature, model):
@@ -127,6 +127,7 @@ MASKED_FORMS = [
 ]
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("engine", [[], ["--engine=reference"]])
 def test_masked_instructions_touch_only_their_active_lanes(profile, build_guest, engine):
     if "avx512vl" not in HOST_FLAGS:

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from callgrind_file import Profile
-from harness import HOST_FLAGS, PLAIN_CPU, PYTHON, SIMPROF, run, write
+from harness import PLAIN_CPU, PYTHON, SIMPROF, run, write
 from perf_tools import counts, real_perf, samples
 from random_program import Writer
 
@@ -99,7 +99,7 @@ def assert_counted_alike(first, second):
 @pytest.mark.parametrize("way", [[], ["--stress-layout"], ["--code-cache=1"]])
 @pytest.mark.parametrize("seed", range(4))
 def test_random_program_is_counted_exactly(profile, build_guest, seed, way):
-    source = Writer(seed, has_faults=seed % 2 == 1, has_avx2={"avx2", "bmi2"} <= HOST_FLAGS)
+    source = Writer(seed, has_faults=seed % 2 == 1)
     program = build_guest(source.program(), "-nostdlib", "-static", "-g0", suffix=".s")
     counted = profile("-q", "--model=count", program, text=False)
     fast = profile(*STRESSED, *way, program, text=False)

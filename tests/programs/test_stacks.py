@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, ROOT, SIMPROF, need, need_module, only_on, run
+from harness import PYTHON, ROOT, SIMPROF, need, need_module, run
 from perf_tools import real_perf, samples
 
 SOURCES = ROOT / "tests/programs/stacks"
@@ -121,17 +121,15 @@ def test_engines_agree_on_fibers(profile, fibers, way):
 
 @pytest.fixture
 def switchers(build_guest):
-    return build_guest("x86_64/switchers.c", "-Wl,-z,now")
+    return build_guest("programs/stacks/switchers.c", "-Wl,-z,now")
 
 
-@only_on("x86_64")
 def test_fiber_that_is_started_by_a_call(profile, switchers):
     result = profile("--model=count", switchers, "by-call")
     assert_charged(result, {"outer": 450, "drive": 50, "unrelated": 100})
     assert result.callers("inner") == {"outer": 51}
 
 
-@only_on("x86_64")
 def test_call_on_another_stack_that_returns_is_an_ordinary_call(profile, switchers):
     result = profile("--model=count", switchers, "on-stack")
     assert_charged(result, {"drive": 500, "unrelated": 100})
@@ -139,7 +137,6 @@ def test_call_on_another_stack_that_returns_is_an_ordinary_call(profile, switche
     assert result.incoming("drive")["Ir"] == result.inclusive("drive")["Ir"]
 
 
-@only_on("x86_64")
 @pytest.mark.parametrize("way", ["moving", "shared"])
 def test_a_stack_that_is_lost_is_marked(profile, simprof, switchers, way):
     result = profile("--model=count", switchers, way)

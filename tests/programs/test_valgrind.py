@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import OWN_PIDS, PYTHON, in_namespaces, need, run, wait_until
+from harness import ARCH, OWN_PIDS, PYTHON, in_namespaces, need, run, wait_until
 from regions_support import build_requests, spinning, work, work_in
 
 CACHES = ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"]
@@ -264,7 +264,7 @@ def test_callgrind_control_takes_several_options_in_any_place(folder, guest):
 
 
 def test_system_calls_and_atomics_are_totalled(valgrind, build_guest):
-    program = build_guest("x86_64/oracle.S", "-nostdlib", "-static")
+    program = build_guest(f"{ARCH}/oracle.S", "-nostdlib", "-static")
     valgrind("--tool=callgrind", "--collect-bus=yes", "--collect-systime=usec",
              "--callgrind-out-file=out", program)
     totals = Profile("out").totals

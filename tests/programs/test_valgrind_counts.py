@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import need, run
+from harness import ARCH, need, run
 
 EVENTS = "Ir Dr Dw I1mr D1mr D1mw ILmr DLmr DLmw Bc Bcm Bi Bim".split()
 USUAL = ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"]
@@ -27,7 +27,7 @@ def both(simprof):
 
 @pytest.fixture
 def oracle(build_guest):
-    return build_guest("x86_64/oracle.S", "-nostdlib", "-static")
+    return build_guest(f"{ARCH}/oracle.S", "-nostdlib", "-static")
 
 
 def by_function(profile):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from callgrind_file import Profile
-from harness import PYTHON, need, run
+from harness import ARCH, GUESTS, PYTHON, need, only_on, run
 from random_program import Writer
 
 SEEDS = range(int(os.environ.get("SIMPROF_SEEDS", 8)))
@@ -40,7 +40,7 @@ def agreed(simprof):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(agreed, build_guest, seed):
-    source = Writer(seed, has_faults=seed % 2 == 1, has_avx2=True).program()
+    source = Writer(seed, has_faults=seed % 2 == 1).program()
     program = build_guest(source, "-nostdlib", "-static", "-g0", suffix=".s")
     totals = agreed(*list(SHAPES.values())[seed // 2 % len(SHAPES)], program).totals
     assert totals["I1mr"] and totals["D1mr"] and totals["Bcm"] and totals["Bim"]
@@ -49,7 +49,7 @@ def test_random_program(agreed, build_guest, seed):
 @pytest.mark.parametrize("tool", ["callgrind", "cachegrind"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_instructions_that_valgrind_sees_differently(agreed, build_guest, shape, tool):
-    program = build_guest("x86_64/valgrind_forms.S", "-nostdlib", "-static")
+    program = build_guest(f"{ARCH}/valgrind_forms.S", "-nostdlib", "-static")
     costs = agreed(*SHAPES[shape], program, tool=tool).self_cost
     assert all(costs[name]["D1mr"] for name in ("lanes", "atomics", "strings"))
 
@@ -57,7 +57,7 @@ def test_instructions_that_valgrind_sees_differently(agreed, build_guest, shape,
 @pytest.mark.parametrize("left_out, event",
                          [("--cache-sim=no", "Bcm"), ("--branch-sim=no", "D1mr")])
 def test_one_simulation_alone(agreed, build_guest, left_out, event):
-    program = build_guest("x86_64/valgrind_forms.S", "-nostdlib", "-static")
+    program = build_guest(f"{ARCH}/valgrind_forms.S", "-nostdlib", "-static")
     assert agreed(left_out, program).totals[event] == agreed(program).totals[event] > 0
     assert agreed(left_out, need("perl"), "-e", "1").totals[event]
 
@@ -75,9 +75,11 @@ def test_uncounted_stretches_keep_the_models_warm(agreed, switches):
     assert 0 < agreed(*switches, *command).totals["D1mr"] < agreed(*command).totals["D1mr"]
 
 
-@pytest.mark.parametrize("guest", ["code_rewritten", "odd_faults", "thunks"])
+@pytest.mark.parametrize("guest", {
+    "x86_64": ["code_rewritten", "odd_faults", "thunks"],
+    "aarch64": ["literal_loads", "tagged_addresses"]}[ARCH])
 def test_awkward_guest(agreed, build_guest, guest):
-    assert agreed(*SHAPES["odd"], build_guest(f"x86_64/guests/{guest}.c", "-pthread")).totals["Bim"]
+    assert agreed(*SHAPES["odd"], build_guest(GUESTS[guest], "-pthread")).totals["Bim"]
 
 
 # The function is by turns one that probes can simulate, and one that must be traced.
@@ -97,6 +99,7 @@ int main(void) {
 """
 
 
+@only_on("x86_64")
 def test_code_that_moves_between_the_engines(agreed, build_guest):
     assert agreed(*SHAPES["one set"], build_guest(REWRITTEN)).totals["Bi"] > 60000
 
@@ -131,7 +134,7 @@ def test_threads_share_the_caches_and_instrumenting_empties_them(profile, build_
 
 
 def test_cycles_agree(profile, build_guest):
-    program = build_guest("x86_64/valgrind_forms.S", "-nostdlib", "-static")
+    program = build_guest(f"{ARCH}/valgrind_forms.S", "-nostdlib", "-static")
     fast, reference = (profile("-q", "--cpu=valgrind", "--repeatable", *way, program)
                        for way in WAYS[:2])
     assert fast.totals["Cycles"] > fast.totals["Ir"]

@@ -6,6 +6,8 @@ jumps with many targets, and faults whose handler folds the whole context into t
 """
 import random
 
+from harness import HOST_FLAGS
+
 FREE = ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "r8", "r9", "r10", "r11", "r12", "r13"]
 FAVOURED = FREE + ["r8", "r9", "r10", "r11"] * 2
 CONDITIONS = ["z", "nz", "c", "nc", "s", "ns", "l", "ge", "le", "g", "be", "a", "o", "no", "p"]
@@ -70,9 +72,9 @@ restorer:
 class Writer:
     """r15 points at the arena and r14 is scratch. Branches go forward, so the program ends."""
 
-    def __init__(self, seed, has_faults, has_avx2):
+    def __init__(self, seed, has_faults):
         self.random = random.Random(seed)
-        self.has_faults, self.has_avx2 = has_faults, has_avx2
+        self.has_faults, self.has_avx2 = has_faults, {"avx2", "bmi2"} <= HOST_FLAGS
         self.lines, self.tables = [], []
 
     def pick(self, *choices):

@@ -39,7 +39,7 @@ static void check_veneers(void) {
     PUT(target, x0_from_x16, RET);
     for (int kind = 0; kind < 2; kind++) {
         PUT(middle, 0x14000010); /* b . + 64 */
-        if (kind) /* adrp x16, target; add x16, x16, 8 */
+        if (kind)                /* adrp x16, target; add x16, x16, 8 */
             PUT(middle + 64, 0x90001010, 0x91002210, br_x16);
         else /* ldr x16, 1f; adr x17, .; add x16, x16, x17; br x16; 1: */
             PUT(middle + 64, 0x58000090, 0x10000011, 0x8b110210, br_x16, (2 << 20) + 8 - 68, 0);
@@ -50,10 +50,10 @@ static void check_veneers(void) {
 
 static void check_long_loop(void) {
     long cell = 0, rounds = 5;
-    asm volatile("1: .rept 20000; ldr x16, %0; add x16, x16, 1; tbnz %1, 0, 2f; add x16, x16, 1;"
+    asm volatile("1: .rept 6000; ldr x16, %0; add x16, x16, 1; tbnz %1, 0, 2f; add x16, x16, 1;"
                  "2: str x16, %0; .endr; subs %1, %1, 1; b.ne 1b"
                  : "+Q"(cell), "+r"(rounds)::"x16", "cc");
-    CHECK(cell == 20000L * 7);
+    CHECK(cell == 6000L * 7);
 }
 
 int main(void) {

@@ -4,8 +4,9 @@
 
 #include <sys/auxv.h>
 
-extern const char pads[], pads_end[];
-asm("pads:  hint 34;" /* bti c */
+extern __attribute__((visibility("hidden"))) const char pads[], pads_end[];
+asm(".text;"
+    "pads:  hint 34;" /* bti c */
     "       mov x9, x30; adr x1, 1f; br x1;"
     "1:     hint 36;" /* bti j */
     "       adr x16, 2f; adr x30, 3f; br x16;"

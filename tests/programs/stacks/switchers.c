@@ -15,6 +15,24 @@ static enum { BY_CALL, ON_STACK, MOVING } way;
 /* Each saves the registers, and the stack pointer in *saved. */
 void swap(void **saved, void *stack_pointer);
 void call_on(void **saved, void *top, void (*function)(void));
+#ifdef __aarch64__
+__asm__(".macro transfer operation\n"
+        "    \\operation x19, x20, [sp]; \\operation x21, x22, [sp, 16]\n"
+        "    \\operation x23, x24, [sp, 32]; \\operation x25, x26, [sp, 48]\n"
+        "    \\operation x27, x28, [sp, 64]; \\operation x29, x30, [sp, 80]\n"
+        ".endm\n"
+        ".macro enter_switch name\n"
+        "    .type \\name, %function\n"
+        "\\name: sub sp, sp, 96; transfer stp; mov x9, sp; str x9, [x0]\n"
+        ".endm\n"
+        ".macro leave_switch name\n"
+        "    transfer ldp; add sp, sp, 96; ret\n"
+        "    .size \\name, . - \\name\n"
+        ".endm\n"
+        "enter_switch swap; mov sp, x1; leave_switch swap\n"
+        "enter_switch call_on; mov x19, x0; mov sp, x1; blr x2; ldr x9, [x19]; mov sp, x9\n"
+        "leave_switch call_on\n");
+#else
 __asm__(".macro enter_switch name\n"
         "    .type \\name, @function\n"
         "\\name:\n"
@@ -33,6 +51,7 @@ __asm__(".macro enter_switch name\n"
         "enter_switch swap; mov %rsi, %rsp; leave_switch swap\n"
         "enter_switch call_on; mov %rdi, %rbx; mov %rsi, %rsp; call *%rdx; mov (%rbx), %rsp\n"
         "leave_switch call_on\n");
+#endif
 
 FUNCTION void burn(long units) {
     for (long i = 0; i < units * 2000; i++)
