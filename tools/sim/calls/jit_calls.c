@@ -69,9 +69,12 @@ static bool leaves_function(const struct sim_thread *self, const struct vm_trans
 }
 
 /* A real return address without an open call was left on the stack by one that has ended. But a
- * jump that is known to make calls is believed. */
+ * jump that is known to make calls is believed. A link register keeps an old address through all of
+ * an interpreter's jumps, so it counts only on the way to a function that the JIT has named. */
 static bool is_made_return_address(uint64_t address, const struct vm_transfer *transfer) {
     uint8_t before[8];
+    if (!ISA_CALL_PUSH && !jit_function_starts_at(transfer->target))
+        return false;
     return code_ranges_kind_at(address) != CODE_NONE &&
            (transfer->has_called_jit || !vm_read(before, address - sizeof before, sizeof before) ||
             !isa_final_call_length(before));
@@ -97,10 +100,22 @@ static enum vm_jit_call find_call(struct sim_thread *self, const struct vm_trans
                : VM_NO_JIT_CALL;
 }
 
+/* Where the return address is in a register, any code may return by a jump. Go's preemption does.
+ */
+static bool returns_by_jump(struct sim_thread *self, const struct vm_transfer *transfer) {
+    const struct bank_frame *top = switching_thaw(self);
+    return transfer->ending == ISA_END_INDIRECT_JUMP && top->return_address == transfer->target &&
+           isa_stack_pointer(&self->vm->cpu.registers) - top->stack_pointer <=
+               ISA_MOST_ARGUMENT_BYTES;
+}
+
 void tool_examine_jump(struct vm_thread *thread, struct vm_transfer *transfer) {
     struct sim_thread *self = sim_thread(thread);
-    if (self->regions.variant == VARIANT_OFF ||
-        code_ranges_kind_at(transfer->target) != CODE_OF_JIT)
+    if (self->regions.variant == VARIANT_OFF)
+        return;
+    if (!ISA_CALL_PUSH && returns_by_jump(self, transfer))
+        transfer->needs_lookup = true;
+    if (code_ranges_kind_at(transfer->target) != CODE_OF_JIT)
         return;
     transfer->jit_call = find_call(self, transfer);
     /* HotSpot takes an exception to its handler by dropping frames and jumping, without ever
