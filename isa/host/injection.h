@@ -47,6 +47,9 @@ int injection_send_to_gate(pid_t tid, const struct native_thread *thread, uint64
 /* Sets the registers that unwinding starts from, and returns a bit for each. */
 uint64_t injection_unwind_registers(const struct native_frame *frame,
                                     uint64_t registers[UNWIND_MAX_REGISTERS]);
+/* If a handler returns to these bytes, and they have no unwind table, gives how far above the stack
+ * pointer the interrupted registers lie, as a frame. Otherwise it returns 0. */
+size_t injection_signal_frame_offset(const uint8_t code[8]);
 extern const unsigned INJECTION_FRAME_POINTER; /* by DWARF's number */
 
 /* What a seccomp filter is told that the architecture is. */

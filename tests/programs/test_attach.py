@@ -14,7 +14,7 @@ from attached_programs import PROGRAMS, check_attaching
 from attaching import (WAITERS, WORKERS, actor, actor_program, attach, attached, footprint,
                        has_runtime, kill_attached, status_of, steady, steady_program, target)
 from callgrind_file import Profile
-from harness import MODELS, SIMPROF, children, need, only_on, run, started, wait_until
+from harness import ARCH, MODELS, SIMPROF, children, need, run, started, wait_until
 from pythons import each_version
 
 pytestmark = pytest.mark.usefixtures("may_attach")
@@ -70,9 +70,8 @@ def test_a_thread_that_is_stopped_between_a_fault_and_its_handler():
             program.check()
 
 
-@only_on("x86_64")
 def test_every_register_is_kept(build_guest):
-    with target(build_guest("x86_64/attach/registers.c", "-pthread")) as program:
+    with target(build_guest(f"{ARCH}/attach/registers.c", "-pthread")) as program:
         for _ in range(5):
             attach(program.pid, seconds=0.01)
             program.check()

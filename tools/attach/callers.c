@@ -34,11 +34,26 @@ static enum unwind_result follow_frame_pointer(pid_t tid, struct unwind_frame *f
     return UNWIND_STEPPED;
 }
 
+static bool leave_signal_frame(pid_t tid, struct unwind_frame *frame) {
+    uint8_t code[8] = {0};
+    struct native_frame interrupted;
+    process_read(tid, code, frame->registers[UNWIND_MACHINE.program_counter], sizeof code);
+    size_t offset = injection_signal_frame_offset(code);
+    if (!offset || process_read(tid, &interrupted, stack_pointer_of(frame) + offset,
+                                sizeof interrupted) != sizeof interrupted)
+        return false;
+    frame->known = injection_unwind_registers(&interrupted, frame->registers);
+    frame->address = interrupted.pc;
+    return true;
+}
+
 /* Returns whether the frame is now its caller's. */
 static bool step(struct attempt *attempt, struct window *window, struct unwind_frame *frame) {
     const struct code_mapping *mapping = survey_find(attempt, frame->address);
     if (!mapping)
         return false;
+    if (survey_is_vdso(mapping) && leave_signal_frame(window->tid, frame))
+        return survey_find(attempt, frame->address);
     bool has_tables = mapping->file->fd >= 0 || survey_is_vdso(mapping);
     enum unwind_result result =
         unwind_step(&attempt->unwinder, frame, has_tables ? &mapping->place : NULL);
@@ -64,10 +79,12 @@ void callers_find(struct attempt *attempt, const struct traced_thread *thread, o
         uint64_t resumes_at = frame.registers[UNWIND_MACHINE.program_counter];
         /* The code that returns from a signal handler is no caller. The interrupted code is. */
         bool is_signal = frame.address == resumes_at;
-        /* With a link register, the innermost function need not have moved the stack pointer. */
+        /* With a link register, a function that was stopped need not have moved the stack pointer.
+         */
+        bool may_be_leaf = !count || ARRAY_LAST(calls).interrupted;
         if (is_signal && count)
             ARRAY_LAST(calls).interrupted = resumes_at;
-        else if (is_signal || stack_pointer_of(&frame) < stack_pointer + (count > 0))
+        else if (is_signal || stack_pointer_of(&frame) < stack_pointer + !may_be_leaf)
             break;
         else
             ARRAY_PUSH(calls,

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <linux/audit.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -178,6 +179,11 @@ uint64_t injection_unwind_registers(const struct native_frame *frame,
     registers[UNWIND_MACHINE.stack_pointer] = frame->stack_pointer;
     registers[UNWIND_MACHINE.program_counter] = frame->pc;
     return UINT32_MAX | UINT64_C(1) << UNWIND_MACHINE.program_counter;
+}
+
+size_t injection_signal_frame_offset(const uint8_t code[8]) {
+    static const uint32_t signal_return[] = {0xd2800008 | SYS_rt_sigreturn << 5, (uint32_t)ARM_SVC};
+    return memcmp(code, signal_return, sizeof signal_return) ? 0 : sizeof(siginfo_t);
 }
 
 /* The kernel does not say there whether a thread has a guarded control stack. */

@@ -122,6 +122,12 @@ uint64_t injection_unwind_registers(const struct native_frame *frame,
     return (UINT64_C(2) << UNWIND_MACHINE.program_counter) - 1;
 }
 
+/* libc's code for that has a table. */
+size_t injection_signal_frame_offset(const uint8_t code[8]) {
+    (void)code;
+    return 0;
+}
+
 const char *injection_obstacle(const char *status) {
     return strstr(status, "\nx86_Thread_features:\tshstk")
                ? "it uses a shadow stack; start it with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
