@@ -13,6 +13,7 @@
 #include "tools/sim/calls/jit_calls.h"
 
 #include "tools/sim/calls/call_stack.h"
+#include "tools/sim/calls/sites.h"
 #include "tools/sim/calls/switching.h"
 #include "tools/sim/jit/jit.h"
 #include "tools/sim/regions/regions.h"
@@ -103,8 +104,10 @@ static enum vm_jit_call find_call(struct sim_thread *self, const struct vm_trans
 /* Where the return address is in a register, any code may return by a jump. Go's preemption does.
  */
 static bool returns_by_jump(struct sim_thread *self, const struct vm_transfer *transfer) {
+    if (transfer->ending != ISA_END_INDIRECT_JUMP || transfer->loads_stack_pointer)
+        return false;
     const struct bank_frame *top = switching_thaw(self);
-    return transfer->ending == ISA_END_INDIRECT_JUMP && top->return_address == transfer->target &&
+    return top->return_address == transfer->target &&
            isa_stack_pointer(&self->vm->cpu.registers) - top->stack_pointer <=
                ISA_MOST_ARGUMENT_BYTES;
 }
@@ -113,8 +116,15 @@ void tool_examine_jump(struct vm_thread *thread, struct vm_transfer *transfer) {
     struct sim_thread *self = sim_thread(thread);
     if (self->regions.variant == VARIANT_OFF)
         return;
-    if (!ISA_CALL_PUSH && returns_by_jump(self, transfer))
+    if (!ISA_CALL_PUSH && returns_by_jump(self, transfer)) {
+        sites_note(transfer->site, SITE_IS_RETURN);
+        transfer->ending = ISA_END_RETURN;
         transfer->needs_lookup = true;
+        return;
+    }
+    /* Linking such a jump even once would leave the frames of its later returns open. */
+    if (!ISA_CALL_PUSH && transfer->ending == ISA_END_INDIRECT_JUMP)
+        transfer->needs_lookup |= sites_fact(transfer->site) == SITE_IS_RETURN;
     if (code_ranges_kind_at(transfer->target) != CODE_OF_JIT)
         return;
     transfer->jit_call = find_call(self, transfer);

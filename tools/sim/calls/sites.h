@@ -8,6 +8,7 @@ enum site_fact {
     SITE_UNKNOWN,
     SITE_RETURNS,           /* a call that loads the stack pointer first, but does come back */
     SITE_CALLS_SCHEDULER,   /* such a call by a goroutine, which does not */
+    SITE_IS_RETURN,         /* a jump to the return address of the innermost call */
     SITE_PLAIN,             /* a jump that is neither of the next two */
     SITE_RESUMES_GOROUTINE, /* Go's runtime.gogo */
     SITE_RESUMES_COROUTINE, /* a C++ coroutine's jump to another */
