@@ -171,14 +171,17 @@ void tool_enter_handler(struct vm_thread *thread, struct vm_place interrupted,
                         return_address);
 }
 
-/* A handler can make the interrupted code call a function, as Go's do to preempt and to panic. */
+/* A handler can make the interrupted code call a function, as Go's do to preempt and to panic.
+ * That may return a little earlier, to the start of a sequence that must not be interrupted. */
 void tool_leave_handler(struct vm_thread *thread) {
+    enum { LONGEST_SEQUENCE = 20 }; /* in bytes */
     struct sim_thread *self = sim_thread(thread);
     struct vm_place site = self->stacks.interrupted;
     if (self->regions.variant == VARIANT_OFF || !site.address || thread->cpu.pc == site.address ||
-        self->bank->top->stack_pointer == stack_pointer_of(self) ||
-        unwind_return_address(self).address != site.address)
+        self->bank->top->stack_pointer == stack_pointer_of(self))
         return;
-    call_stack_push(self, find_call(self, site, unwind_place_of(thread->cpu.pc)),
-                    stack_pointer_of(self), site.address);
+    uint64_t return_address = vm_return_address(thread);
+    if (site.address - return_address <= LONGEST_SEQUENCE)
+        call_stack_push(self, find_call(self, site, unwind_place_of(thread->cpu.pc)),
+                        stack_pointer_of(self), return_address);
 }
