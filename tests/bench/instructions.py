@@ -14,22 +14,39 @@ from pathlib import Path
 
 from workloads import ENVIRONMENT, FOLDER, PYTHON
 
-SIMPROF = Path(os.environ.get("SIMPROF_BUILD", FOLDER.parents[2] / "build")) / "bin/simprof"
+ROOT = FOLDER.parents[2]
+SIMPROF = Path(os.environ.get("SIMPROF_BUILD", ROOT / "build")) / "bin/simprof"
 CALLGRIND = ["valgrind", "--tool=callgrind", "--callgrind-out-file=out"]
 # Each of simprof's models, and callgrind doing the same job.
 PAIRS = {"count": CALLGRIND, "sim": [*CALLGRIND, "--cache-sim=yes", "--branch-sim=yes"]}
 
 
-def shrunk_workloads(scratch, scale):
-    """Three programs of workloads.py, with this part of their input."""
-    script = (FOLDER / "interp.py").read_text()
-    for old, new in [(25000, 25000 * scale), (60000, 60000 * scale),
-                     (28, 28 + math.log(scale, 1.618))]:
-        script = script.replace(str(old), str(round(new)))
-    query = (FOLDER / "query.sql").read_text().replace("< 100000", f"< {100000 * scale:.0f}")
-    (scratch / "xz.in").write_bytes(Path(PYTHON).read_bytes()[:round(1_000_000 * scale)])
-    return {"interp": [PYTHON, "-c", script], "sqlite": ["sqlite3", ":memory:", query],
-            "xz": ["xz", "-6", "-T1", "-c", "xz.in"]}
+# These are smaller than the usual workloads, as callgrind needs minutes of emulation even for them.
+SORT = """#include <stdio.h>
+#include <stdlib.h>
+static int compare(const void *a, const void *b) { return *(int *)a - *(int *)b; }
+int main(void) {
+    enum { COUNT = 30000 };
+    int *numbers = malloc(COUNT * sizeof *numbers);
+    for (int i = 0; i < COUNT; i++)
+        numbers[i] = rand();
+    qsort(numbers, COUNT, sizeof *numbers, compare);
+    printf("%d\\n", numbers[COUNT / 2]);
+}
+"""
+DICTIONARY = """d = {}
+for i in range(8000):
+    d[str(i % 500)] = d.get(str(i % 500), 0) + i * i
+"""
+
+
+def small_workloads(scratch):
+    subprocess.run(["gcc", "-O2", "-xc", "-", "-o", scratch / "sort"], input=SORT, text=True,
+                   check=True)
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    (scratch / "text").write_bytes(b"".join(page.read_bytes() for page in pages)[:128 << 10])
+    return {"qsort": ["./sort"], "gzip": ["gzip", "-c", "text"],
+            "python": [PYTHON, "-S", "-c", DICTIONARY]}
 
 
 def instructions(command, scratch):
@@ -51,9 +68,7 @@ def print_row(name, native, ratios):
 def main():
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scale", type=float, default=0.03,
-                        help="the part of each workload's usual input to take (default 0.03)")
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="interp, sqlite or xz")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="qsort, gzip or python")
     options = parser.parse_args()
     print("| Workload | Native, millions |", *(f"`{model}` | callgrind | Leaner by |"
                                                for model in PAIRS))
@@ -61,7 +76,7 @@ def main():
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        workloads = shrunk_workloads(scratch, options.scale)
+        workloads = small_workloads(scratch)
         if unknown := set(options.names) - set(workloads):
             parser.error(f"there is no workload {unknown.pop()}")
         for name in options.names or workloads:
