@@ -44,13 +44,13 @@ class Bench:
         self.store = scratch / "figures.json"
         self.figures = json.loads(self.store.read_text()) if self.store.exists() else {}
 
-    def run(self, command, cache="calibrated"):
+    def run(self, command, cache="calibrated", output=subprocess.DEVNULL):
         """Returns the command's resource usage."""
         environment = {**ENVIRONMENT, "LC_ALL": "C", "PERL_HASH_SEED": "0",
                        "XDG_CACHE_HOME": str(self.scratch / cache)}
         with tempfile.TemporaryFile() as errors:
             process = subprocess.Popen(command, cwd=self.scratch, env=environment, stderr=errors,
-                                       stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+                                       stdin=subprocess.DEVNULL, stdout=output)
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = status
             errors.seek(0)
@@ -63,15 +63,18 @@ class Bench:
         self.store.write_text(json.dumps(self.figures))
 
     def time_natively(self, programs, runs):
-        """Takes turns, so that a busy spell on the machine spoils one run of each."""
-        clock = self.scratch / "clock"
-        subprocess.run(["gcc", "-O2", f"-I{ROOT}", FOLDER / "clock.c", "-o", clock,
-                        ROOT / "isa" / platform.machine() / "host" / "clock.c"], check=True)
-        for _, program in itertools.product(range(runs), programs):
-            hertz = float(subprocess.check_output([clock]))
-            usage = self.run(program.command)
-            earlier = self.figures.get(program.name, {}).get("native", [])
-            self.keep(program, native=[*earlier, [usage.ru_utime * hertz, usage.ru_stime * hertz]])
+        """Takes turns, so that a busy spell on the machine spoils one run of each. Every other turn
+        also finds the share of the time that is in user mode."""
+        subprocess.run(["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}", FOLDER / "native.c",
+                        ROOT / "isa" / platform.machine() / "host" / "clock.c",
+                        "-o", self.scratch / "native"], check=True)
+        for turn, program in itertools.product(range(runs), programs):
+            for name, flags in [("native", []), ("user share", ["-u"])][:2 - turn % 2]:
+                with tempfile.TemporaryFile() as output:
+                    self.run(["./native", *flags, *program.command], output=output)
+                    output.seek(0)
+                    earlier = self.figures.get(program.name, {}).get(name, [])
+                    self.keep(program, **{name: [*earlier, float(output.read())]})
 
     def totals(self, command, cache="calibrated", file="profile.out"):
         self.run(command, cache)
@@ -97,11 +100,10 @@ class Bench:
         return self.totals(command + program.command, cache, file)
 
 
-def native_cycles(runs):
-    """The kernel measures the sum of user and system time exactly, but splits it by sampling. So
-    the low quantile is taken of the sums, and the split from all runs together."""
-    sums = sorted(user + system for user, system in runs)
-    return sums[len(sums) // 4] * sum(user for user, _ in runs) / sum(sums)
+def native_cycles(figures):
+    """Other work on the machine only ever adds time, so this takes a low quantile of the runs."""
+    runs = sorted(figures["native"])
+    return runs[len(runs) // 4] * statistics.median(figures["user share"])
 
 
 def kcachegrind_estimate(events):
@@ -141,8 +143,8 @@ def print_table(heading, rows):
 
 def summary_rows(programs, truth, columns, figures):
     for label, group in (("held-out", [p for p in programs if p.held_out]),
-                         ("held-out and real", [p for p in programs if p.held_out and p.real]),
-                         ("tuning", [p for p in programs if not p.held_out])):
+                         ("real tuning", [p for p in programs if p.real and not p.held_out]),
+                         ("small tuning", [p for p in programs if not p.real])):
         errors = [[abs(column[p.name] / truth[p.name] - 1) for p in group]
                   for column in columns.values()]
         if group:
@@ -162,14 +164,14 @@ def summary_rows(programs, truth, columns, figures):
 
 
 def report(programs, figures):
-    truth = {p.name: native_cycles(figures[p.name]["native"]) for p in programs}
+    truth = {p.name: native_cycles(figures[p.name]) for p in programs}
     columns = gather_estimates(figures, truth)
     print_table(["program", "native Mcycles", *columns],
                 ([p.name + " (held out)" * p.held_out, f"{truth[p.name] / 1e6:.0f}",
                   *(f"{column[p.name] / truth[p.name] - 1:+.0%}" for column in columns.values())]
                  for p in programs))
     print_table(["", *columns], summary_rows(programs, truth, columns, figures))
-    spread = statistics.median(max(map(sum, runs)) / min(map(sum, runs)) - 1
+    spread = statistics.median(max(runs) / min(runs) - 1
                                for runs in (figures[name]["native"] for name in truth))
     print(f"A typical program's slowest native run took {spread:.0%} longer than its fastest.")
     if spread > UNSTEADY:

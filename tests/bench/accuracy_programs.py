@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import accuracy_held_out
 import workloads
 
 FOLDER = Path(__file__).resolve().parent / "accuracy"
@@ -50,12 +51,9 @@ KERNELS = [
     ("core", "edit-distance"),
     ("core", "partition-branchless"),
     ("core", "loops-of-50"),
+    *(("mixed", name) for name in ("heap-sort", "breadth-first", "sparse-product", "fourier",
+                                   "mandelbrot", "search-tree", "eliminate", "life")),
 ]
-
-# The model is never tuned on these, nor on held_out_jobs. To study one, first replace the group.
-HELD_OUT_KERNELS = [("held_out", name) for name in (
-    "heap-sort", "breadth-first", "sparse-product", "fourier", "mandelbrot", "search-tree",
-    "eliminate", "life")]
 
 COUNT_WORDS = "{ for (i = 1; i <= NF; i++) seen[$i]++ } END { for (w in seen) n++; print n }"
 LUA_LOOPS = """local t, s = {}, 0
@@ -123,13 +121,13 @@ def real_jobs(scratch):
     ]
 
 
-def held_out_jobs():
+def single_jobs():
     commands = {
         "php": ["php", "-n", "-r", PHP_ARRAYS],
         "luajit": ["luajit", "-joff", "-e", LUAJIT_QUEUE],
         "node": ["node", "--predictable", "-e", NODE_MAPS],
         "dash": ["dash", "-c", DASH_LOOP],
-        "clang": ["clang", "-fintegrated-cc1", "-O2", "-S", "-w", "-o", "-", "held_out.i"],
+        "clang": ["clang", "-fintegrated-cc1", "-O2", "-S", "-w", "-o", "-", "mixed.i"],
         # With its output thrown away grep stops at the first match, so that is the last line.
         "grep": ["grep", "-E", "e[a-n]{2}.{9}[o-t]{3}.{4}e[a-f]{7}|END", *["words.txt"] * 5,
                  "short.txt"],
@@ -147,7 +145,7 @@ def held_out_jobs():
     return [{name: command} for name, command in commands.items()]
 
 
-def write_held_out_inputs(scratch, text):
+def write_text_inputs(scratch, text):
     lines = (scratch / "words.txt").read_text().splitlines(keepends=True)[:40_000]
     (scratch / "short.txt").write_text("".join(lines) + "END\n")
     (scratch / "rows.xml").write_text("<rows>" + "".join(
@@ -158,8 +156,8 @@ def write_held_out_inputs(scratch, text):
     (scratch / "graph.dot").write_text(
         "digraph {" + "".join(f'"{a}" -> "{b}";' for a, b in pairs[:260]) + "}")
     subprocess.run(["zstd", "-qf", "large.bin", "-o", "large.zst"], cwd=scratch, check=True)
-    subprocess.run(["clang", "-E", f"-I{FOLDER.parents[2]}", FOLDER / "held_out.c",
-                    "-o", scratch / "held_out.i"], check=True)
+    subprocess.run(["clang", "-E", f"-I{FOLDER.parents[2]}", FOLDER / "mixed.c",
+                    "-o", scratch / "mixed.i"], check=True)
 
 
 def write_words(scratch, count):
@@ -190,20 +188,21 @@ def write_inputs(scratch):
     (scratch / "rows.json").write_text("[" + ",\n".join(rows) + "]")
     (scratch / "calls.tcl").write_text(TCL_CALLS)
     (scratch / "pi.bc").write_text("scale = 900; 4 * a(1)\nquit\n")
-    write_held_out_inputs(scratch, text)
+    write_text_inputs(scratch, text)
+    accuracy_held_out.write_inputs(scratch, text)
 
 
 def prepare(scratch):
     """Builds the programs and their inputs in the folder, where the commands are to be run."""
     write_inputs(scratch)
-    for source in "memory", "core", "held_out":
+    for source in "memory", "core", "mixed":
         subprocess.run(["gcc", "-O2", "-g", f"-I{FOLDER.parents[2]}", FOLDER / f"{source}.c",
                         "-lm", "-o", scratch / source], check=True)
+    held_out_jobs = [{name: command} for name, command in accuracy_held_out.COMMANDS.items()]
     programs = []
     for real, held_out, jobs in ((False, False, kernel_jobs(KERNELS)),
-                                 (True, False, real_jobs(scratch)),
-                                 (False, True, kernel_jobs(HELD_OUT_KERNELS)),
-                                 (True, True, held_out_jobs())):
+                                 (True, False, real_jobs(scratch) + single_jobs()),
+                                 (True, True, held_out_jobs)):
         for job in jobs:
             programs += [Program(name, command, real, min(job), held_out)
                          for name, command in job.items()]

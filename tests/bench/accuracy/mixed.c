@@ -1,4 +1,4 @@
-/* Small programs that the model is never tuned on: textbook algorithms, written plainly. */
+/* Textbook algorithms, written plainly. */
 #include "tests/bench/accuracy/kernel.h"
 
 #include <complex.h>
