@@ -77,6 +77,8 @@ const struct named_event named_events[] = {
      "data writes that miss the last-level cache"},
     {"LLC-fetch-misses", NULL, OWN, NAMED_SIMULATED, E(ILMR),
      "instruction fetches that miss the last-level cache"},
+    {"coherence-transfers", "Coh", OWN, NAMED_SIMULATED, E(COH),
+     "lines taken from another thread's cache; up to twice as slow"},
     {"dTLB-loads", NULL, CACHE(DTLB, READ, ACCESS), NAMED_SIMULATED, E(DR), "data reads"},
     {"dTLB-load-misses", NULL, CACHE(DTLB, READ, MISS), NAMED_SIMULATED, E(DTLB_READ_MISSES),
      "page walks for data reads"},

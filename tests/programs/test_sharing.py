@@ -104,3 +104,28 @@ def test_samples_show_hits_in_another_core():
     samples = [line for line in ask("script").stdout.splitlines() if " packed+" in line]
     taken = [line for line in samples if "|LVL L3 hit|SNP HitM|" in line]
     assert len(taken) == pytest.approx(len(samples) / 4, rel=0.4) and len(samples) > 1900
+
+
+def counted(mode):
+    result = run(SIMPROF, "stat", "-x,", "-e", "Coh", "--cpu=x86-64-v2", program("counters.c"),
+                 mode, TIMES)
+    return int(re.search(r"(?m)^(\d+),,Coh", result.stderr)[1])
+
+
+def test_stat_counts_transfers_as_a_profile_does():
+    data, _ = share("false")
+    assert counted("false") == pytest.approx(data["rows"][0]["self"]["Coh"], rel=0.3)
+    assert counted("padded") < 1000
+
+
+def test_record_samples_transfers_where_they_happen():
+    run(SIMPROF, "record", "-e", "Coh", "-c", "1000", "--cpu=x86-64-v2", "-o", "perf.data",
+        program("counters.c"), "false", TIMES // 4)
+    samples = ask("script", "-i", "perf.data").stdout.splitlines()
+    assert len(samples) == pytest.approx(2 * TIMES / 4 / 4 / 1000, rel=0.4)
+    assert sum(" count" in sample for sample in samples) > 0.95 * len(samples)
+
+
+def test_transfers_need_a_model_that_follows_every_access():
+    result = run(SIMPROF, "stat", "-e", "Coh", "--model=fast", "true", check=False)
+    assert result.returncode == 125 and "Coh needs --model=sim" in result.stderr

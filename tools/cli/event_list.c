@@ -217,4 +217,10 @@ void event_list_choose_model(const struct event_list *list, enum model least,
             message_fatal("%s needs --model=sim or --model=detail", listed->label);
         guest->settings.model = needed;
     }
+    ARRAY_EACH (const struct listed_event, listed, list) {
+        if (listed->event->parts & QUANTITY_BIT(EVENT_COH) && !listed->kernel_only &&
+            !guest_options_follow_data(guest))
+            message_fatal("%s needs --model=sim or --model=detail, and a CPU other than valgrind",
+                          listed->label);
+    }
 }

@@ -68,7 +68,8 @@ int requests_check(const struct pmu *pmu, const struct named_event *event,
         (attr->inherit_thread && !attr->inherit) || (attr->remove_on_exec && attr->enable_on_exec))
         return -EINVAL;
     if (!event || event->kind == NAMED_UNSUPPORTED || event->parts & usage_missing() ||
-        quantities_model(named_event_needs(event)) > pmu->guest.settings.model)
+        quantities_model(named_event_needs(event)) > pmu->guest.settings.model ||
+        (event->parts & QUANTITY_BIT(EVENT_COH) && !pmu->guest.settings.data))
         return -ENOENT;
     if (attr->sample_period && (!pmu_can_sample(event) || attr->sigtrap || attr->write_backward ||
                                 attr->sample_type & ~(uint64_t)PERF_SAMPLE_ENCODED))

@@ -159,7 +159,7 @@ static void check_events(struct record_job *job) {
     if (job->options.addresses &&
         (job->guest.settings.model == MODEL_COUNT || job->guest.settings.model == MODEL_FAST))
         message_fatal("-d needs --model=sim or --model=detail");
-    job->guest.settings.call_graph = job->options.stacks;
+    job->guest.settings.call_graph = job->options.stacks || job->guest.settings.data;
     if (job->options.addresses)
         guest_options_follow_data(&job->guest);
     job->guest.writes_perf_data = true;
