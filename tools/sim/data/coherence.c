@@ -18,6 +18,7 @@
 
 /* A private page's `sharing` is its thread's bank, plus 1, above this bit. */
 enum { PAGE_WRITTEN = 1 };
+enum { OVERLAPPED = 5 }; /* measured on Zen 5, with two threads that update alternate elements */
 enum { MOVES_BEFORE_WATCHING = 2, MOST_MOVES = (1 << 15) - 1 };
 
 static uint16_t group_of(uint32_t bank) {
@@ -194,8 +195,11 @@ static uint32_t price(struct thread_data *own, const struct line_access *access,
     bool streams = is_streaming(own, access);
     if (site->is_atomic)
         return time / CPU_TICK;
+    /* A prefetcher does little for lines that a rival keeps taking back, so only the few transfers
+     * that are in flight together overlap. */
     if (streams)
-        return cpu->line_time[SOURCE_L3] / CPU_TICK;
+        return greater(cpu->line_time[SOURCE_L3], transfer.is_fought_for ? time / OVERLAPPED : 0) /
+               CPU_TICK;
     if (!site->reads || transfer.is_renamed)
         return time / 16 / CPU_TICK;
     return (site->takes_line && transfer.is_from_writer ? time : time / 2) / CPU_TICK;

@@ -46,6 +46,7 @@ struct thread_data *coherence_next_peer(const struct thread_data *own, uint32_t 
 struct transfer {
     struct thread_data *from; /* NULL if there is none, or if it is not known */
     bool is_from_writer;      /* and not only from threads that read it */
+    bool is_fought_for;       /* a rival is writing to it at the same time */
     bool is_renamed;          /* the core gets the value from its own latest store */
     uint32_t count;           /* how many transfers this one stands for */
     uint32_t queue;           /* the transfers that it waits for, its own included, in sixteenths */

@@ -258,6 +258,7 @@ uint32_t contention_access(struct thread_data *own, const struct line_access *ac
                               ? judge(use, use->rivals.read_bytes, use->rivals.written_bytes)
                               : judge_against(use, transfer.from);
         sharing.transfers = transfer.count = own->contention.skipped + 1;
+        transfer.is_fought_for = use->rivals.write_rate;
         transfer.is_renamed = is_renamed(own, use, now);
         sharing.ticks = coherence_charge(own, access, transfer);
         use->transfers = lesser(use->transfers + transfer.count, INT32_MAX);
