@@ -89,6 +89,13 @@ static void print_simulated_counters(FILE *out, const uint64_t *events) {
         print_share(out, events[EVENT_COH], "lines from other cores", accesses, "data accesses");
 }
 
+static double timed_cycles(const uint64_t *events) {
+    double timed = 0;
+    for (unsigned event = EVENT_RETIRING; event <= EVENT_CORE_BOUND; event++)
+        timed += (double)events[event];
+    return timed;
+}
+
 static void print_top_down(FILE *out, const uint64_t *events) {
     static const struct {
         enum event event;
@@ -99,15 +106,33 @@ static void print_top_down(FILE *out, const uint64_t *events) {
         {EVENT_CORE_BOUND, "core"},
     };
     size_t count = LENGTH_OF(causes);
-    double timed = 0;
-    for (size_t i = 0; i < count; i++)
-        timed += (double)events[causes[i].event];
+    double timed = timed_cycles(events);
     if (timed == 0)
         return;
     fputs("Cycles:", out);
     for (size_t i = 0; i < count; i++)
         fprintf(out, " %.0f%% %s%s", 100 * (double)events[causes[i].event] / timed, causes[i].name,
                 i + 1 < count ? "," : "\n");
+}
+
+/* Names what the model is known to get least right, if the run has much of it. The limits pick out
+ * the accuracy benchmark's worst tuning programs. */
+static void print_doubts(FILE *out, const struct summary *summary) {
+    enum { FEWEST_CYCLES = 50000000, CYCLES_PER_L3_HIT = 2000, CYCLES_PER_KERNEL_ENTRY = 20000 };
+    const uint64_t *events = summary->totals->events;
+    uint64_t cycles = events[EVENT_CYCLES];
+    if (cycles < FEWEST_CYCLES)
+        return;
+    double l3_hits = (double)events[EVENT_L2_READ_MISSES] - (double)events[EVENT_DLMR];
+    if (summary->shares_l3 && l3_hits * CYCLES_PER_L3_HIT > (double)cycles &&
+        (double)events[EVENT_MEMORY_BOUND] > 0.15 * timed_cycles(events))
+        print_wrapped(out, TERMINAL_PLAIN,
+                      "Cycles are rough: this run leans on an L3 that other tenants share, so "
+                      "its native time varies with their load.");
+    else if (events[EVENT_FAULTS] + events[EVENT_SYSCALLS] / 10 > cycles / CYCLES_PER_KERNEL_ENTRY)
+        print_wrapped(out, TERMINAL_PLAIN,
+                      "Cycles may be low: this run often enters the kernel, whose effect on the "
+                      "caches is mostly not simulated.");
 }
 
 void summary_rank(struct summary *summary) {
@@ -187,8 +212,10 @@ void summary_print(FILE *out, const struct summary *summary) {
         print_count(out, summary->page_faults, "page faults, simprof's own included");
     if (summary->model != MODEL_COUNT || summary->totals->threads > 1)
         fputc('\n', out);
-    if (summary->model != MODEL_COUNT)
+    if (summary->model != MODEL_COUNT) {
         print_top_down(out, events);
+        print_doubts(out, summary);
+    }
     print_time(out, summary->profile);
     summary_print_owners(out, &summary->tables);
     summary_print_functions(out, &summary->tables);

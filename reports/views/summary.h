@@ -11,6 +11,7 @@ struct summary {
     const struct run_totals *totals;
     enum model model;
     bool could_be_faster; /* --model=fast would serve in its place */
+    bool shares_l3;       /* the simulated CPU does, with other tenants */
     uint64_t page_faults; /* of the process tree, from the kernel */
     const char *path;     /* of the profile, or of its first file */
     size_t file_count;

@@ -206,6 +206,7 @@ static void write_results(struct run *run, const struct collector_outcome *outco
                                .model = run->guest.settings.model,
                                .could_be_faster = run->guest.settings.model == MODEL_SIM &&
                                                   !run->guest.settings.is_valgrind,
+                               .shares_l3 = run->guest.cpu.model.l3_lifetime != 0,
                                .page_faults = outcome->usage.ru_minflt + outcome->usage.ru_majflt};
     struct helper ranker = {0}, saver;
     helper_start(&saver, save_names, run->builder);
