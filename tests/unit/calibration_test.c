@@ -106,6 +106,29 @@ static void a_core_that_is_always_shared_keeps_its_width(void **state) {
     assert_int_equal(cpu.sharing_factor, CPU_CYCLES(1.5));
 }
 
+static void quiet_passes_take_the_place_of_a_busy_spell(void **state) {
+    (void)state;
+    struct readings quiet = passes[0], busy = quiet;
+    busy.core.sustained[PROBE_ISSUE] *= 1.6;
+    unsigned count = 0;
+    for (unsigned pass = 0; pass < 2 * PASSES; pass++)
+        count = readings_keep(passes, count, PASSES, pass >= PASSES && pass % 4 ? &quiet : &busy);
+    assert_int_equal(count, PASSES);
+    assert_int_equal(readings_count_quiet(passes, count, &known), PASSES * 3 / 4);
+    assert_null(apply());
+    assert_int_equal(cpu.sharing_factor, CPU_CYCLES(1));
+}
+
+static void forwarding_that_is_fast_only_in_a_short_loop_is_learned(void **state) {
+    (void)state;
+    assert_null(apply());
+    assert_int_equal(cpu.learned_forwards, 0);
+    for (unsigned pass = 0; pass < PASSES; pass++)
+        passes[pass].core.named[PROBE_FORWARD_UNLIKE] = 8;
+    assert_null(apply());
+    assert_int_equal(cpu.learned_forwards, 2 * probe_named(PROBE_FORWARD_SOME_UNLIKE).steps);
+}
+
 static void a_wrong_clock_gives_no_calibration(void **state) {
     (void)state;
     for (unsigned pass = 0; pass < PASSES; pass++)
@@ -134,6 +157,8 @@ int main(void) {
         TEST(an_implausible_reading_gives_way_to_the_known_value),
         TEST(an_unsteady_reading_gives_way_to_the_known_value),
         TEST(a_core_that_is_always_shared_keeps_its_width),
+        TEST(quiet_passes_take_the_place_of_a_busy_spell),
+        TEST(forwarding_that_is_fast_only_in_a_short_loop_is_learned),
         TEST(a_wrong_clock_gives_no_calibration),
         TEST(a_guest_gets_a_share_of_l3_unless_it_fills_the_host),
     };

@@ -115,7 +115,7 @@ static void neighbours_take_the_lines_that_rest_too_long(void **state) {
     const struct {
         uint64_t microseconds;
         double share;
-    } rests[] = {{1000, 0}, {10000, 0.5}, {20000, 1}, {1000, 0}};
+    } rests[] = {{1000, 0}, {10000, 0.5}, {40000, 1}, {1000, 0}};
     for (unsigned i = 0; i < 4; i++) {
         clock += rests[i].microseconds * world->cpu.megahertz * TICKS_PER_CYCLE;
         forget_counts();
@@ -124,6 +124,47 @@ static void neighbours_take_the_lines_that_rest_too_long(void **state) {
         assert_float_equal((double)world->taken / lines, rests[i].share, 0.05);
         assert_int_equal(world->counts[EVENT_DLMR], 0);
     }
+}
+
+/* Two instructions take turns, so that neither has a stride. */
+static double share_prefetched_in_steps_up_to(uint64_t start, int longest) {
+    enum { STEPS = 2000 };
+    forget_counts();
+    for (uint64_t step = 0, line = start; step < STEPS; step++) {
+        line += longest > 0 ? 1 + (int)random_below(longest) : -1 - (int)random_below(-longest);
+        count(machine_access(&world->machine, line, line, false, step % 2));
+    }
+    assert_int_equal(world->counts[EVENT_DLMR], STEPS);
+    return (double)world->prefetched / STEPS;
+}
+
+static void short_uneven_steps_are_followed_across_pages(void **state) {
+    (void)state;
+    assert_true(share_prefetched_in_steps_up_to(BASE, 8) > 0.98);
+    assert_true(share_prefetched_in_steps_up_to(2 * BASE, -8) > 0.98);
+    assert_true(share_prefetched_in_steps_up_to(3 * BASE, 40) < 0.1);
+}
+
+static void random_misses_make_no_stream(void **state) {
+    (void)state;
+    for (unsigned i = 0; i < ROUNDS; i++)
+        read_line(BASE + random_below(1 << 15));
+    assert_in_range(world->prefetched, 0, ROUNDS / 50);
+}
+
+static void a_page_that_is_new_misses_but_is_not_waited_for(void **state) {
+    (void)state;
+    struct machine *machine = &world->machine;
+    assert_int_equal(outcome_level(machine_access(machine, BASE, BASE, true, 1)), SOURCE_L2);
+    struct outcome soon = machine_access(machine, BASE + 20, BASE + 20, false, 1);
+    assert_int_equal(outcome_level(soon), SOURCE_L2);
+    assert_true(soon.events & 1U << EVENT_DLMR);
+    /* Pages that are only read may be those of a file. They also push the new one out of L2. */
+    for (uint64_t line = 2 * BASE; line < 2 * BASE + world->cpu.l2.size / 64; line++)
+        assert_int_equal(outcome_level(machine_access(machine, line, line, false, 1)),
+                         SOURCE_MEMORY);
+    assert_int_equal(outcome_level(machine_access(machine, BASE + 40, BASE + 40, true, 1)),
+                     SOURCE_MEMORY);
 }
 
 static void a_stream_is_forgotten_with_its_page(void **state) {
@@ -290,6 +331,9 @@ int main(void) {
         TEST(each_level_holds_its_size),
         TEST(scattered_pages_overflow_some_sets_of_a_full_second_level),
         TEST(neighbours_take_the_lines_that_rest_too_long),
+        TEST(short_uneven_steps_are_followed_across_pages),
+        TEST(random_misses_make_no_stream),
+        TEST(a_page_that_is_new_misses_but_is_not_waited_for),
         TEST(a_stream_is_forgotten_with_its_page),
         TEST(an_outer_set_agrees_with_a_list_in_order_of_use),
         TEST(odd_shapes_keep_their_capacity),

@@ -65,7 +65,7 @@ static void show_result(const struct cpu_model *cpu, const struct doubts *doubts
             cpu->l2.size >> 10, cpu->latency[SOURCE_L2] / CPU_CYCLE, cpu->l3.size >> 10,
             cpu->latency[SOURCE_L3] / CPU_CYCLE, cpu->latency[SOURCE_MEMORY] / CPU_CYCLE,
             cpu->transfer_latency / CPU_CYCLE);
-    if (cpu->sharing_factor > CPU_CYCLES(1.2))
+    if (cpu->sharing_factor > CPU_CYCLES(BUSY_SHARING_FACTOR))
         message("the core ran %.1f times slower than it can, as when its other thread is busy; "
                 "calibrate again if that load changes",
                 (double)cpu->sharing_factor / CPU_CYCLE);

@@ -56,10 +56,12 @@ static const struct key {
             TIME("memory_conflict_time", conflict_time[SOURCE_MEMORY], 0),
             TIME("transfer_latency", transfer_latency, 1),
             NUMBER(l3_lifetime, 0, CPU_MAX_LIFETIME),
+            {"fault_time", CYCLES, FIELD(model.fault_time), 0, CPU_MAX_FAULT_TIME, NULL},
             {"guest_l3", COUNT, FIELD(guest_l3), 0, 256, NULL},
             {"guest_l3_lifetime", COUNT, FIELD(guest_l3_lifetime), 0, CPU_MAX_LIFETIME, NULL},
             NUMBER(parallel_misses, 1, CPU_MAX_QUEUE - 1),
             NUMBER(stride_reach, 1, CPU_MAX_REACH),
+            NUMBER(stream_reach, 0, 32),
             NUMBER(prefetch_lead, 2, CPU_MAX_QUEUE),
             NUMBER(data_tlb_entries, 1, 4096),
             NUMBER(second_tlb_entries, 1, 4096),
@@ -79,8 +81,10 @@ static const struct key {
             TIME("prediction_lead", prediction_lead, 0),
             TIME("decode_time", decode_time, 0),
             TIME("cold_target_time", cold_target_time, 0),
+            TIME("cold_code_time", cold_code_time, 0),
             TIME("jump_time", jump_time, 0),
             TIME("call_time", call_time, 0),
+            TIME("call_delay", call_delay, 0),
             TIME("indirect_time", indirect_time, 0),
             TIME("far_jump_time", far_jump_time, 0),
             TIME("shared_jump_time", shared_jump_time, 0),
@@ -89,12 +93,14 @@ static const struct key {
             NUMBER(scheduler, 1, CPU_MAX_QUEUE - 1),
             NUMBER(store_queue, 1, CPU_MAX_QUEUE - 1),
             TIME("forward_alike", forward_alike, 0),
+            TIME("forward_narrow", forward_narrow, 0),
             TIME("forward_unlike", forward_unlike, 0),
             TIME("forward_vector", forward_vector, 0),
             TIME("forward_blocked", forward_blocked, 0),
             TIME("forward_wait", forward_wait, 0),
             NUMBER(renames_stack, 0, 1),
             NUMBER(learned_forwards, 0, CPU_MAX_QUEUE - 1),
+            NUMBER(renaming_reach, 1, CPU_MAX_QUEUE - 1),
             {"sharing_factor", CYCLES, FIELD(model.sharing_factor), 1, 4, NULL},
             {"wide_factor", CYCLES, FIELD(model.wide_factor), 1, 8, NULL},
             TIMING_CLASSES(CLASS_KEY)};
@@ -315,6 +321,20 @@ static void follow_split_classes(const struct reading *reading) {
             classes[splits[i][0]] = classes[splits[i][1]];
 }
 
+static bool has_set(const struct reading *reading, size_t offset) {
+    for (unsigned i = 0; i < KEY_COUNT; i++)
+        if (KEYS[i].offset == offset)
+            return reading->line_of_key[i];
+    return false;
+}
+
+/* They also had one forwarding time for loads of all sizes. */
+static void follow_split_forwarding(const struct reading *reading) {
+    if (has_set(reading, FIELD(model.forward_alike)) &&
+        !has_set(reading, FIELD(model.forward_narrow)))
+        reading->cpu->model.forward_narrow = reading->cpu->model.forward_alike;
+}
+
 static char *read_file(const char *path, struct cpu_description *cpu, unsigned depth) {
     FILE *in = fopen(path, "re");
     if (!in)
@@ -331,6 +351,7 @@ static char *read_file(const char *path, struct cpu_description *cpu, unsigned d
         problem = memory_format("%s: %s", path, ferror(in) ? strerror(errno) : "it sets nothing");
     fclose(in);
     follow_split_classes(&reading);
+    follow_split_forwarding(&reading);
 
     /* A base's description of itself no longer holds for a file that changes its values, so it is
      * not inherited. */

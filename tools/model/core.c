@@ -11,6 +11,8 @@ enum {
     BY_MEMORY = 1,             /* the low bit of a time, which is set if a load decided that time */
     LONG_WAIT = CPU_CYCLES(6), /* an operation that waits longer holds a scheduler entry */
     DECODED_LEAD = CPU_CYCLES(8), /* how far fetching may run ahead of dispatch */
+    /* A core that forwards faster than this has renamed the word, and needs no address. */
+    RENAMED = CPU_CYCLES(2),
     SURE_REPEATS = 3,
     NEAR_JUMP = 128, /* bytes */
 };
@@ -58,7 +60,7 @@ void core_init(struct core *core, const struct cpu_model *cpu) {
     for (unsigned exit = TIMING_JUMPS; exit < TIMING_ENTERS_KERNEL; exit++) {
         uint64_t time = exit == TIMING_JUMPS              ? cpu->jump_time
                         : exit == TIMING_JUMPS_INDIRECTLY ? cpu->indirect_time
-                                                          : cpu->call_time;
+                                                          : cpu->call_time + cpu->call_delay;
         time += exit == TIMING_CALLS_INDIRECTLY ? cpu->indirect_time : 0;
         core->taken_times[exit] = even(time);
     }
@@ -190,11 +192,9 @@ ALWAYS_INLINE uint32_t basis_of(const struct core *core, const struct timing_op 
 
 /* Memory renaming: some cores remember, for a few loads, how many stores back the one that feeds
  * the load lies. Returns whether this load's distance has been steady enough for that. */
-OUT_OF_LINE bool is_foreseen(struct core *core, const struct timing_op *op,
-                             const struct core_store *store) {
+OUT_OF_LINE bool is_foreseen(struct core *core, const struct timing_op *op, uint8_t distance) {
     struct core_pair *pair =
         &core->pairs[(address_hash(core->block_end) + op->instruction) % (1 << CORE_PAIR_BITS)];
-    uint8_t distance = (uint8_t)(core->store_count - (store - core->stores));
     uint16_t capacity = (uint16_t)core->cpu->learned_forwards;
     if ((uint16_t)(pair->expiry - core->pair_count - 1) >= capacity)
         *pair = (struct core_pair){.expiry = ++core->pair_count + capacity};
@@ -219,18 +219,24 @@ ALWAYS_INLINE uint64_t forward(struct core *core, const struct timing_op *op,
         return later(done, store->committed + cpu->forward_blocked);
     }
     bool vector = (op->class % TIMING_WIDE == TIMING_VECTOR_LOAD) | store->is_vector;
-    bool alike = (store->form == op->form) & (store->basis == basis_of(core, op)) & !offset;
-    uint32_t delay = alike ? cpu->forward_alike : cpu->forward_unlike;
-    delay = vector ? cpu->forward_vector : delay;
-    if (!vector && !offset && access->size >= 4 &&
-        ((alike && op->form == TIMING_STACK_FORM && cpu->renames_stack) ||
-         (cpu->learned_forwards && is_foreseen(core, op, store))))
-        delay = 0;
-    /* A core that forwards faster than it loads has renamed the word, and needs no address. */
-    if (delay < CPU_CYCLES(2))
+    uint32_t delay = vector ? cpu->forward_vector : cpu->forward_unlike;
+    uint8_t distance = (uint8_t)(core->store_count - (store - core->stores));
+    if (!vector & !offset & (distance <= cpu->renaming_reach)) {
+        bool has_registers = (op->sources[0] | op->sources[1]) != TIMING_NO_SOURCE;
+        bool alike =
+            (store->form == op->form) & (store->basis == basis_of(core, op)) & has_registers;
+        bool is_word = access->size >= 4;
+        if (alike)
+            delay = is_word ? cpu->forward_alike : cpu->forward_narrow;
+        if (is_word && delay >= RENAMED &&
+            ((alike && op->form == TIMING_STACK_FORM && cpu->renames_stack) ||
+             (cpu->learned_forwards && is_foreseen(core, op, distance))))
+            delay = 0;
+    }
+    if (delay < RENAMED)
         return later(dispatched, store->ready + delay);
     done = later(done, (core->addressed + cpu->forward_wait) & -(uint64_t)(cpu->forward_wait != 0));
-    return later(done, store->ready + delay);
+    return later(done, store->done + delay);
 }
 
 /* Returns when a load's value is ready. The table of stores is never cleared, but an old entry does
@@ -273,6 +279,7 @@ ALWAYS_INLINE uint64_t time_store(struct core *core, const struct timing_op *op,
     core->addressed = later(core->addressed, start);
     struct core_store *store = &core->stores[place];
     store->ready = ready;
+    store->done = done;
     store->committed = core->committed = committed;
     store->address = (uint32_t)address;
     store->basis = basis_of(core, op);
@@ -310,9 +317,16 @@ static void fetch_block(struct core *core, const struct core_trace *trace) {
     for (unsigned i = 0; i < trace->fetch_miss_count; i++) {
         struct outcome miss = trace->fetch_misses[i];
         uint64_t wait = cpu->latency[outcome_level(miss)] + translation_time(cpu, miss);
-        wait = miss.flags & OUTCOME_PREFETCHED ? wait / 4 : wait;
-        uint64_t decoding =
-            cpu->decode_time + (miss.flags & OUTCOME_PREFETCHED ? 0 : cpu->cold_target_time);
+        uint64_t decoding = cpu->decode_time;
+        if (!(miss.flags & OUTCOME_PREFETCHED))
+            decoding += cpu->cold_target_time;
+        /* Code runs straight on too briefly for a prefetcher to hide more than the way from L2. A
+         * line from further away has not run for so long that the core has forgotten its branches.
+         */
+        if (outcome_level(miss) > SOURCE_L2)
+            decoding += cpu->cold_code_time;
+        else if (miss.flags & OUTCOME_PREFETCHED)
+            wait /= 4;
         core->fetched = later(core->fetched, core->predicted + wait) +
                         decoding * cpu->sharing_factor / CPU_CYCLE;
     }
@@ -429,6 +443,8 @@ OUT_OF_LINE uint64_t run_ops(struct core *core, const struct core_trace *trace, 
             start = later(start, core->registers[op->sources[1]]);
             if (op->kind == TIMING_WORKS) {
                 start = later(start, core->registers[op->sources[2]]);
+                if (SELDOM(class == TIMING_ATOMIC)) /* it is never run speculatively */
+                    start = later(start, later(retired, core->committed));
                 if (core->group_of[class])
                     start = later(start, take_unit(&core->units[core->group_of[class]], dispatched,
                                                    core->group_intervals[class]));

@@ -92,7 +92,9 @@ struct core {
     uint64_t scheduler[CPU_MAX_QUEUE], miss_queue[CPU_MAX_QUEUE];
     uint64_t returns[CPU_MAX_RETURN_STACK];
     struct core_store {
-        uint64_t ready, committed;
+        uint64_t ready; /* when it has its data */
+        uint64_t done;  /* and its address too */
+        uint64_t committed;
         uint32_t address;
         uint32_t basis; /* when its address registers were set, which tells their values apart */
         uint16_t size;

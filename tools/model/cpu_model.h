@@ -17,6 +17,7 @@ enum {
     CPU_MAX_QUEUE = 256, /* the scheduler, the store queue and the misses in flight */
     CPU_MAX_RETURN_STACK = 64,
     CPU_MAX_LIFETIME = 200000,
+    CPU_MAX_FAULT_TIME = 100000,
     CPU_MAX_REACH = 4096, /* of strides and of loops */
 };
 
@@ -70,8 +71,9 @@ struct cpu_model {
     uint32_t conflict_time[SOURCE_COUNT]; /* between misses in one set of L1 */
     uint32_t l3_lifetime;      /* of an unused line, in microseconds; 0 if it has no end */
     uint32_t transfer_latency; /* of a line that another core has written */
+    uint32_t fault_time;       /* that the kernel takes to supply a new page, while L3 ages */
     uint32_t parallel_misses;
-    uint32_t stride_reach, prefetch_lead; /* in lines */
+    uint32_t stride_reach, stream_reach, prefetch_lead; /* in lines */
     uint32_t data_tlb_entries, second_tlb_entries;
     uint32_t second_tlb_latency, page_walk_latency;
     uint32_t second_tlb_time; /* between misses of the first TLB that do not depend on each other */
@@ -89,15 +91,18 @@ struct cpu_model {
         prediction_lead;  /* by which branch prediction, which prefetches code, may lead fetching */
     uint32_t decode_time; /* of a line that missed L1 */
     uint32_t cold_target_time; /* added if it is jumped to, as the core may not know the target */
+    uint32_t cold_code_time;   /* added if it missed L2 as well */
     uint32_t jump_time, call_time, indirect_time; /* for which a taken branch holds up fetching */
+    uint32_t call_delay;       /* added to call_time, as real code is slower than a small loop */
     uint32_t far_jump_time;    /* for which it holds up dispatch, unless its target is near */
     uint32_t shared_jump_time; /* added to that at a sharing_factor of two */
 
     uint32_t issue_width, window, scheduler, store_queue;
-    uint32_t forward_alike, forward_unlike, forward_vector, forward_blocked;
+    uint32_t forward_alike, forward_narrow, forward_unlike, forward_vector, forward_blocked;
     uint32_t forward_wait;  /* after the addresses of all earlier stores; 0 if there is no wait */
     uint32_t renames_stack; /* whether forwarding through the stack takes no time */
     uint32_t learned_forwards; /* loads whose store the core can remember, and so foresee */
+    uint32_t renaming_reach;   /* the most stores back that a load is renamed from */
     uint32_t sharing_factor;   /* by which a busy sibling thread stretches decoding and issue */
     uint32_t wide_factor;      /* multiplies intervals beyond 256 bits; CPU_CYCLE is one */
     struct class_cost classes[TIMING_CLASS_COUNT];

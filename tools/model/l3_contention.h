@@ -15,7 +15,7 @@
 #include <stdbool.h>
 
 enum {
-    USE_BITS = 12,
+    USE_BITS = 14,
     UNNOTED_LINE_BITS = 6,
     USE_TIME_SHIFT = 21, /* from the clock to a noted time, which is in 131,072 cycles */
     WHOLE_SHARE = 1 << 16,
@@ -24,6 +24,7 @@ enum {
 
 struct l3_contention {
     const uint64_t *clock; /* in ticks */
+    uint64_t kernel_ticks; /* that the clock leaves out */
     uint32_t lifetime;     /* in noted time; 0 if nobody else uses the cache */
     int32_t lost_share;
     uint32_t remainder;
@@ -43,11 +44,16 @@ static inline void l3_contention_init(struct l3_contention *contention, const st
     contention->lifetime = (uint32_t)(lifetime >> USE_TIME_SHIFT) + (lifetime != 0);
 }
 
-/* The chance that a line of this age has been evicted. It rises linearly from none at half the
- * lifetime to WHOLE_SHARE at one and a half lifetimes. */
+/* The chance that a line of this age has been evicted, which is a half at the lifetime. It rises
+ * slowly, because the other tenants' traffic comes in bursts. */
 static inline int32_t l3_contention_share_lost(uint32_t age, uint32_t lifetime) {
-    int64_t share = (int64_t)age * WHOLE_SHARE / lifetime - WHOLE_SHARE / 2;
-    return share < 0 ? 0 : share > WHOLE_SHARE ? WHOLE_SHARE : (int32_t)share;
+    uint64_t ratio = ((uint64_t)age << 8) / lifetime; /* with 8 bits of fraction */
+    uint64_t odds = ratio < 1 << 16 ? ratio * ratio * ratio >> 8 : UINT32_MAX;
+    return (int32_t)(odds * WHOLE_SHARE / (odds + (1 << 16)));
+}
+
+static inline uint64_t l3_contention_now(const struct l3_contention *contention) {
+    return *contention->clock + contention->kernel_ticks;
 }
 
 /* Call this for each use of L3. Returns whether it was a hit that is to be charged as evicted. */
@@ -59,11 +65,12 @@ static inline bool l3_contention_evicted(struct l3_contention *contention, uint6
     if (__builtin_expect(!(hash >> (64 - UNNOTED_LINE_BITS)), 0)) {
         struct line_use *use = &contention->uses[hash >> (64 - UNNOTED_LINE_BITS - USE_BITS)];
         struct line_use now = {hash >> 30 & INT16_MAX, contention->is_in_gap,
-                               (uint16_t)(*contention->clock >> USE_TIME_SHIFT)};
+                               (uint16_t)(l3_contention_now(contention) >> USE_TIME_SHIFT)};
         uint16_t age = now.time - use->time;
         if (hit && use->tag == now.tag &&
             (use->was_in_gap ||
-             age <= ((*contention->clock - contention->burst_began) >> USE_TIME_SHIFT) + 1)) {
+             age <= ((l3_contention_now(contention) - contention->burst_began) >> USE_TIME_SHIFT) +
+                        1)) {
             int32_t lost = l3_contention_share_lost(age, contention->lifetime);
             contention->lost_share += (lost - contention->lost_share) / SHARE_INERTIA;
         }

@@ -55,7 +55,7 @@ static uint32_t miss_events(enum access_kind kind, enum source source, unsigned 
  * write's. */
 static uint16_t miss_ticks(const struct cpu_model *cpu, enum access_kind kind, enum source source,
                            unsigned flags) {
-    source = flags & OUTCOME_EVICTED ? SOURCE_MEMORY : source;
+    source = outcome_level((struct outcome){.source = source, .flags = flags});
     uint32_t wait = cpu->latency[source] + (flags & OUTCOME_PAGE_WALK ? cpu->page_walk_latency : 0);
     uint32_t time = kind == ACCESS_FETCH  ? wait + CPU_CYCLES(6)
                     : kind == ACCESS_READ ? wait * 3 / 5
@@ -89,6 +89,7 @@ void machine_init(struct machine *machine, struct filters *filters, struct machi
     filters->outer.second_tlb_entries = cpu->second_tlb_entries;
     filters->outer.stride_reach = cpu->stride_reach;
     machine->walks.cold_age = page_walks_cold_age(cpu);
+    machine->streams.reach = cpu->stream_reach;
     machine->loops.reach = cpu->loop_reach;
     directions_init(&filters->directions, table_mask(cpu->branch_entries, DIRECTION_MAX_BITS));
     machine->target_mask = table_mask(cpu->target_entries, TARGET_MAX_BITS);

@@ -18,15 +18,18 @@
 #include "tools/model/loop_exits.h"
 #include "tools/model/page_walks.h"
 #include "tools/model/stale_cache.h"
+#include "tools/model/streams.h"
+#include "tools/model/zeroed_pages.h"
 
 enum outcome_flag {
     OUTCOME_PREFETCHED = MISS_PREFETCHED,
     OUTCOME_TLB_MISS = MISS_TLB_MISS,
     OUTCOME_PAGE_WALK = MISS_PAGE_WALK,
     OUTCOME_EVICTED = 1 << 3, /* it counts as a hit in L3, but other tenants had evicted it */
-    OUTCOME_FLAG_COMBINATIONS = 1 << 4, /* of those above, which decide the typical cost */
-    OUTCOME_COLD_WALK = 1 << 4,         /* see page_walks.h */
+    OUTCOME_ZEROED = 1 << 4,  /* it counts as a miss of L3, but see zeroed_pages.h */
+    OUTCOME_FLAG_COMBINATIONS = 1 << 5, /* of those above, which decide the typical cost */
     OUTCOME_WALK_SPARED = 1 << 5,       /* by a huge page */
+    OUTCOME_COLD_WALK = 1 << 6,         /* see page_walks.h */
 };
 
 /* What the models say of one access, fetch or branch. It is all zero when nothing happened. Misses
@@ -41,7 +44,9 @@ struct outcome {
 
 /* The level that the core waits for. */
 static inline enum source outcome_level(struct outcome outcome) {
-    return outcome.flags & OUTCOME_EVICTED ? SOURCE_MEMORY : outcome.source;
+    return outcome.flags & OUTCOME_EVICTED  ? SOURCE_MEMORY
+           : outcome.flags & OUTCOME_ZEROED ? SOURCE_L2
+                                            : outcome.source;
 }
 
 enum { LAST_TARGET_BITS = 11, TARGET_MAX_BITS = 12 };
@@ -71,6 +76,8 @@ struct machine {
 
     struct loop_exits loops;
     struct page_walks walks;
+    struct streams streams;
+    struct zeroed_pages zeroed;
     struct l3_contention contention; /* does nothing unless it has had its own init */
     struct stale_cache stale;
     struct target_entry last_targets[1 << LAST_TARGET_BITS];
@@ -113,7 +120,7 @@ static inline void machine_begin_gap(struct machine *machine) {
 
 static inline void machine_end_gap(struct machine *machine) {
     machine->contention.is_in_gap = false;
-    machine->contention.burst_began = *machine->contention.clock;
+    machine->contention.burst_began = l3_contention_now(&machine->contention);
 }
 
 /* The ticks by which a miss of L3 is dearer than a hit there, given the outcome's flags. */

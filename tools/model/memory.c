@@ -28,6 +28,13 @@ OUT_OF_LINE bool touch_stale(struct machine *machine, enum access_kind kind, uin
                              kind == ACCESS_FETCH);
 }
 
+/* The program writes to a page that it has never used, and so has a page fault. */
+OUT_OF_LINE void take_new_page(struct machine *machine, uint64_t line) {
+    machine->walks.l2_fills += 1 << PAGE_LINE_BITS;
+    zeroed_pages_add(&machine->zeroed, line, machine->walks.l2_fills);
+    machine->contention.kernel_ticks += machine->cpu->fault_time / CPU_TICK;
+}
+
 bool machine_follow(struct machine *machine, uint64_t line) {
     l3_contention_evicted(&machine->contention, line, false);
     return stale_cache_follow(&machine->shared->l3, line);
@@ -45,9 +52,18 @@ struct outcome machine_finish_miss(struct machine *machine, enum access_kind kin
     if ((uint32_t)step + PREFETCH_REACH <= 2 * PREFETCH_REACH)
         __builtin_prefetch((const void *)((line + PREFETCH_AHEAD * step) << LINE_SHIFT));
     struct machine_shared *shared = machine->shared;
+    if (kind != ACCESS_FETCH)
+        flags |= streams_follow(&machine->streams, (uint32_t)line) * OUTCOME_PREFETCHED;
+    if (kind == ACCESS_WRITE && SELDOM(miss & MISS_PAGE_WALK) &&
+        !last_cache_knows_page(&shared->l3, line))
+        take_new_page(machine, line);
     bool hit = SELDOM(shared->has_gaps) ? touch_stale(machine, kind, line, flags & MISS_PREFETCHED)
                                         : last_cache_touch(&shared->l3, line, &machine->l3_batch);
     flags |= l3_contention_evicted(&machine->contention, line, hit) * OUTCOME_EVICTED;
+    if (!hit)
+        flags |= zeroed_pages_hold(&machine->zeroed, line, machine->walks.l2_fills,
+                                   machine->cpu->l2.size >> LINE_SHIFT) *
+                 OUTCOME_ZEROED;
     return outcome_of(machine, kind, SOURCE_MEMORY - hit, flags);
 }
 

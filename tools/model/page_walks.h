@@ -49,6 +49,12 @@ static inline uint32_t page_walks_cold_age(const struct cpu_model *cpu) {
     return cpu->l2.size / 64 / 2;
 }
 
+/* That chance rises linearly from none at half the cold age to WHOLE_SHARE at one and a half. */
+static inline int32_t page_walks_share_cold(uint32_t age, uint32_t cold_age) {
+    int64_t share = (int64_t)age * WHOLE_SHARE / cold_age - WHOLE_SHARE / 2;
+    return share < 0 ? 0 : share > WHOLE_SHARE ? WHOLE_SHARE : (int32_t)share;
+}
+
 /* Call this for each walk. */
 static inline bool page_walk_is_cold(struct page_walks *walks, uint64_t line) {
     uint64_t hash = (line >> TABLE_LINE_BITS) * GOLDEN_RATIO_64;
@@ -56,7 +62,7 @@ static inline bool page_walk_is_cold(struct page_walks *walks, uint64_t line) {
         uint32_t *last_use = &walks->last_uses[hash >> (64 - UNNOTED_TABLE_BITS - TABLE_USE_BITS)];
         uint32_t now = walks->l2_fills | 1;
         /* The kernel has only just written a line that is used for the first time. */
-        int32_t cold = *last_use ? l3_contention_share_lost(now - *last_use, walks->cold_age) : 0;
+        int32_t cold = *last_use ? page_walks_share_cold(now - *last_use, walks->cold_age) : 0;
         walks->cold_share += (cold - walks->cold_share) / SHARE_INERTIA;
         *last_use = now;
     }

@@ -110,6 +110,9 @@ LOOP(forward_blocked, "", REPEAT("mov %%eax, (%%rsi); mov (%%rsi), %%rax"), "")
 LOOP(forward_stack, "", REPEAT("push %%rax; pop %%rax; add %%rbx, %%rax"), "")
 LOOP(forward_few, "", ".rept 4; mov %%rax, (%%rsi); mov (%%rsi), %%rax; add %%rbx, %%rax; .endr", "")
 LOOP(forward_some, "", ".rept 16; mov %%rax, (%%rsi); mov (%%rsi), %%rax; add %%rbx, %%rax; .endr", "")
+LOOP(forward_some_unlike, "lea 64(%%rsi), %%rcx",
+     ".rept 20; mov %%rax, (%%rsi); mov -64(%%rcx), %%rax; add %%rbx, %%rax; .endr", "")
+LOOP(forward_narrow, "", REPEAT("mov %%al, (%%rsi); movzbl (%%rsi), %%eax; add %%ebx, %%eax"), "")
 /* One of four words, at random, is loaded and stored. It also gives another store its address. */
 LOOP(forward_past_store, "",
      "mov %%ebp, %%ecx; imul %%ecx, %%ecx; imul $0x61c88647, %%ecx, %%ecx; shr $30, %%ecx;"
@@ -232,6 +235,8 @@ struct probe probe_named(enum probe_name name) {
         [PROBE_FORWARD_STACK] = {forward_stack, STEPS},
         [PROBE_FORWARD_FEW] = {forward_few, 4},
         [PROBE_FORWARD_SOME] = {forward_some, 16},
+        [PROBE_FORWARD_SOME_UNLIKE] = {forward_some_unlike, 20},
+        [PROBE_FORWARD_NARROW] = {forward_narrow, STEPS},
         [PROBE_FORWARD_PAST_STORE] = {forward_past_store, 1},
         [PROBE_SIMPLE_ADDRESS] = {simple_address, STEPS},
         [PROBE_COMPLEX_ADDRESS] = {complex_address, STEPS},

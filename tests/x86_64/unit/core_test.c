@@ -201,6 +201,42 @@ static void a_core_may_foresee_what_feeds_a_few_loads(void **state) {
     assert_cycles(on_stack, 1);
 }
 
+static void renaming_needs_a_word_a_register_and_a_recent_store(void **state) {
+    (void)state;
+    cpu.forward_alike = 0;
+    accesses[0] = access_by(0, false, SOURCE_L1);
+    accesses[1] = access_by(0, true, SOURCE_L1);
+    assert_cycles(CODE(1, "add %%rax, 8(%%rip)"), 6);
+    for (unsigned i = 2; i < 4; i++) {
+        accesses[i] = access_by(i - 1, true, SOURCE_L1);
+        accesses[i].address += 64;
+    }
+    struct code code = CODE(3, "add %%rax, (%%rdi); mov %%rax, 64(%%rdi); mov %%rax, 64(%%rdi)");
+    cpu.renaming_reach = 3;
+    assert_cycles(code, 1.5);
+    cpu.renaming_reach = 2;
+    assert_cycles(code, 6);
+    accesses[0].size = accesses[1].size = 1;
+    accesses[2].address = 0;
+    cpu.forward_narrow = CPU_CYCLES(7);
+    assert_cycles(CODE(1, "add %%al, (%%rdi)"), 8);
+}
+
+static void a_forwarded_load_waits_for_its_stores_address(void **state) {
+    (void)state;
+    accesses[0] = access_by(0, true, SOURCE_L1);
+    accesses[1] = access_by(1, false, SOURCE_L1);
+    assert_cycles(CODE(2, "mov %%rbx, (%%rdi,%%rax); mov (%%rsi), %%rax"), 5);
+}
+
+static void an_atomic_waits_for_all_that_is_before_it(void **state) {
+    (void)state;
+    cpu.classes[TIMING_MULTIPLY].latency = CPU_CYCLES(30);
+    mispredicted = true;
+    /* The branch needs only the atomic's flags, but that starts once the product has retired. */
+    assert_cycles(CODE(3, "imul %%rbx, %%rbx; lock incl (%%rdi); jne 1b"), 30 + 14 + 1 + 20);
+}
+
 static void a_forwarded_load_may_wait_for_other_stores_addresses(void **state) {
     (void)state;
     accesses[0] = access_by(0, true, SOURCE_L1);
@@ -279,6 +315,9 @@ int main(void) {
         TEST(a_complex_address_may_take_longer),
         TEST(a_far_jump_may_hold_up_dispatch),
         TEST(a_core_may_foresee_what_feeds_a_few_loads),
+        TEST(renaming_needs_a_word_a_register_and_a_recent_store),
+        TEST(a_forwarded_load_waits_for_its_stores_address),
+        TEST(an_atomic_waits_for_all_that_is_before_it),
         TEST(a_forwarded_load_may_wait_for_other_stores_addresses),
         TEST(a_prefetch_hides_the_misses_of_a_chain),
         TEST(a_hit_waits_for_a_line_in_flight),

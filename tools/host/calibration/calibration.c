@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { MOST_PASSES = 16, FEWEST_PASSES = 4, MOST_SECONDS = 25 };
+enum { MOST_PASSES = 16, FEWEST_PASSES = 4, FEWEST_QUIET_PASSES = 10, MOST_SECONDS = 25 };
 enum { HUGE_PAGE = 2 << 20 };
 enum { READING_COUNT = sizeof(struct readings) / sizeof(double) };
 
@@ -19,6 +19,33 @@ union pass {
     struct readings readings;
     double values[READING_COUNT];
 };
+
+/* It grows while the core's other thread is busy. */
+static double slot_time(const struct readings *pass) {
+    return pass->core.sustained[PROBE_ISSUE];
+}
+
+unsigned readings_count_quiet(const struct readings *passes, unsigned count,
+                              const struct cpu_model *known) {
+    unsigned quiet = 0;
+    for (unsigned i = 0; i < count; i++)
+        quiet += slot_time(&passes[i]) * known->issue_width < BUSY_SHARING_FACTOR;
+    return quiet;
+}
+
+unsigned readings_keep(struct readings *passes, unsigned count, unsigned most,
+                       const struct readings *pass) {
+    if (count < most) {
+        passes[count] = *pass;
+        return count + 1;
+    }
+    struct readings *busiest = passes;
+    for (unsigned i = 1; i < count; i++)
+        busiest = slot_time(&passes[i]) > slot_time(busiest) ? &passes[i] : busiest;
+    if (slot_time(pass) < slot_time(busiest))
+        *busiest = *pass;
+    return count;
+}
 
 /* Derives a CPU from every step-th pass. */
 static void derive(struct cpu_model *cpu, const struct readings *passes, unsigned pass_count,
@@ -65,6 +92,17 @@ static size_t arena_size(const struct cpu_model *cpu) {
     return beyond_l3 > beyond_l2 ? beyond_l3 : beyond_l2;
 }
 
+static struct readings take_pass(const struct cpu_model *cpu, struct arena arena) {
+    struct readings pass = {0};
+    cpu_set_t allowed;
+    identity_enter_first_core(&allowed);
+    readings_take_core(&pass.core);
+    readings_take_memory(&pass.memory, cpu, arena);
+    identity_leave_first_core(&allowed);
+    pass.transfer = readings_take_transfer();
+    return pass;
+}
+
 const char *calibrate(struct cpu_model *cpu, uint32_t whole_l3, void (*progress)(unsigned percent),
                       struct doubts *doubts) {
     struct arena arena = {.size = arena_size(cpu), .whole_l3 = whole_l3};
@@ -81,14 +119,11 @@ const char *calibrate(struct cpu_model *cpu, uint32_t whole_l3, void (*progress)
     double start = monotonic_seconds(), share_done = 0;
     while (share_done < 1) {
         progress((unsigned)(100 * share_done));
-        cpu_set_t allowed;
-        identity_enter_first_core(&allowed);
-        readings_take_core(&passes[count].core);
-        readings_take_memory(&passes[count].memory, cpu, arena);
-        identity_leave_first_core(&allowed);
-        passes[count++].transfer = readings_take_transfer();
+        struct readings pass = take_pass(cpu, arena);
+        count = readings_keep(passes, count, MOST_PASSES, &pass);
+        double quiet_share = (double)readings_count_quiet(passes, count, cpu) / FEWEST_QUIET_PASSES;
         share_done =
-            fmax((double)count / MOST_PASSES,
+            fmax(fmin((double)count / MOST_PASSES, quiet_share),
                  fmin((monotonic_seconds() - start) / MOST_SECONDS, (double)count / FEWEST_PASSES));
     }
     progress(100);

@@ -6,6 +6,9 @@
 
 #include <stdbool.h>
 
+/* From this sharing_factor up, the core's other thread is taken to be busy. */
+#define BUSY_SHARING_FACTOR 1.2
+
 enum { MOST_DOUBTS = 32 };
 
 /* The keys whose readings were set aside. */

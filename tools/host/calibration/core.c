@@ -105,12 +105,10 @@ static void price_classes(struct cpu_model *cpu, const struct core_readings *low
         latencies[TIMING_ADD_CONSTANT] < 0.75 ? UNIT_NONE : UNIT_INTEGER;
     classes[TIMING_TO_VECTOR].latency = classes[TIMING_FROM_VECTOR].latency =
         stopwatch_time(named[PROBE_TRANSFER] / 2);
-    /* Some adders are a cycle slower when their input comes from a multiplication. Sums depend on
-     * each other more often than products do, so the multiplication takes half of that cycle. */
+    /* Some adders are a cycle slower when their input comes from a multiplication. Most products go
+     * on to an addition, so the multiplication takes that cycle. */
     classes[TIMING_FLOAT_MULTIPLY].latency =
-        stopwatch_time((latencies[TIMING_FLOAT_MULTIPLY] + named[PROBE_MULTIPLY_THEN_ADD] -
-                        latencies[TIMING_FLOAT_ADD]) /
-                       2);
+        stopwatch_time(named[PROBE_MULTIPLY_THEN_ADD] - latencies[TIMING_FLOAT_ADD]);
 
     double apart = low->intervals[TIMING_FLOAT_ADD] + low->intervals[TIMING_FLOAT_MULTIPLY];
     classes[TIMING_FLOAT_ADD].unit = classes[TIMING_FLOAT_COMPARE].unit =
@@ -122,6 +120,9 @@ static void price_classes(struct cpu_model *cpu, const struct core_readings *low
 
 static void price_forwarding(struct cpu_model *cpu, const double *named) {
     cpu->forward_alike = stopwatch_time(named[PROBE_FORWARD_ALIKE] - 1);
+    cpu->forward_narrow = named[PROBE_FORWARD_NARROW]
+                              ? stopwatch_time(named[PROBE_FORWARD_NARROW] - 1)
+                              : cpu->forward_alike;
     cpu->forward_unlike = stopwatch_time(named[PROBE_FORWARD_UNLIKE] - 1);
     cpu->renames_stack = named[PROBE_FORWARD_STACK] - 1 < 2;
     cpu->forward_vector = stopwatch_time(named[PROBE_FORWARD_VECTOR]);
@@ -131,10 +132,16 @@ static void price_forwarding(struct cpu_model *cpu, const double *named) {
 
     /* A core may forward stores to loads without delay, but only for so many loads. Its capacity is
      * taken to be twice the loads of the longest probe that is still fast. */
-    double much_faster = named[PROBE_FORWARD_ALIKE] / 2;
-    enum probe_name longest =
-        named[PROBE_FORWARD_SOME] < much_faster ? PROBE_FORWARD_SOME : PROBE_FORWARD_FEW;
-    cpu->learned_forwards = named[longest] < much_faster ? 2 * probe_named(longest).steps : 0;
+    static const enum probe_name short_and_long[][2] = {
+        {PROBE_FORWARD_FEW, PROBE_FORWARD_ALIKE},
+        {PROBE_FORWARD_SOME, PROBE_FORWARD_ALIKE},
+        {PROBE_FORWARD_SOME_UNLIKE, PROBE_FORWARD_UNLIKE}};
+    cpu->learned_forwards = 0;
+    for (size_t i = 0; i < sizeof short_and_long / sizeof *short_and_long; i++) {
+        const enum probe_name *pair = short_and_long[i];
+        if (named[pair[0]] && named[pair[0]] < named[pair[1]] / 2)
+            cpu->learned_forwards = 2 * probe_named(pair[0]).steps;
+    }
 }
 
 static void price_branches(struct cpu_model *cpu, const struct core_readings *low,

@@ -12,6 +12,7 @@
 #include "tools/model/page_walks.h"
 
 #include <math.h>
+#include <sys/mman.h>
 
 enum { LINE = 64, PAGE = 4096, SMALLEST_RING = 8192, MOST_WARMING_ROUNDS = 20000 };
 enum { CHASE_ROUNDS = 60, TWO_CHASE_ROUNDS = 40, LISTED_ROUNDS = 200, LIST_LENGTH = 1 << 18 };
@@ -170,10 +171,25 @@ static double time_column(struct arena arena) {
     return stopwatch_sustained(probe_named(PROBE_READ_COLUMN), 8, &data);
 }
 
+static void write_to_pages(uint64_t count, struct probe_data *data) {
+    for (volatile char *page = data->cursors[0]; count--; page += PAGE)
+        *page = 1;
+}
+
+/* Times the first write to pages that have been given back to the kernel. */
+static double time_faults(struct arena arena) {
+    enum { COUNT = 256 };
+    if (madvise(arena.bytes, (size_t)COUNT * PAGE, MADV_DONTNEED) != 0)
+        return 0;
+    return stopwatch_once((struct probe){write_to_pages, 1}, COUNT,
+                          &(struct probe_data){.cursors = {arena.bytes}});
+}
+
 void readings_take_memory(struct memory_readings *readings, const struct cpu_model *cpu,
                           struct arena arena) {
     time_misses(readings, arena);
     time_memory(readings, arena);
+    readings->fault = time_faults(arena);
     for (unsigned index = 0; index < STRIDES; index++) {
         readings->strided[index] = time_stride(arena, stride_at(index), false);
         readings->shuffled[index] = time_stride(arena, stride_at(index), true);
@@ -315,6 +331,7 @@ void readings_apply_memory(const struct memory_readings *readings,
      * tenants. The lifetime already accounts for that, so the ring understates the size. */
     if (cpu->l3_lifetime)
         cpu->l3.size = (uint32_t)fmin(1.5 * cpu->l3.size, arena.whole_l3);
+    cpu->fault_time = CPU_CYCLES(round(fmin(usual->fault, CPU_MAX_FAULT_TIME)));
     cpu->second_tlb_time = stopwatch_time(usual->independent_tlb_miss);
     cpu->page_walk_time = stopwatch_time(usual->independent_walk);
     find_cold_walks(usual->whole_ring, memory, cpu, arena.size);

@@ -35,6 +35,7 @@ struct memory_readings {
     double two_chases[FILLER_COUNTS];
     double independent_tlb_miss, independent_walk;
     double conflicts[SOURCE_COUNT]; /* a miss among others in its set of L1 */
+    double fault;
     double streams[SOURCE_COUNT], written_stream;
 };
 
@@ -61,6 +62,14 @@ void readings_take_memory(struct memory_readings *readings, const struct cpu_mod
 /* The nanoseconds that a line takes to move between two cores, which are chosen at random. Returns
  * 0 if two threads could not run at once. */
 double readings_take_transfer(void);
+
+/* A busy spell on the host would spoil every later run if calibration took it for the rule. So
+ * passes go on until enough are quiet or the time is up, and each new one takes the place of the
+ * busiest once there are `most`. readings_keep returns the new count. */
+unsigned readings_keep(struct readings *passes, unsigned count, unsigned most,
+                       const struct readings *pass);
+unsigned readings_count_quiet(const struct readings *passes, unsigned count,
+                              const struct cpu_model *known);
 
 /* Derives a CPU from at least two passes, as `calibrate` describes. */
 const char *readings_apply(const struct readings *passes, unsigned count, struct arena arena,
