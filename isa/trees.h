@@ -24,14 +24,14 @@ struct isa_inlined_call {
 /* Notes the stack pointer in thread->inlined_at. If the function has a call open already, this one
  * is not to be charged, so a jump to `otherwise` is taken instead. Returns that jump, or NULL.
  * After isa_emit_target_check, `otherwise` may be that check's own jump. */
-uint8_t *isa_emit_inlined_call(struct isa_edge *edge, const struct isa_inlined_call *call,
+uint8_t *isa_emit_inlined_call(struct isa_edge *edge, const struct isa_inlined_call *inlined,
                                const uint8_t *otherwise);
 /* Falls through if the return that the guest has just made is that call's. */
-void isa_emit_inlined_return(struct isa_edge *edge, const struct isa_inlined_call *call,
+void isa_emit_inlined_return(struct isa_edge *edge, const struct isa_inlined_call *inlined,
                              const uint8_t *otherwise);
 /* Pushes the frame of a call that has not returned within its tree. Returns the jump at its
  * landing. */
-struct isa_jump isa_emit_late_frame(struct isa_edge *edge, const struct isa_inlined_call *call,
+struct isa_jump isa_emit_late_frame(struct isa_edge *edge, const struct isa_inlined_call *inlined,
                                     uint32_t landing_exit);
 
 #ifndef ISA_HAS_TREES

@@ -51,6 +51,7 @@ static struct route after_call(struct route route, const struct vm_transfer *tra
 
 static struct route after_return(struct route route) {
     const struct inlined_call *call = route.call;
+    RUNTIME_CHECK(call);
     if (call->frame.arc)
         route.counter = tool_route_after_call(
             route.counter, call->frame.arc, route.first_increment - call->before.first_increment,

@@ -25,28 +25,28 @@ void isa_emit_increments(struct isa_edge *edge, uint64_t first, uint32_t second)
     edge->code->hot = p;
 }
 
-static struct address entry_stack_pointer(const struct isa_inlined_call *call) {
-    RUNTIME_CHECK(call->depth < ISA_MAX_INLINED_DEPTH);
-    return in_thread(offsetof(struct isa_thread, inlined_at) + call->depth * sizeof(uint64_t));
+static struct address entry_stack_pointer(const struct isa_inlined_call *inlined) {
+    RUNTIME_CHECK(inlined->depth < ISA_MAX_INLINED_DEPTH);
+    return in_thread(offsetof(struct isa_thread, inlined_at) + inlined->depth * sizeof(uint64_t));
 }
 
-uint8_t *isa_emit_inlined_call(struct isa_edge *edge, const struct isa_inlined_call *call,
+uint8_t *isa_emit_inlined_call(struct isa_edge *edge, const struct isa_inlined_call *inlined,
                                const uint8_t *otherwise) {
     uint8_t *p = edge_destroy_flags(edge), *refusal = NULL;
-    if (call->function) {
-        p = put(memory_form(p, DWORD, 0x83, CMP, in_bank(call->function)), 0, 1);
+    if (inlined->function) {
+        p = put(memory_form(p, DWORD, 0x83, CMP, in_bank(inlined->function)), 0, 1);
         refusal = keep_in_line(p, BRANCH_SIZE);
         p = branch(refusal, IF_NOT_ZERO, otherwise);
     }
-    edge->code->hot = store(p, entry_stack_pointer(call), X86_RSP);
+    edge->code->hot = store(p, entry_stack_pointer(inlined), X86_RSP);
     return refusal;
 }
 
-void isa_emit_inlined_return(struct isa_edge *edge, const struct isa_inlined_call *call,
+void isa_emit_inlined_return(struct isa_edge *edge, const struct isa_inlined_call *inlined,
                              const uint8_t *otherwise) {
-    uint8_t *p = compare_target(edge_destroy_flags(edge), call->return_address);
+    uint8_t *p = compare_target(edge_destroy_flags(edge), inlined->return_address);
     p = lea(branch(p, IF_NOT_ZERO, otherwise), X86_R10, at(X86_RSP, -8));
-    p = compare(p, QWORD, entry_stack_pointer(call), X86_R10);
+    p = compare(p, QWORD, entry_stack_pointer(inlined), X86_R10);
     edge->code->hot = branch(p, IF_NOT_ZERO, otherwise);
 }
 
