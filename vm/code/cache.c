@@ -295,6 +295,10 @@ static void remove_from_chains(const struct vm_block *block, struct vm_block *fi
     while (*link != name)
         link = &block_named(*link)->hash_next;
     *link = block->hash_next;
+    /* A page's chain is long. A block that layout has replaced may stay in it: that happens seldom,
+     * and it does no harm to divert such a block with the rest. */
+    if (!block->checked && !block->diverted)
+        return;
     for (link = page_bucket(block->address); *link != name;)
         link = &block_named(*link)->page_next;
     *link = block->page_next;

@@ -119,8 +119,8 @@ static bool is_worth_copying(const struct layout *layout, const struct placed *f
     if (flow < from->least_flow || node->instruction_count + to->count > TREE_MOST_INSTRUCTIONS ||
         node->indirect_count == TREE_MOST_INDIRECT_BRANCHES || !tree_may_follow(transfer, to, call))
         return false;
-    if (vm_is_call(transfer))
-        return is_worth_inlining(layout, from, to, flow);
+    if (vm_is_call(transfer)) /* the dispatcher cannot link an inlined return later */
+        return current(layout, transfer->next) && is_worth_inlining(layout, from, to, flow);
     if (to == node->root && node->instruction_count >= LONGEST_UNROLLED)
         return false;
     return (call && (transfer->ending != ISA_END_RETURN || call->before.call)) ||

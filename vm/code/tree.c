@@ -111,8 +111,9 @@ static void plan_member(struct vm_block *block, struct tree_node node, bool is_l
         .is_copy = block->is_copy,
         .is_counted_apart = block->is_copy || !node.is_counted_early,
         .returns_inline = block->ending == ISA_END_RETURN && !node.is_counted_early};
-    if (plan->tree.is_counted_apart)
-        node.including = after_block(node.before, block);
+    node.including = after_block(node.before, block);
+    /* A root that counts itself does so in its route too, as those counters lie close together. */
+    plan->counter = node.including.counter;
     node.instruction_count += block->count;
     node.indirect_count += plan->second_increment != 0;
     node.owes_poll |= plan->second_increment != 0;

@@ -52,6 +52,9 @@ struct isa_jump isa_emit_call(struct isa_edge *edge, enum isa_frames frames, uin
         p = move(store(landing, THREAD(anchor.top_landing), X86_RSP), X86_RSP, X86_R10);
         p = branch(compare_target(p, return_address), IF_NOT_ZERO, routines.wrong_landing);
     } else {
+        /* The return has to wait for the arc, which a large program has seldom used lately. */
+        if (isa_frames_have_costs(frames) && arc != ISA_OWNERS_ARC)
+            p = memory_form(p, DWORD, 0x180f, 1, in_bank(arc + sizeof(uint64_t))); /* prefetcht0 */
         landing = call_prologue(p, arc, prologue);
         p = move(landing, X86_RSP, X86_R10);
     }

@@ -134,6 +134,8 @@ void call_stack_age(struct sim_thread *self) {
                 entry[event] = bank->totals[event];
             complete_totals(self, frame);
             add_packed(entry, frame->totals, bank->epoch_start);
+            for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event += 8) /* for settle */
+                __builtin_prefetch(&bank->arc_costs[arc_index(frame)][event], 1);
             function->has_entry_totals = true;
             marks |= FRAME_OUTERMOST;
         }
