@@ -131,7 +131,7 @@ uint64_t tool_route_heat(const struct vm_block *block);
 void tool_sum_route_heat(struct vm_thread *thread);
 
 /* For vm/code/tree.h. The first says whether this block may be counted in routes, and whether there
- * is room for a few more of those. A route is named by the bank offset of its counter, or 0 if it
+ * is room for its two. A route is named by the bank offset of its counter, or 0 if it
  * is empty. The other two extend one, by a block or by the cost of a call that has returned. */
 bool tool_counts_routes(const struct vm_block *block);
 uint32_t tool_route_after_block(uint32_t route, uint32_t id);

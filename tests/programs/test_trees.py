@@ -22,10 +22,12 @@ def guest(build_guest):
     return build_guest("programs/trees/surprises.c", "-pthread")
 
 
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has trees")
+
+
+@needs_x86
 @pytest.mark.parametrize("way", WARM)
 def test_the_hot_loop_has_routes_and_inlined_calls(profile, guest, way):
-    if platform.machine() != "x86_64":
-        pytest.skip("only x86-64 has trees")
     options, rounds = WARM[way]
     printed = profile(*COUNT, *options, guest, "routes", rounds).result.stdout
     routes, calls = map(int, re.fullmatch(r"(\d+) routes, (\d+) calls\n", printed).groups())
@@ -43,6 +45,16 @@ def test_surprises_count_as_in_the_reference_engine(profile, guest, case):
         assert in_trees.result.stderr == reference.result.stderr
         assert in_trees.calls["outer", "inner"] > rounds
         assert costs(in_trees) == costs(reference)
+
+
+@pytest.mark.parametrize("room", [0, 3, 4, 7, 10, 16])
+def test_trees_stop_growing_where_the_table_of_routes_ends(profile, guest, room):
+    rounds = WARM["usual"][1]
+    parsed = profile(*COUNT, guest, "routes", rounds, room)
+    assert parsed.result.stderr == ""
+    assert parsed.calls["rounds", "outer"] == parsed.calls["outer", "inner"] == rounds
+    assert parsed.call_cost["outer", "inner"]["Ir"] == parsed.self_cost["inner"]["Ir"]
+    assert parsed.self_cost["inner"]["Ir"] % rounds == 0
 
 
 def test_totals_without_a_call_graph_are_those_of_the_profile(profile, guest):
@@ -126,3 +138,49 @@ def test_an_inlined_function_is_forgotten_with_its_library(profile, build_guest)
     assert list(sums) == run(*command).stdout.split()[1::2]
     assert parsed.calls["loop", "step"] == 9_000_000
     assert parsed.call_cost["loop", "step"]["Ir"] == parsed.self_cost["step"]["Ir"]
+
+
+# `hop` adds rsi to its return address and takes rdi off the stack pointer. Both are 0 while the loop
+# warms up. Then `step`, which has a page to itself, is changed to add 5.
+DETOURS = """
+    .intel_syntax noprefix
+    .globl _start
+    .type _start, @function; .type loop, @function; .type hop, @function; .type step, @function
+_start:
+    xor ebx, ebx; xor esi, esi; xor edi, edi; mov r12d, 3000000; call loop
+    mov esi, 3; mov r12d, 100; call loop
+    xor esi, esi; mov edi, 16; mov r12d, 100; call loop
+    mov eax, 10; lea rdi, [rip + step]; mov esi, 4096; mov edx, 7; syscall
+    mov byte ptr [rip + step + 3], 5
+    xor esi, esi; xor edi, edi; mov r12d, 100; call loop
+    push rbx; mov eax, 1; mov edi, 1; mov rsi, rsp; mov edx, 8; syscall
+    mov eax, 60; xor edi, edi; syscall
+    .size _start, . - _start
+loop:
+    call hop
+    inc rbx
+    add rsp, rdi
+    call step
+    dec r12d
+    jnz loop
+    ret
+    .size loop, . - loop
+hop:
+    pop rax; add rax, rsi; sub rsp, rdi; push rax; ret
+    .size hop, . - hop
+    .balign 4096
+step:
+    add rbx, 2; ret
+    .size step, . - step
+    .balign 4096
+"""
+
+
+@needs_x86
+def test_inlined_functions_may_return_elsewhere_and_be_rewritten(profile, build_guest):
+    program = build_guest(DETOURS, "-nostdlib", "-static", "-g0", suffix=".s")
+    in_trees, reference = (profile(*COUNT, *way, program, text=False)
+                           for way in ([], ["--engine=reference"]))
+    total = 3_000_000 * 3 + 100 * (2 + 3 + 6)
+    assert int.from_bytes(in_trees.result.stdout, "little") == total
+    assert costs(in_trees) == costs(reference)

@@ -4,7 +4,9 @@
  * Runs under the vm's lock, except for the last two functions, which run in the dispatcher. */
 #include "tools/sim/calls/call_stack.h"
 
-enum { MOST_AT_ONCE = 8 };
+/* A block adds at most two routes, just after tool_counts_routes has seen room. Route 0 is a third.
+ */
+enum { MOST_AT_ONCE = 3 };
 
 static uint64_t route_heat[RECORD_MAX_BLOCKS], passes[RECORD_MAX_ROUTES];
 
@@ -15,11 +17,9 @@ static uint32_t index_of(uint32_t route) {
 bool tool_counts_routes(const struct vm_block *block) {
     return !simulates() && block->variant == VARIANT_FAST && block->id && !sim.follows_data &&
            !sim.has_valgrind_models &&
-           sim.record->header.route_count < RECORD_MAX_ROUTES - MOST_AT_ONCE;
+           sim.record->header.route_count <= RECORD_MAX_ROUTES - MOST_AT_ONCE;
 }
 
-/* Edges out of a tree may still add routes once trees have stopped growing, but only those that
- * end a call, and these are linked at once. */
 static uint32_t add(struct record_route route) {
     uint32_t index = greater(sim.record->header.route_count, 1);
     RUNTIME_CHECK(index < RECORD_MAX_ROUTES);

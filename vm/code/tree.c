@@ -90,12 +90,8 @@ void tree_begin_exit(struct isa_edge *edge, const struct vm_block *from) {
 }
 
 void tree_count_exit(struct isa_edge *edge, const struct vm_block *from) {
-    if (!tree_owed(from))
-        return;
-    struct route route = *tree_owed(from);
-    if (from->ending == ISA_END_RETURN)
-        route = after_return(route);
-    emit_counts(edge, &route, from->variant);
+    if (tree_owed(from))
+        emit_counts(edge, &from->node->after, from->variant);
 }
 
 /* A block that no copy follows is counted on entry, so that its edges need not do that. */
@@ -112,6 +108,9 @@ static void plan_member(struct vm_block *block, struct tree_node node, bool is_l
         .is_counted_apart = block->is_copy || !node.is_counted_early,
         .returns_inline = block->ending == ISA_END_RETURN && !node.is_counted_early};
     node.including = after_block(node.before, block);
+    node.after = node.is_counted_early       ? (struct route){0}
+                 : plan->tree.returns_inline ? after_return(node.including)
+                                             : node.including;
     /* A root that counts itself does so in its route too, as those counters lie close together. */
     plan->counter = node.including.counter;
     node.instruction_count += block->count;
@@ -128,11 +127,7 @@ void tree_make_root(struct vm_block *block, bool is_last) {
 static struct tree_node node_after(const struct vm_block *from, const struct vm_transfer *transfer,
                                    const struct vm_block *to) {
     struct tree_node node = *from->node;
-    node.before = tree_owed(from) ? *tree_owed(from) : (struct route){0};
-    if (vm_is_call(transfer))
-        node.before = after_call(node.before, transfer, to);
-    else if (transfer->ending == ISA_END_RETURN)
-        node.before = after_return(node.before);
+    node.before = vm_is_call(transfer) ? after_call(node.after, transfer, to) : node.after;
     node.owes_poll |= transfer->ending >= ISA_END_CALL || link_may_close_loop(from, to);
     return node;
 }

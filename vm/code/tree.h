@@ -35,6 +35,7 @@ struct inlined_call {
 struct tree_node {
     struct vm_block *root;
     struct route before, including; /* the block itself */
+    struct route after; /* what its edges owe, once an inlined return has passed its check */
     /* It is counted on entry, with all before it. So nothing is owed once it has begun. */
     bool is_counted_early;
     bool has_polled, owes_poll; /* on the way from the root, an edge would have */

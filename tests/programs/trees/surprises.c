@@ -1,6 +1,7 @@
-/* usage: surprises CASE ROUNDS
+/* usage: surprises CASE ROUNDS [ROOM]
  * Runs a loop of small calls until simprof has made trees of it, and then does what those trees
- * did not expect. The case "routes" only prints how many routes and inlined calls there are. */
+ * did not expect. The case "routes" only prints how many routes and inlined calls there are. With
+ * ROOM, it first uses up all but so many entries of the table of routes. */
 #include "reports/record/record.h"
 #include "tests/guests/check.h"
 
@@ -44,22 +45,28 @@ static FUNCTION long rounds(long count) {
     return sum;
 }
 
-static void report_routes(void) {
+static struct record *find_record(void) {
     FILE *maps = fopen("/proc/self/maps", "r");
     CHECK(maps);
     char line[4400];
+    struct record *record = NULL;
     while (fgets(line, sizeof line, maps)) {
         char *rest;
         uint64_t start = strtoul(line, &rest, 16), size = strtoul(rest + 1, &rest, 16) - start;
-        const struct record *record = (const struct record *)start;
-        if (strncmp(rest, " rw-s", 5) != 0 || size - sizeof *record >= 1 << 16)
-            continue;
-        unsigned calls = 0;
-        for (uint32_t i = 1; i < record->header.route_count; i++)
-            calls += !record->routes[i].block;
-        dprintf(1, "%u routes, %u calls\n", record->header.route_count, calls);
+        if (!strncmp(rest, " rw-s", 5) && size - sizeof *record < 1 << 16)
+            record = (struct record *)start;
     }
     fclose(maps);
+    CHECK(record);
+    return record;
+}
+
+static void report_routes(void) {
+    const struct record *record = find_record();
+    unsigned calls = 0;
+    for (uint32_t i = 1; i < record->header.route_count; i++)
+        calls += record->routes[i].first_cost != 0;
+    dprintf(1, "%u routes, %u calls\n", record->header.route_count, calls);
 }
 
 static void surprise_often(void (*prepare)(void)) {
@@ -147,7 +154,9 @@ static void spin(void) {
 }
 
 int main(int argc, char **argv) {
-    CHECK(argc == 3);
+    CHECK(argc == 3 || argc == 4);
+    if (argc == 4)
+        find_record()->header.route_count = RECORD_MAX_ROUTES - strtoul(argv[3], NULL, 10);
     const char *name = argv[1];
     cell = (long *)map_pages(1, PROT_READ);
     if (!strcmp(name, "faults"))
