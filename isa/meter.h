@@ -82,7 +82,8 @@ static inline struct isa_arc_slot *isa_arc_slot(struct isa_meter *meter, uint64_
 }
 
 /* What a block does for the meter. A traced block calls no hook: it only notes a watched store's
- * value, in the slot after the store's address. */
+ * value, in the lower half of the slot after the store's address. If the store is one of a pair,
+ * the upper half says how far it lies from that address. */
 struct isa_meter_plan {
     bool stops;       /* its return stops the meter */
     bool calls_leave; /* its return calls the leave hook */

@@ -122,9 +122,14 @@ void probe_watched_store(struct emitter *e, const struct isa_instruction *instru
     unsigned base = register_in(shape, word, FIELD_N),
              value = register_in(shape, word, watched_field_of(instruction, &e->plan->meter));
     if (e->plan->traced) {
-        store(at, guest_value(e, value, X16),
+        int64_t distance = e->plan->meter.store_offset - displacement_of(instruction);
+        operate(at, narrow(OP_ORR), X16, ZERO, guest_value(e, value, X16));
+        move_constant(at, X17, (uint64_t)distance << 32);
+        operate(at, OP_ORR, X16, X16, X17);
+        store(at, X16,
               word_of_thread(offsetof(struct isa_thread, addresses),
                              (size_t)index * ISA_MAX_ACCESSES + 1));
+        forget_scratch(e);
         return;
     }
     load(at, X17, THREAD(meter.watch.base));
