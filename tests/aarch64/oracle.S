@@ -73,10 +73,11 @@ function pairs
     b.ne    2b
 end pairs
 
+/* Valgrind takes the last register first, which shows only if one straddles two lines. */
 function structures
     ldr     w1, length
     mov     x2, x20
-    mov     x3, 136
+    mov     x3, 144
 2:  ld1     {v0.16b - v3.16b}, [x2], x3
     st4     {v0.4s - v3.4s}, [x2], x3
     ld3     {v0.8b - v2.8b}, [x2], x3

@@ -73,11 +73,12 @@ static void count_like_valgrind(struct settings *settings) {
                       MODEL_NAMES[settings->model]);
     settings->is_valgrind = settings->no_windows = true;
     settings->python = false;
-    const struct valgrind_cache usual[VALGRIND_CACHES] = {
-        {32 << 10, 8, 64}, {32 << 10, 8, 64}, {8 << 20, 16, 64}};
+    const struct cache_shape usual[VALGRIND_CACHES] = {settings->cpu.l1_code, settings->cpu.l1_data,
+                                                       settings->cpu.l3};
     for (unsigned level = 0; level < VALGRIND_CACHES; level++)
         if (!settings->valgrind_caches[level].size)
-            settings->valgrind_caches[level] = usual[level];
+            settings->valgrind_caches[level] =
+                (struct valgrind_cache){usual[level].size, usual[level].ways, 64};
 }
 
 void guest_options_finish(struct guest_options *guest) {

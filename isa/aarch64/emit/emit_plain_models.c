@@ -121,7 +121,8 @@ void probe_plain_direction(struct isa_code *code, uint64_t branch_address, bool 
     shift_left(at, X16, X16, 1);
     transfer(at, STORE, BYTE, X16, history);
     regain_bank(at);
-    size_t row = offsetof(struct plain_models, counters) + plain_counter_row(branch_address);
+    size_t row = offsetof(struct plain_models, counters) +
+                 plain_counter_row(branch_address / ISA_INSTRUCTION_ALIGNMENT);
     struct address counter = reach(at, BYTE, from(X17, (int64_t)row), X17);
     transfer(at, LOAD, BYTE, X16, counter);
     add_constant(at, X16, X16, taken ? -PLAIN_SURELY_TAKEN : 0);
@@ -131,8 +132,8 @@ void probe_plain_direction(struct isa_code *code, uint64_t branch_address, bool 
 
 void probe_plain_target(struct isa_code *code, uint64_t branch_address, uint64_t target,
                         uint32_t site) {
-    size_t entry =
-        offsetof(struct plain_models, targets) + branch_address % PLAIN_TARGETS * sizeof(uint64_t);
+    size_t entry = offsetof(struct plain_models, targets) +
+                   branch_address / ISA_INSTRUCTION_ALIGNMENT % PLAIN_TARGETS * sizeof(uint64_t);
     load(&code->hot, X17, THREAD(filters.plain.models));
     add_constant(&code->hot, X17, X17, (int64_t)entry);
     expect_word(code, target);

@@ -179,7 +179,7 @@ static inline bool touch(struct bill *bill, const struct step *step, enum step_k
 }
 
 static inline void branch(struct bill *bill, const struct step *step, bool taken) {
-    if (plain_mispredicts_direction(bill->models, step->address, taken))
+    if (plain_mispredicts_direction(bill->models, models_place_of(step->address), taken))
         charge_outcome(bill, step, step->columns.mispredicts, EVENT_BCM, MISPREDICT_TICKS, 0);
 }
 
@@ -245,7 +245,8 @@ static void replay_ending(struct bill *bill, const struct isa_thread *cpu,
     if (block->ending == ISA_END_BRANCH) {
         branch(bill, step, transfer->taken);
     } else if (transfer->is_indirect_branch) {
-        if (plain_mispredicts_target(bill->models, step->address, transfer->target))
+        if (plain_mispredicts_target(bill->models, models_place_of(step->address),
+                                     transfer->target))
             charge_outcome(bill, step, step->columns.mispredicts, EVENT_BIM, MISPREDICT_TICKS, 0);
     } else if (block->ending == ISA_END_STRING) {
         struct valgrind_loop loop = isa_valgrind_loop(cpu, block->last);

@@ -26,3 +26,8 @@ void valgrind_copy_models(struct plain_models *to, struct plain_models *from);
 /* Whether an access misses a first-level cache. The level is VALGRIND_I1 or VALGRIND_D1. */
 bool valgrind_misses_first_level(struct plain_view *view, unsigned level, uint64_t address,
                                  unsigned size);
+
+/* What the predictors know a branch by: its address, without the low bits that are always zero. */
+static inline uint64_t models_place_of(uint64_t branch) {
+    return branch / ISA_INSTRUCTION_ALIGNMENT;
+}

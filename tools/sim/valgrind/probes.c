@@ -133,7 +133,7 @@ HOOK on_mispredict(struct isa_thread *cpu, uint64_t first, uint64_t second, uint
 }
 
 HOOK on_indirect(struct isa_thread *cpu, uint64_t branch, uint64_t target, uint32_t site) {
-    if (plain_mispredicts_target(cpu->filters.plain.models, branch, target))
+    if (plain_mispredicts_target(cpu->filters.plain.models, models_place_of(branch), target))
         after_mispredict(cpu, site, PACKED_WORD_BIM, PACKED(BIM, 1));
 }
 
@@ -172,8 +172,8 @@ void valgrind_plan_edge(const struct vm_transfer *transfer, const struct vm_bloc
 void valgrind_predict(struct isa_thread *cpu, const struct vm_transfer *transfer) {
     uint32_t site = branch_site(transfer->from);
     if (transfer->ending == ISA_END_BRANCH) {
-        if (plain_mispredicts_direction(cpu->filters.plain.models, transfer->branch,
-                                        transfer->taken))
+        if (plain_mispredicts_direction(cpu->filters.plain.models,
+                                        models_place_of(transfer->branch), transfer->taken))
             on_mispredict(cpu, 0, 0, site);
     } else if (transfer->is_indirect_branch) {
         on_indirect(cpu, transfer->branch, transfer->target, site);
