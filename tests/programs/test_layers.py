@@ -92,6 +92,13 @@ def test_only_isa_knows_the_architecture(folder):
     assert list((ROOT / folder).rglob("*.S")) == []
 
 
+def test_jumps_are_patched_only_where_code_is_published():
+    """No emulator shows the stale instructions that a patch without publishing would leave."""
+    assert [str(name) for top in ("vm", "tools") for name, text in sources(top)
+            if re.search(r"\bisa_(patch_jump|drop_jump|fall_through)\(", text)] == [
+        "vm/code/publish.h"]
+
+
 def scripts():
     """The build's files and the Python and other scripts that are shipped."""
     yield from (ROOT / "CMakeLists.txt", ROOT / "pyproject.toml")
