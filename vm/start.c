@@ -27,7 +27,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-extern const char __ehdr_start[], _end[];
+extern const char __ehdr_start[];
 
 /* As the kernel lays it out: a count, the arguments, the environment, the auxiliary vector. */
 static struct initial_stack {
@@ -258,6 +258,24 @@ static int find_handoff(void) {
     return -1;
 }
 
+/* The segments are aligned for the largest pages. With smaller ones there is a gap between them,
+ * which the kernel may give to the guest. */
+static void protect_own_segments(void) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)__ehdr_start;
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)(__ehdr_start + header->e_phoff);
+    uint64_t start = 0, end = 0;
+    for (const Elf64_Phdr *segment = segments; segment < segments + header->e_phnum; segment++) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if (page_floor(segment->p_vaddr) > end) {
+            vm_protect_range(__ehdr_start + start, end - start);
+            start = page_floor(segment->p_vaddr);
+        }
+        end = page_ceiling(segment->p_vaddr + segment->p_memsz);
+    }
+    vm_protect_range(__ehdr_start + start, end - start);
+}
+
 /* An exec clears the registers, so there is a plan only if simprof is attaching. */
 _Noreturn void runtime_main(uint64_t *initial_stack, struct attach_plan *plan) {
     linker_relocate_self();
@@ -276,7 +294,7 @@ _Noreturn void runtime_main(uint64_t *initial_stack, struct attach_plan *plan) {
             SYSCALL(exit_group, 125);
     }
     SYSCALL(close, handoff);
-    vm_protect_range(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
+    protect_own_segments();
     isa_set_identity(options.identity);
     stress_init(options.timer_signal_us);
     layout_is_stressed = options.stresses_layout;
