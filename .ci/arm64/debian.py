@@ -19,7 +19,7 @@ import tempfile
 from pathlib import Path
 
 LISTS = Path(__file__).resolve().parents[1] / "packages"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "simprof-arm64"
+CACHE = Path.home() / ".cache/simprof-arm64"  # not $XDG_CACHE_HOME, which the tests replace
 LIBRARIES = "usr/lib/aarch64-linux-gnu"
 
 # Raise this when a change here makes the systems that are already built unfit for use.

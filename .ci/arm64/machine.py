@@ -101,6 +101,7 @@ def command_script(command: list[str], build: Path) -> str:
                    "-o", f"cache_dir={build}/pytest", *command[1:]]
     settings = [f"{name}={value}" for name, value in variables.items()]
     return (f"cd {shlex.quote(str(folder))} || exit {FAILED}\n"
+            "echo $$ >/run/leader\n"
             f"exec env -i {shlex.join(settings + command)}\n")
 
 
@@ -180,6 +181,25 @@ class Output(threading.Thread):
             time.sleep(0.005)
 
 
+def leave(number: int, _: object) -> None:
+    sys.exit(128 + number)
+
+
+def pass_signals_on(control: socket.socket) -> None:
+    """A first SIGINT or SIGTERM goes to the command. One that comes well after ends the machine."""
+    first: list[float] = []
+
+    def pass_on(number: int, frame: object) -> None:
+        if not first:
+            first.append(time.monotonic())
+            control.sendall(b"%d\n" % number)
+        elif time.monotonic() > first[0] + 0.2:  # `timeout` sends each signal twice.
+            leave(number, frame)
+
+    signal.signal(signal.SIGINT, pass_on)
+    signal.signal(signal.SIGTERM, pass_on)
+
+
 def compile_for_tests(request: Path, system: Path) -> None:
     """Answers tests/programs/host_compiler.py."""
     compiler, *arguments = json.loads(request.read_text())
@@ -203,6 +223,7 @@ def run(options: argparse.Namespace, system: Path, build: Path, scratch: Path) -
                 port.close()
             threading.Thread(target=send_input, args=[ours[0]], daemon=True).start()
             outputs = [Output(ours[1], 1), Output(ours[2], 2)]
+            pass_signals_on(ours[3])
             for line in ours[3].makefile():
                 kind, _, rest = line.rstrip("\n").partition(" ")
                 if kind == "compile" and options.command[0] == "test":
@@ -225,7 +246,7 @@ def run(options: argparse.Namespace, system: Path, build: Path, scratch: Path) -
 def main() -> int:
     options = parse_arguments()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+        signal.signal(number, leave)
     system = debian.system_folder()
     build = Path(os.environ["SIMPROF_BUILD"]).resolve() / "arm64"
     targets = ["all", "unit-tests"] if options.command[0] == "test" else ["all"]
