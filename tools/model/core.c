@@ -205,8 +205,8 @@ OUT_OF_LINE bool is_foreseen(struct core *core, const struct timing_op *op, uint
 
 /* Returns when a load that overlaps a store has its value, given when it would from the cache. */
 ALWAYS_INLINE uint64_t forward(struct core *core, const struct timing_op *op,
-                               const struct core_access *access, const struct core_store *store,
-                               uint64_t dispatched, uint64_t done) {
+                               const struct timing_op *end, const struct core_access *access,
+                               const struct core_store *store, uint64_t dispatched, uint64_t done) {
     const struct cpu_model *cpu = core->cpu;
     const struct core_store *upper =
         &core->stores[*latest_store(core, access->address + (access->size > 4) * 4)];
@@ -225,10 +225,12 @@ ALWAYS_INLINE uint64_t forward(struct core *core, const struct timing_op *op,
         bool has_registers = (op->sources[0] | op->sources[1]) != TIMING_NO_SOURCE;
         bool alike =
             (store->form == op->form) & (store->basis == basis_of(core, op)) & has_registers;
-        bool is_word = access->size >= 4;
+        /* A narrow load that is a whole instruction also widens its value, and renaming cannot. */
+        bool is_as_stored =
+            access->size >= 4 || (op + 1 < end && op[1].instruction == op->instruction);
         if (alike)
-            delay = is_word ? cpu->forward_alike : cpu->forward_narrow;
-        if (is_word && delay >= RENAMED &&
+            delay = is_as_stored ? cpu->forward_alike : cpu->forward_narrow;
+        if (is_as_stored && delay >= RENAMED &&
             ((alike && op->form == TIMING_STACK_FORM && cpu->renames_stack) ||
              (cpu->learned_forwards && is_foreseen(core, op, distance))))
             delay = 0;
@@ -242,7 +244,8 @@ ALWAYS_INLINE uint64_t forward(struct core *core, const struct timing_op *op,
 /* Returns when a load's value is ready. The table of stores is never cleared, but an old entry does
  * no harm, as its times have passed. */
 ALWAYS_INLINE uint64_t time_load(struct core *core, const struct timing_op *op,
-                                 struct core_access *access, uint64_t dispatched, uint64_t start) {
+                                 const struct timing_op *end, struct core_access *access,
+                                 uint64_t dispatched, uint64_t start) {
     uint64_t line = access->address >> LINE_SHIFT, done = start + core->latencies[op->class];
     if (SELDOM(!access->size)) {
         core->prefetches[line_slot(line)] = (struct core_arrival){line, start};
@@ -253,7 +256,7 @@ ALWAYS_INLINE uint64_t time_load(struct core *core, const struct timing_op *op,
     if (SELDOM(access->outcome.source)) {
         done = later(done, await_line(core, access, start, dispatched));
     } else if (overlaps(store, access) && store->committed > dispatched) {
-        done = forward(core, op, access, store, dispatched, done);
+        done = forward(core, op, end, access, store, dispatched, done);
         start = earlier(start, done);
     } else if (SELDOM(core->miss_done > done)) {
         const struct core_arrival *arrival = &core->arrivals[line_slot(line)];
@@ -406,7 +409,7 @@ OUT_OF_LINE uint64_t time_accesses(struct core *core, const struct core_trace *t
         return later(start + core->latencies[op->class], core->registers[op->sources[2]]);
     }
     uint64_t done = is_write ? time_store(core, op, access, dispatched, start, retired)
-                             : time_load(core, op, access, dispatched, start);
+                             : time_load(core, op, op + 1, access, dispatched, start);
     while (belongs(core->next_access, end, op, is_write))
         core->next_access++;
     if (++access < core->next_access)
@@ -451,7 +454,7 @@ OUT_OF_LINE uint64_t run_ops(struct core *core, const struct core_trace *trace, 
                 done = (start + core->latencies[class]) & ~(uint64_t)BY_MEMORY;
             } else if (op->kind == TIMING_READS &&
                        USUALLY(belongs(core->next_access, core->end_of_accesses, op, false))) {
-                done = time_load(core, op, core->next_access++, dispatched, start);
+                done = time_load(core, op, end, core->next_access++, dispatched, start);
             } else if (op->kind == TIMING_WRITES &&
                        belongs(core->next_access, core->end_of_accesses, op, true)) {
                 done = time_store(core, op, core->next_access++, dispatched, start, retired);

@@ -13,6 +13,7 @@ enum {
     WORKED,                        /* and from there to its store */
     FLAGS,
     OVERFLOW_CHAIN, /* adox runs beside adcx */
+    COUNT_FLAGS,    /* those that inc and dec set, which leave the carry to the next adc */
     X87_STACK,
     FIRST_GENERAL,
     RSP = FIRST_GENERAL + 4,
@@ -131,7 +132,9 @@ static struct parts sort_operands(const ZydisDecodedInstruction *instruction,
             sort_memory(&parts, &operands[i]);
     }
     const ZydisAccessedFlags *flags = instruction->cpu_flags;
-    uint8_t chain = instruction->mnemonic == ZYDIS_MNEMONIC_ADOX ? OVERFLOW_CHAIN : FLAGS;
+    ZydisMnemonic mnemonic = instruction->mnemonic;
+    bool counts = mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC;
+    uint8_t chain = mnemonic == ZYDIS_MNEMONIC_ADOX ? OVERFLOW_CHAIN : counts ? COUNT_FLAGS : FLAGS;
     if (flags && flags->tested & ARITHMETIC_FLAGS)
         add_source(&parts, chain);
     if (flags && (flags->modified | flags->set_0 | flags->undefined) & ARITHMETIC_FLAGS)
@@ -321,6 +324,19 @@ static const struct shape_timing *timing_of(const struct shape *shape, const uin
     return &kept[*place].timing;
 }
 
+static bool sets(const struct timing_op *op, uint8_t number) {
+    return op->results[0] == number || op->results[1] == number;
+}
+
+/* After inc or dec, an operation that only tests the flags is taken to want theirs. */
+static void follow_count_flags(struct timing_op *op, const struct timing_op *end) {
+    for (bool has_counted = false; op < end; op++) {
+        has_counted = sets(op, COUNT_FLAGS) || (has_counted && !sets(op, FLAGS));
+        for (unsigned i = 0; has_counted && i < 3; i++)
+            op->sources[i] = op->sources[i] == FLAGS ? COUNT_FLAGS : op->sources[i];
+    }
+}
+
 unsigned timing_describe(const uint8_t *code, unsigned size, unsigned instruction_count,
                          struct timing_op *ops) {
     struct timing_op *end = ops;
@@ -352,5 +368,6 @@ unsigned timing_describe(const uint8_t *code, unsigned size, unsigned instructio
         calls += end[-1].exit == TIMING_CALLS;
         may_fuse = timing->may_fuse;
     }
+    follow_count_flags(ops, end);
     return (unsigned)(end - ops);
 }

@@ -95,6 +95,13 @@ static void chains_take_their_latency(void **state) {
     assert_cycles(CODE(2, "imul %%eax, %%eax; mov %%bl, %%ah"), 4);
 }
 
+static void a_carry_passes_through_a_loops_count(void **state) {
+    (void)state;
+    assert_cycles(CODE(10, ".rept 4; mov %%rbx, %%rax; adc %%rbx, %%rax; .endr; dec %%rcx; jne 1b"),
+                  4);
+    assert_cycles(CODE(4, "imul %%rax, %%rcx; dec %%ecx; mov %%rbx, %%rax; cmovz %%rbx, %%rax"), 5);
+}
+
 static void zeroing_and_overwriting_break_chains(void **state) {
     (void)state;
     assert_cycles(CODE(2, "xor %%eax, %%eax; imul %%rax, %%rax"), 1);
@@ -219,7 +226,9 @@ static void renaming_needs_a_word_a_register_and_a_recent_store(void **state) {
     accesses[0].size = accesses[1].size = 1;
     accesses[2].address = 0;
     cpu.forward_narrow = CPU_CYCLES(7);
-    assert_cycles(CODE(1, "add %%al, (%%rdi)"), 8);
+    assert_cycles(CODE(1, "add %%al, (%%rdi)"), 1);
+    accesses[1].instruction = 1;
+    assert_cycles(CODE(2, "movzbl (%%rdi), %%eax; mov %%al, (%%rdi)"), 7);
 }
 
 static void a_forwarded_load_waits_for_its_stores_address(void **state) {
@@ -306,6 +315,7 @@ static void any_bytes_are_described_within_bounds(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(chains_take_their_latency),
+        TEST(a_carry_passes_through_a_loops_count),
         TEST(zeroing_and_overwriting_break_chains),
         TEST(width_and_units_bound_independent_work),
         TEST(a_store_feeds_a_later_load),
