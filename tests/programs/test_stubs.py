@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MODELS, need
+from harness import ARCH, MODELS, need, only_on
 
 LIBRARY_CALLS = """
 #include <stdlib.h>
@@ -18,15 +18,20 @@ int main(void) {
 
 LAZY, NOW = "-Wl,-z,lazy", "-Wl,-z,now"
 OWN_SEGMENT = "-no-pie -Wl,--section-start=.text=0x800000"
+OWN_LAYOUTS = {
+    "x86_64": [f"-fcf-protection -Wl,-z,ibtplt {LAZY}",
+               f"-fuse-ld=lld -fcf-protection -Wl,-z,force-ibt {LAZY}",
+               f"-fuse-ld=lld -Wl,-z,retpolineplt {LAZY}",
+               f"-fuse-ld=lld -Wl,-z,retpolineplt {NOW}"],
+    "aarch64": []}
 
 
 @pytest.mark.parametrize("flags", [
     LAZY, NOW, f"-fno-plt {NOW}", f"-no-pie -fno-pie {NOW}", "-static",
-    f"-fcf-protection -Wl,-z,ibtplt {LAZY}", f"{OWN_SEGMENT} {LAZY}", f"{OWN_SEGMENT} {NOW}",
+    f"{OWN_SEGMENT} {LAZY}", f"{OWN_SEGMENT} {NOW}",
     f"-fuse-ld=gold {LAZY}", f"-fuse-ld=mold {LAZY}", f"-fuse-ld=mold {NOW}",
     "-fuse-ld=mold -static", f"-fuse-ld=lld {LAZY}", "-fuse-ld=lld -static",
-    f"-fuse-ld=lld -fcf-protection -Wl,-z,force-ibt {LAZY}",
-    f"-fuse-ld=lld -Wl,-z,retpolineplt {LAZY}", f"-fuse-ld=lld -Wl,-z,retpolineplt {NOW}"])
+    *OWN_LAYOUTS[ARCH]])
 def test_library_calls_skip_the_stubs(profile, build_guest, flags):
     if flags.startswith("-fuse-ld="):
         need("ld." + flags.split()[0].removeprefix("-fuse-ld="))
@@ -39,8 +44,8 @@ def test_library_calls_skip_the_stubs(profile, build_guest, flags):
     if LAZY in flags:
         assert sum(count for (caller, callee), count in result.calls.items()
                    if caller == "main" and callee != "tail") == 202  # the resolver, once for each
-        # mold's slots lead straight to the header.
-        assert "mold" in flags or 0 < result.self_cost["rand@plt"]["Ir"] <= 6
+        # Arm's slots and mold's lead straight to the header.
+        assert ARCH == "aarch64" or "mold" in flags or 0 < result.self_cost["rand@plt"]["Ir"] <= 6
     else:
         for function in "main", "tail", "rand":
             assert result.incoming(function) == result.inclusive(function), function
@@ -80,6 +85,7 @@ def with_thunks(build_guest):
                                      compiler="clang" if flags == "-mretpoline" else "gcc")
 
 
+@only_on("x86_64")
 @pytest.mark.parametrize("flags", THUNKS)
 def test_calls_through_thunks_are_kept(profile, with_thunks, flags):
     program = with_thunks(flags)
@@ -93,6 +99,7 @@ def test_calls_through_thunks_are_kept(profile, with_thunks, flags):
             assert result.incoming(function)["Ir"] == result.inclusive(function)["Ir"], function
 
 
+@only_on("x86_64")
 def test_a_thunk_counts_as_what_it_runs(profile, with_thunks):
     """A retpoline is a call, a store and a return that is never predicted."""
     plain = profile(with_thunks("")).self_cost["calls"]
@@ -104,6 +111,7 @@ def test_a_thunk_counts_as_what_it_runs(profile, with_thunks):
     assert guarded["Cycles"] - plain["Cycles"] > 10 * calls
 
 
+@only_on("x86_64")
 def test_stacks_charge_thunks_to_their_callers(profile, with_thunks):
     profile("--model=count", "--folded=stacks", "--stack-rate=1000000",
             with_thunks("-mindirect-branch=thunk -mfunction-return=thunk"))

@@ -19,10 +19,10 @@ static volatile uint64_t ticks;
                  "stxr" suffix " w17, " width "16, %0; cbnz w17, 1b"                   \
                  : "+Q"(place)::"x16", "x17")
 
-#define INCREMENT_BOTH(width, place)                                                     \
-    asm volatile("1: ldaxp " width "14, " width "15, %0; add " width "14, " width "14, 1;" \
+#define INCREMENT_BOTH(width, place)                                                         \
+    asm volatile("1: ldaxp " width "14, " width "15, %0; add " width "14, " width "14, 1;"   \
                  "add " width "15, " width "15, 2; stlxp w18, " width "14, " width "15, %0;" \
-                 "cbnz w18, 1b"                                                          \
+                 "cbnz w18, 1b"                                                              \
                  : "+Q"(place)::"x14", "x15", "x18")
 
 /* A branch lies between the two halves, so they are in different blocks. */
@@ -54,11 +54,11 @@ static void on_tick(int number, siginfo_t *info, void *context) {
     INCREMENT("", "x", ticks);
 }
 
-#define STATUS_AFTER(code)                                                                 \
-    ({                                                                                     \
-        uint32_t status;                                                                   \
+#define STATUS_AFTER(code)                                                                    \
+    ({                                                                                        \
+        uint32_t status;                                                                      \
         asm volatile(code "; stxr %w0, %2, %1" : "=&r"(status), "+Q"(cell) : "r"(9L) : "x0"); \
-        status;                                                                            \
+        status;                                                                               \
     })
 
 static void check_failures(void) {
