@@ -140,8 +140,8 @@ def test_an_inlined_function_is_forgotten_with_its_library(profile, build_guest)
     assert parsed.call_cost["loop", "step"]["Ir"] == parsed.self_cost["step"]["Ir"]
 
 
-# `hop` adds rsi to its return address and takes rdi off the stack pointer. Both are 0 while the loop
-# warms up. Then `step`, which has a page to itself, is changed to add 5.
+# `hop` adds rsi to its return address and takes rdi off the stack pointer. Both are 0 while the
+# loop warms up. Then `step`, which has a page to itself, is changed to add 5.
 DETOURS = """
     .intel_syntax noprefix
     .globl _start
