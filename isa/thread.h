@@ -20,6 +20,8 @@
  * - ISA_CODE_AREA_SIZE is the most that each half of the code cache may hold, so that a jump
  *   reaches from any place in them to any other.
  * - ISA_FETCH_IS_COHERENT says that new code can run without isa_publish_code.
+ * - ISA_CONTROL_BLOCK_IS_BELOW says that libc's block for a thread ends at the thread pointer.
+ *   Otherwise it starts there.
  * - ISA_ILLEGAL_CODE is the si_code of an undefined instruction.
  * - ISA_SIGNAL_STACK_NEED is enough for a signal's frame, on any processor that we show.
  * - ISA_RETURNS_THROUGH_VDSO says that a handler without SA_RESTORER returns to the vDSO. */

@@ -9,6 +9,12 @@
 #include "tools/sim/python/python.h"
 
 enum { BEGINS_EVALUATION = 1 };
+/* libc's control block of a thread is at most this large, and starts at most this far below the
+ * thread pointer. */
+enum {
+    CONTROL_BLOCK_SIZE = 2304,
+    CONTROL_BLOCK_DEPTH = ISA_CONTROL_BLOCK_IS_BELOW ? CONTROL_BLOCK_SIZE : 0
+};
 
 static bool read_object(uint64_t *words, uint64_t address, size_t size) {
     enum { LOWEST_OBJECT = 1 << 16 };
@@ -44,14 +50,14 @@ static uint64_t frame_of_previous_evaluation(uint64_t state) {
 }
 
 /* In every version, a thread's state starts with the two links of a list and a pointer to its
- * interpreter, and soon after has the result of pthread_self, which is the thread pointer. */
+ * interpreter, and soon after has the result of pthread_self, which is the control block. */
 static bool is_own_state(uint64_t address, uint64_t thread_pointer) {
     enum { PREVIOUS, NEXT, INTERPRETER, FIRST_ID = 12 };
     uint64_t words[28];
     if (!read_object(words, address, sizeof words) || !words[INTERPRETER])
         return false;
     size_t id = FIRST_ID;
-    while (id < LENGTH_OF(words) && words[id] != thread_pointer)
+    while (id < LENGTH_OF(words) && thread_pointer - words[id] > CONTROL_BLOCK_DEPTH)
         id++;
     return id < LENGTH_OF(words) &&
            (!words[PREVIOUS] || checked_word(words[PREVIOUS], NEXT * sizeof *words) == address) &&
@@ -60,10 +66,12 @@ static bool is_own_state(uint64_t address, uint64_t thread_pointer) {
 }
 
 static uint64_t search(uint64_t start, uint64_t size, uint64_t thread_pointer) {
-    for (uint64_t at = start, word; at < start + size && read_object(&word, at, sizeof word);
-         at += sizeof word)
-        if (is_own_state(word, thread_pointer))
+    for (uint64_t at = start, word; at < start + size; at += sizeof word) {
+        if (!read_object(&word, at, sizeof word))
+            at = page_floor(at) + page_size() - sizeof word;
+        else if (is_own_state(word, thread_pointer))
             return word;
+    }
     return 0;
 }
 
@@ -78,7 +86,7 @@ static bool ends_evaluation(const struct vm_open_call *calls, size_t index) {
 /* The innermost evaluation has it in a register or on the stack. glibc also keeps it in the
  * thread's control block, as the value of a pthread key. */
 static uint64_t find_state(const struct isa_thread *cpu, const struct vm_open_call *evaluation) {
-    enum { LONGEST_SEARCH = 1 << 16, CONTROL_BLOCK_SIZE = 2304 };
+    enum { LONGEST_SEARCH = 1 << 16 };
     struct native_frame registers = isa_native_frame(cpu, 0);
     uint64_t self = isa_thread_pointer(&cpu->registers), state = 0;
     if (evaluation) {
@@ -87,7 +95,7 @@ static uint64_t find_state(const struct isa_thread *cpu, const struct vm_open_ca
         state =
             state ? state : search((evaluation->stack_pointer - size) & -sizeof size, size, self);
     }
-    return state ? state : search(self, CONTROL_BLOCK_SIZE, self);
+    return state ? state : search(self - CONTROL_BLOCK_DEPTH, CONTROL_BLOCK_SIZE, self);
 }
 
 /* Since 3.15 a last shim lies below that of the outermost evaluation, and belongs to none. */
