@@ -32,7 +32,7 @@ static void *work(void *unused) {
 
 /* Only one register of the pair x18, x19 is stolen. */
 static void check_split_pair(void) {
-    _Alignas(16) uint64_t cell[2] = {1, 2}, seen[2];
+    _Alignas(16) uint64_t cell[2] = {1, 2}, seen[2] = {0};
     asm volatile("mov x18, 1; mov x19, 7; casp x18, x19, x0, x1, [%0]; stp x18, x19, [%1];"
                  "mov x0, 8; mov x1, 9; casp x18, x19, x0, x1, [%0]" ::"r"(cell),
                  "r"(seen)
