@@ -66,6 +66,7 @@ class Bench:
         """Takes turns, so that a busy spell on the machine spoils one run of each. Every other turn
         also finds the share of the time that is in user mode."""
         subprocess.run(["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}", FOLDER / "native.c",
+                        ROOT / "isa" / "host" / "clock.c",
                         ROOT / "isa" / platform.machine() / "host" / "clock.c",
                         "-o", self.scratch / "native"], check=True)
         for turn, program in itertools.product(range(runs), programs):
