@@ -101,7 +101,7 @@ def executable(name, content):
 
 
 def known_count(source):
-    """The instructions that a program in tests/ARCH/counts says it runs."""
+    """The instructions that a program of a counts folder says it runs."""
     return int(re.match(r"(?:#|//) instructions: (\d+)",
                         (ROOT / "tests" / source).read_text())[1])
 
