@@ -20,6 +20,7 @@ enum {
     VERY_HOT = 16,    /* times that; such blocks are placed first */
     FIRST_WAIT = 512, /* polls in hot code that has not been laid out; each costs about a block */
     FINAL_PATIENCE = 16, /* times that, for code that counts nothing and is never moved again */
+    WAIT_PER_BLOCK = 4,  /* that the last layout placed; the next may place them all again */
     LAYOUT_NUMBERS = 15,
 };
 
@@ -313,7 +314,8 @@ static void lay_out(struct vm_thread *thread, unsigned variant, uint64_t waited)
     publish_code();
     __atomic_store_n(&cache.is_laying_out, false, __ATOMIC_RELEASE);
     system_release(hot, all * sizeof(void *));
-    polls_to_wait[variant] = greater(waited + waited / 4, layout.count);
+    polls_to_wait[variant] =
+        greater(waited + waited / 4, layout.count * (layout_is_stressed ? 1 : WAIT_PER_BLOCK));
 }
 
 struct vm_block *layout_note_poll(struct vm_thread *thread, struct vm_block *block) {
