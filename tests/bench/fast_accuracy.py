@@ -8,11 +8,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from long_workloads import HARD_CASES, LONG_WORKLOADS
+from long_workloads import HARD_CASES, HELD_OUT, LONG_WORKLOADS
 from speed import SIMPROF, names_from, print_table
 from workloads import ENVIRONMENT
 
-PROGRAMS = {**LONG_WORKLOADS, **HARD_CASES}
+PROGRAMS = {**LONG_WORKLOADS, **HARD_CASES, **HELD_OUT}
 # Otherwise V8 compiles on another thread, and two runs do not have the same code.
 PROGRAMS["node"] = lambda scratch: ["node", "--predictable", *LONG_WORKLOADS["node"](scratch)[1:]]
 TOTALS = {"Cycles": ["Cycles"], "L1 misses": ["I1mr", "D1mr", "D1mw"],
@@ -49,6 +49,17 @@ def errors(sim, fast):
     return found
 
 
+def rows_of(results):
+    def cells(found, sign):
+        return [f"{error:{sign}.1f}%" if index < len(TOTALS) else f"{error:.1f}"
+                for index, error in enumerate(found)]
+    rows = [[name + " (held out)" * (name in HELD_OUT), *cells(found, "+")]
+            for name, found in results.items()]
+    columns = [[abs(error) for error in column] for column in zip(*results.values())]
+    return rows + [[label, *cells(map(summarise, columns), "")]
+                   for label, summarise in [("mean", statistics.mean), ("worst", max)] if results]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-w", "--workloads", type=names_from(PROGRAMS), default=list(PROGRAMS),
@@ -68,12 +79,8 @@ def main():
             fast.write_text(json.dumps(report_of("fast", command, scratch)))
             results[name] = errors(json.loads(sim.read_text()), json.loads(fast.read_text()))
     rows = [["Workload", *TOTALS, *SHARES]]
-    rows += [[name, *(f"{error:+.1f}%" for error in found[:len(TOTALS)]),
-              *(f"{error:.1f}" for error in found[len(TOTALS):])]
-             for name, found in results.items()]
-    for label, summarise in [("mean", statistics.mean), ("worst", max)]:
-        rows.append([label, *(f"{summarise(map(abs, column)):.1f}{'%' * (index < len(TOTALS))}"
-                              for index, column in enumerate(zip(*results.values())))])
+    for group in LONG_WORKLOADS, HARD_CASES, HELD_OUT:
+        rows += rows_of({name: found for name, found in results.items() if name in group})
     print_table(rows)
 
 

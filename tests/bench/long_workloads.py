@@ -1,8 +1,9 @@
 """The programs of workloads.py at one to two seconds natively, where translation no longer
-dominates, and two hard cases for a sampled model."""
+dominates, two hard cases for a sampled model, and programs that it was not tuned on."""
 import subprocess
 from pathlib import Path
 
+from accuracy_programs import COUNT_WORDS, PHP_ARRAYS, RUBY_HASHES, write_words
 from workloads import FOLDER, PYTHON
 
 
@@ -66,6 +67,34 @@ def compiled(name):
     return prepare
 
 
+def on_words(*command):
+    def prepare(scratch):
+        write_words(scratch, 1_000_000)
+        return list(command)
+    return prepare
+
+
+def on_binary(*command):
+    return lambda scratch: [*command, PYTHON]
+
+
+def clang(scratch):
+    subprocess.run(["clang++", "-E", FOLDER / "unit.cpp", "-o", scratch / "unit.ii"], check=True)
+    return ["clang++", "-fintegrated-cc1", "-O2", "-S", "-w", "unit.ii"]
+
+
 LONG_WORKLOADS = {function.__name__: function
                   for function in (interp, arrays, tone, sqlite, xz, cc1, node, zstd)}
 HARD_CASES = {name: compiled(name) for name in ("big", "phases")}
+# --model=fast is never tuned on these. To study one, first replace the group.
+HELD_OUT = {
+    "bzip2": on_binary("bzip2", "-c"),
+    "objdump": lambda scratch: ["objdump", "-d", "/usr/bin/perl"],
+    "sort": on_words("sort", "--parallel=1", *["words.txt"] * 8),
+    "gawk": on_words("gawk", COUNT_WORDS, *["words.txt"] * 2),
+    "perl": on_words("perl", "-ne", r"$n{$1}++ while /(?=(\w+ \w+))\w+/g; "
+                     "END { print scalar reverse sort keys %n }", "words.txt"),
+    "ruby": lambda scratch: ["ruby", "-e", RUBY_HASHES.replace("400_000", "900_000")],
+    "php": lambda scratch: ["php", "-n", "-r", PHP_ARRAYS.replace("400000", "2000000")],
+    "clang": clang,
+}

@@ -150,6 +150,40 @@ def test_last_level_misses_go_to_the_caller_that_has_them(profiled):
     assert fast.incoming("over_large")["Cycles"] > 1.2 * fast.incoming("over_small")["Cycles"]
 
 
+WALKS = """
+#include <stdlib.h>
+#define FUNCTION __attribute__((noipa))
+enum { LINES = 1 << 18 };
+FUNCTION long walk(long (*lines)[8]) {
+    long at = 0;
+    for (long i = 0; i < LINES; i++) at = lines[at][0];
+    return at;
+}
+FUNCTION long in_order(long (*lines)[8]) { return walk(lines) + 1; }
+FUNCTION long at_random(long (*lines)[8]) { return walk(lines) + 2; }
+int main(void) {
+    long (*ordered)[8] = calloc(LINES, 64), (*shuffled)[8] = calloc(LINES, 64);
+    for (long i = 0; i < 2000000; i++) __asm__ volatile(".rept 58; nop; .endr");
+    for (long i = 0; i < LINES; i++)
+        ordered[i][0] = (i + 1) % LINES, shuffled[i][0] = (i * 1103515245 + 12345) % LINES;
+    for (int round = 0; round < 12; round++) in_order(ordered), at_random(shuffled);
+}
+"""
+
+
+def test_a_load_is_priced_by_how_it_goes_through_memory(profile, build_guest):
+    """The one load misses on every line for both callers, but only one can be prefetched for."""
+    write("small.cpu", SMALL_CPU)
+    fast, detail = (profile("-q", f"--model={model}", "--cpu=small.cpu", build_guest(WALKS))
+                    for model in ("fast", "detail"))
+    assert detail.incoming("at_random")["Cycles"] > 5 * detail.incoming("in_order")["Cycles"]
+    for caller in "in_order", "at_random":
+        assert fast.incoming(caller)["DLmr"] == pytest.approx(detail.incoming(caller)["DLmr"],
+                                                              rel=0.1)
+        assert fast.incoming(caller)["Cycles"] == pytest.approx(
+            detail.incoming(caller)["Cycles"], abs=0.08 * detail.totals["Cycles"])
+
+
 @pytest.mark.parametrize("arguments", [[], ["kill"]])
 def test_every_estimate_adds_up(profiled, arguments):
     fast = profiled("fast", *arguments)

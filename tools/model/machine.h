@@ -123,17 +123,8 @@ static inline void machine_end_gap(struct machine *machine) {
     machine->contention.burst_began = l3_contention_now(&machine->contention);
 }
 
-/* The ticks by which a miss of L3 is dearer than a hit there, given the outcome's flags. */
-static inline uint32_t machine_memory_ticks(const struct machine *machine, enum access_kind kind,
-                                            unsigned flags) {
-    flags &= OUTCOME_PREFETCHED;
-    uint32_t miss = machine->misses[kind][SOURCE_MEMORY][flags].ticks,
-             hit = machine->misses[kind][SOURCE_MEMORY - 1][flags].ticks;
-    return miss > hit ? miss - hit : 0;
-}
-
-/* Takes the use of a followed line in a gap, and returns whether L3 had it. */
-bool machine_follow(struct machine *machine, uint64_t line);
+/* Takes a followed line that has missed L2 in a gap. The outcome has only a source and flags. */
+struct outcome machine_follow(struct machine *machine, uint64_t line);
 
 /* The outcome of a mispredicted conditional branch. */
 static inline struct outcome machine_mispredict(const struct machine *machine) {

@@ -35,9 +35,12 @@ OUT_OF_LINE void take_new_page(struct machine *machine, uint64_t line) {
     machine->contention.kernel_ticks += machine->cpu->fault_time / CPU_TICK;
 }
 
-bool machine_follow(struct machine *machine, uint64_t line) {
-    l3_contention_evicted(&machine->contention, line, false);
-    return stale_cache_follow(&machine->shared->l3, line);
+struct outcome machine_follow(struct machine *machine, uint64_t line) {
+    bool hit = stale_cache_follow(&machine->shared->l3, line);
+    for (unsigned use = 2 * ACCESS_READ; use < 2 * ACCESS_KINDS; use++)
+        machine->stale.hits_anywhere[use] = hit;
+    bool is_evicted = l3_contention_evicted(&machine->contention, line, hit);
+    return (struct outcome){.source = SOURCE_MEMORY - hit, .flags = is_evicted * OUTCOME_EVICTED};
 }
 
 struct outcome machine_finish_miss(struct machine *machine, enum access_kind kind, uint64_t line,

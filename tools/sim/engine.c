@@ -45,8 +45,7 @@ unsigned tool_choose_variant(struct vm_thread *thread) {
     }
     if (has_bursts())
         bursts_advance(self);
-    self->is_timed = sim.model == MODEL_DETAIL ||
-                     (self->bursts.phase <= PHASE_MEASURED && windows_advance(self));
+    self->is_timed = sim.model == MODEL_DETAIL || (!is_in_gap(self) && windows_advance(self));
     bool is_near_sample = sampling_needs_trace(self) || is_near_turn_end;
     return self->is_timed || is_near_sample || sim.settings->reference_engine ||
                    (sim.has_valgrind_models && self->sampling.is_on)

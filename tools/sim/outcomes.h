@@ -67,15 +67,18 @@ static inline uint64_t untimed_ticks(struct sim_thread *self, struct outcome out
     return 0;
 }
 
-static inline bool is_to_be_counted(struct sim_thread *self, uint32_t site,
-                                    struct outcome outcome) {
-    return outcome.events && !self->regions.variant &&
-           (!SELDOM(self->bursts.hears_outcomes) || bursts_hear(self, site, outcome));
+static inline bool is_to_be_counted(struct sim_thread *self, uint32_t site, struct outcome *outcome,
+                                    uint64_t address) {
+    if (!outcome->events || self->regions.variant)
+        return false;
+    if (SELDOM(self->bursts.hears_outcomes))
+        *outcome = bursts_hear(self, site, *outcome, address);
+    return outcome->events;
 }
 
 static inline void charge_miss(struct sim_thread *self, uint32_t site, struct outcome outcome,
                                enum access_kind kind, uint64_t address) {
-    if (!is_to_be_counted(self, site, outcome))
+    if (!is_to_be_counted(self, site, &outcome, address))
         return;
     /* An access may span lines, and its events are those of all of them. So the level is worked out
      * from the events. */
@@ -93,7 +96,7 @@ ALWAYS_INLINE bool is_foreseen_exit(struct sim_thread *self, uint32_t site) {
 }
 
 static inline void charge_branch(struct sim_thread *self, uint32_t site, struct outcome outcome) {
-    if (!is_to_be_counted(self, site, outcome))
+    if (!is_to_be_counted(self, site, &outcome, 0))
         return;
     TOTALS_ADD(self, BCM, HAS(outcome, BCM));
     TOTALS_ADD(self, BIM, HAS(outcome, BIM));

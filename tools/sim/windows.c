@@ -43,7 +43,7 @@ enum { SHORTEST_GAP = 4 << 10, USUAL_GAP = 256 << 10, LONGEST_GAP = 2048 << 10 }
  * the shortest gap grows with the number of records that the run has made, up to this many times.
  */
 enum { RECORDS_PER_STEP = 2, MOST_STEPS = 8 };
-enum { GAP_IN_BURSTS = 128 << 10 }; /* under --model=fast, which has no windows between bursts */
+enum { WINDOWS_PER_BURST = 8 }; /* under --model=fast, which has no windows between bursts */
 /* In code that is slower than this, windows are spaced by cycles instead, so that they are where
  * the time goes. */
 enum { SLOW_CYCLES_PER_INSTRUCTION = 2 };
@@ -122,14 +122,17 @@ void windows_learn(struct sim_thread *self, uint32_t block, unsigned instruction
     int64_t outcome_ticks = (int64_t)windows->outcome_ticks;
     int64_t standing = block_ticks(self, block);
     bool is_warm = windows->left <= MEASURED;
-    if (self->bursts.far_site)
-        ticks = bursts_learn_far_miss(self, block, ticks, is_warm);
+    bool has_own_prices = self->bursts.timed_miss_count;
+    if (has_own_prices)
+        bursts_learn_far_misses(self, block, ticks, is_warm);
     windows->outcome_ticks = 0;
     windows->left -= (int32_t)instruction_count;
     if (!is_warm)
         return;
-    place_ticks(self, block, (int64_t)ticks, (uint32_t)outcome_ticks);
     windows->ticks += (int64_t)ticks;
+    if (has_own_prices || self->bursts.phase == PHASE_GLIMPSE)
+        return;
+    place_ticks(self, block, (int64_t)ticks, (uint32_t)outcome_ticks);
     windows->residual += (int64_t)ticks - outcome_ticks - standing;
 
     struct block_sample *sample = &windows->samples[block % LENGTH_OF(windows->samples)];
@@ -190,7 +193,7 @@ static void close_window(struct sim_thread *self) {
     int64_t life = (int64_t)(now - windows->started_at);
     int64_t gap = clamp(life / YOUNG_GAP_SHARE, shortest_gap(),
                         clamp(life / OLD_GAP_SHARE, USUAL_GAP, LONGEST_GAP));
-    gap = windows->skipped_share ? GAP_IN_BURSTS : gap;
+    gap = windows->skipped_share ? windows->gap_in_bursts : gap;
     gap *= self->core.saw_prefetch ? 2 : 1;
     windows->closed_at = now;
     gap = gap / 2 + random_below(&windows->random, gap);
@@ -217,17 +220,16 @@ void windows_start(struct sim_thread *self) {
                        &self->bank->totals[EVENT_CYCLES]);
 }
 
-void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t skipped_ticks,
-                    uint64_t length) {
+void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t length) {
     struct windows *windows = &self->windows;
-    windows->skipped_share = (uint32_t)(skipped * SCALE_ONE / length);
+    uint64_t now = self->bank->totals[EVENT_IR];
+    windows->skipped_share = (uint32_t)lesser(skipped * SCALE_ONE / length + 1, UINT32_MAX);
+    windows->gap_in_bursts = (uint32_t)greater(length / WINDOWS_PER_BURST, SHORTEST_GAP);
     if (sim.settings->no_windows)
         return;
-    /* A thread that took over this bank meanwhile has started its windows afresh. */
-    windows->closed_at = lesser(windows->closed_at + skipped, self->bank->totals[EVENT_IR]);
-    windows->opens_at = lesser(windows->opens_at + skipped, windows->closed_at + 2 * GAP_IN_BURSTS);
-    if (windows->opens_by_ticks != UINT64_MAX)
-        windows->opens_by_ticks += skipped_ticks;
+    windows->closed_at = now;
+    windows->opens_at = now + windows->gap_in_bursts / 2;
+    windows->opens_by_ticks = UINT64_MAX;
 }
 
 bool windows_advance(struct sim_thread *self) {

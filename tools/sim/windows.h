@@ -22,6 +22,7 @@ struct windows {
     uint64_t started_at, closed_at;
     uint64_t random;
     uint32_t skipped_share; /* see windows_resume; in units of 1/SCALE_ONE */
+    uint32_t gap_in_bursts; /* likewise; in instructions */
 
     /* Sums over the open window: the ticks that the core model measured, and by how much those
      * exceed what would have been charged without it. */
@@ -43,10 +44,9 @@ struct sim_thread;
 /* As a thread starts, before its first epoch. */
 void windows_start(struct sim_thread *self);
 
-/* Under --model=fast: no window could open for so many instructions and ticks. The windows of the
- * next `length` instructions stand for those as well. */
-void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t skipped_ticks,
-                    uint64_t length);
+/* Under --model=fast: no window could open for so many instructions. The windows of the next
+ * `length` stand for those as well, and the first opens soon. */
+void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t length);
 
 /* Opens or closes a window if it is time to. Returns whether one is open. */
 bool windows_advance(struct sim_thread *self);

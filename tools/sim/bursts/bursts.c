@@ -17,6 +17,7 @@
  * its cycles instead, so that bursts are where the time goes. */
 enum {
     FULL_LENGTH = 100 << 20,
+    LATER_FULL_LENGTH = 8 << 20, /* for other threads, once one has had a gap */
     FIRST_MEASURED_LENGTH = 2 << 20,
     /* The more code a program runs through, the longer its predictors and L2 take to warm up. */
     WARM_UP_PER_BLOCK = 320,
@@ -25,8 +26,8 @@ enum {
     SHORTEST_MEASURED = 384 << 10,
     /* A gap is so many times as long as a burst, plus once for each step of the thread's age. */
     LEAST_GAP_RATIO = 6,
-    MOST_GAP_RATIO = 20,
-    GAP_RATIO_STEP = 128 << 20,
+    MOST_GAP_RATIO = 40,
+    GAP_RATIO_STEP = 64 << 20,
     /* The period between two samples of a gap is at most 1/PERIOD_SHARE of that age. */
     SHORTEST_PERIOD = 12 << 10,
     LONGEST_PERIOD = 128 << 10,
@@ -34,10 +35,16 @@ enum {
     /* The period shrinks where code is so rare that one sample in this many overshoots. */
     PERIOD_PATIENCE = 128,
     SLOW_CYCLES_PER_INSTRUCTION = 2,
-    /* A block that bursts have hardly seen ends the gap once it has run this much, unless bursts
+    /* A gap ends once it has run this long in blocks that bursts have hardly seen, unless bursts
      * already take 1/MOST_BURST_SHARE of the run. */
-    HOT_INSTRUCTIONS = 32 << 10,
+    UNFAMILIAR_LENGTH = 80 << 10,
     MOST_BURST_SHARE = 6,
+    /* A glimpse comes after so many priced_misses, or 1/GLIMPSE_SHARE of all so far, unless
+     * they are so sparse that its window would see few. */
+    LEAST_GLIMPSE_MISSES = 128 << 10,
+    GLIMPSE_SHARE = 256,
+    MOST_INSTRUCTIONS_PER_MISS = 16,
+    GLIMPSE_LENGTH = 3 << 10,
     STRESS_FACTOR = 1024, /* by which tests shorten the phases */
 };
 
@@ -56,7 +63,6 @@ static uint64_t about(struct sim_thread *self, uint64_t mean) {
 
 static void begin_phase(struct sim_thread *self, enum burst_phase phase, uint64_t length) {
     struct thread_bursts *bursts = &self->bursts;
-    length = scaled(length);
     bursts->phase = phase;
     bursts->counter_offset = phase == PHASE_GAP ? GAP_COUNTER : 0;
     bursts->hears_outcomes = phase != PHASE_FULL;
@@ -67,7 +73,7 @@ static void begin_phase(struct sim_thread *self, enum burst_phase phase, uint64_
         bursts->in_bursts += length;
 }
 
-/* Ends the gap, if bursts have not taken too much of the run. It may run on the probe stack. */
+/* Ends the gap, if bursts have not taken too much of the run. */
 static void ask_for_burst(struct sim_thread *self) {
     if (self->bursts.in_bursts < age_of(self) / MOST_BURST_SHARE) {
         self->bursts.ends_at = 0;
@@ -75,22 +81,18 @@ static void ask_for_burst(struct sim_thread *self) {
     }
 }
 
+static bool is_glimpse_due(const struct sim_thread *self) {
+    return self->bursts.priced_misses >= self->bursts.glimpse_at;
+}
+
+/* Runs on the probe stack. */
 static void on_followed_line(struct isa_thread *cpu, uint64_t line, uint64_t unused,
                              uint32_t site) {
     struct sim_thread *self = sim_thread(cpu);
     (void)unused;
-    if (machine_follow(&self->machine, line))
-        return;
-    if (!far_misses_charge(self, site & ~SITE_MASKED, 1 << FOLLOWED_LINE_BITS))
-        ask_for_burst(self);
-    if (site_writes(site) && estimates_time())
-        faults_after_far_write(self, site & ~SITE_MASKED);
-}
-
-void bursts_follow_range(struct sim_thread *self, uint64_t address, uint64_t size) {
-    for (uint64_t line = address >> LINE_SHIFT; line << LINE_SHIFT < address + size; line++)
-        if (is_followed(line))
-            machine_follow(&self->machine, line);
+    far_misses_follow(self, site & ~SITE_MASKED, line);
+    if (is_glimpse_due(self))
+        self->bank->guard = UINT64_MAX;
 }
 
 void bursts_start(struct sim_thread *self) {
@@ -105,7 +107,10 @@ void bursts_start(struct sim_thread *self) {
     self->bursts = (struct thread_bursts){.ends_at = rates ? scaled(FULL_LENGTH) : UINT64_MAX,
                                           .ends_by_ticks = UINT64_MAX,
                                           .warm_up = SHORTEST_WARM_UP,
+                                          .glimpse_at = scaled(LEAST_GLIMPSE_MISSES),
                                           .rates = rates};
+    if (rates)
+        far_misses_start(self);
     self->machine.contention.is_in_gap = false;
     self->machine.contention.burst_began = 0;
     if (was_in_gap) {
@@ -142,71 +147,111 @@ static uint64_t usual_gap(const struct sim_thread *self) {
            lesser(LEAST_GAP_RATIO + age_of(self) / GAP_RATIO_STEP, MOST_GAP_RATIO);
 }
 
+static void stop_models(struct sim_thread *self) {
+    struct thread_bursts *bursts = &self->bursts;
+    machine_begin_gap(&self->machine);
+    bursts->familiar_at = age_of(self);
+    bursts->sample_at += age_of(self);
+    totals_end_epoch(self);
+}
+
 static void begin_gap(struct sim_thread *self) {
     struct thread_bursts *bursts = &self->bursts;
-    switch_code(self, PHASE_GAP, about(self, usual_gap(self)));
+    switch_code(self, PHASE_GAP, scaled(about(self, usual_gap(self))));
     uint64_t wanted = (uint64_t)WARM_UP_PER_BLOCK * rates_end_measuring(self);
     bursts->warm_up = greater(
         lesser(bursts->period ? (3 * bursts->warm_up + wanted) / 4 : wanted, LONGEST_WARM_UP),
         SHORTEST_WARM_UP);
-    if (!bursts->period)
+    if (!bursts->period) {
         tool_notice(
             "--model=fast has estimated cycles, misses, mispredictions and where page faults "
             "fall from short bursts; instructions, accesses, branches and calls are exact");
-    machine_begin_gap(&self->machine);
-    bursts->gap_began_at = age_of(self);
-    bursts->gap_began_by_ticks = self->bank->totals[EVENT_CYCLES];
-    if (!bursts->period)
         plan_sample(self, 0);
-    bursts->sample_at += age_of(self) - bursts->gap_ended_at; /* only gaps count towards a period */
+    }
+    bursts->gap_began_at = age_of(self);
+    stop_models(self);
+}
+
+/* Windows run from the start, and for this long. They price each outcome apart, so it matters
+ * little that stale models give too many. */
+static void start_models(struct sim_thread *self, uint64_t skipped, uint64_t length) {
+    struct thread_bursts *bursts = &self->bursts;
+    machine_end_gap(&self->machine);
+    windows_resume(self, skipped, length);
+    bursts->sample_at -= age_of(self); /* only gaps count towards a period */
     totals_end_epoch(self);
+}
+
+static void begin_warm_up(struct sim_thread *self) {
+    struct thread_bursts *bursts = &self->bursts;
+    switch_code(self, PHASE_WARM_UP, scaled(bursts->warm_up));
+    start_models(self, age_of(self) - bursts->gap_began_at,
+                 scaled(bursts->warm_up + measured_length(bursts)));
+}
+
+static void glimpse_if_dense(struct sim_thread *self) {
+    struct thread_bursts *bursts = &self->bursts;
+    uint64_t wait = greater(bursts->priced_misses / GLIMPSE_SHARE, scaled(LEAST_GLIMPSE_MISSES));
+    bool is_dense = age_of(self) - bursts->glimpse_planned_at < wait * MOST_INSTRUCTIONS_PER_MISS;
+    bursts->glimpse_at = bursts->priced_misses + about(self, lesser(wait, UINT32_MAX));
+    bursts->glimpse_planned_at = age_of(self);
+    if (!is_dense)
+        return;
+    bursts->gap_ends_at = bursts->ends_at;
+    bursts->gap_ends_by_ticks = bursts->ends_by_ticks;
+    switch_code(self, PHASE_GLIMPSE, GLIMPSE_LENGTH);
+    bursts->ends_by_ticks = UINT64_MAX;
+    start_models(self, 0, GLIMPSE_LENGTH);
+}
+
+static void end_glimpse(struct sim_thread *self) {
+    switch_code(self, PHASE_GAP, 0);
+    self->bursts.ends_at = self->bursts.gap_ends_at;
+    self->bursts.ends_by_ticks = self->bursts.gap_ends_by_ticks;
+    stop_models(self);
 }
 
 static void begin_measuring(struct sim_thread *self) {
     struct thread_bursts *bursts = &self->bursts;
-    bursts->last_gap = bursts->gap_ended_at - bursts->gap_began_at;
-    bursts->uncounted += age_of(self) - bursts->gap_ended_at;
-    windows_resume(self, age_of(self) - bursts->gap_began_at,
-                   self->bank->totals[EVENT_CYCLES] - bursts->gap_began_by_ticks,
-                   scaled(measured_length(bursts)));
     rates_begin_measuring(self);
-    begin_phase(self, PHASE_MEASURED, measured_length(bursts));
+    begin_phase(self, PHASE_MEASURED, scaled(measured_length(bursts)));
     totals_end_epoch(self);
 }
 
 void bursts_advance(struct sim_thread *self) {
-    const struct thread_bursts *bursts = &self->bursts;
-    if ((age_of(self) < bursts->ends_at &&
-         self->bank->totals[EVENT_CYCLES] < bursts->ends_by_ticks) ||
-        self->windows.stands_for)
+    struct thread_bursts *bursts = &self->bursts;
+    if (bursts->phase == PHASE_FULL && sim.shared->has_gaps && self->bank_number && bursts->rates)
+        bursts->ends_at = scaled(LATER_FULL_LENGTH);
+    bool is_over = age_of(self) >= bursts->ends_at ||
+                   self->bank->totals[EVENT_CYCLES] >= bursts->ends_by_ticks;
+    if (!is_over && is_in_gap(self) && is_glimpse_due(self))
+        glimpse_if_dense(self);
+    if (!is_over || self->windows.stands_for)
         return;
     switch ((enum burst_phase)bursts->phase) {
     case PHASE_FULL:
         rates_begin_measuring(self);
-        begin_phase(self, PHASE_MEASURED, FIRST_MEASURED_LENGTH);
+        begin_phase(self, PHASE_MEASURED, scaled(FIRST_MEASURED_LENGTH));
         break;
     case PHASE_MEASURED:
         begin_gap(self);
         break;
     case PHASE_GAP:
-        switch_code(self, PHASE_WARM_UP, bursts->warm_up);
-        machine_end_gap(&self->machine);
-        self->bursts.gap_ended_at = age_of(self);
+        begin_warm_up(self);
         break;
     case PHASE_WARM_UP:
         begin_measuring(self);
         break;
+    case PHASE_GLIMPSE:
+        end_glimpse(self);
+        break;
     }
 }
 
-/* The block holds the last instruction of a period, and stands for all of that period. The events
- * of warm-ups are not counted, so it also stands for its share of those. */
+/* The block holds the last instruction of a period, and stands for all of that period. */
 static void take_sample(struct sim_thread *self, const struct vm_block *block) {
     struct thread_bursts *bursts = &self->bursts;
-    uint64_t last_gap = greater(bursts->last_gap, bursts->period);
-    uint64_t share = lesser(bursts->period * bursts->uncounted / last_gap, bursts->period);
-    bursts->uncounted -= share;
-    if (charges_for_sample(self, block, bursts->period + share))
+    if (charges_for_sample(self, block, bursts->period))
         bursts->mean_period += bursts->mean_period / PERIOD_PATIENCE;
     else
         bursts->mean_period -= bursts->mean_period / 4;
@@ -217,28 +262,28 @@ static void take_sample(struct sim_thread *self, const struct vm_block *block) {
 void bursts_enter_block(struct sim_thread *self, const struct vm_block *block) {
     struct thread_bursts *bursts = &self->bursts;
     uint64_t now = age_of(self) + (uint16_t)(self->vm->cpu.totals[0] - self->bank->epoch_start[0]);
-    bursts_follow_range(self, block->address, block->size);
+    for (uint64_t line = block->address >> LINE_SHIFT;
+         line << LINE_SHIFT < block->address + block->size; line++)
+        if (is_followed(line)) /* so that bursts know which code is new */
+            stale_cache_follow(&sim.shared->l3, line);
     if (now + block->count >= bursts->sample_at)
         take_sample(self, block);
-    if (!charges_meet_block(self, block->id) &&
-        block_counter(self, block->id)[0] * block->count >= HOT_INSTRUCTIONS)
+    if (charges_meet_block(self, block->id))
+        bursts->familiar_at = now;
+    else if (now - bursts->familiar_at >= scaled(UNFAMILIAR_LENGTH))
         ask_for_burst(self);
 }
 
-bool bursts_hear(struct sim_thread *self, uint32_t site, struct outcome outcome) {
-    bool is_far = outcome.source == SOURCE_MEMORY && bursts_follow_site(site);
-    if (self->bursts.phase == PHASE_MEASURED) {
+struct outcome bursts_hear(struct sim_thread *self, uint32_t site, struct outcome outcome,
+                           uint64_t address) {
+    if (is_in_gap(self)) { /* a traced block runs the models even there */
+        if (outcome.source > SOURCE_L2 && address && is_followed(address >> LINE_SHIFT) &&
+            bursts_follow_site(site))
+            far_misses_charge(self, site, address >> LINE_SHIFT, outcome);
+        return (struct outcome){0};
+    }
+    outcome.ticks = far_misses_hear(self, site, outcome, address);
+    if (self->bursts.phase == PHASE_MEASURED)
         rates_learn(self, site, outcome);
-        if (is_far)
-            far_misses_hear(self, site);
-        return true;
-    }
-    if (is_far)
-        far_misses_charge(self, site, 1);
-    /* A warm-up has too many misses, but its few extra cycles matter less than none at all. */
-    if (self->bursts.phase == PHASE_WARM_UP) {
-        self->bank->cells[site_row(site)] += outcome.ticks;
-        TOTALS_ADD(self, CYCLES, outcome.ticks);
-    }
-    return false;
+    return outcome;
 }

@@ -35,15 +35,13 @@ void bursts_follow_range(struct sim_thread *self, uint64_t address, uint64_t siz
 /* Whether gaps do the same for an access. It may be called during translation. */
 bool bursts_follow_site(uint32_t site);
 
-/* Takes the outcome of a miss or a mispredict while hears_outcomes is set, and returns whether its
- * events are to be counted. If they are not, this has dealt with its ticks. It may run on the probe
- * stack. */
-bool bursts_hear(struct sim_thread *self, uint32_t site, struct outcome outcome);
+/* Takes the outcome of a miss or a mispredict while hears_outcomes is set, and returns the one to
+ * charge, which may be empty. Only data has an address. It may run on the probe stack. */
+struct outcome bursts_hear(struct sim_thread *self, uint32_t site, struct outcome outcome,
+                           uint64_t address);
 
-/* Takes the ticks of a timed block that has a far_site, and returns those that its standing cost
- * and the usual prices of its outcomes have to explain. */
-uint64_t bursts_learn_far_miss(struct sim_thread *self, uint32_t block, uint64_t ticks,
-                               bool is_warm);
+/* Takes the ticks of a timed block that has timed_misses. They teach nothing else. */
+void bursts_learn_far_misses(struct sim_thread *self, uint32_t block, uint64_t ticks, bool is_warm);
 
 /* What a string instruction's reads, or its writes, have done to the caches. */
 struct string_outcomes {

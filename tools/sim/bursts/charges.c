@@ -30,38 +30,75 @@ static void pay_for(struct sim_thread *self, uint32_t id, uint64_t executions) {
 /* A block that has run far more often in gaps than bursts have seen must run in clusters, as a loop
  * does. Only the first execution of a cluster is like those that were seen, or like those of a rare
  * block. So its rates are divided by this. */
-static uint64_t clustering_of(const struct sim_thread *self, uint32_t id) {
-    uint64_t seen = self->bursts.rates->blocks[id].executions / SUM_ONE;
+uint64_t charges_clustering(const struct rates *rates, uint32_t id, uint64_t executions) {
+    uint64_t seen = rates->blocks[id].executions / SUM_ONE;
     return seen >= WELL_SEEN_EXECUTIONS
                ? 1
-               : 1 + block_counter(self, id)[0] /
-                         (CLUSTERED_EXECUTIONS + seen * MOST_UNSEEN_PER_SEEN);
+               : 1 + executions / (CLUSTERED_EXECUTIONS + seen * MOST_UNSEEN_PER_SEEN);
 }
 
-static uint64_t new_site_divisor(const struct sim_thread *self, uint32_t id, enum site_kind kind) {
-    return (self->bursts.rates->new_sites[kind].executions + 1) * clustering_of(self, id);
+static uint64_t clustering_of(const struct sim_thread *self, uint32_t id) {
+    return charges_clustering(self->bursts.rates, id, block_counter(self, id)[0]);
+}
+
+/* A site's rates are its sums over the divisor. */
+struct site_rates {
+    uint32_t site;
+    enum site_kind kind;
+    uint64_t of[SUM_COUNT], divisor;
+};
+
+/* Goes through the sites of a block that have rates. */
+struct site_walk {
+    struct sim_thread *self;
+    uint32_t block, link, listed;
+    uint64_t clustering;
+    struct site_list list; /* if no burst has seen the block */
+};
+
+static void begin_walk(struct site_walk *walk, struct sim_thread *self, uint32_t id) {
+    const struct block_sums *block = &self->bursts.rates->blocks[id];
+    walk->self = self;
+    walk->block = id;
+    walk->link = block->executions ? block->first_site : 0;
+    walk->listed = walk->list.count = 0;
+    walk->clustering = clustering_of(self, id);
+    if (!block->executions)
+        rates_list_sites(&walk->list, id);
+}
+
+static bool next_site(struct site_walk *walk, struct site_rates *found) {
+    const struct rates *rates = walk->self->bursts.rates;
+    uint32_t outer = 0;
+    if (walk->link) {
+        const struct site_sums *sums = &rates->sites[walk->link];
+        outer = sums->outer;
+        walk->link = sums->next_in_block;
+        found->site = sums->key;
+        found->kind = sums->kind;
+        found->divisor = rates->blocks[walk->block].executions;
+        memcpy(found->of, sums->of, sizeof found->of);
+    } else if (walk->listed < walk->list.count) {
+        found->site = walk->list.sites[walk->listed].site;
+        found->kind = walk->list.sites[walk->listed++].kind;
+        found->divisor = rates->new_sites[found->kind].executions + 1;
+        memcpy(found->of, rates->new_sites[found->kind].of, sizeof found->of);
+    } else {
+        return false;
+    }
+    corrections_apply(rates, walk->block, found->kind, outer, found->of);
+    found->divisor *= walk->clustering;
+    return true;
 }
 
 void charges_set_cost(struct sim_thread *self, uint32_t id) {
-    struct rates *rates = self->bursts.rates;
-    struct block_sums *block = &rates->blocks[id];
+    struct block_sums *block = &self->bursts.rates->blocks[id];
+    struct site_walk walk;
     uint64_t ticks = 0;
-    if (block->executions) {
-        for (uint32_t link = block->first_site; link; link = rates->sites[link].next_in_block) {
-            const struct site_sums *sums = &rates->sites[link];
-            bool is_charged_apart = sums->of[SUM_MEMORY_TICKS] && bursts_follow_site(sums->key);
-            ticks += minus_or_zero(sums->of[SUM_TICKS],
-                                   is_charged_apart ? sums->of[SUM_MEMORY_TICKS] : 0);
-        }
-        ticks = divide_at_random(self, ticks, block->executions * clustering_of(self, id));
-    } else {
-        struct site_list list;
-        rates_list_sites(&list, id);
-        for (const struct listed_site *at = list.sites; at < list.sites + list.count; at++)
-            ticks += SUM_ONE * rates->new_sites[at->kind].of[SUM_TICKS] /
-                     new_site_divisor(self, id, at->kind);
-        ticks /= SUM_ONE;
-    }
+    begin_walk(&walk, self, id);
+    for (struct site_rates site; next_site(&walk, &site);)
+        ticks += SUM_ONE * site.of[SUM_TICKS] / site.divisor;
+    ticks = divide_at_random(self, ticks, SUM_ONE);
     set_block_ticks(self, id, ticks_outside_gaps(self, id) + (int64_t)ticks);
     if (!block->has_cost)
         pay_for(self, id, block_counter(self, id)[0]);
@@ -120,18 +157,17 @@ static void place_ticks(struct sim_thread *self, uint32_t block, uint32_t site, 
     self->bank->cells[site_row(site)] += ticks;
 }
 
-static void charge_site(struct sample_charges *charges, uint32_t site, enum site_kind kind,
-                        const uint64_t *sums, uint64_t divisor) {
+static void charge_site(struct sample_charges *charges, const struct site_rates *rates) {
     struct sim_thread *self = charges->self;
+    uint32_t site = rates->site;
+    enum site_kind kind = rates->kind;
     uint64_t amounts[SUM_COUNT] = {0};
-    for (unsigned sum = 0; sum < SUM_MEMORY_RISK; sum++)
-        if (sums[sum])
-            amounts[sum] =
-                divide_at_random(self, sums[sum] * charges->executions / SUM_ONE, divisor);
-    if (bursts_follow_site(site)) { /* far_misses.c charges those */
-        amounts[SUM_LAST_MISSES] = 0;
-        amounts[SUM_TICKS] = minus_or_zero(amounts[SUM_TICKS], amounts[SUM_MEMORY_TICKS]);
-    }
+    for (unsigned sum = 0; sum <= SUM_TICKS; sum++)
+        if (rates->of[sum])
+            amounts[sum] = divide_at_random(self, rates->of[sum] * charges->executions / SUM_ONE,
+                                            rates->divisor);
+    if (!bursts_follow_site(site))
+        far_misses_crowd_l2(self, amounts[SUM_L2_MISSES]);
     fit_to_site(charges, site, kind, amounts);
     for (unsigned sum = 0; sum < event_sums_of(kind); sum++) {
         if (!amounts[sum])
@@ -157,17 +193,10 @@ bool charges_for_sample(struct sim_thread *self, const struct vm_block *block,
         uint64_t paid = block_counter(self, block->id)[0];
         pay_for(self, block->id, paid ? minus_or_zero(charges.executions / SUM_ONE, paid) : 0);
     }
-    if (known->executions) {
-        for (uint32_t link = known->first_site; link; link = rates->sites[link].next_in_block)
-            charge_site(&charges, rates->sites[link].key, rates->sites[link].kind,
-                        rates->sites[link].of, known->executions * clustering_of(self, block->id));
-    } else {
-        struct site_list list;
-        rates_list_sites(&list, block->id);
-        for (const struct listed_site *at = list.sites; at < list.sites + list.count; at++)
-            charge_site(&charges, at->site, at->kind, rates->new_sites[at->kind].of,
-                        new_site_divisor(self, block->id, at->kind));
-    }
+    struct site_walk walk;
+    begin_walk(&walk, self, block->id);
+    for (struct site_rates site; next_site(&walk, &site);)
+        charge_site(&charges, &site);
     totals_add_wide(self, charges.amounts);
     if (estimates_time())
         faults_after_sample(self, block);

@@ -9,8 +9,7 @@ enum {
      * these. */
     LEAST_MEMORY = 4,
     KEPT_EXECUTIONS = 2048,
-    NEW_SITE_MEMORY = 16, /* in bursts */
-    WHOLE = 1 << 12,
+    NEW_SITE_MEMORY = 16,  /* in bursts */
     RARE_EXECUTIONS = 256, /* in one burst */
 };
 
@@ -64,12 +63,9 @@ static void learn_outcome(struct sim_thread *self, uint32_t site, struct outcome
     for (unsigned sum = 0; sum < event_sums_of(sums->kind); sum++)
         sums->of[sum] +=
             (uint64_t)SUM_ONE * (outcome.events >> events_of_sums[sums->kind][sum] & 1);
-    if (outcome.source > SOURCE_L2 && sums->kind < ACCESS_KINDS) {
-        uint64_t risk =
-            (uint64_t)SUM_ONE * machine_memory_ticks(&self->machine, sums->kind, outcome.flags);
-        sums->of[SUM_MEMORY_RISK] += risk;
-        sums->of[SUM_MEMORY_TICKS] += outcome.source == SOURCE_MEMORY ? risk : 0;
-    }
+    sums->new_events[(outcome.source > SOURCE_L2) + is_far(outcome)]++;
+    if (outcome.source > SOURCE_L2 && sums->kind < ACCESS_KINDS)
+        far_misses_learn(self, sums, outcome);
 }
 
 static void learn_outcomes(struct sim_thread *self) {
@@ -133,15 +129,11 @@ static void learn_from_new_block(struct rates *rates, uint32_t id) {
             rates->new_sites[rates->sites[link].kind].of[sum] += rates->sites[link].of[sum];
 }
 
-/* Takes a share, in parts of WHOLE, off a sum. */
-static uint64_t shrunk(uint64_t sum, uint64_t share) {
-    return sum - (sum * share + WHOLE / 2) / WHOLE;
-}
-
 static void learn_from_block(struct sim_thread *self, uint32_t id, uint64_t executions) {
     struct rates *rates = self->bursts.rates;
     struct block_sums *block = &rates->blocks[id];
     bool is_new = !block->executions, needs_probes = false;
+    corrections_test(self, id, executions);
     block->executions = (uint32_t)lesser(block->executions + SUM_ONE * executions, UINT32_MAX);
     if (is_new && executions <= RARE_EXECUTIONS)
         learn_from_new_block(rates, id);
@@ -151,7 +143,8 @@ static void learn_from_block(struct sim_thread *self, uint32_t id, uint64_t exec
             : lesser(executions * SUM_ONE * WHOLE / block->executions, WHOLE / LEAST_MEMORY);
     for (uint32_t link = block->first_site; link; link = rates->sites[link].next_in_block) {
         struct site_sums *sums = &rates->sites[link];
-        needs_probes |= far_misses_start_following(sums, block->executions);
+        memset(sums->new_events, 0, sizeof sums->new_events);
+        needs_probes |= far_misses_start_following(rates, sums, block->executions);
         for (unsigned sum = 0; forgotten && sum < SUM_COUNT; sum++)
             sums->of[sum] = shrunk(sums->of[sum], forgotten);
     }
@@ -200,5 +193,7 @@ uint32_t rates_end_measuring(struct sim_thread *self) {
         for (unsigned sum = 0; sum < SUM_COUNT; sum++)
             sites->of[sum] = shrunk(sites->of[sum], WHOLE / NEW_SITE_MEMORY);
     }
-    return sweep(self, true);
+    uint32_t ran = sweep(self, true);
+    corrections_end_burst(self);
+    return ran;
 }

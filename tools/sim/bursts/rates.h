@@ -13,7 +13,13 @@ enum {
     SUM_ONE = 64, /* sums are in fixed point, so that they can shrink */
     RATE_BUCKET_BITS = 18,
     MOST_RATED_SITES = 1 << 20,
+    MOST_OUTER_SITES = 1 << 17,
     UNLEARNED_OUTCOMES = 1 << 10,
+    FAMILIARITIES = 9, /* none, and then one for each factor of four in the executions seen */
+    SCATTERINGS = 3,
+    RECENT_REGIONS = 16,
+    SMALL_L2_SET_BITS = L2_MAX_SET_BITS - FOLLOWED_LINE_BITS,
+    WHOLE = 1 << 12, /* the unit of shares and corrections */
 };
 
 /* The first three are the kinds of access, in their order. */
@@ -25,10 +31,19 @@ enum sum {
     SUM_L2_MISSES,
     SUM_WALKS,
     SUM_TICKS,
-    SUM_MEMORY_TICKS, /* the part of those that hits in L3 would have saved */
-    SUM_MEMORY_RISK,  /* what that part would be if every miss of L2 missed L3 too */
+    SUM_NEAR_TICKS, /* the parts of those that are for misses of each depth */
+    SUM_FAR_TICKS,
+    SUM_FAR_MISSES,
     SUM_COUNT
 };
+
+/* Outcomes by how long they take. A near miss is served by L3, and a far one waits for memory. */
+enum depth { DEPTH_SHALLOW, DEPTH_NEAR, DEPTH_FAR, DEPTHS };
+
+/* A miss in a page that the kernel has just zeroed is far too, and only has a low price. */
+static inline bool is_far(struct outcome outcome) {
+    return outcome.source == SOURCE_MEMORY || outcome.flags & OUTCOME_EVICTED;
+}
 
 /* The event that each sum before the ticks counts. A branch has only the first. */
 extern const uint8_t events_of_sums[SITE_KINDS][SUM_TICKS];
@@ -43,13 +58,22 @@ struct site_sums {
     uint32_t next_in_bucket, next_in_block;
     uint32_t block : 28, kind : 4;
     uint64_t of[SUM_COUNT];
-    union {
-        struct { /* see far_misses.c */
-            int32_t extra_ticks;
-            uint32_t timed_misses : 10, untimed_misses : 22;
-        };
-        uint64_t lines; /* of a string, which is in no block's chain */
-    };
+    uint32_t new_events[DEPTHS]; /* in this burst */
+    uint32_t outer;              /* its index among the outer_sites, or 0, which is never heavy */
+    uint64_t lines;              /* of a string, which is in no block's chain */
+};
+
+/* What far_misses.c keeps for a data site that has missed L2. */
+struct outer_site {
+    struct miss_price {
+        uint16_t ticks;       /* 0 if unknown */
+        uint16_t timed;       /* how many misses that rests on */
+    } prices[2][SCATTERINGS]; /* by whether the miss is far, and how scattered the site is */
+    /* Uses of followed lines in bursts: near misses that the small L2 had too, those that it did
+     * not, and misses that it alone had. */
+    uint8_t foreseen, unforeseen, invented;
+    uint8_t strays; /* a bit for each of its last followed lines */
+    bool is_heavy;
 };
 
 struct block_sums {
@@ -60,11 +84,21 @@ struct block_sums {
 };
 
 struct rates {
-    uint32_t site_count, unlearned_count;
+    uint32_t site_count, outer_count, unlearned_count;
     /* Sums over the rare blocks that were new, with their executions of each kind of site. */
     struct new_sites {
         uint64_t executions, of[SUM_COUNT];
     } new_sites[SITE_KINDS];
+    struct rate_test {
+        uint64_t predicted, found; /* events, times SUM_ONE */
+        uint32_t correction;       /* 0 before the first test */
+    } tests[FAMILIARITIES][SITE_KINDS][DEPTHS];
+    struct small_l2 {
+        struct outer_shape shape;
+        uint64_t unseen, unused_line; /* see far_misses_crowd_l2 */
+        struct outer_set sets[1 << SMALL_L2_SET_BITS];
+    } small_l2;
+    uint32_t recent_regions[RECENT_REGIONS], next_region; /* of followed lines that missed L2 */
     uint64_t owed[SITE_KINDS]; /* events that a sampled site had no room for */
     /* Outcomes wait here, so that the lookups of many can overlap. */
     struct unlearned {
@@ -73,6 +107,7 @@ struct rates {
     } unlearned[UNLEARNED_OUTCOMES];
     uint32_t buckets[1 << RATE_BUCKET_BITS];
     struct site_sums sites[MOST_RATED_SITES];
+    struct outer_site outer_sites[MOST_OUTER_SITES];
     struct block_sums blocks[RECORD_MAX_BLOCKS / 2];
 };
 
@@ -80,6 +115,11 @@ static inline uint64_t divide_at_random(struct sim_thread *self, uint64_t amount
                                         uint64_t divisor) {
     return (amount + random_below(&self->bursts.random, (uint32_t)lesser(divisor, UINT32_MAX))) /
            divisor;
+}
+
+/* Takes a share, in parts of WHOLE, off a sum. */
+static inline uint64_t shrunk(uint64_t sum, uint64_t share) {
+    return sum - (sum * share + WHOLE / 2) / WHOLE;
 }
 
 /* rates.c. The first three may run on the probe stack. */
@@ -105,8 +145,20 @@ struct site_list {
 };
 void rates_list_sites(struct site_list *list, uint32_t id);
 
+/* corrections.c */
+
+/* Sets a block's new events against what a gap would have charged for these executions. */
+void corrections_test(struct sim_thread *self, uint32_t id, uint64_t executions);
+void corrections_end_burst(struct sim_thread *self);
+/* Corrects a copy of a site's sums, and leaves out what far_misses_follow charges. `outer` is as
+ * in site_sums. */
+void corrections_apply(const struct rates *rates, uint32_t id, enum site_kind kind, uint32_t outer,
+                       uint64_t of[SUM_COUNT]);
+
 /* charges.c. These run in a gap. */
 
+/* What a block's rates are divided by, once it has run this often in gaps. */
+uint64_t charges_clustering(const struct rates *rates, uint32_t id, uint64_t executions);
 /* Sets a block's cost for each execution: its standing cost, and the mean ticks of its outcomes. */
 void charges_set_cost(struct sim_thread *self, uint32_t id);
 /* Makes sure that the block has a cost. Returns false if bursts have seen too little of it. */
@@ -122,12 +174,23 @@ struct site_counts {
 };
 struct site_counts charges_so_far(struct sim_thread *self, uint32_t site, uint32_t block);
 
-/* far_misses.c */
+/* far_misses.c. All but the first two may run on the probe stack. */
 
+void far_misses_start(struct sim_thread *self);
 /* Returns whether the site is followed from now on, and was not before. */
-bool far_misses_start_following(const struct site_sums *sums, uint64_t executions);
-/* Charges a followed site with misses of L3, outside the measured part of a burst. Returns false if
- * it has had many of them and windows have timed too few. It may run on the probe stack. */
-bool far_misses_charge(struct sim_thread *self, uint32_t site, uint64_t count);
-/* Takes one in the measured part, which has been counted as usual. Likewise. */
-void far_misses_hear(struct sim_thread *self, uint32_t site);
+bool far_misses_start_following(struct rates *rates, const struct site_sums *sums,
+                                uint64_t executions);
+/* Takes a miss in a burst, as bursts_hear does. */
+uint16_t far_misses_hear(struct sim_thread *self, uint32_t site, struct outcome outcome,
+                         uint64_t address);
+/* Adds one that was measured to its site's sums. */
+void far_misses_learn(struct sim_thread *self, struct site_sums *sums, struct outcome outcome);
+/* The share of a heavy site's near misses that far_misses_follow does not charge. */
+uint64_t far_misses_share_left(const struct outer_site *outer);
+/* Takes the use of a followed line in a gap. */
+void far_misses_follow(struct sim_thread *self, uint32_t site, uint64_t line);
+/* The same for one that is known to have missed L2. */
+void far_misses_charge(struct sim_thread *self, uint32_t site, uint64_t line,
+                       struct outcome outcome);
+/* Makes room in the small L2 for misses whose lines are not known. */
+void far_misses_crowd_l2(struct sim_thread *self, uint64_t misses);
