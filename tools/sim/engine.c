@@ -103,8 +103,7 @@ static void replay(struct sim_thread *self, const struct vm_block *block, unsign
         const struct traced_access *store = access_at(traced, __builtin_ctzll(watched));
         simulate_accesses(self, access, store);
         access = store;
-        watched = python_replay_store(self, watched, store->size, traced->first_increment,
-                                      second_increment);
+        watched = python_replay_store(self, watched, traced->first_increment, second_increment);
     }
     simulate_accesses(self, access,
                       last < block->count ? access_at(traced, last + 1)

@@ -132,6 +132,7 @@ uint8_t *probe_watched_store(uint8_t *p, struct isa_code *code, const struct isa
         size_t slot = offsetof(struct isa_thread, addresses) + 8 * index * ISA_MAX_ACCESSES;
         p = lea(copy_guest_register(p, X86_R9, base), X86_R9, at(X86_R9, plan->meter.store_offset));
         p = copy_guest_register(store(p, in_thread(slot), X86_R9), X86_R9, value);
+        p = register_form(p, DWORD, MOVE_FROM_MEMORY, X86_R9, X86_R9); /* clears the upper half */
         return store(p, in_thread(slot + 8), X86_R9);
     }
     if (is_stolen(base))

@@ -424,14 +424,12 @@ void python_enter_block(struct sim_thread *self, const struct vm_block *block) {
         on_below_floor(cpu);
 }
 
-uint64_t python_replay_store(struct sim_thread *self, uint64_t watched, unsigned size,
-                             uint64_t first_increment, uint64_t second_increment) {
+uint64_t python_replay_store(struct sim_thread *self, uint64_t watched, uint64_t first_increment,
+                             uint64_t second_increment) {
     struct isa_thread *cpu = &self->vm->cpu;
     const struct isa_watch *watch = &cpu->meter.watch;
     const uint64_t *noted = &cpu->addresses[__builtin_ctzll(watched) * ISA_MAX_ACCESSES];
-    bool is_paired = size > interpreter.offsets.position_size;
-    uint64_t base =
-        noted[0] + (is_paired ? noted[1] >> 32 : 0) - interpreter.offsets.frame_position;
+    uint64_t base = noted[0] + (noted[1] >> 32) - interpreter.offsets.frame_position;
     if (base != watch->base || (uint32_t)noted[1] - watch->low >= watch->span)
         cpu->meter.hooks.store(cpu, base, (uint32_t)noted[1], first_increment, second_increment);
     return watched & (watched - 1);

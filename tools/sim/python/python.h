@@ -32,9 +32,9 @@ bool python_is_folded(struct vm_place place);
 /* What generated code does inline, for the dispatcher and traced blocks. */
 void python_enter_block(struct sim_thread *self, const struct vm_block *block);
 /* `watched` has a bit for each watched store that is still to be replayed. This replays the lowest,
- * whose access has this size, and returns the rest. */
-uint64_t python_replay_store(struct sim_thread *self, uint64_t watched, unsigned size,
-                             uint64_t first_increment, uint64_t second_increment);
+ * and returns the rest. */
+uint64_t python_replay_store(struct sim_thread *self, uint64_t watched, uint64_t first_increment,
+                             uint64_t second_increment);
 void python_replay_return(struct sim_thread *self, const struct vm_block *block);
 
 /* The place that a call is charged to, which for folded code is its owner. */
