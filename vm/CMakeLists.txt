@@ -14,7 +14,7 @@ target_compile_options(runtime PRIVATE $<$<COMPILE_LANGUAGE:C>:
                        -fno-strict-aliasing -U_FORTIFY_SOURCE ${SIMPROF_RUNTIME_OPTIONS}>)
 target_link_options(runtime PRIVATE -O2 -mgeneral-regs-only ${SIMPROF_RUNTIME_OPTIONS}
                     -nostdlib -static-pie -Wl,-z,noexecstack)
-# Lets the slow paths inline the models. The compiler calls the string functions after that stage.
+# Lets the slow paths inline the models.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_optimise_at_link LANGUAGES C)
 option(SIMPROF_LTO "Optimise the runtime at link time, which makes rebuilding it slow" ON)
@@ -22,5 +22,7 @@ if(SIMPROF_LTO AND can_optimise_at_link) # not by CMake's property, whose gcc fl
   target_compile_options(runtime PRIVATE -flto)
   target_link_options(runtime PRIVATE -flto=auto)
 endif()
-set_source_files_properties(base/string.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+# The compiler calls the string functions after that stage. And on AArch64 it would have the linker
+# find its own image through a table that is not relocated yet.
+set_source_files_properties(base/string.c load/linker.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 install(TARGETS runtime DESTINATION ${SIMPROF_LIBEXEC})

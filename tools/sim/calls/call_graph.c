@@ -19,9 +19,9 @@ static uint64_t stack_pointer_of(const struct sim_thread *self) {
  * the link register, which holds either the target or some other return address. */
 static bool is_as_on_entry(const struct sim_thread *self) {
     const struct bank_frame *top = self->bank->top;
-    uint64_t link = isa_link_register(&self->vm->cpu.registers);
     return top->stack_pointer == stack_pointer_of(self) &&
-           (ISA_CALL_PUSH || (link == top->return_address && link != self->vm->cpu.pc));
+           (ISA_CALL_PUSH || (isa_link_register(&self->vm->cpu.registers) == top->return_address &&
+                              top->return_address != self->vm->cpu.pc));
 }
 
 static struct arc_offsets find_call(const struct sim_thread *self, struct vm_place site,
