@@ -171,8 +171,11 @@ struct record_header {
 struct record {
     struct record_header header;
     struct record_notice notices[RECORD_MAX_NOTICES];
-    /* The collector's; see tools/. They are also mapped alone, whatever the size of a page. */
-    _Alignas(RECORD_SETTINGS_SIZE) unsigned char settings[RECORD_SETTINGS_SIZE];
+    char padding[RECORD_SETTINGS_SIZE - sizeof(struct record_header) -
+                 RECORD_MAX_NOTICES * sizeof(struct record_notice)];
+    /* The collector's; see tools/. They are also mapped alone, so they start at a multiple of the
+     * largest page. */
+    unsigned char settings[RECORD_SETTINGS_SIZE];
     struct record_module modules[RECORD_MAX_MODULES];
     struct record_function functions[RECORD_MAX_FUNCTIONS];
     struct record_block blocks[RECORD_MAX_BLOCKS];
@@ -185,6 +188,8 @@ struct record {
     char text[RECORD_MAX_TEXT];
     struct record_sampling sampling;
 };
+
+_Static_assert(__builtin_offsetof(struct record, settings) == RECORD_SETTINGS_SIZE, "padding");
 
 /* Counter banks (record_bank.h) follow the tables, one for each thread that is alive. */
 #define RECORD_BANK_SIZE (UINT64_C(1) << 30)

@@ -20,8 +20,9 @@ static uint64_t stack_pointer_of(const struct sim_thread *self) {
 static bool is_as_on_entry(const struct sim_thread *self) {
     const struct bank_frame *top = self->bank->top;
     return top->stack_pointer == stack_pointer_of(self) &&
-           (ISA_CALL_PUSH || (isa_link_register(&self->vm->cpu.registers) == top->return_address &&
-                              top->return_address != self->vm->cpu.pc));
+           (ISA_CALL_PUSH > 0 ||
+            (isa_link_register(&self->vm->cpu.registers) == top->return_address &&
+             top->return_address != self->vm->cpu.pc));
 }
 
 static struct arc_offsets find_call(const struct sim_thread *self, struct vm_place site,
