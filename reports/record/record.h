@@ -175,7 +175,7 @@ struct record {
                  RECORD_MAX_NOTICES * sizeof(struct record_notice)];
     /* The collector's; see tools/. They are also mapped alone, so they start at a multiple of the
      * largest page. */
-    unsigned char settings[RECORD_SETTINGS_SIZE];
+    _Alignas(4096) unsigned char settings[RECORD_SETTINGS_SIZE];
     struct record_module modules[RECORD_MAX_MODULES];
     struct record_function functions[RECORD_MAX_FUNCTIONS];
     struct record_block blocks[RECORD_MAX_BLOCKS];
