@@ -16,6 +16,7 @@ struct cpu_identity {
 
 /* Features are named as in /proc/cpuinfo. Returns NULL past the last. */
 const char *identity_feature_name(unsigned index);
+bool identity_has_feature(const struct cpu_identity *identity, const char *name);
 
 void identity_of_host(struct cpu_identity *identity, struct cache_shape caches[CACHE_COUNT]);
 
@@ -26,6 +27,9 @@ bool identity_host_is_virtual(void);
  * is. On other CPUs they do nothing. */
 void identity_enter_first_core(cpu_set_t *allowed);
 void identity_leave_first_core(const cpu_set_t *allowed);
+/* Each architecture answers these for the two above. */
+bool identity_cores_differ(void);
+int identity_first_core(const cpu_set_t *allowed);
 
 /* The installed CPU file whose core is most like this one. */
 const char *identity_nearest_core(const struct cpu_identity *identity,

@@ -124,26 +124,12 @@ bool identity_host_is_virtual(void) {
            access("/sys/hypervisor/type", F_OK) == 0;
 }
 
-void identity_enter_first_core(cpu_set_t *allowed) {
-    CPU_ZERO(allowed);
-    if (!cores_differ() || sched_getaffinity(0, sizeof *allowed, allowed) != 0)
-        return;
-    cpu_set_t biggest;
-    CPU_ZERO(&biggest);
-    CPU_SET(cores_biggest(allowed), &biggest);
-    sched_setaffinity(0, sizeof biggest, &biggest);
+bool identity_cores_differ(void) {
+    return cores_differ();
 }
 
-void identity_leave_first_core(const cpu_set_t *allowed) {
-    if (CPU_COUNT(allowed))
-        sched_setaffinity(0, sizeof *allowed, allowed);
-}
-
-static bool has_feature(const struct cpu_identity *identity, const char *name) {
-    for (unsigned i = 0; i < FEATURE_COUNT; i++)
-        if (!strcmp(FEATURES[i].name, name))
-            return identity->features >> i & 1;
-    return false;
+int identity_first_core(const cpu_set_t *allowed) {
+    return cores_biggest(allowed);
 }
 
 /* Features tell generations apart better than part numbers, of which there are ever more. */
@@ -154,9 +140,9 @@ const char *identity_nearest_core(const struct cpu_identity *identity,
     if (!strcmp(identity->vendor, "Apple") ||
         (!strcmp(identity->vendor, "Qualcomm") && identity->model == ORYON))
         return "apple-m1";
-    return has_feature(identity, "i8mm")      ? "neoverse-v2"
-           : has_feature(identity, "atomics") ? "neoverse-n1"
-                                              : "armv8-a";
+    return identity_has_feature(identity, "i8mm")      ? "neoverse-v2"
+           : identity_has_feature(identity, "atomics") ? "neoverse-n1"
+                                                       : "armv8-a";
 }
 
 /* The register is among the answers already. */

@@ -149,50 +149,33 @@ bool identity_host_is_virtual(void) {
     return ask_host(1, 0)[ECX] >> 31;
 }
 
-static bool is_hybrid(void) {
+bool identity_cores_differ(void) {
     return ask_host(7, 0)[EDX] >> 15 & 1;
 }
 
-void identity_enter_first_core(cpu_set_t *allowed) {
-    CPU_ZERO(allowed);
-    if (!is_hybrid() || sched_getaffinity(0, sizeof *allowed, allowed) != 0)
-        return;
-    cpu_set_t first;
-    CPU_ZERO(&first);
-    for (int core = 0; core < CPU_SETSIZE && !CPU_COUNT(&first); core++)
-        if (CPU_ISSET(core, allowed))
-            CPU_SET(core, &first);
-    sched_setaffinity(0, sizeof first, &first);
-}
-
-void identity_leave_first_core(const cpu_set_t *allowed) {
-    if (CPU_COUNT(allowed))
-        sched_setaffinity(0, sizeof *allowed, allowed);
-}
-
-static bool has_feature(const struct cpu_identity *identity, const char *name) {
-    for (unsigned i = 0; i < FEATURE_COUNT; i++)
-        if (!strcmp(FEATURES[i].name, name))
-            return identity->features >> i & 1;
-    return false;
+int identity_first_core(const cpu_set_t *allowed) {
+    int core = 0;
+    while (core < CPU_SETSIZE - 1 && !CPU_ISSET(core, allowed))
+        core++;
+    return core;
 }
 
 /* Features tell generations apart better than model numbers, of which there are ever more. */
 const char *identity_nearest_core(const struct cpu_identity *identity,
                                   const struct cache_shape caches[CACHE_COUNT]) {
     if (is_amd(identity))
-        return identity->family >= 26                                       ? "zen5"
-               : identity->family == 25 && has_feature(identity, "avx512f") ? "zen4"
-                                                                            : "zen3";
+        return identity->family >= 26                                                ? "zen5"
+               : identity->family == 25 && identity_has_feature(identity, "avx512f") ? "zen4"
+                                                                                     : "zen3";
     if (strcmp(identity->vendor, "GenuineIntel") != 0)
         return "x86-64-v3";
     /* Every P-core that has GFNI has a larger L1. */
-    if (has_feature(identity, "gfni") && caches[CACHE_L1_DATA].size == 32 << 10)
+    if (identity_has_feature(identity, "gfni") && caches[CACHE_L1_DATA].size == 32 << 10)
         return "gracemont";
-    if (has_feature(identity, "avx_vnni") || has_feature(identity, "serialize") ||
+    if (identity_has_feature(identity, "avx_vnni") || identity_has_feature(identity, "serialize") ||
         identity->family > 15)
         return "goldencove";
-    return has_feature(identity, "gfni") ? "icelake" : "skylake";
+    return identity_has_feature(identity, "gfni") ? "icelake" : "skylake";
 }
 
 /* Returns the words of an answer, which start as zero. */
