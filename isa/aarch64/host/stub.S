@@ -1,15 +1,11 @@
 /* The stub of isa/native.h, as data for simprof to copy. It writes nothing to the stack, and on
  * every entry but the last sp points to a struct native_frame. injection.c sets the registers, but
  * never x0 or x7, which the kernel may overwrite as a stop in a system call ends. */
+#include "isa/symbols.inc"
+
 #include <sys/syscall.h>
 
     .section .rodata
-
-.macro symbol name
-    .globl  \name
-    .hidden \name
-\name:
-.endm
 
 .macro system_call number
     mov     x8, #\number

@@ -1,21 +1,11 @@
 /* The assembly routines at the runtime's boundaries: its entry point, the system calls that C
  * cannot make, and copies that may fault. They leave x18 and the vector registers alone, and keep
  * nothing in x17 (see isa_context_resume). */
+#include "isa/symbols.inc"
+
 #include <sys/syscall.h>
 
     .text
-
-.macro symbol name
-    .globl  \name
-    .hidden \name
-\name:
-.endm
-
-.macro function name
-    .balign 16
-    .type   \name, %function
-    symbol  \name
-.endm
 
 /* The kernel's stack is the guest's, and a small limit may leave no room on it for us. */
     .set    FIRST_STACK_SIZE, 1 << 16

@@ -1,15 +1,11 @@
 /* The stub of isa/native.h, as data for simprof to copy. It writes nothing to the stack, and on
  * every entry but the last rsp points to a struct native_frame. injection.c sets the registers. */
+#include "isa/symbols.inc"
+
 #include <sys/syscall.h>
 
     .intel_syntax noprefix
     .section .rodata
-
-.macro symbol name
-    .globl  \name
-    .hidden \name
-\name:
-.endm
 
 .macro system_call number
     mov     eax, \number

@@ -1,23 +1,12 @@
 /* The assembly routines at the runtime's boundaries: its entry point, the way into generated code,
  * the system calls that C cannot make, and calls into the decoder library. */
+#include "isa/symbols.inc"
 #include "isa/x86_64/emit/offsets.h"
 
 #include <sys/syscall.h>
 
     .intel_syntax noprefix
     .text
-
-.macro symbol name
-    .globl  \name
-    .hidden \name
-\name:
-.endm
-
-.macro function name
-    .balign 16
-    .type   \name, @function
-    symbol  \name
-.endm
 
 /* The kernel's stack is the guest's, and a small limit may leave no room on it for us. */
     .set    FIRST_STACK_SIZE, 1 << 16
