@@ -22,7 +22,6 @@ if(SIMPROF_LTO AND can_optimise_at_link) # not by CMake's property, whose gcc fl
   target_compile_options(runtime PRIVATE -flto)
   target_link_options(runtime PRIVATE -flto=auto)
 endif()
-# The compiler calls the string functions after that stage. And there it may have the linker
-# find its own image through a table that is not relocated yet.
-set_source_files_properties(base/string.c load/linker.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+# The compiler calls the string functions after that stage.
+set_source_files_properties(base/string.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 install(TARGETS runtime DESTINATION ${SIMPROF_LIBEXEC})

@@ -27,8 +27,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-extern const char __ehdr_start[];
-
 /* As the kernel lays it out: a count, the arguments, the environment, the auxiliary vector. */
 static struct initial_stack {
     uint64_t *start;

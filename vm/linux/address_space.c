@@ -6,6 +6,7 @@
 #include "vm/linux/limits.h"
 #include "vm/linux/locked_memory.h"
 #include "vm/load/code_ranges.h"
+#include "vm/load/linker.h"
 #include "vm/repeatable/fixed_addresses.h"
 #include "vm/tool.h"
 
@@ -48,7 +49,7 @@ static long make_timed_call(struct vm_thread *thread, const struct isa_call *cal
 }
 
 void address_space_impose_limits(const struct vm_thread *thread) {
-    extern const char __ehdr_start[], _end[];
+    extern const char _end[];
     uint64_t own[LAUNCH_LIMITS] = {[LAUNCH_ADDRESS_SPACE] = module_mapped_bytes() + other_own_bytes,
                                    [LAUNCH_DATA] = system_writable_bytes +
                                                    ((uintptr_t)_end - (uintptr_t)__ehdr_start)};

@@ -8,6 +8,7 @@
 #include "vm/attach/attach.h"
 #include "vm/code/cache.h"
 #include "vm/code/stress.h"
+#include "vm/load/linker.h"
 #include "vm/tool.h"
 
 void signal_requeue(const struct vm_thread *thread, const siginfo_t *info) {
@@ -50,7 +51,6 @@ static void catch_fault(struct vm_thread *thread, const siginfo_t *info, void *c
         return;
     }
     if (!cache_holds(pc)) {
-        extern const uint8_t __ehdr_start[];
         char reason[128];
         format(reason, sizeof reason, "signal %d at runtime+0x%lx, for address 0x%lx",
                info->si_signo, (uintptr_t)pc - (uintptr_t)__ehdr_start, (uintptr_t)info->si_addr);

@@ -85,7 +85,6 @@ static bool relocate(const struct image *image) {
 }
 
 void linker_relocate_self(void) {
-    extern const char __ehdr_start[] __attribute__((visibility("hidden")));
     extern Elf64_Dyn _DYNAMIC[] __attribute__((visibility("hidden")));
     struct image self;
     read_image(&self, (uintptr_t)__ehdr_start, _DYNAMIC);
