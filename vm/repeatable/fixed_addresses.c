@@ -23,9 +23,8 @@ enum {
     LOWEST_HINT = 1 << 16,
 };
 
-#define HUGE_PAGE                                                                  \
-    (page_size() / sizeof(uint64_t) * page_size()) /* what one table of pages maps \
-                                                    */
+/* What one table of pages maps. */
+#define HUGE_PAGE (page_size() / sizeof(uint64_t) * page_size())
 #define LARGEST_STACK_ROOM (FIXED_ADDRESSES_SHIFT >> 6)
 #define STACK_TOP (FIXED_ADDRESSES_SHIFT - page_size())
 
