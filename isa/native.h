@@ -66,11 +66,8 @@ _Noreturn void isa_exit_to_program(const struct native_exits *exits, uint64_t fr
 _Noreturn void isa_exit_to_kernel(const struct native_exits *exits, volatile uint32_t *in_use,
                                   const struct isa_call *call);
 
-/* The first moves the pc from after a system call back to it, and the second on again. */
-void isa_rewind_call(struct isa_thread *thread);
-void isa_skip_call(struct isa_thread *thread, long result);
-/* Sets a thread whose call has failed with EINTR to make it again. */
-void isa_repeat_call(struct isa_thread *thread, const struct native_thread *native);
+/* Puts back the register that a call has overwritten with EINTR, so that it can be made again. */
+void isa_restore_call(struct isa_thread *thread, const struct native_thread *native);
 void isa_set_call_number(struct isa_thread *thread, long number);
 /* The address of static data that the instruction may load as a constant, or 0. */
 uint64_t isa_constant_address(const struct isa_instruction *instruction);

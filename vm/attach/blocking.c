@@ -237,7 +237,7 @@ long attach_pass_on(struct vm_thread *thread, const struct isa_call *call) {
         return result;
     if (never_fails_for_signal(call))
         return ISA_NOT_STARTED;
-    isa_rewind_call(&thread->cpu); /* as the dispatcher is about to */
+    thread->cpu.pc -= NATIVE_CALL_SIZE; /* as the dispatcher is about to */
     note_wait(thread, wait == NATIVE_RESTARTS ? wait : NATIVE_RESTARTS_UNHEARD);
     return ISA_NOT_STARTED;
 }
@@ -249,7 +249,8 @@ void attach_resume_wait(struct vm_thread *thread, const struct native_thread *na
     if (native->wait != NATIVE_INTERRUPTED) {
         note_wait(thread, native->wait);
     } else if (may_repeat(&call)) {
-        isa_repeat_call(&thread->cpu, native);
+        thread->cpu.pc -= NATIVE_CALL_SIZE;
+        isa_restore_call(&thread->cpu, native);
         note_wait(thread, NATIVE_RESTARTS_UNHEARD);
     }
 }
@@ -258,7 +259,9 @@ void attach_end_wait(struct vm_thread *thread, const struct isa_action *action) 
     enum native_wait wait = thread->attach.wait;
     if (thread->attach.wait_pc == thread->cpu.pc &&
         (wait == NATIVE_RESTARTS_UNHEARD ||
-         (wait == NATIVE_RESTARTS && !(action->flags & SA_RESTART))))
-        isa_skip_call(&thread->cpu, -EINTR);
+         (wait == NATIVE_RESTARTS && !(action->flags & SA_RESTART)))) {
+        thread->cpu.pc += NATIVE_CALL_SIZE;
+        isa_finish_call(&thread->cpu, -EINTR);
+    }
     thread->attach.wait = NATIVE_NOT_WAITING;
 }

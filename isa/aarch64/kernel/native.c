@@ -68,17 +68,7 @@ void isa_exit_to_kernel(const struct native_exits *exits, volatile uint32_t *in_
     __builtin_unreachable();
 }
 
-void isa_rewind_call(struct isa_thread *thread) {
-    thread->pc -= NATIVE_CALL_SIZE;
-}
-
-void isa_skip_call(struct isa_thread *thread, long result) {
-    thread->pc += NATIVE_CALL_SIZE;
-    isa_finish_call(thread, result);
-}
-
-void isa_repeat_call(struct isa_thread *thread, const struct native_thread *native) {
-    isa_rewind_call(thread);
+void isa_restore_call(struct isa_thread *thread, const struct native_thread *native) {
     thread->registers.general[0] = native->bases.first_argument;
 }
 
