@@ -26,19 +26,20 @@ static uint64_t read_number(int core, const char *name) {
 }
 
 /* Capacities are scaled so that the biggest core's is full. Little cores come first or last. */
-bool cores_differ(void) {
+bool identity_cores_differ(void) {
     enum { FULL_CAPACITY = 1024 };
     uint64_t first = read_number(0, "cpu_capacity");
     uint64_t last = read_number((int)sysconf(_SC_NPROCESSORS_CONF) - 1, "cpu_capacity");
     return (first && first < FULL_CAPACITY) || (last && last < FULL_CAPACITY);
 }
 
-int cores_biggest(const cpu_set_t *among) {
-    bool differ = cores_differ();
+/* That is the first of the most powerful. */
+int identity_first_core(const cpu_set_t *allowed) {
+    bool differ = identity_cores_differ();
     int biggest = -1;
     uint64_t most = 0;
     for (int core = 0; core < CPU_SETSIZE && (differ || biggest < 0); core++) {
-        uint64_t capacity = CPU_ISSET(core, among) ? 1 + read_number(core, "cpu_capacity") : 0;
+        uint64_t capacity = CPU_ISSET(core, allowed) ? 1 + read_number(core, "cpu_capacity") : 0;
         if (capacity > most) {
             most = capacity;
             biggest = core;

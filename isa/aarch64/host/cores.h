@@ -3,12 +3,6 @@
 
 #include "isa/host/identity.h"
 
-/* Whether there are big and little ones. */
-bool cores_differ(void);
-
-/* The first of the most powerful cores among these. */
-int cores_biggest(const cpu_set_t *among);
-
 /* Returns 0 if it is not known. */
 uint32_t cores_main_id(int core);
 

@@ -94,7 +94,8 @@ void identity_of_host(struct cpu_identity *identity, struct cache_shape caches[C
     static struct cache_shape host_caches[CACHE_COUNT];
     if (!*host.vendor) {
         cpu_set_t allowed;
-        int core = sched_getaffinity(0, sizeof allowed, &allowed) ? 0 : cores_biggest(&allowed);
+        int core =
+            sched_getaffinity(0, sizeof allowed, &allowed) ? 0 : identity_first_core(&allowed);
         uint32_t id = main_id_of(core);
         host = (struct cpu_identity){.family = id >> 24,
                                      .model = id >> 4 & 0xfff,
@@ -122,14 +123,6 @@ static bool has_entries(const char *path) {
 bool identity_host_is_virtual(void) {
     return has_entries("/sys/bus/virtio/devices") || has_entries("/sys/bus/vmbus/devices") ||
            access("/sys/hypervisor/type", F_OK) == 0;
-}
-
-bool identity_cores_differ(void) {
-    return cores_differ();
-}
-
-int identity_first_core(const cpu_set_t *allowed) {
-    return cores_biggest(allowed);
 }
 
 /* Features tell generations apart better than part numbers, of which there are ever more. */

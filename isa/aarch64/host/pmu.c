@@ -10,7 +10,7 @@ struct host_cpu_name host_cpu_name(void) {
     struct cpu_identity host;
     identity_of_host(&host, (struct cache_shape[CACHE_COUNT]){{0}});
     struct host_cpu_name cpu = {
-        .family = host.family, .model = host.model, .is_hybrid = cores_differ()};
+        .family = host.family, .model = host.model, .is_hybrid = identity_cores_differ()};
     memcpy(cpu.vendor, host.vendor, sizeof cpu.vendor);
     return cpu;
 }
