@@ -124,6 +124,18 @@ def shared_headers():
     return [path.read_bytes() for path in sorted(ROOT.glob("tests/**/*.h"))]
 
 
+def product_headers(text):
+    """The contents of the headers that a source names from the project's root, and of theirs."""
+    texts, seen = [text], set()
+    for each in texts:
+        for name in re.findall(rb'#include "(.+?)"', each):
+            header = ROOT / os.fsdecode(name)
+            if header.is_file() and header not in seen:
+                seen.add(header)
+                texts.append(header.read_bytes())
+    return texts[1:]
+
+
 def compile_guest(source, *flags, compiler=None, suffix=".c"):
     """Compiles a program, or finds it compiled, and returns its path.
 
@@ -133,7 +145,8 @@ def compile_guest(source, *flags, compiler=None, suffix=".c"):
     inline = "\n" in str(source)
     path = Path("guest" + suffix) if inline else ROOT / "tests" / source
     compiler = need(compiler or ("g++" if path.suffix == ".cpp" else "gcc"))
-    inputs = [*shared_headers(), *([] if inline else [path.read_bytes()])]
+    text = source.encode() if inline else path.read_bytes()
+    inputs = [text, *shared_headers(), *product_headers(text)]
     key = repr((compiler, source, suffix, flags, inputs))
     folder = BUILD / "guests" / hashlib.sha256(key.encode()).hexdigest()[:16]
     program = folder / path.stem
