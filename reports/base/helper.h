@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 
 struct helper {
@@ -10,6 +11,7 @@ struct helper {
     bool has_thread;
     void (*work)(void *context);
     void *context;
+    cpu_set_t cpus; /* those that the thread may use once it has started */
 };
 
 /* Starts the work on a thread that has all signals blocked. If no thread can be created,
