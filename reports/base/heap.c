@@ -4,6 +4,7 @@
 #include "reports/base/helper.h"
 
 #include <malloc.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -13,6 +14,7 @@ enum {
     TOP_PAD = 2 << 20,
     MOST_KEPT = 128 << 20,
     LEAST_EXPECTED = 2 << 20, /* less is not worth a thread or a huge page */
+    GROWTH_SHARE = 8,         /* nor is an increase of less than this part */
     USUAL_MMAP_MAX = 1 << 16,
     POPULATE_STEP = 256 << 10, /* others wait this long to change their mappings */
 };
@@ -37,32 +39,34 @@ static void populate(void *context) {
             break;
 }
 
-/* Grows the heap by allocating a block and freeing it, which malloc then keeps. Returns the added
- * range, of which only the last page has been touched. */
-static struct span grow(size_t size) {
-    char *old_end = sbrk(0);
+/* Makes the heap hold so many free bytes, by allocating a block and freeing it, which malloc then
+ * keeps. Returns the whole pages among them. */
+static struct span make_room(size_t size) {
+    uintptr_t start = 0, page = (uintptr_t)getpagesize();
+    size = MIN(size, MOST_KEPT - 4 * TOP_PAD);
 #ifdef __GLIBC__
     mallopt(M_MMAP_MAX, 0);
-    void *volatile block = malloc(MIN(size, MOST_KEPT - 4 * TOP_PAD));
+    void *volatile block = malloc(size);
     mallopt(M_MMAP_MAX, USUAL_MMAP_MAX);
+    start = (uintptr_t)block;
     free(block);
 #endif
-    return (struct span){old_end, sbrk(0)};
+    return start ? (struct span){(char *)roundup(start, page), (char *)((start + size) & -page)}
+                 : (struct span){0};
 }
 
-/* The heap grows by twice the size and all of that may get huge pages, since untouched memory costs
- * nothing. Populating pages changes no contents, so it is safe while they are in use. */
+/* The heap gets room for twice the size and all of that may get huge pages, since untouched memory
+ * costs nothing. Populating pages changes no contents, so it is safe while they are in use. */
 void heap_expect(size_t size) {
     static struct helper helper;
     static struct span span;
     static size_t most = LEAST_EXPECTED;
-    if (size <= most)
+    if (size <= most + most / GROWTH_SHARE)
         return;
     most = size;
     helper_wait(&helper);
-    span = grow(2 * size);
-    size_t added = span.end > span.start ? (size_t)(span.end - span.start) : 0;
-    madvise(span.start, added, MADV_HUGEPAGE);
-    span.end = span.start + (added > size ? added - size : 0);
+    span = make_room(2 * size);
+    madvise(span.start, (size_t)(span.end - span.start), MADV_HUGEPAGE);
+    span.end -= (span.end - span.start) / 2;
     helper_start(&helper, populate, &span);
 }

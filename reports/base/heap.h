@@ -8,5 +8,5 @@
 void heap_favour_speed(void);
 
 /* After heap_favour_speed, asks for huge pages for the next allocations, of about this size in all,
- * and has another core fault them in. */
+ * and has another core fault them in. Only one thread may be in it at a time. */
 void heap_expect(size_t size);

@@ -39,6 +39,14 @@ void helper_start(struct helper *helper, void (*work)(void *context), void *cont
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+void helper_start_if(bool is_large, struct helper *helper, void (*work)(void *context),
+                     void *context) {
+    if (is_large)
+        helper_start(helper, work, context);
+    else
+        *helper = (struct helper){.work = work, .context = context};
+}
+
 void helper_wait(struct helper *helper) {
     if (helper->has_thread)
         pthread_join(helper->thread, NULL);

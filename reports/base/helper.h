@@ -17,5 +17,8 @@ struct helper {
 /* Starts the work on a thread that has all signals blocked. If no thread can be created,
  * helper_wait does the work instead. */
 void helper_start(struct helper *helper, void (*work)(void *context), void *context);
+/* The same, but work that is too small for a thread is left to helper_wait. */
+void helper_start_if(bool is_large, struct helper *helper, void (*work)(void *context),
+                     void *context);
 /* Waits until the work is done. It does nothing if the helper is zeroed. */
 void helper_wait(struct helper *helper);

@@ -2,7 +2,6 @@
 #include "reports/builder/builder.h"
 
 #include "reports/base/check.h"
-#include "reports/base/heap.h"
 #include "reports/builder/costless_calls.h"
 #include "reports/builder/naming.h"
 #include "reports/builder/parts.h"
@@ -159,11 +158,6 @@ static void add_thread_parts(struct builder *builder, const struct record_file *
 }
 
 int builder_add(struct builder *builder, const struct record_file *file) {
-    enum { BYTES_PER_INSTRUCTION = 40, BYTES_PER_ARC = 150 }; /* roughly, until it is written */
-    const struct record_header *header = &file->record->header;
-    heap_expect((size_t)record_published(&header->instruction_count, RECORD_MAX_INSTRUCTIONS) *
-                    BYTES_PER_INSTRUCTION +
-                (size_t)record_published(&header->arc_count, RECORD_MAX_ARCS) * BYTES_PER_ARC);
     objects_forget(builder->objects, file->record);
     int error = parts_add_record(builder, file, false);
     if (builder->by_thread && !builder->was_marked)

@@ -415,6 +415,15 @@ static bool read_next_deferred(struct objects *objects) {
     return false;
 }
 
+/* Has the memory faulted in that the record's profile will take until it is written. */
+static void expect_profile(const struct record *record) {
+    enum { BYTES_PER_INSTRUCTION = 40, BYTES_PER_ARC = 150 };
+    const struct record_header *header = &record->header;
+    heap_expect((size_t)record_published(&header->instruction_count, RECORD_MAX_INSTRUCTIONS) *
+                    BYTES_PER_INSTRUCTION +
+                (size_t)record_published(&header->arc_count, RECORD_MAX_ARCS) * BYTES_PER_ARC);
+}
+
 static bool do_some_work(struct objects *objects) {
     ARRAY_EACH (struct watch, watch, &objects->watches) {
         notice_modules(objects, watch);
@@ -424,6 +433,7 @@ static bool do_some_work(struct objects *objects) {
     ARRAY_EACH (struct watch, watch, &objects->watches) {
         if (name_next_functions(objects, watch))
             return true;
+        expect_profile(watch->record);
     }
     return read_next_deferred(objects);
 }
@@ -466,6 +476,7 @@ void objects_forget(struct objects *objects, const struct record *record) {
     pthread_mutex_lock(&objects->lock);
     ARRAY_EACH (struct watch, watch, &objects->watches) {
         if (watch->record == record) {
+            expect_profile(record);
             objects->ended_instructions += instructions_so_far(record);
             ARRAY_FREE(&watch->module_objects);
             *watch = objects->watches.items[--objects->watches.count];

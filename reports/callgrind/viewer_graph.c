@@ -1,6 +1,7 @@
 /* Gives functions the names that viewers need, and takes them back; see viewer_graph.h. */
 #include "reports/callgrind/viewer_graph.h"
 
+#include "reports/base/helper.h"
 #include "reports/base/text.h"
 
 #include <string.h>
@@ -8,6 +9,8 @@
 #define MODULE_NAME "<module>"
 #define MODULE_MARK " [module]"
 #define PLACE_MARK " [in "
+
+enum { MANY_FUNCTIONS = 2000 }; /* worth a second thread */
 
 /* The ways to tell functions apart, from the briefest. */
 enum detail { DETAIL_NONE, DETAIL_BRIEF, DETAIL_PATHS };
@@ -202,13 +205,27 @@ static struct viewer_name *make_names(const struct profile *profile) {
     return namer.names;
 }
 
+struct naming_job {
+    const struct profile *profile;
+    struct viewer_name *names;
+};
+
+static void run_naming_job(void *context) {
+    struct naming_job *job = context;
+    job->names = make_names(job->profile);
+}
+
 struct viewer_graph *viewer_graph_create(const struct profile *profile,
                                          const struct profile_part *only) {
     if (!profile->outermost_calls)
         return NULL;
     struct viewer_graph *graph = memory_allocate(1, sizeof *graph);
+    struct naming_job job = {.profile = profile};
+    struct helper helper;
+    helper_start_if(profile->functions.count > MANY_FUNCTIONS, &helper, run_naming_job, &job);
     cycle_cuts_find(&graph->cuts, profile, only);
-    graph->names = make_names(profile);
+    helper_wait(&helper);
+    graph->names = job.names;
     graph->function_count = profile->functions.count;
     return graph;
 }

@@ -202,7 +202,8 @@ static void serve(struct channel *channel, const struct collector_request *reque
     uint32_t kind = request->header.kind;
     bool is_connected = request->client.connection >= 0;
     int run_state = channel->files->run_state.fd;
-    if (kind == CHANNEL_PMU || kind == CHANNEL_REGION || kind == CHANNEL_ATTACH) {
+    if (kind == CHANNEL_PMU || kind == CHANNEL_REGION || kind == CHANNEL_ATTACH ||
+        kind == CHANNEL_EXIT) {
         struct collector_request *copy = memory_allocate(1, sizeof *copy);
         *copy = *request;
         pass_on(channel, (struct arrival){.request = copy});

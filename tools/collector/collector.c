@@ -134,13 +134,21 @@ void collector_offer_request(struct collector *collector, struct collector_reque
         close(request->client.connection);
 }
 
+static void note_exit(struct collector *collector, struct collector_client client) {
+    collector->exiting_id = client.origin_id;
+    if (client.connection >= 0)
+        close(client.connection);
+}
+
 void collector_take_arrivals(struct collector *collector) {
     struct arrival arrivals[CHANNEL_BACKLOG];
     size_t count = channel_take(collector->channel, arrivals);
     for (const struct arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
         if (arrival->file.record)
             records_add(collector, arrival->file);
-        if (arrival->request)
+        if (arrival->request && arrival->request->header.kind == CHANNEL_EXIT)
+            note_exit(collector, arrival->request->client);
+        else if (arrival->request)
             collector_offer_request(collector, arrival->request);
         free(arrival->request);
         if (arrival->error)
@@ -231,6 +239,21 @@ static bool is_over(struct collector *collector) {
     return collector->guest.has_ended;
 }
 
+/* A process takes a while to save its snapshot and give up its memory. If an observer has work for
+ * that time, it gets the last record at once. */
+static void end_counting_early(struct collector *collector) {
+    uint32_t id = collector->exiting_id;
+    bool is_wanted = false;
+    collector->exiting_id = 0;
+    ARRAY_EACH (const struct attached_observer, observer, &collector->observers) {
+        is_wanted |= observer->calls.counting_ended != NULL;
+    }
+    if (!is_wanted || collector->role == COLLECTOR_ATTACHED || !records_end_last(collector, id))
+        return;
+    NOTIFY(collector, yield_terminal);
+    NOTIFY(collector, counting_ended);
+}
+
 static void serve_run(struct collector *collector, uint64_t start) {
     collector->last_sweep = start;
     ARRAY_EACH (struct attached_observer, observer, &collector->observers) {
@@ -242,6 +265,8 @@ static void serve_run(struct collector *collector, uint64_t start) {
     while (!is_over(collector)) {
         if (collector->guest.stop_signal && monotonic_ns() >= collector->guest.follow_at)
             follow_stop(collector);
+        if (collector->exiting_id)
+            end_counting_early(collector);
         uint64_t deadline = run_timers(collector);
         if (!is_over(collector))
             wait_for_events(collector, deadline);

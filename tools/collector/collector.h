@@ -66,6 +66,8 @@ struct collector_observer {
     void (*record_added)(void *context, const struct record_file *file);
     /* Once for every record added. If it was never used, ran is false. */
     void (*record_ended)(void *context, const struct record_file *file, bool ran);
+    /* The last record has ended, though its process may still be exiting. Not every run says so. */
+    void (*counting_ended)(void *context);
     /* Every tick_ms since the start, without drift. */
     void (*tick)(void *context);
     unsigned tick_ms;

@@ -49,6 +49,8 @@ struct collector {
     ARRAY(struct watch) watches;
     ARRAY(struct pollfd) polled;
     ARRAY(struct tracked_record *) records;
+    uint32_t exiting_id;            /* of a record that has just been said to be complete */
+    struct tracked_record *exiting; /* it has ended for the observers, but may still get notices */
     ARRAY(char *) notices;
     uint64_t clock_origin_ns;
     uint64_t last_sweep, sweep_pause;
@@ -82,5 +84,7 @@ void listener_close(struct collector *collector);
 void records_add(struct collector *collector, struct record_file file);
 /* Ends the records that no process uses, and prints the new notices of the others. */
 void records_sweep(struct collector *collector);
+/* Ends this record while its process is exiting. Returns false if others are still in use. */
+bool records_end_last(struct collector *collector, uint32_t id);
 /* At the end of the run, when no more can be added. */
 void records_end_all(struct collector *collector);

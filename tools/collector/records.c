@@ -58,7 +58,8 @@ static void report_failed_launch(struct collector *collector, const struct recor
     }
 }
 
-static void end_record(struct collector *collector, size_t index) {
+/* Takes the record off the list and gives it to the observers. The caller must release it. */
+static struct tracked_record *report_end(struct collector *collector, size_t index) {
     CHECK(index < collector->records.count);
     struct tracked_record **slot = &collector->records.items[index], *tracked = *slot;
     const struct record_file *file = &tracked->file;
@@ -85,9 +86,17 @@ static void end_record(struct collector *collector, size_t index) {
         message("process %d wrote into simprof's memory, so its counts may be missing or wrong",
                 header.pid);
     }
-    channel_forget_record(collector->channel, file);
+    return tracked;
+}
+
+static void release(struct collector *collector, struct tracked_record *tracked) {
+    channel_forget_record(collector->channel, &tracked->file);
     record_file_close(&tracked->file);
     free(tracked);
+}
+
+static void end_record(struct collector *collector, size_t index) {
+    release(collector, report_end(collector, index));
 }
 
 void records_sweep(struct collector *collector) {
@@ -106,7 +115,22 @@ void records_sweep(struct collector *collector) {
         collector->sweep_pause *= 2;
 }
 
+bool records_end_last(struct collector *collector, uint32_t id) {
+    records_sweep(collector);
+    if (collector->exiting || collector->records.count != 1 ||
+        collector->records.items[0]->file.id != id)
+        return false;
+    collector->records.items[0]->file.is_final = true;
+    collector->exiting = report_end(collector, 0);
+    return true;
+}
+
 void records_end_all(struct collector *collector) {
+    if (collector->exiting) {
+        print_notices(collector, collector->exiting);
+        release(collector, collector->exiting);
+        collector->exiting = NULL;
+    }
     uint64_t deadline = monotonic_ns() + GRACE;
     records_sweep(collector);
     while (collector->records.count > 0 && monotonic_ns() < deadline) {

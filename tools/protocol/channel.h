@@ -38,6 +38,7 @@ enum channel_kind {
     CHANNEL_PMU,       /* see pmu.h */
     CHANNEL_REGION,    /* see regions.h */
     CHANNEL_ATTACH,    /* see attach.h */
+    CHANNEL_EXIT,      /* nothing in the record will change any more; the sender awaits no reply */
 };
 
 enum exec_descriptor { EXEC_RECORD, EXEC_RUNTIME, EXEC_DOORBELL, EXEC_DECODER, EXEC_DESCRIPTORS };

@@ -49,22 +49,33 @@ bool tool_is_collected(void) {
     return sim.is_recorded && !run_is_over;
 }
 
-/* With the mailbox's lock. Returns the number of descriptors that were sent, or -ENOTCONN. */
-static long post_and_wait(const struct channel_exchange *exchange, bool uses_call_back) {
+/* With the mailbox's lock. Gives the request the next number. */
+static struct mailbox *fill_mailbox(const struct channel_exchange *exchange, bool uses_call_back) {
     struct mailbox *mailbox = &handoff_of(sim.record->settings)->mailbox;
     RUNTIME_CHECK(exchange->request_size <= sizeof mailbox->request);
     RUNTIME_CHECK(exchange->reply_size <= sizeof mailbox->reply);
     memcpy(mailbox->request, exchange->request, exchange->request_size);
     mailbox->request_size = (uint32_t)exchange->request_size;
     mailbox->uses_call_back = uses_call_back;
-    uint32_t number = ++last_request;
-    for (uint32_t seen; (seen = __atomic_load_n(&mailbox->answered, __ATOMIC_ACQUIRE)) != number;) {
+    last_request++;
+    return mailbox;
+}
+
+static void ring(struct mailbox *mailbox) {
+    publish(&mailbox->asked, last_request);
+    __atomic_fetch_add(&doorbell->rings, 1, __ATOMIC_RELEASE);
+    SYSCALL(futex, &doorbell->rings, FUTEX_WAKE, 1);
+}
+
+/* With the mailbox's lock. Returns the number of descriptors that were sent, or -ENOTCONN. */
+static long post_and_wait(const struct channel_exchange *exchange, bool uses_call_back) {
+    struct mailbox *mailbox = fill_mailbox(exchange, uses_call_back);
+    for (uint32_t seen;
+         (seen = __atomic_load_n(&mailbox->answered, __ATOMIC_ACQUIRE)) != last_request;) {
         if (!tool_is_collected())
             return -ENOTCONN;
         /* We ask again after each sleep, in case a stray store of the guest's hit the mailbox. */
-        publish(&mailbox->asked, number);
-        __atomic_fetch_add(&doorbell->rings, 1, __ATOMIC_RELEASE);
-        SYSCALL(futex, &doorbell->rings, FUTEX_WAKE, 1);
+        ring(mailbox);
         SYSCALL(futex, &mailbox->answered, FUTEX_WAIT, seen, &PATIENCE);
     }
     if (mailbox->reply_size != exchange->reply_size)
@@ -80,6 +91,16 @@ long channel_ask(struct channel_exchange *exchange) {
     long result = post_and_wait(exchange, false);
     lock_release(&mailbox_lock);
     return result < 0 ? result : 0;
+}
+
+void channel_announce_exit(void) {
+    if (!tool_is_collected())
+        return;
+    struct channel_header header = {.kind = CHANNEL_EXIT};
+    lock_take(&mailbox_lock);
+    ring(fill_mailbox(&(struct channel_exchange){.request = &header, .request_size = sizeof header},
+                      false));
+    lock_release(&mailbox_lock);
 }
 
 /* Returns a socket that listens under a name which nobody can foresee, or a negative errno. */

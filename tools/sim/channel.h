@@ -26,9 +26,13 @@ void channel_reset_in_child(void);
 /* Returns 0 once a reply of just the expected size has come, or else -ENOTCONN. */
 long channel_ask(struct channel_exchange *exchange);
 
-/* The same, over a new connection to the collector, so the reply can carry descriptors. Returns the
- * connection, which has the lowest free number, or a negative errno. If `inode` is not NULL, it
- * points into the request, and receives the connection's inode before the request is sent. */
+/* Says that the record is complete, and does not wait. No request may follow. */
+void channel_announce_exit(void);
+
+/* Like channel_ask, over a new connection to the collector, so the reply can carry descriptors.
+ * Returns the connection, which has the lowest free number, or a negative errno. If `inode` is not
+ * NULL, it points into the request, and receives the connection's inode before the request is sent.
+ */
 long channel_ask_connected(struct channel_exchange *exchange, uint64_t *inode);
 
 /* Returns false, holding nothing, unless exactly this many descriptors came. */

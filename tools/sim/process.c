@@ -138,6 +138,8 @@ void tool_process_exiting(struct vm_thread *thread) {
     publish(&sim.record->header.state, RECORD_FINISHED);
     if (sim.settings->regions.stand_in) /* whoever waits for this process expects its file */
         regions_tell(sim_thread(thread), REGION_EXIT, 0, (struct vm_place){0}, NULL);
+    else if (!sim.record->header.depth && thread_is_alone())
+        channel_announce_exit();
 }
 
 unsigned tool_notice(const char *text) {

@@ -63,6 +63,8 @@ struct run {
     struct run_regions regions;
     struct profile profile;
     struct builder *builder;
+    struct run_totals totals;
+    bool is_built;
     enum inline_choice inlined;
     struct progress progress;
     struct collector *collector;
@@ -133,12 +135,13 @@ static void describe_run(struct profile *profile, char *const *command, pid_t at
 
 static void record_added(void *context, const struct record_file *file) {
     struct run *run = context;
-    builder_watch(run->builder, file);
+    if (!run->is_built)
+        builder_watch(run->builder, file);
 }
 
 static void record_ended(void *context, const struct record_file *file, bool ran) {
     struct run *run = context;
-    if (!ran) {
+    if (!ran || run->is_built) {
         builder_forget(run->builder, file);
         return;
     }
@@ -146,6 +149,14 @@ static void record_ended(void *context, const struct record_file *file, bool ran
     if (error)
         run->status = message_error("the profile lacks process %d, whose counters are damaged: %s",
                                     file->record->header.pid, strerror(-error));
+}
+
+static void build_profile(void *context) {
+    struct run *run = context;
+    if (run->is_built)
+        return;
+    run->is_built = true;
+    builder_finish(run->builder, &run->totals);
 }
 
 static void note_pid(void *context, pid_t guest) {
@@ -167,8 +178,7 @@ static void save_profile(void *context) {
     const struct record_file *file;
     for (size_t i = 0; (file = collector_record(run->collector, i)); i++)
         record_ended(run, file, file->record->header.state != RECORD_UNUSED);
-    struct run_totals totals;
-    builder_finish(run->builder, &totals);
+    build_profile(run);
     profile_set_note(&run->profile, PROFILE_NOTE_DAMAGED,
                      "simprof failed during the run, so counts may be missing or wrong");
     profile_output_write(&run->output, &run->profile, run->pid);
@@ -183,8 +193,7 @@ static void save_names(void *builder) {
 }
 
 static void write_results(struct run *run, const struct collector_outcome *outcome) {
-    struct run_totals totals;
-    builder_finish(run->builder, &totals);
+    build_profile(run);
     run_regions_note(&run->regions);
     if (run->attach.pid)
         profile_set_note(&run->profile, PROFILE_NOTE_ENDED, "attached for a part of its run");
@@ -202,7 +211,7 @@ static void write_results(struct run *run, const struct collector_outcome *outco
                          profile_text(&run->profile, run->profile.notices.items[i]));
     static struct summary summary;
     summary = (struct summary){.profile = &run->profile,
-                               .totals = &totals,
+                               .totals = &run->totals,
                                .model = run->guest.settings.model,
                                .could_be_faster = run->guest.settings.model == MODEL_SIM &&
                                                   !run->guest.settings.is_valgrind,
@@ -264,7 +273,8 @@ static int run_main(int argc, char **argv) {
                                                               .started = note_pid,
                                                               .notice = keep_notice,
                                                               .record_added = record_added,
-                                                              .record_ended = record_ended});
+                                                              .record_ended = record_ended,
+                                                              .counting_ended = build_profile});
     run_regions_start(&run.regions, collector, run.builder, &run.profile, &run.output);
     if (run_pictures_start(&run.pictures, &run.guest, &run.profile, pmu) != 0)
         return STATUS_FAILED;
