@@ -1,38 +1,44 @@
 /* Adds up the calls in a record's banks, and closes those that are open; see bank_sums.h. */
 #include "reports/base/check.h"
-#include "reports/base/map.h"
-#include "reports/base/sort.h"
 #include "reports/record/bank_reader.h"
 #include "reports/record/bank_sums.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static void add_arcs(void *context, size_t first, size_t count, const void *entries) {
     static const uint64_t nothing[PACKED_WORDS];
     struct arc_sum *sums = (struct arc_sum *)context + first;
     const struct bank_arc *arcs = entries;
     for (size_t i = 0; i < count; i++) {
+        if (!(arcs[i].count | arcs[i].packed[0] | arcs[i].packed[1])) /* as most are, in a thread */
+            continue;
         sums[i].count += arcs[i].count;
         add_packed(sums[i].costs, arcs[i].packed, nothing);
     }
 }
 
-static void add_arc_costs(void *context, size_t first, size_t count, const void *entries) {
-    struct arc_sum *restrict sums = (struct arc_sum *)context + first;
-    const uint64_t *restrict costs = entries;
-    for (size_t i = 0; i < count; i++)
-        for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
-            sums[i].costs[event] += *costs++;
+static void add_costs(uint64_t *restrict sums, const uint64_t *restrict costs) {
+    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+        sums[event] += costs[event];
 }
 
-/* The map leads from an arc to its index among the open ones. */
-static struct arc_sum *open_arc(struct bank_sums *sums, struct map *places, uint32_t arc) {
-    uint32_t index = map_intern(places, arc, 0, (uint32_t)sums->open_arcs.count);
-    if (index == sums->open_arcs.count)
-        ARRAY_PUSH(&sums->open_arcs, (struct open_arc){.arc = arc});
-    return &sums->open_arcs.items[index].sum;
+static struct arc_sum *extra_for(struct bank_sums *sums, uint32_t arc) {
+    if (!sums->extra_of[arc]) {
+        ARRAY_PUSH(&sums->extras, (struct arc_sum){0});
+        sums->extra_of[arc] = (uint32_t)sums->extras.count;
+    }
+    return &sums->extras.items[sums->extra_of[arc] - 1];
+}
+
+static void add_wide_arcs(void *context, size_t first, size_t count, const void *entries) {
+    struct bank_sums *sums = context;
+    (void)first;
+    for (const struct bank_wide_arc *wide = entries; count--; wide++)
+        if (wide->arc < sums->header.arc_count)
+            add_costs(extra_for(sums, (uint32_t)wide->arc)->costs, wide->costs);
 }
 
 static void close_call(const struct bank_sums *sums, const struct bank_reader *reader,
@@ -56,7 +62,7 @@ static void close_call(const struct bank_sums *sums, const struct bank_reader *r
 }
 
 static void close_open_calls(struct bank_sums *sums, struct bank_reader *reader,
-                             const struct bank_head *head, struct map *places) {
+                             const struct bank_head *head) {
     enum {
         CAPACITY = RECORD_MAX_FRAMES + FRAME_HEADROOM,
         BATCH = BANK_CHUNK_SIZE / sizeof(struct bank_frame)
@@ -77,7 +83,7 @@ static void close_open_calls(struct bank_sums *sums, struct bank_reader *reader,
             if (arc_index(frame) >= header->arc_count ||
                 function_index(frame) >= header->function_count)
                 continue;
-            struct arc_sum *sum = open_arc(sums, places, arc_index(frame));
+            struct arc_sum *sum = extra_for(sums, arc_index(frame));
             sum->count++;
             if (!is_open[function_index(frame)])
                 close_call(sums, reader, head, *frame, sum->costs);
@@ -87,21 +93,26 @@ static void close_open_calls(struct bank_sums *sums, struct bank_reader *reader,
     free(is_open);
 }
 
-static bool read_returned_calls(struct bank_sums *sums, struct bank_reader *reader, uint32_t first,
-                                uint32_t count) {
-    size_t size = sizeof(struct bank_arc), costs_size = sizeof sums->arcs->costs;
-    return bank_read_array(reader, offsetof(struct record_bank, arcs) + first * size, size, count,
-                           add_arcs, sums->arcs) &&
-           bank_read_array(reader, offsetof(struct record_bank, arc_costs) + first * costs_size,
-                           costs_size, count, add_arc_costs, sums->arcs);
+/* Open calls are read after the others, so one that returns meanwhile is not counted twice. */
+static bool read_extras(struct bank_sums *sums, struct bank_reader *reader) {
+    struct bank_head head;
+    if (!bank_read(reader, &head, sizeof head, 0) ||
+        !bank_read_array(reader, offsetof(struct record_bank, wide_arcs),
+                         sizeof(struct bank_wide_arc), MIN(head.wide_arc_count, RECORD_MAX_ARCS),
+                         add_wide_arcs, sums) ||
+        !bank_read(reader, &head, sizeof head, 0))
+        return false;
+    close_open_calls(sums, reader, &head);
+    return true;
 }
 
-static void add_open_arcs(struct bank_sums *sums, uint32_t first, uint32_t count) {
-    for (size_t i = first ? ARRAY_RANK(&sums->open_arcs, first - 1) : 0;
-         i < sums->open_arcs.count && sums->open_arcs.items[i].arc - first < count; i++) {
-        const struct open_arc *open = &sums->open_arcs.items[i];
-        sums->arcs[open->arc - first].count += open->sum.count;
-        add_arc_costs(sums->arcs, open->arc - first, 1, open->sum.costs);
+static void add_extras(struct bank_sums *sums, uint32_t first, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (!sums->extra_of[first + i])
+            continue;
+        const struct arc_sum *extra = extra_for(sums, first + i);
+        sums->arcs[i].count += extra->count;
+        add_costs(sums->arcs[i].costs, extra->costs);
     }
 }
 
@@ -126,30 +137,25 @@ static void add_inlined_calls(struct bank_sums *sums, uint32_t first, uint32_t c
     }
 }
 
-/* Open calls are read after the others, so one that returns meanwhile is not counted twice. */
 int bank_sums_read_arcs(struct bank_sums *sums, uint32_t first, uint32_t count) {
     CHECK(sums->reached && (first ? sums->arcs && sums->file->is_final : !sums->arcs));
     sums->arcs = first ? memset(sums->arcs, 0, count * sizeof *sums->arcs)
                        : memory_allocate(count, sizeof *sums->arcs);
+    if (!first) {
+        sums->extra_of = memory_allocate(sums->header.arc_count, sizeof *sums->extra_of);
+        ARRAY_EACH (const struct open_wait, wait, &sums->open_waits)
+            add_costs(extra_for(sums, wait->arc)->costs, wait->costs);
+    }
     struct bank_reader *reader = memory_resize(NULL, 1, sizeof *reader);
     reader->fd = sums->fd;
-    struct map places = {0};
+    size_t size = sizeof(struct bank_arc);
     bool is_read = true;
-    for (reader->bank = sums->first_bank; is_read && reader->bank < sums->end_bank;
-         reader->bank++) {
-        struct bank_head head;
-        is_read = read_returned_calls(sums, reader, first, count);
-        if (is_read && !first && (is_read = bank_read(reader, &head, sizeof head, 0)))
-            close_open_calls(sums, reader, &head, &places);
-    }
-    if (!first) {
-        ARRAY_EACH (const struct open_wait, wait, &sums->open_waits)
-            add_arc_costs(open_arc(sums, &places, wait->arc), 0, 1, wait->costs);
-        ARRAY_SORT_BY_KEY(&sums->open_arcs);
-    }
-    add_open_arcs(sums, first, count);
+    for (reader->bank = sums->first_bank; is_read && reader->bank < sums->end_bank; reader->bank++)
+        is_read = bank_read_array(reader, offsetof(struct record_bank, arcs) + first * size, size,
+                                  count, add_arcs, sums->arcs) &&
+                  (first || read_extras(sums, reader));
+    add_extras(sums, first, count);
     add_inlined_calls(sums, first, count);
-    map_free(&places);
     free(reader);
     return is_read ? 0 : -EIO;
 }

@@ -17,9 +17,10 @@ struct bank_reader {
 /* The start of struct record_bank. */
 struct bank_head {
     uint64_t top, base, guard;
-    uint64_t totals[RUNNING_EVENT_COUNT], epoch_start[PACKED_WORDS];
+    uint64_t totals[RUNNING_EVENT_COUNT], epoch_start[PACKED_WORDS], wide_arc_count;
 };
-_Static_assert(offsetof(struct bank_head, epoch_start) == offsetof(struct record_bank, epoch_start),
+_Static_assert(offsetof(struct bank_head, wide_arc_count) ==
+                   offsetof(struct record_bank, wide_arc_count),
                "head");
 
 bool bank_read(const struct bank_reader *reader, void *to, size_t size, uint64_t offset);

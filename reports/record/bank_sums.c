@@ -412,6 +412,7 @@ void bank_sums_free(struct bank_sums *sums) {
     free(sums->passes);
     free(sums->reached);
     free(sums->arcs);
-    ARRAY_FREE(&sums->open_arcs);
+    ARRAY_FREE(&sums->extras);
+    free(sums->extra_of);
     ARRAY_FREE(&sums->open_waits);
 }

@@ -16,11 +16,6 @@ struct open_wait {
     uint64_t costs[PROFILE_EVENT_COUNT];
 };
 
-struct open_arc {
-    uint64_t arc;
-    struct arc_sum sum;
-};
-
 struct bank_sums {
     const struct record_file *file;
     const struct record *record;
@@ -39,8 +34,9 @@ struct bank_sums {
     uint64_t (*reached)[PROFILE_EVENT_COUNT];
     ARRAY(struct open_wait) open_waits; /* the totals above include these */
 
-    struct arc_sum *arcs;             /* those that were read last, with open calls closed */
-    ARRAY(struct open_arc) open_arcs; /* what those calls and waits add, in order of arc */
+    struct arc_sum *arcs;         /* those that were read last, with open calls closed */
+    ARRAY(struct arc_sum) extras; /* what wide costs, open calls and waits add to a few arcs */
+    uint32_t *extra_of;           /* for each arc: an index into those plus one, or 0 */
 };
 
 /* Fixes how many entries of each table are read, since the process may be adding more. */

@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 enum { PACKED_WORDS = 4, FIELD_BITS = 16, FRAME_HEADROOM = 1 << 17 };
-enum { GAP_COUNTER = 2, BLOCKS_PER_MARK = 8 };
+enum { GAP_COUNTER = 2, BLOCKS_PER_MARK = 8, HEAT_COUNTERS = RECORD_MAX_BLOCKS / 2 };
 
 /* Event, word, field. Cycles take the three upper fields of their word. */
 /* clang-format off */
@@ -67,6 +67,13 @@ struct bank_arc {
     uint64_t packed[PACKED_WORDS];
 };
 
+/* The costs of an arc beside its packed ones. Few arcs have any, and each page that a bank touches
+ * costs a fault, so these are handed out as they are needed. */
+struct bank_wide_arc {
+    uint64_t arc;
+    uint64_t costs[PROFILE_EVENT_COUNT];
+};
+
 struct bank_function {
     uint32_t open_calls;
     uint32_t has_entry_totals;
@@ -94,7 +101,8 @@ struct record_bank {
     uint64_t guard;          /* see isa_guard; all ones makes the thread look at its orders */
     uint64_t totals[RUNNING_EVENT_COUNT]; /* when the epoch began; THREAD_EVENTS are current */
     uint64_t epoch_start[PACKED_WORDS];   /* the packed totals at that time */
-    uint64_t moves;                       /* of pending events, counted as each begins and ends */
+    uint64_t wide_arc_count;
+    uint64_t moves; /* of pending events, counted as each begins and ends */
     uint64_t floor; /* code that does not count, and so ends no epoch, leaves if top is below it */
 
     /* A count for each block. With cycles, each is followed by a signed correction to the block's
@@ -103,13 +111,15 @@ struct record_bank {
     _Alignas(64) uint64_t counters[2 * RECORD_MAX_BLOCKS];
     /* The times that a route has run and gone no further. Its blocks have not counted those. */
     uint64_t route_counters[RECORD_MAX_ROUTES];
-    uint64_t heat[RECORD_MAX_BLOCKS]; /* executions that are not to be counted */
+    /* Executions that are not to be counted. They only guide the layout, so blocks may share. */
+    uint64_t heat[HEAT_COUNTERS];
     /* Under MODEL_FAST, a block sets its group's mark when it runs outside a gap. */
     uint8_t ran_marks[RECORD_MAX_BLOCKS / BLOCKS_PER_MARK];
     uint64_t cells[RECORD_MAX_CELLS];
     uint64_t pending[RECORD_MAX_CELLS / 2];
     struct bank_arc arcs[RECORD_MAX_ARCS];
-    uint64_t arc_costs[RECORD_MAX_ARCS][PROFILE_EVENT_COUNT]; /* beside the packed ones */
+    uint32_t wide_arc_of[RECORD_MAX_ARCS]; /* an index into wide_arcs plus one, or 0 */
+    struct bank_wide_arc wide_arcs[RECORD_MAX_ARCS];
     struct bank_function functions[RECORD_MAX_FUNCTIONS];
     uint64_t entry_totals[RECORD_MAX_FUNCTIONS][PROFILE_EVENT_COUNT];
     _Alignas(4096) unsigned char data[BANK_DATA_SIZE];                /* see record_data.h */
@@ -130,6 +140,17 @@ static inline uint32_t most_blocks(enum model model) {
 
 static inline uint32_t arc_index(const struct bank_frame *frame) {
     return (frame->arc - __builtin_offsetof(struct record_bank, arcs)) / sizeof(struct bank_arc);
+}
+
+/* For the bank's own thread. A stray store of the guest's may have hit the indices. */
+static inline uint64_t *bank_wide_costs(struct record_bank *bank, uint32_t arc) {
+    if (!bank->wide_arc_of[arc]) {
+        uint64_t count = bank->wide_arc_count % RECORD_MAX_ARCS;
+        bank->wide_arcs[count].arc = arc;
+        __atomic_store_n(&bank->wide_arc_count, count + 1, __ATOMIC_RELEASE);
+        bank->wide_arc_of[arc] = (uint32_t)count + 1;
+    }
+    return bank->wide_arcs[(bank->wide_arc_of[arc] - 1) % RECORD_MAX_ARCS].costs;
 }
 
 static inline uint32_t function_index(const struct bank_frame *frame) {

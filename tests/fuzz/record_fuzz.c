@@ -41,7 +41,7 @@ static const struct {
     {IN_BANK(cells), 512},
     {IN_BANK(pending), 256},
     {IN_BANK(arcs), ARCS * sizeof(struct bank_arc)},
-    {IN_BANK(arc_costs), sizeof(uint64_t) * ARCS *PROFILE_EVENT_COUNT},
+    {IN_BANK(wide_arcs), sizeof(struct bank_wide_arc) * ARCS},
     {IN_BANK(frames[TOP_FRAME]), sizeof(struct bank_frame)},
     TABLE(routes, ROUTES * sizeof(struct record_route)),
     {IN_BANK(route_counters), ROUTES * sizeof(uint64_t)},

@@ -329,7 +329,7 @@ void tool_plan_block(struct vm_block *block, bool is_first, struct isa_block *de
 
 uint64_t tool_block_heat(struct vm_thread *thread, const struct vm_block *block) {
     const struct record_bank *bank = sim_thread(thread)->bank;
-    return block->variant >= VARIANT_UNCOUNTED ? bank->heat[block->id]
+    return block->variant >= VARIANT_UNCOUNTED ? bank->heat[block->id % HEAT_COUNTERS]
                                                : bank->counters[counter_of(block)];
 }
 

@@ -23,7 +23,7 @@ void tool_snapshot(struct snapshot *snapshot) {
     SNAPSHOT_TABLE(snapshot, record->functions, counts.functions);
     SNAPSHOT_TABLE(snapshot, record->arcs, counts.arcs);
     SNAPSHOT_TABLE(snapshot, record->routes, counts.routes);
-    arcs_snapshot(snapshot, counts.functions, counts.arcs);
+    arcs_snapshot(snapshot, counts.functions);
     python_snapshot(snapshot);
     if (sim.follows_data)
         data_snapshot(snapshot);

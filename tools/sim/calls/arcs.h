@@ -11,6 +11,6 @@ struct arc_offsets {
 /* Prefetches for a search that is about to come. */
 void arcs_expect(uint64_t site, uint64_t function);
 struct arc_offsets arcs_find(struct vm_place site, struct vm_place function);
-void arcs_snapshot(struct snapshot *snapshot, uint32_t function_count, uint32_t arc_count);
+void arcs_snapshot(struct snapshot *snapshot, uint32_t function_count);
 /* Whether the call went to a place inside its function, and not to the start. */
 bool arcs_enters_midway(const struct bank_frame *frame);

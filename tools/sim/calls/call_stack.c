@@ -35,11 +35,11 @@ static void settle(struct isa_thread *cpu, uint64_t first, uint64_t second, uint
     static const uint64_t nothing[PACKED_WORDS];
     struct record_bank *bank = sim_thread(cpu)->bank;
     struct bank_frame *frame = bank->top;
-    uint64_t *costs = bank->arc_costs[arc_index(frame)];
     (void)first, (void)second, (void)site;
     faults_close_if_open(sim_thread(cpu));
     if (frame->marks & FRAME_OUTERMOST) {
         const uint64_t *entry = bank->entry_totals[function_index(frame)];
+        uint64_t *costs = bank_wide_costs(bank, arc_index(frame));
         for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
             costs[event] += bank->totals[event] - entry[event];
         add_packed(costs, cpu->totals, bank->epoch_start);
@@ -52,6 +52,7 @@ static void settle(struct isa_thread *cpu, uint64_t first, uint64_t second, uint
         sum[word] = packed[word] + cpu->totals[word] - frame->totals[word];
     guards = (sum[0] | (cpu->totals[0] - frame->totals[0])) & ISA_FIELD_GUARDS;
     if (guards) {
+        uint64_t *costs = bank_wide_costs(bank, arc_index(frame));
         add_packed(costs, packed, nothing);
         add_packed(costs, cpu->totals, frame->totals);
     }
@@ -134,8 +135,9 @@ void call_stack_age(struct sim_thread *self) {
                 entry[event] = bank->totals[event];
             complete_totals(self, frame);
             add_packed(entry, frame->totals, bank->epoch_start);
+            const uint64_t *costs = bank_wide_costs(bank, arc_index(frame));
             for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event += 8) /* for settle */
-                __builtin_prefetch(&bank->arc_costs[arc_index(frame)][event], 1);
+                __builtin_prefetch(costs + event, 1);
             function->has_entry_totals = true;
             marks |= FRAME_OUTERMOST;
         }

@@ -222,7 +222,7 @@ uint32_t coherence_charge(struct thread_data *own, const struct line_access *acc
     call_stack_age(self);
     struct vm_place payer = kernel_payer(self, (struct vm_place){site->address, site->module});
     self->bank->totals[EVENT_COH] += transfer.count;
-    self->bank->arc_costs[kernel_arc(payer, KERNEL_TRANSFER)][EVENT_COH] += transfer.count;
+    bank_wide_costs(self->bank, kernel_arc(payer, KERNEL_TRANSFER))[EVENT_COH] += transfer.count;
     sampling_after_outcome(
         self, site->cells,
         (struct outcome){.events = 1U << EVENT_COH, .ticks = lesser(ticks, UINT16_MAX)},

@@ -29,5 +29,5 @@ static void add_costs(uint64_t *events, struct kernel_costs costs) {
 void kernel_charge(struct sim_thread *self, uint32_t arc, struct kernel_costs costs) {
     add_costs(self->bank->totals, costs);
     if (tracks_costs())
-        add_costs(self->bank->arc_costs[arc], costs);
+        add_costs(bank_wide_costs(self->bank, arc), costs);
 }

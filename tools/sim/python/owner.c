@@ -41,8 +41,9 @@ void owner_charge_wide(struct sim_thread *self, const uint64_t totals[PACKED_WOR
         before[word] = packed[word];
         packed[word] = 0;
     }
-    add_packed(self->bank->arc_costs[arc], before, nothing);
-    add_packed(self->bank->arc_costs[arc], amounts, nothing);
+    uint64_t *costs = bank_wide_costs(self->bank, arc);
+    add_packed(costs, before, nothing);
+    add_packed(costs, amounts, nothing);
 }
 
 void python_settle(struct sim_thread *self) {
@@ -61,8 +62,11 @@ void python_end_epoch(struct sim_thread *self, uint64_t start) {
 
 void python_add_wide(struct sim_thread *self, const uint64_t amounts[PROFILE_EVENT_COUNT]) {
     const struct isa_meter *meter = &self->vm->cpu.meter;
-    for (unsigned event = 0; meter->is_running && event < PROFILE_EVENT_COUNT; event++)
-        self->bank->arc_costs[arc_number(meter->watch.owner)][event] += amounts[event];
+    if (!meter->is_running || !meter->watch.owner)
+        return;
+    uint64_t *costs = bank_wide_costs(self->bank, arc_number(meter->watch.owner));
+    for (unsigned event = 0; event < PROFILE_EVENT_COUNT; event++)
+        costs[event] += amounts[event];
 }
 
 bool python_is_folded(struct vm_place place) {

@@ -78,7 +78,8 @@ void switches_plan_block(const struct vm_block *block, struct isa_block_plan *pl
     plan->counts = false;
     plan->burns_fuel = sim.takes_turns;
     plan->reports_heat = !plan->traced && !block->layout;
-    plan->counter = offsetof(struct record_bank, heat) + block->id * sizeof(uint64_t);
+    plan->counter =
+        offsetof(struct record_bank, heat) + block->id % HEAT_COUNTERS * sizeof(uint64_t);
     plan->ran_mark = 0;
     plan->simulates &= has_probes(variant);
     plan->first_increment = plan->second_increment = 0;
