@@ -25,8 +25,16 @@ enum { ISA_CODE_RESERVE = 1 << 15 };
 
 /* How much a call records. NONE pushes no frame, and notes only the call's landing. BARE pushes a
  * frame without costs. COUNT also charges the first two words of the totals to the call's arc (its
- * pair of call site and function), and FULL charges all four. */
-enum isa_frames { ISA_FRAMES_NONE, ISA_FRAMES_BARE, ISA_FRAMES_COUNT, ISA_FRAMES_FULL };
+ * pair of call site and function), and FULL charges all four. GAP is COUNT for code that is_in_gap.
+ */
+enum isa_frames {
+    ISA_FRAMES_NONE,
+    ISA_FRAMES_BARE,
+    ISA_FRAMES_COUNT,
+    ISA_FRAMES_GAP,
+    ISA_FRAMES_FULL,
+    ISA_FRAMES_KINDS
+};
 
 static inline bool isa_frames_have_costs(enum isa_frames frames) {
     return frames >= ISA_FRAMES_COUNT;

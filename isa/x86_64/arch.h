@@ -65,8 +65,9 @@ enum x86_register {
 
 /* How generated code reaches its thread. Code with many probes takes r8 from the guest and points
  * it into the thread. That takes half the bytes of going through gs, and some cores then forward a
- * store to a load much sooner. */
-enum x86_convention { X86_THROUGH_GS, X86_THROUGH_R8 };
+ * store to a load much sooner. The code of a gap goes through gs, and keeps the second word of the
+ * totals in r8. Its blocks are so short that each would wait for the last one's sum in memory. */
+enum x86_convention { X86_THROUGH_GS, X86_THROUGH_R8, X86_CYCLES_IN_R8 };
 
 /* offsets.h has these offsets for the assembly files. */
 struct isa_anchor {
@@ -89,7 +90,7 @@ struct isa_registers {
     uint64_t fs_base, gs_base;
     uint64_t runtime_sp, entry;
     uint64_t field_guards;
-    uint64_t scratch_at_fault, totals_at_fault;
+    uint64_t scratch_at_fault, totals_at_fault[2];
     uint64_t string_start[3]; /* rcx, rsi and rdi before a rep instruction */
     uint64_t gather_base;
     uint8_t gather_indices[64], gather_mask[32];

@@ -13,8 +13,8 @@ struct routines {
     /* Returns from isa_run with the number in x17. An indirect target is in x16. */
     const uint8_t *exit;
     const uint8_t *fault, *unmatched, *resume_landing, *unknown_landing;
-    const uint8_t *leave[4], *tail_landing[4]; /* by enum isa_frames */
-    const uint8_t *save, *call_and_restore;    /* see begin_hook */
+    const uint8_t *leave[ISA_FRAMES_KINDS], *tail_landing[ISA_FRAMES_KINDS];
+    const uint8_t *save, *call_and_restore; /* see begin_hook */
     /* These call the functions of slow_paths.h. The last gives the history back in x16. */
     const uint8_t *access, *fetch, *conditional;
 };

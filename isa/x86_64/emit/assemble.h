@@ -15,8 +15,10 @@
 /* The use of registers in the code that is being emitted. A stolen register is one that generated
  * code uses for itself. */
 extern struct emitting {
-    uint8_t stolen; /* a STOLEN_BIT for each register that the guest keeps in memory */
-    bool has_base;  /* r8 points into the thread just now */
+    uint8_t stolen;     /* a STOLEN_BIT for each register that the guest keeps in memory */
+    uint8_t convention; /* enum x86_convention */
+    bool has_base;      /* r8 points into the thread just now */
+    bool has_cycles;    /* or it holds the second word of the totals */
 } emitting;
 
 struct address {

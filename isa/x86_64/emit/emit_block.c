@@ -23,12 +23,15 @@ static void watch_store(struct emitter *e, const struct isa_instruction *instruc
 
 STEP mark_state(const struct emitter *e, struct isa_mark *mark) {
     mark->state = (e->flags == ISA_FLAGS_SAVED ? MARK_FLAGS_SAVED : 0) |
-                  (e->totals_saved ? MARK_TOTALS_SAVED : 0) | e->dirty << MARK_DIRTY_SHIFT;
+                  (e->totals_saved ? MARK_TOTALS_SAVED : 0) |
+                  (has_saved_cycles() ? MARK_CYCLES_SAVED : 0) | e->dirty << MARK_DIRTY_SHIFT;
 }
 
 STEP prepare_stolen(struct emitter *e, const struct shape *shape) {
     if (shape->stolen_used & STOLEN_BIT(X86_R11))
         free_r11(e);
+    if (shape->stolen_used & STOLEN_BIT(X86_R8))
+        free_r8(e);
     if (shape->stolen_read)
         load_stolen(e, shape->stolen_read);
 }
@@ -77,6 +80,8 @@ static void emit_readdressed(struct emitter *e, const struct isa_instruction *in
     RUNTIME_CHECK(base <= X86_R11);
     if (base == X86_R11 || named & STOLEN_BIT(X86_R11))
         free_r11(e);
+    if (named & STOLEN_BIT(X86_R8))
+        free_r8(e);
     if (base != X86_R9)
         e->p = move(e->p, base, X86_R9);
     take_scratch(e, base);
@@ -273,7 +278,11 @@ static void count_block(struct emitter *e) {
         p = add_first_increment(p, plan->first_increment);
     if (plan->simulates && plan->plain_probes) {
         p = put(memory_form(p, QWORD, 0x81, ADD, THREAD(totals[1])), plan->second_increment, 4);
-    } else if (plan->simulates || plan->is_in_gap) {
+    } else if (plan->is_in_gap) {
+        p = add_from(p, X86_R8, in_bank(plan->correction));
+        if (plan->second_increment)
+            p = with_constant(p, QWORD, ADD, X86_R8, plan->second_increment);
+    } else if (plan->simulates) {
         p = load(p, X86_R10, in_bank(plan->correction));
         if (plan->second_increment)
             p = with_constant(p, QWORD, ADD, X86_R10, plan->second_increment);
@@ -317,7 +326,9 @@ static enum isa_flags entry_flags(const struct isa_block *block, const struct is
 void isa_plan_entry(const struct isa_block *block, const struct isa_block_plan *plan,
                     enum isa_flags incoming, struct isa_translation *result) {
     result->entry_flags = entry_flags(block, plan, incoming);
-    result->convention = plan->simulates || plan->is_in_gap ? X86_THROUGH_R8 : X86_THROUGH_GS;
+    result->convention = plan->is_in_gap   ? X86_CYCLES_IN_R8
+                         : plan->simulates ? X86_THROUGH_R8
+                                           : X86_THROUGH_GS;
 }
 
 /* The first instruction is at least as long as the jump that isa_divert_entry puts there. */
@@ -388,7 +399,7 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
                    *e = &emitter;
     RUNTIME_CHECK(block->count >= 1 && block->count <= ISA_MAX_BLOCK);
     RUNTIME_CHECK(!plan->traced || !(plan->counts || plan->simulates));
-    RUNTIME_CHECK((plan->simulates || plan->is_in_gap) == (result->convention == X86_THROUGH_R8));
+    RUNTIME_CHECK(plan->simulates == (result->convention == X86_THROUGH_R8));
     const uint8_t *cold_start = code->cold;
     begin_emitting(result->convention);
     result->is_fixed =

@@ -97,7 +97,7 @@ uint8_t *complete_frame(uint8_t *p, enum isa_frames frames, uint32_t function) {
             p = push_from(push_from(p, THREAD(totals[3])), THREAD(totals[2]));
         else
             p = lea(p, X86_RSP, at(X86_RSP, -16));
-        p = push(push_from(p, THREAD(totals[1])), X86_R11);
+        p = push(emitting.has_cycles ? push(p, X86_R8) : push_from(p, THREAD(totals[1])), X86_R11);
         p = increment(p, DWORD, in_bank(function));
     }
     return store(p, in_bank(0), X86_RSP);

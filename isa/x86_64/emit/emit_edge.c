@@ -11,9 +11,9 @@ struct emitting emitting;
 extern const uint8_t x86_routines_start[], x86_routines_end[], x86_exit[], x86_resume_landing[],
     x86_access[], x86_masked_access[], x86_fetch[], x86_conditional[], x86_indirect[],
     x86_leave_bare[], x86_unmatched[], x86_unknown_landing[], x86_wrong_landing[], x86_moved_bare[],
-    x86_leave_count[], x86_leave_full[], x86_tail_landing_bare[], x86_tail_landing_count[],
-    x86_tail_landing_full[], x86_plain_access[], x86_plain_fetch[], x86_plain_taken[],
-    x86_plain_not_taken[], x86_data[];
+    x86_leave_count[], x86_leave_gap[], x86_tail_landing_gap[], x86_leave_full[],
+    x86_tail_landing_bare[], x86_tail_landing_count[], x86_tail_landing_full[], x86_plain_access[],
+    x86_plain_fetch[], x86_plain_taken[], x86_plain_not_taken[], x86_data[];
 
 void isa_emit_routines(struct isa_code *code) {
     size_t size = (uintptr_t)x86_routines_end - (uintptr_t)x86_routines_start;
@@ -33,9 +33,10 @@ void isa_emit_routines(struct isa_code *code) {
         .moved_bare = COPY_OF(moved_bare),
         .unknown_landing = COPY_OF(unknown_landing),
         .wrong_landing = COPY_OF(wrong_landing),
-        .leave = {NULL, COPY_OF(leave_bare), COPY_OF(leave_count), COPY_OF(leave_full)},
+        .leave = {NULL, COPY_OF(leave_bare), COPY_OF(leave_count), COPY_OF(leave_gap),
+                  COPY_OF(leave_full)},
         .tail_landing = {NULL, COPY_OF(tail_landing_bare), COPY_OF(tail_landing_count),
-                         COPY_OF(tail_landing_full)},
+                         COPY_OF(tail_landing_gap), COPY_OF(tail_landing_full)},
         .access = COPY_OF(access),
         .masked_access = COPY_OF(masked_access),
         .fetch = COPY_OF(fetch),

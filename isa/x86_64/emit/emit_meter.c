@@ -16,12 +16,14 @@ static const uint8_t kept_from_hooks[] = {X86_RAX, X86_RCX, X86_RDX, X86_RSI,
 
 /* The hook's arguments after the first are set up between these two. */
 static uint8_t *begin_hook(uint8_t *p) {
-    RUNTIME_CHECK(emitting.has_base == is_stolen(X86_R8));
+    RUNTIME_CHECK((emitting.has_base || emitting.has_cycles) == is_stolen(X86_R8));
     p = store(p, THREAD(anchor.guest_sp), X86_RSP);
     p = load(p, X86_RSP, THREAD(anchor.self));
     for (size_t i = 0; i < sizeof kept_from_hooks; i++)
         p = push(p, kept_from_hooks[i]);
     p = store(p, THREAD(totals), X86_R11);
+    if (emitting.has_cycles)
+        p = store(p, THREAD(totals[1]), X86_R8);
     emitting.has_base = false; /* r8 may be an argument */
     return p;
 }
@@ -31,7 +33,7 @@ static uint8_t *end_hook(uint8_t *p, struct address hook) {
     p = memory_form(p, DWORD, 0xff, 2, hook); /* call */
     for (size_t i = sizeof kept_from_hooks; i--;)
         p = pop(p, kept_from_hooks[i]);
-    emitting.has_base = is_stolen(X86_R8);
+    emitting.has_base = emitting.convention == X86_THROUGH_R8;
     return pop(p, X86_RSP);
 }
 
@@ -43,8 +45,8 @@ static uint8_t *switch_meter(uint8_t *p, unsigned words, bool on) {
     RUNTIME_CHECK(words >= 1 && words <= ISA_METER_WORDS);
     for (unsigned word = 0; word < words; word++) {
         struct address amount = in_thread(offsetof(struct isa_thread, meter.amounts) + 8 * word);
-        unsigned total = word ? X86_R10 : X86_R11;
-        if (word)
+        unsigned total = !word ? X86_R11 : word == 1 && emitting.has_cycles ? X86_R8 : X86_R10;
+        if (total == X86_R10)
             p = load(p, total, in_thread(offsetof(struct isa_thread, totals) + 8 * word));
         p = on ? memory_form(p, QWORD, SUBTRACT_FROM, total, amount) : add_to(p, amount, total);
     }

@@ -70,11 +70,24 @@ STEP free_r11(struct emitter *e) {
     e->totals_saved = true;
 }
 
-/* Puts the base back in r8 and the totals back in r11, if the guest's values had taken their
- * place. */
+STEP free_r8(struct emitter *e) {
+    if (emitting.has_cycles)
+        e->p = store(e->p, THREAD(totals[1]), X86_R8);
+    emitting.has_cycles = false;
+}
+
+static inline bool has_saved_cycles(void) {
+    return emitting.convention == X86_CYCLES_IN_R8 && !emitting.has_cycles;
+}
+
+/* Puts our own values back in r8 and r11, if the guest's had taken their place. */
 STEP regain_registers(struct emitter *e) {
     clean_all(e);
-    if (is_stolen(X86_R8) && !emitting.has_base) {
+    if (has_saved_cycles()) {
+        e->p = load(e->p, X86_R8, THREAD(totals[1]));
+        emitting.has_cycles = true;
+        take_scratch(e, X86_R8);
+    } else if (emitting.convention == X86_THROUGH_R8 && !emitting.has_base) {
         e->p = load(e->p, X86_R8, THREAD(anchor.base));
         emitting.has_base = true;
         take_scratch(e, X86_R8);
@@ -91,6 +104,8 @@ static inline void load_stolen(struct emitter *e, unsigned wanted) {
     wanted &= emitting.stolen;
     if (wanted & STOLEN_BIT(X86_R11))
         free_r11(e);
+    if (wanted & STOLEN_BIT(X86_R8))
+        free_r8(e);
     for (unsigned reg = X86_R11; reg >= X86_R8; reg--)
         if (wanted & ~e->loaded & STOLEN_BIT(reg))
             e->p = load(e->p, reg, home_of(reg));
@@ -101,6 +116,7 @@ static inline void load_stolen(struct emitter *e, unsigned wanted) {
 static inline void store_stolen(struct emitter *e, unsigned written) {
     written &= emitting.stolen;
     RUNTIME_CHECK(!(written & STOLEN_BIT(X86_R11)) || e->totals_saved);
+    RUNTIME_CHECK(!(written & STOLEN_BIT(X86_R8)) || !emitting.has_cycles);
     e->loaded |= written;
     emitting.has_base &= !(written & STOLEN_BIT(X86_R8));
     e->dirty |= written;

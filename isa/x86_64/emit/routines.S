@@ -33,7 +33,10 @@ routine x86_exit
     shl     eax, 11
     lea     ecx, [rcx + rax + FLAG_INTERRUPTS]
     mov     rax, gs:[THREAD_SELF]
-    cmp     byte ptr [rax + THREAD_CONVENTION], 0
+    cmp     byte ptr [rax + THREAD_CONVENTION], CYCLES_IN_R8
+    jne     1f
+    mov     [rax + THREAD_TOTALS + 8], r8
+1:  cmp     byte ptr [rax + THREAD_CONVENTION], 0
     cmovne  r8, [rax + THREAD_GENERAL + 8 * 8]
     .set    slot, THREAD_GENERAL + 8
     .irp    reg, -, rdx, rbx, -, rbp, rsi, rdi, r8, -, -, -, r12, r13, r14, r15
@@ -135,7 +138,7 @@ routine x86_conditional
 /* The guest has popped its return address into r9. Pops the top frame if that is where it came
  * from, adds `words` of the totals to its arc, and goes on by a real ret, which the processor
  * predicts. The guest's stack pointer waits in r10, where its next pop need not wait for memory. */
-.macro leave_function name, words
+.macro leave_function name, words, cycles_in_r8=0
 routine x86_leave_\name
     mov     r10, rsp
     mov     rsp, gs:[THREAD_BANK]
@@ -164,7 +167,11 @@ routine x86_leave_\name
     mov     gs:[r9 + THREAD_BANK + 8], rcx
     .set    nth, 1
     .rept   \words - 1
+    .if     \cycles_in_r8
+    mov     rcx, r8
+    .else
     mov     rcx, gs:[THREAD_TOTALS + 8 * nth]
+    .endif
     sub     rcx, [rsp + FRAME_TOTALS + 8 * nth]
     add     gs:[r9 + THREAD_BANK + 8 + 8 * nth], rcx
     .set    nth, nth + 1
@@ -180,6 +187,9 @@ routine x86_leave_\name
 2:  mov     rsp, gs:[THREAD_SELF]
     mov     [rsp + THREAD_GUEST_SP], r10
     mov     [rsp + THREAD_TOTALS], r11 /* only here: within a block r11 may be the guest's */
+    .if     \cycles_in_r8
+    mov     [rsp + THREAD_TOTALS + 8], r8
+    .endif
     call_hook THREAD_SETTLE_HOOK, 0
     mov     r10, [rsp + THREAD_GUEST_SP]
     mov     rsp, gs:[THREAD_BANK]
@@ -206,6 +216,7 @@ routine x86_tail_landing_\name
 
     leave_function bare, 0
     leave_function count, 2
+    leave_function gap, 2, 1
     leave_function full, 4
 
 /* For the copies of x86_leave_bare in hot code. */

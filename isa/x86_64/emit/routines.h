@@ -7,7 +7,7 @@
 struct routines {
     const uint8_t *exit, *resume_landing, *unmatched, *moved_bare;
     const uint8_t *unknown_landing, *wrong_landing;
-    const uint8_t *leave[4], *tail_landing[4]; /* by enum isa_frames */
+    const uint8_t *leave[ISA_FRAMES_KINDS], *tail_landing[ISA_FRAMES_KINDS];
     const uint8_t *access, *masked_access, *fetch, *conditional, *indirect, *data;
     const uint8_t *plain_access, *plain_fetch, *plain_taken, *plain_not_taken;
     const uint64_t *increments; /* see increment_index */
@@ -35,14 +35,15 @@ enum {
     MARK_TOTALS_SAVED = 1 << 1, /* r11 does not hold the totals */
     MARK_RSI_BORROWED = 1 << 2, /* the guest's rsi is in r10 */
     MARK_RAX_BORROWED = 1 << 3, /* or its rax is */
+    MARK_CYCLES_SAVED = 1 << 4, /* r8 does not hold their second word; it is never dirty */
     MARK_DIRTY_SHIFT = 4,       /* above this, a STOLEN_BIT for each value that is not in memory */
 };
 
 static inline void begin_emitting(enum x86_convention convention) {
-    bool has_base = convention == X86_THROUGH_R8;
-    emitting = (struct emitting){STOLEN_BIT(X86_R9) | STOLEN_BIT(X86_R10) | STOLEN_BIT(X86_R11) |
-                                     (has_base ? STOLEN_BIT(X86_R8) : 0),
-                                 has_base};
+    emitting =
+        (struct emitting){STOLEN_BIT(X86_R9) | STOLEN_BIT(X86_R10) | STOLEN_BIT(X86_R11) |
+                              (convention == X86_THROUGH_GS ? 0 : STOLEN_BIT(X86_R8)),
+                          convention, convention == X86_THROUGH_R8, convention == X86_CYCLES_IN_R8};
 }
 
 static inline bool is_stolen(unsigned reg) {

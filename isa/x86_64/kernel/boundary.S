@@ -38,6 +38,8 @@ function isa_run
     lea     r8, [rdi + THREAD_BASE]
     test    al, al
     cmovz   r8, [rdi + THREAD_GENERAL + 8 * 8]
+    cmp     al, CYCLES_IN_R8
+    cmove   r8, [rdi + THREAD_TOTALS + 8]
     mov     rcx, [rdi + THREAD_FLAGS]
     test    ecx, FLAGS_RARE
     setnz   [rdi + THREAD_RARE_FLAGS]

@@ -67,7 +67,8 @@ bool isa_context_after_call(const void *context) {
 void isa_context_leave_code(struct isa_thread *thread, void *context) {
     greg_t *registers = registers_of(context);
     thread->registers.scratch_at_fault = registers[REG_R10];
-    thread->registers.totals_at_fault = thread->totals[0];
+    thread->registers.totals_at_fault[0] = thread->totals[0];
+    thread->registers.totals_at_fault[1] = thread->totals[1];
     registers[REG_R10] = ISA_EXIT_FAULT;
     registers[REG_RIP] = (greg_t)routines.exit;
 }
@@ -85,7 +86,9 @@ void isa_recover_fault(struct isa_thread *thread, struct isa_mark mark) {
         if (mark.state >> MARK_DIRTY_SHIFT & STOLEN_BIT(reg))
             thread->registers.general[reg] = stolen[reg - X86_R9];
     if (mark.state & MARK_TOTALS_SAVED)
-        thread->totals[0] = thread->registers.totals_at_fault;
+        thread->totals[0] = thread->registers.totals_at_fault[0];
+    if (mark.state & MARK_CYCLES_SAVED)
+        thread->totals[1] = thread->registers.totals_at_fault[1];
     if (mark.state & MARK_RSI_BORROWED)
         thread->registers.general[X86_RSI] = thread->registers.scratch_at_fault;
     if (mark.state & MARK_RAX_BORROWED)

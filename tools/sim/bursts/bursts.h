@@ -18,7 +18,7 @@ static inline bool is_in_gap(const struct sim_thread *self) {
 
 /* In a gap only the first two words of the packed totals change, so calls save no more. */
 static inline enum isa_frames frames_in_gap(void) {
-    return sim.frames == ISA_FRAMES_FULL ? ISA_FRAMES_COUNT : sim.frames;
+    return sim.frames == ISA_FRAMES_FULL ? ISA_FRAMES_GAP : sim.frames;
 }
 
 /* For a bank that has never been used. A thread that takes over a bank keeps its rates. */
