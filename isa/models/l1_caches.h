@@ -14,7 +14,7 @@ enum {
     LINE_SHIFT = 6,
     L1_MAX_SETS = 256,
     L1_MAX_WAYS = 16,
-    L1_FILTER_SIZE = 4096,
+    L1_FILTER_SIZE = 1 << 14,
     L1_OLD_LINE = 0x5d400400, /* see struct l1_cache */
     L1_WAY_SHIFT = 6,
 };
