@@ -3,11 +3,14 @@
  * Each function thus gets its rows in order, and they need no sorting. */
 #include "reports/builder/inlining.h"
 
+#include "reports/base/helper.h"
 #include "reports/base/sort.h"
 #include "reports/builder/inlined_copies.h"
 #include "reports/inlined.h"
 
 #include <string.h>
+
+enum { MANY_ROWS = 50000 }; /* worth a second thread */
 
 /* The rows of one host in one range of addresses. A function's cold part is another stretch. */
 struct stretch {
@@ -229,7 +232,8 @@ static void make_places(uint32_t *counts, size_t function_count) {
 }
 
 /* The rows of real functions close up, and those of inlined ones follow them. */
-static void deal_costs(struct inlining *inlining) {
+static void deal_costs(void *context) {
+    const struct inlining *inlining = context;
     struct profile_part *part = inlining->part;
     struct profile_cost *costs = part->costs.items;
     size_t moved_count = 0, kept = 0, function_count = inlining->profile->functions.count;
@@ -336,8 +340,10 @@ void separate_inlined(struct profile *profile, struct profile_part *part, inlini
         stretch->end_copy = (uint32_t)inlining.copies.all.count;
     }
     copies_name(&inlining.copies, profile, part);
-    deal_costs(&inlining);
+    struct helper helper;
+    helper_start_if(part->costs.count > MANY_ROWS, &helper, deal_costs, &inlining);
     deal_calls(&inlining);
+    helper_wait(&helper);
     ARRAY_FREE(&inlining.copies.originals);
     ARRAY_FREE(&inlining.copies.all);
     ARRAY_FREE(&inlining.copies.calls);

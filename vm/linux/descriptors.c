@@ -3,6 +3,7 @@
  * Runs outside generated code. */
 #include "vm/linux/descriptors.h"
 
+#include "vm/base/side_thread.h"
 #include "vm/linux/limits.h"
 #include "vm/linux/signal_catch.h"
 #include "vm/linux/syscalls.h"
@@ -99,10 +100,8 @@ static __attribute__((noinline)) bool run_in_helper(struct vm_thread *thread, st
     long helper = isa_clone(&(struct isa_call){SYS_clone, {flags, (uintptr_t)stack + sizeof stack}},
                             run_job, job);
     thread->is_in_helper = false;
-    /* Until it has gone, it counts against the guest's limit on processes. A tracer that has
-     * attached to it can keep it for ever, so our patience has an end. */
-    for (unsigned i = 0; helper > 0 && i < 1000 && !SYSCALL(tkill, helper, 0); i++)
-        SYSCALL(sched_yield, 0);
+    if (helper > 0)
+        side_thread_await_gone(helper);
     /* A signal that an exec's helper has caught keeps the others blocked until it is delivered. */
     if (!job->need.for_exec || !thread->cpu.interrupted)
         signal_set_mask(job->mask);

@@ -114,7 +114,7 @@ bool snapshot_start_cache(const struct vm_options *options, const char *program,
     int fd = open_snapshot(&header);
     bool has_cache = cache_init(options->code_cache_size, fd < 0 ? 0 : header.cache_address);
     if (fd >= 0 && has_cache && cache_address() == header.cache_address &&
-        snapshot_file_read(fd, &header, list_state)) {
+        snapshot_file_read(fd, &header, list_state, options->is_command)) {
         cache_adopt_snapshot((uintptr_t)__ehdr_start - header.runtime_address);
         tool_snapshot_loaded();
         loaded_blocks = cache_block_count();

@@ -17,7 +17,8 @@ typedef void snapshot_lister(struct snapshot *snapshot);
 /* Returns false unless the header is sound and the file is as long as it says. */
 bool snapshot_file_read_header(int fd, struct snapshot_header *header);
 /* This follows that. If it returns false, it has changed nothing. */
-bool snapshot_file_read(int fd, const struct snapshot_header *header, snapshot_lister *list);
+bool snapshot_file_read(int fd, const struct snapshot_header *header, snapshot_lister *list,
+                        bool may_use_thread);
 
 uint64_t snapshot_file_size(snapshot_lister *list);
 /* Fills in the header's size and checksums. */

@@ -3,11 +3,13 @@
 
 #include "reports/analysis/spinning.h"
 #include "reports/base/check.h"
+#include "reports/base/helper.h"
 #include "tools/cli/spin/loops.h"
 #include "tools/cli/spin/path.h"
 #include "tools/cli/spin/shares.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 /* Shares of the instructions, or of the time spent running. */
 static const double WORTH_EXAMINING = 0.001, WORTH_RECORDING = 0.005;
@@ -19,7 +21,7 @@ static const double SLOW[SPIN_EVENT_COUNT] = {[SPIN_IR] = 1, [SPIN_CYCLES] = 8, 
 static const double NEGLIGIBLE[SPIN_EVENT_COUNT] = {
     [SPIN_IR] = 4e4, [SPIN_CYCLES] = 2e5, [SPIN_TIME] = 6e4};
 
-enum { FEWEST_TURNS = 16 };
+enum { FEWEST_TURNS = 16, MANY_SUSPECTS = 16 };
 
 /* The events that spin-waiting is a part of, and their totals. The time is without waits. */
 struct measures {
@@ -98,22 +100,54 @@ static double least_to_examine(const struct measures *measures, size_t measure) 
     return fmax(measures->totals[measure] * WORTH_EXAMINING, NEGLIGIBLE[measure]);
 }
 
-/* Returns whether anything spun. */
-static bool examine_functions(struct flows *flows, const struct measures *measures) {
+/* The functions that are worth examining, which two threads may take in turn. */
+struct suspects {
+    ARRAY(uint32_t) functions;
+    uint64_t fewest; /* turns of a loop */
+    atomic_size_t next;
+    atomic_bool has_spun;
+    struct flows blank;
+};
+
+static void list_suspects(struct suspects *suspects, const struct measures *measures) {
     size_t time = nearest_to_time(measures);
     /* A turn that yields lasts as long as some thousand instructions. */
-    uint64_t fewest = FEWEST_TURNS + (uint64_t)(measures->totals[SPIN_IR] * WORTH_EXAMINING / 1000);
-    struct weighing weighing = {flows, measures->events[time], .slow = SLOW[time]};
-    weigh_functions(&weighing, fewest);
+    suspects->fewest =
+        FEWEST_TURNS + (uint64_t)(measures->totals[SPIN_IR] * WORTH_EXAMINING / 1000);
+    struct weighing weighing = {&suspects->blank, measures->events[time], .slow = SLOW[time]};
+    weigh_functions(&weighing, suspects->fewest);
     double least_instructions = least_to_examine(measures, SPIN_IR);
     double least_time = least_to_examine(measures, time);
-    bool has_spun = false;
-    for (uint32_t function = 0; function < flows->profile->functions.count; function++)
+    for (uint32_t function = 0; function < suspects->blank.profile->functions.count; function++)
         if (weighing.weights[function].instructions > least_instructions ||
             weighing.weights[function].time > least_time)
-            has_spun |= loops_find_spins(flows, function, fewest);
+            ARRAY_PUSH(&suspects->functions, function);
     free(weighing.weights);
-    return has_spun;
+}
+
+static void look_for_any_spin(void *context) {
+    struct suspects *suspects = context;
+    struct flows flows = suspects->blank;
+    for (size_t i; !suspects->has_spun && (i = suspects->next++) < suspects->functions.count;)
+        if (loops_find_spins(&flows, suspects->functions.items[i], suspects->fewest))
+            suspects->has_spun = true;
+    flows_free(&flows);
+}
+
+/* Returns whether anything spun. Most profiles have no spins, which two threads find out sooner.
+ * The spins themselves must then be marked in one set of graphs. */
+static bool examine_functions(struct flows *flows, const struct measures *measures) {
+    struct suspects suspects = {.blank = *flows};
+    struct helper helper;
+    list_suspects(&suspects, measures);
+    helper_start_if(suspects.functions.count > MANY_SUSPECTS, &helper, look_for_any_spin,
+                    &suspects);
+    look_for_any_spin(&suspects);
+    helper_wait(&helper);
+    for (size_t i = 0; suspects.has_spun && i < suspects.functions.count; i++)
+        loops_find_spins(flows, suspects.functions.items[i], suspects.fewest);
+    ARRAY_FREE(&suspects.functions);
+    return suspects.has_spun;
 }
 
 static bool is_worth_recording(const struct flows *flows, const struct measures *measures,
