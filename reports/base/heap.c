@@ -1,8 +1,6 @@
 /* Tunes glibc's malloc, and faults pages in before they are needed; see heap.h. */
 #include "reports/base/heap.h"
 
-#include "reports/base/helper.h"
-
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -13,14 +11,10 @@
 enum {
     TOP_PAD = 2 << 20,
     MOST_KEPT = 128 << 20,
-    LEAST_EXPECTED = 2 << 20, /* less is not worth a thread or a huge page */
+    LEAST_EXPECTED = 2 << 20, /* less is not worth a huge page */
     GROWTH_SHARE = 8,         /* nor is an increase of less than this part */
     USUAL_MMAP_MAX = 1 << 16,
     POPULATE_STEP = 256 << 10, /* others wait this long to change their mappings */
-};
-
-struct span {
-    char *start, *end;
 };
 
 void heap_favour_speed(void) {
@@ -32,16 +26,9 @@ void heap_favour_speed(void) {
 #endif
 }
 
-static void populate(void *context) {
-    const struct span *span = context;
-    for (char *at = span->start; at < span->end; at += POPULATE_STEP)
-        if (madvise(at, POPULATE_STEP, MADV_POPULATE_WRITE) != 0)
-            break;
-}
-
 /* Makes the heap hold so many free bytes, by allocating a block and freeing it, which malloc then
  * keeps. Returns the whole pages among them. */
-static struct span make_room(size_t size) {
+static struct heap_span make_room(size_t size) {
     uintptr_t start = 0, page = (uintptr_t)getpagesize();
     size = MIN(size, MOST_KEPT - 4 * TOP_PAD);
 #ifdef __GLIBC__
@@ -51,22 +38,26 @@ static struct span make_room(size_t size) {
     start = (uintptr_t)block;
     free(block);
 #endif
-    return start ? (struct span){(char *)roundup(start, page), (char *)((start + size) & -page)}
-                 : (struct span){0};
+    return start
+               ? (struct heap_span){(char *)roundup(start, page), (char *)((start + size) & -page)}
+               : (struct heap_span){0};
 }
 
 /* The heap gets room for twice the size and all of that may get huge pages, since untouched memory
- * costs nothing. Populating pages changes no contents, so it is safe while they are in use. */
-void heap_expect(size_t size) {
-    static struct helper helper;
-    static struct span span;
+ * costs nothing. */
+bool heap_expect(size_t size, struct heap_span *wanted) {
     static size_t most = LEAST_EXPECTED;
     if (size <= most + most / GROWTH_SHARE)
-        return;
+        return false;
     most = size;
-    helper_wait(&helper);
-    span = make_room(2 * size);
-    madvise(span.start, (size_t)(span.end - span.start), MADV_HUGEPAGE);
-    span.end -= (span.end - span.start) / 2;
-    helper_start(&helper, populate, &span);
+    *wanted = make_room(2 * size);
+    madvise(wanted->start, (size_t)(wanted->end - wanted->start), MADV_HUGEPAGE);
+    wanted->end -= (wanted->end - wanted->start) / 2;
+    return true;
+}
+
+void heap_populate(struct heap_span span) {
+    for (char *at = span.start; at < span.end; at += POPULATE_STEP)
+        if (madvise(at, POPULATE_STEP, MADV_POPULATE_WRITE) != 0)
+            break;
 }

@@ -49,6 +49,7 @@ struct objects {
     size_t first_unread;
     uint64_t ended_instructions; /* of the records that are no longer watched */
     ARRAY(struct watch) watches;
+    struct heap_span unpopulated;
 };
 
 struct objects *objects_create(bool reads_inlined) {
@@ -415,13 +416,27 @@ static bool read_next_deferred(struct objects *objects) {
     return false;
 }
 
-/* Has the memory faulted in that the record's profile will take until it is written. */
-static void expect_profile(const struct record *record) {
+/* Plans for the memory that the record's profile will take until it is written. */
+static void expect_profile(struct objects *objects, const struct record *record) {
     enum { BYTES_PER_INSTRUCTION = 40, BYTES_PER_ARC = 150 };
-    const struct record_header *header = &record->header;
-    heap_expect((size_t)record_published(&header->instruction_count, RECORD_MAX_INSTRUCTIONS) *
-                    BYTES_PER_INSTRUCTION +
-                (size_t)record_published(&header->arc_count, RECORD_MAX_ARCS) * BYTES_PER_ARC);
+    size_t instructions =
+        record_published(&record->header.instruction_count, RECORD_MAX_INSTRUCTIONS);
+    size_t arcs = record_published(&record->header.arc_count, RECORD_MAX_ARCS);
+    if (heap_expect(instructions * BYTES_PER_INSTRUCTION + arcs * BYTES_PER_ARC,
+                    &objects->unpopulated))
+        pthread_cond_signal(&objects->has_work);
+}
+
+/* Returns false if there is nothing to populate. */
+static bool populate_heap(struct objects *objects) {
+    struct heap_span span = objects->unpopulated;
+    if (!span.start)
+        return false;
+    objects->unpopulated = (struct heap_span){0};
+    pthread_mutex_unlock(&objects->lock);
+    heap_populate(span);
+    pthread_mutex_lock(&objects->lock);
+    return true;
 }
 
 static bool do_some_work(struct objects *objects) {
@@ -433,9 +448,9 @@ static bool do_some_work(struct objects *objects) {
     ARRAY_EACH (struct watch, watch, &objects->watches) {
         if (name_next_functions(objects, watch))
             return true;
-        expect_profile(watch->record);
+        expect_profile(objects, watch->record);
     }
-    return read_next_deferred(objects);
+    return read_next_deferred(objects) || populate_heap(objects);
 }
 
 /* The runtime does not announce new entries, so this polls, and pauses longer each time that it
@@ -476,7 +491,7 @@ void objects_forget(struct objects *objects, const struct record *record) {
     pthread_mutex_lock(&objects->lock);
     ARRAY_EACH (struct watch, watch, &objects->watches) {
         if (watch->record == record) {
-            expect_profile(record);
+            expect_profile(objects, record);
             objects->ended_instructions += instructions_so_far(record);
             ARRAY_FREE(&watch->module_objects);
             *watch = objects->watches.items[--objects->watches.count];
