@@ -26,7 +26,7 @@ enum {
 
 /* A block is copied into a tree if the copy would have had at least these fractions of HOT, of the
  * root's executions, and of those of the block itself. The last keeps loops from being peeled. */
-enum { COPY_PER_HOT = 2, COPY_PER_ROOT = 16, COPY_PER_BLOCK = 8 };
+enum { COPY_PER_HOT = 4, COPY_PER_ROOT = 32, COPY_PER_BLOCK = 32 };
 /* A loop is unrolled until its route has so many instructions. */
 enum { LONGEST_UNROLLED = 32 };
 
