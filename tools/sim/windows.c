@@ -220,7 +220,7 @@ void windows_start(struct sim_thread *self) {
                        &self->bank->totals[EVENT_CYCLES]);
 }
 
-void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t length) {
+void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t delay, uint64_t length) {
     struct windows *windows = &self->windows;
     uint64_t now = self->bank->totals[EVENT_IR];
     windows->skipped_share = (uint32_t)lesser(skipped * SCALE_ONE / length + 1, UINT32_MAX);
@@ -228,7 +228,7 @@ void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t length) 
     if (sim.settings->no_windows)
         return;
     windows->closed_at = now;
-    windows->opens_at = now + windows->gap_in_bursts / 2;
+    windows->opens_at = now + delay + windows->gap_in_bursts / 2;
     windows->opens_by_ticks = UINT64_MAX;
 }
 

@@ -45,8 +45,8 @@ struct sim_thread;
 void windows_start(struct sim_thread *self);
 
 /* Under --model=fast: no window could open for so many instructions. The windows of the next
- * `length` stand for those as well, and the first opens soon. */
-void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t length);
+ * `length` stand for those as well, and the first opens soon after `delay`. */
+void windows_resume(struct sim_thread *self, uint64_t skipped, uint64_t delay, uint64_t length);
 
 /* Opens or closes a window if it is time to. Returns whether one is open. */
 bool windows_advance(struct sim_thread *self);

@@ -41,9 +41,11 @@ enum {
     MOST_BURST_SHARE = 6,
     /* A glimpse comes after so many priced_misses, or 1/GLIMPSE_SHARE of all so far, unless
      * they are so sparse that its window would see few. */
-    LEAST_GLIMPSE_MISSES = 128 << 10,
-    GLIMPSE_SHARE = 256,
+    LEAST_GLIMPSE_MISSES = 256 << 10,
+    GLIMPSE_SHARE = 128,
     MOST_INSTRUCTIONS_PER_MISS = 16,
+    /* With a stale L1 and TLB, a window sees extra misses, which hide part of each real one. */
+    GLIMPSE_WARM_UP = 30 << 10,
     GLIMPSE_LENGTH = 3 << 10,
     STRESS_FACTOR = 1024, /* by which tests shorten the phases */
 };
@@ -172,12 +174,13 @@ static void begin_gap(struct sim_thread *self) {
     stop_models(self);
 }
 
-/* Windows run from the start, and for this long. They price each outcome apart, so it matters
- * little that stale models give too many. */
-static void start_models(struct sim_thread *self, uint64_t skipped, uint64_t length) {
+/* Windows run after a delay, and for this long. They price each outcome apart, so in a burst it
+ * matters little that stale models give too many. */
+static void start_models(struct sim_thread *self, uint64_t skipped, uint64_t delay,
+                         uint64_t length) {
     struct thread_bursts *bursts = &self->bursts;
     machine_end_gap(&self->machine);
-    windows_resume(self, skipped, length);
+    windows_resume(self, skipped, delay, length);
     bursts->sample_at -= age_of(self); /* only gaps count towards a period */
     totals_end_epoch(self);
 }
@@ -185,7 +188,7 @@ static void start_models(struct sim_thread *self, uint64_t skipped, uint64_t len
 static void begin_warm_up(struct sim_thread *self) {
     struct thread_bursts *bursts = &self->bursts;
     switch_code(self, PHASE_WARM_UP, scaled(bursts->warm_up));
-    start_models(self, age_of(self) - bursts->gap_began_at,
+    start_models(self, age_of(self) - bursts->gap_began_at, 0,
                  scaled(bursts->warm_up + measured_length(bursts)));
 }
 
@@ -199,9 +202,9 @@ static void glimpse_if_dense(struct sim_thread *self) {
         return;
     bursts->gap_ends_at = bursts->ends_at;
     bursts->gap_ends_by_ticks = bursts->ends_by_ticks;
-    switch_code(self, PHASE_GLIMPSE, GLIMPSE_LENGTH);
+    switch_code(self, PHASE_GLIMPSE, scaled(GLIMPSE_WARM_UP) + GLIMPSE_LENGTH);
     bursts->ends_by_ticks = UINT64_MAX;
-    start_models(self, 0, GLIMPSE_LENGTH);
+    start_models(self, 0, scaled(GLIMPSE_WARM_UP), GLIMPSE_LENGTH);
 }
 
 static void end_glimpse(struct sim_thread *self) {
