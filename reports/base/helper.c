@@ -2,6 +2,7 @@
 #include "reports/base/helper.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 
 enum { STACK_SIZE = 16 << 20 }; /* for the demangler */
 
@@ -14,10 +15,12 @@ static void *run(void *argument) {
 }
 
 /* The kernel often starts a thread on its creator's CPU even though another is idle, and moves it
- * only after some milliseconds. That is as long as most helpers live. */
+ * only after some milliseconds. That is as long as most helpers live. A seccomp filter may kill a
+ * process that chooses its CPUs, so under one the kernel is left to it. */
 static void start_elsewhere(struct helper *helper, pthread_attr_t *attributes) {
     int here = sched_getcpu();
-    if (here < 0 || sched_getaffinity(0, sizeof helper->cpus, &helper->cpus) != 0)
+    if (here < 0 || prctl(PR_GET_SECCOMP) != 0 ||
+        sched_getaffinity(0, sizeof helper->cpus, &helper->cpus) != 0)
         return;
     cpu_set_t others = helper->cpus;
     CPU_CLR(here, &others);

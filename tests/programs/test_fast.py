@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from callgrind_file import Profile
-from harness import PLAIN_CPU, PYTHON, SIMPROF, run, write
+from harness import PLAIN_CPU, PYTHON, SIMPROF, only_on, run, write
 from perf_tools import counts, real_perf, samples
 from random_program import Writer
 
@@ -196,6 +196,35 @@ def test_every_estimate_adds_up(profiled, arguments):
         for rounded in "Cycles", "Time":
             assert into.pop(rounded) == pytest.approx(spent.pop(rounded), rel=0.001)
         assert into == spent, function
+
+
+@only_on("x86_64")
+def test_cycles_survive_a_fault_while_the_program_has_their_register(profile, build_guest):
+    program = build_guest(r"""
+    #define _GNU_SOURCE
+    #include <signal.h>
+    #include <ucontext.h>
+    static void skip(int number, siginfo_t *info, void *context) {
+        ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] += 3;
+    }
+    __attribute__((noipa)) long faulty(void) {
+        long kept;
+        __asm__ volatile("mov $1, %%r8; shl $40, %%r8; mov (%%r8), %%r8; mov %%r8, %0"
+                         : "=r"(kept) :: "r8");
+        return kept;
+    }
+    __attribute__((noipa)) void busy(void) { for (volatile int i = 0; i < 2000; i++); }
+    int main(void) {
+        sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = skip, .sa_flags = SA_SIGINFO}, 0);
+        for (int i = 0; i < 1000; i++) {
+            busy();
+            if (faulty() != 1L << 40) return 1;
+        }
+    }""", "-O1")
+    fast = profile(*STRESSED, program)
+    assert NOTICE in fast.result.stderr
+    assert 0 < fast.incoming("faulty")["Cycles"] < fast.totals["Cycles"] / 10
+    assert fast.incoming("busy")["Cycles"] == pytest.approx(fast.inclusive("busy")["Cycles"], 0.001)
 
 
 def test_no_instruction_misses_more_often_than_it_runs(profile):

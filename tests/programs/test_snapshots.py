@@ -334,6 +334,45 @@ def test_a_damaged_snapshot_is_replaced(damage):
     assert first.counts == second.counts == third.counts
 
 
+@pytest.mark.parametrize("damaged_at", [None, 0.1, 0.9])
+def test_a_snapshot_that_two_threads_read_is_checked_whole_and_leaves_one_thread(damaged_at):
+    def threads():
+        return run(SIMPROF, "-q", "-o", "out", "--model=count", PYTHON, "-c",
+                   "import os; print(len(os.listdir('/proc/self/task')))").stdout
+
+    assert threads() == "1\n"
+    [path] = FOLDER.iterdir()
+    data = path.read_bytes()
+    assert len(data) > 4 << 20
+    if damaged_at:
+        path.write_bytes(flipped(data, int(len(data) * damaged_at)))
+    before = kept()
+    assert threads() == "1\n"
+    assert (kept() != before) == bool(damaged_at)
+
+
+def test_a_filter_that_kills_whoever_chooses_a_cpu_does_no_harm(build_guest):
+    hardened = build_guest("""
+    #include <linux/filter.h>
+    #include <linux/seccomp.h>
+    #include <sys/prctl.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int main(int argc, char **argv) {
+        struct sock_filter code[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setaffinity, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+               prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) ||
+               execv(argv[1], argv + 1);
+    }""")
+    for _ in "first", "second":
+        assert run(hardened, SIMPROF, "-q", "-o", "out", PYTHON, "-c", "print(7)").stdout == "7\n"
+    assert kept()
+
+
 @pytest.mark.parametrize("opened", ["file", "folder"])
 def test_what_others_may_write_is_not_used(opened):
     first = Run()

@@ -37,10 +37,12 @@ static _Noreturn void end_process(const char *kind, const char *reason) {
     if (attach_is_on)
         attach_abandon(reason, 0);
     if (!__atomic_exchange_n(&is_failing, true, __ATOMIC_RELAXED)) {
-        struct vm_thread *thread = vm_current_thread();
-        char place[PLACE_SIZE], text[512];
-        signal_allow_faults(thread);
-        describe_place(place, thread->cpu.pc);
+        char place[PLACE_SIZE] = "its start", text[512];
+        if (thread_any_is_installed) {
+            struct vm_thread *thread = vm_current_thread();
+            signal_allow_faults(thread);
+            describe_place(place, thread->cpu.pc);
+        }
         format(text, sizeof text, "%s%s; the program was at %s", kind, reason, place);
         tool_notice(text);
     }

@@ -102,6 +102,12 @@ void system_populate(void *start, size_t size) {
         SYSCALL(madvise, first, (uintptr_t)start + size - first, POPULATE_WRITE);
 }
 
+/* A tracer that has attached to the thread can keep it for ever, so our patience has an end. */
+void system_await_thread_gone(long tid) {
+    for (unsigned i = 0; i < 1000 && !SYSCALL(tkill, tid, 0); i++)
+        SYSCALL(sched_yield, 0);
+}
+
 void system_release(void *memory, size_t size) {
     if (arena.end)
         return_to_arena((uintptr_t)memory, page_ceiling(size));

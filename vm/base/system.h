@@ -68,6 +68,10 @@ void *system_reserve(size_t size, int protection);
 void *system_reserve_at(uint64_t hint, size_t size, int protection);
 /* For memory that is about to be written: one call costs less than a fault for each page. */
 void system_populate(void *start, size_t size);
+
+/* Until a thread that is exiting has gone, it counts against the guest's limit on processes. */
+void system_await_thread_gone(long tid);
+
 /* How much has ever been reserved writable. The large parts are never released. */
 extern uint64_t system_writable_bytes;
 

@@ -3,7 +3,6 @@
  * Runs outside generated code. */
 #include "vm/linux/descriptors.h"
 
-#include "vm/base/side_thread.h"
 #include "vm/linux/limits.h"
 #include "vm/linux/signal_catch.h"
 #include "vm/linux/syscalls.h"
@@ -101,7 +100,7 @@ static __attribute__((noinline)) bool run_in_helper(struct vm_thread *thread, st
                             run_job, job);
     thread->is_in_helper = false;
     if (helper > 0)
-        side_thread_await_gone(helper);
+        system_await_thread_gone(helper);
     /* A signal that an exec's helper has caught keeps the others blocked until it is delivered. */
     if (!job->need.for_exec || !thread->cpu.interrupted)
         signal_set_mask(job->mask);

@@ -107,10 +107,13 @@ size_t thread_stack_size(void) {
     return RUNTIME_STACK_SIZE;
 }
 
+bool thread_any_is_installed;
+
 long thread_install(struct vm_thread *thread) {
     stack_t stack = {.ss_sp = thread_stack_top(thread), .ss_size = SIGNAL_STACK_SIZE};
     thread->tid = (int)SYSCALL(gettid, 0);
     long result = isa_thread_install(&thread->cpu);
+    thread_any_is_installed |= !result;
     return result ? result : SYSCALL(sigaltstack, &stack, 0);
 }
 

@@ -87,6 +87,8 @@ void *thread_stack_top(struct vm_thread *thread);
 size_t thread_stack_size(void);
 /* Run by the thread itself, with signals blocked. */
 long thread_install(struct vm_thread *thread);
+/* Before that, vm_current_thread would fault. */
+extern bool thread_any_is_installed;
 /* It will run no more generated code. Its memory is reused once in_use is cleared. */
 void thread_retire(struct vm_thread *thread);
 /* For a child that shared our memory, and has ended or made an exec. */

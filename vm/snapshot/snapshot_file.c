@@ -3,7 +3,7 @@
 #include "vm/snapshot/snapshot_file.h"
 
 #include "isa/hash.h"
-#include "vm/base/side_thread.h"
+#include "vm/snapshot/side_thread.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -7,6 +7,3 @@
  * The calls must share the work out between them. The other one has a small stack and no vm_thread,
  * and has left the process when this returns. */
 void side_thread_share(void (*work)(void *context, bool is_side), void *context);
-
-/* Until a thread that is exiting has gone, it counts against the guest's limit on processes. */
-void side_thread_await_gone(long tid);

@@ -1,9 +1,10 @@
-/* See side_thread.h. No signal has a handler yet, so the thread needs no mask of its own. */
-#include "vm/base/side_thread.h"
+/* See side_thread.h. No signal has a handler yet, so the thread needs no mask of its own. A seccomp filter may kill a process that chooses its CPUs, so under one there is no side thread. */
+#include "vm/snapshot/side_thread.h"
 
 #include "isa/isa.h"
 
 #include <linux/futex.h>
+#include <linux/prctl.h>
 #include <linux/sched.h>
 
 enum { STACK_SIZE = 8 << 10, MOST_CPUS = 1024 };
@@ -44,7 +45,7 @@ void side_thread_share(void (*work)(void *context, bool is_side), void *context)
     struct job job = {work, context, true};
     struct cpus here = {0}, others = {0};
     long tid = -1;
-    if (split_cpus(&here, &others))
+    if (!SYSCALL(prctl, PR_GET_SECCOMP) && split_cpus(&here, &others))
         tid = isa_clone(
             &(struct isa_call){SYS_clone,
                                {CLONE_VM | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS | CLONE_FILES |
@@ -62,11 +63,5 @@ void side_thread_share(void (*work)(void *context, bool is_side), void *context)
         SYSCALL(sched_setaffinity, tid, sizeof here, &here);
     while (__atomic_load_n(&job.is_running, __ATOMIC_ACQUIRE))
         SYSCALL(futex, &job.is_running, FUTEX_WAIT, true, NULL);
-    side_thread_await_gone(tid);
-}
-
-/* A tracer that has attached to the thread can keep it for ever, so our patience has an end. */
-void side_thread_await_gone(long tid) {
-    for (unsigned i = 0; i < 1000 && !SYSCALL(tkill, tid, 0); i++)
-        SYSCALL(sched_yield, 0);
+    system_await_thread_gone(tid);
 }
