@@ -51,8 +51,8 @@ enum {
 };
 
 /* How far x18 is from the start of struct isa_thread. A load reaches 32 KiB up from it, which
- * covers the fields that are used most, and it is a whole number of filters above the L1 filter. */
-enum { ARM_THREAD_BASE = 0x298000 };
+ * covers the fields that are used most, and it is a multiple of 16 KiB above the L1 filter. */
+enum { ARM_THREAD_BASE = 0x2a4000 };
 
 /* x18 is all the anchor that a thread needs. */
 struct isa_anchor {};

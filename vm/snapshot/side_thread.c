@@ -1,4 +1,5 @@
-/* See side_thread.h. No signal has a handler yet, so the thread needs no mask of its own. A seccomp filter may kill a process that chooses its CPUs, so under one there is no side thread. */
+/* See side_thread.h. No signal has a handler yet, so the thread needs no mask of its own. A seccomp
+ * filter may kill a process that chooses its CPUs, so under one there is no side thread. */
 #include "vm/snapshot/side_thread.h"
 
 #include "isa/isa.h"
