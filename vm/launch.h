@@ -59,6 +59,7 @@ struct launch {
     uint64_t random_seed, elapsed_ns; /* how far a repeatable run has got */
     uint32_t has_record_locks;        /* see descriptors.h */
     uint32_t task;                    /* and this process's place in it */
+    uint32_t restarts;                /* see start_over */
     struct launch_limit limits[LAUNCH_LIMITS];
     char path[LAUNCH_PATH_SIZE]; /* as it was given to exec */
     char root[LAUNCH_PATH_SIZE]; /* see file_names.h */

@@ -36,7 +36,7 @@ static struct initial_stack {
     size_t size;
 } stack;
 
-enum { LARGEST_BREAK_GAP = 32 << 20 };
+enum { LARGEST_BREAK_GAP = 32 << 20, MOST_RESTARTS = 4 };
 
 static struct launch *launch;
 static struct vm_options options;
@@ -281,6 +281,15 @@ static void protect_own_segments(void) {
     vm_protect_range(__ehdr_start + start, end - start);
 }
 
+/* Execs this runtime again, so that the kernel picks other addresses. Returns if it cannot. */
+static void start_over(void) {
+    if (launch->restarts++ >= MOST_RESTARTS)
+        return;
+    long fd = SYSCALL(openat, AT_FDCWD, "/proc/self/exe", O_PATH | O_CLOEXEC);
+    SYSCALL(execveat, fd, "", stack.arguments, stack.environment, AT_EMPTY_PATH);
+    SYSCALL(close, fd);
+}
+
 /* An exec clears the registers, so there is a plan only if simprof is attaching. */
 _Noreturn void runtime_main(uint64_t *initial_stack, struct attach_plan *plan) {
     linker_relocate_self();
@@ -298,13 +307,16 @@ _Noreturn void runtime_main(uint64_t *initial_stack, struct attach_plan *plan) {
         for (;;)
             SYSCALL(exit_group, 125);
     }
+    snapshot_find(&options, launch->path, stack.arguments);
+    if (snapshot_is_overlapped())
+        start_over();
     SYSCALL(close, handoff);
+    SYSCALL(close, options.tool_fd);
     protect_own_segments();
     isa_set_identity(options.identity);
     stress_init(options.timer_signal_us);
     layout_is_stressed = options.stresses_layout;
-    struct vm_thread *thread =
-        snapshot_start_cache(&options, launch->path, stack.arguments) ? thread_allocate() : NULL;
+    struct vm_thread *thread = snapshot_start_cache(&options) ? thread_allocate() : NULL;
     if (!thread)
         give_up(LAUNCH_RUNTIME, ENOMEM, "reserve address space");
     thread->owns_process = true;

@@ -18,6 +18,7 @@ struct vm_options {
     bool stresses_layout; /* see layout.h */
     bool is_command;      /* the user named this program, and no other process started it */
     const struct snapshot_folder *snapshots;
+    int tool_fd; /* the tool's own file, which it has mapped */
 };
 
 struct vm_module_info {
@@ -32,7 +33,8 @@ struct vm_module_info {
 
 /* ---- Processes and threads ---- */
 
-/* The first call of all. Returns NULL if the descriptor is not the tool's. */
+/* The first call of all. Returns NULL if the descriptor is not the tool's. It closes nothing, since
+ * the runtime may yet start over and call it again. */
 struct launch *tool_attach(int handoff_fd, struct vm_options *options);
 void tool_process_started(const char *program, char *const *arguments, char *const *environment);
 void tool_process_exiting(struct vm_thread *thread);

@@ -22,6 +22,7 @@ from reporting import report
 pytestmark = only_on("x86_64")
 
 FOLDER = Path("cache/simprof/translations")
+HEADER = 304  # bytes of a snapshot that come before its contents
 EXACT = ["Ir", "Dr", "Dw", "Bc", "Bi"]
 
 # It prints where its code, the C library, its heap, its stack and the vDSO are, and then runs its
@@ -177,6 +178,30 @@ def test_a_second_run_starts_from_the_first_and_counts_the_same(options):
     assert {stat.S_IMODE(path.stat().st_mode) for path in FOLDER.iterdir()} == {0o600}
 
 
+def test_every_process_gets_the_snapshot_wherever_the_kernel_puts_it(build_guest):
+    """With 28 random bits, one process in 140 lands on the snapshot, and has to start over."""
+    probe = build_guest(r"""
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <sys/auxv.h>
+    #include <sys/prctl.h>
+    #include <unistd.h>
+    int main(int argc, char **argv) {
+        char name[16];
+        prctl(PR_GET_NAME, name);
+        printf("%p %p;", main, printf);
+        printf("%s %s %s %s", name, (char *)getauxval(AT_EXECFN), argv[1], getenv("WORD"));
+        for (int fd = 0; fd < 64; fd++)
+            printf(" %d", dup2(fd, fd));
+        puts("");
+    }""", "-pie", "-fPIE")
+    settle()
+    loop = ["sh", "-c", 'for i in $(seq $1); do WORD=two "$0" one; done', probe]
+    lines = run(SIMPROF, "-q", "-o", "out", "--model=count", *loop, "1000").stdout.splitlines()
+    assert len(lines) == 1000 and len(set(lines)) == 1
+    assert lines[0].split(";")[1] == run(*loop, "1").stdout.strip().split(";")[1]
+
+
 def test_the_heap_and_the_stack_stay_random():
     runs = [Run() for _ in range(4)]
     assert all(each.code == runs[0].code for each in runs)
@@ -317,9 +342,9 @@ def flipped(data, place):
     lambda data: b"",
     lambda data: data[:len(data) // 2],
     lambda data: data + b"\n",
-    lambda data: data[:48] + bytes(len(data) - 48),
-    lambda data: data[:48] + b"\xff" * (len(data) - 48),
-    lambda data: data[:48] + random.Random(1).randbytes(len(data) - 48),
+    lambda data: data[:HEADER] + bytes(len(data) - HEADER),
+    lambda data: data[:HEADER] + b"\xff" * (len(data) - HEADER),
+    lambda data: data[:HEADER] + random.Random(1).randbytes(len(data) - HEADER),
     *[lambda data, share=share: flipped(data, int(len(data) * share))
       for share in (0.01, 0.2, 0.5, 0.8)],
     lambda data: flipped(data, 20),

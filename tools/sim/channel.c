@@ -25,7 +25,6 @@ static bool run_is_over; /* once set, it stays set, in child processes too */
 bool channel_init(int doorbell_fd) {
     struct run_memory *memory;
     long start = system_map(sizeof *memory, PROT_READ | PROT_WRITE, MAP_SHARED, doorbell_fd, 0);
-    SYSCALL(close, doorbell_fd);
     if (failed(start))
         return false;
     memory = (struct run_memory *)start;

@@ -19,7 +19,7 @@ struct channel_exchange {
     unsigned descriptor_count;
 };
 
-/* Maps the doorbell and closes its descriptor. Returns false if there is no memory for it. */
+/* Maps the doorbell. Returns false if there is no memory for it. */
 bool channel_init(int doorbell_fd);
 void channel_reset_in_child(void);
 

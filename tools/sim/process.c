@@ -90,7 +90,8 @@ struct launch *tool_attach(int handoff_fd, struct vm_options *options) {
                                    settings->regions.stand_in != STAND_IN_NONE,
                                    settings->stresses_layout,
                                    sim.record->header.origin_id == 0,
-                                   &settings->snapshots};
+                                   &settings->snapshots,
+                                   settings->doorbell_fd};
     return &settings->launch;
 }
 

@@ -250,6 +250,7 @@ void attach_join(struct attach_plan *plan) {
     connect_to_simprof();
     launch = tool_join(received[ATTACH_RECORD].fd, received[ATTACH_DOORBELL].fd, &options);
     require(launch ? 0 : -ENOMEM, "map its record");
+    SYSCALL(close, options.tool_fd);
     launch->decoder_fd = received[ATTACH_DECODER].fd;
     struct vm_thread *thread = cache_init(options.code_cache_size, 0) ? thread_allocate() : NULL;
     give_thread(planned_threads(), thread);

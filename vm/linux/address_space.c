@@ -58,7 +58,6 @@ static long make_timed_call(struct vm_thread *thread, const struct isa_call *cal
 }
 
 void address_space_impose_limits(const struct vm_thread *thread) {
-    extern const char _end[];
     uint64_t own[LAUNCH_LIMITS] = {[LAUNCH_ADDRESS_SPACE] = module_mapped_bytes() + other_own_bytes,
                                    [LAUNCH_DATA] = system_writable_bytes +
                                                    ((uintptr_t)_end - (uintptr_t)__ehdr_start)};

@@ -6,9 +6,10 @@
 
 #include <elf.h>
 
-/* The start of the runtime's own image. Every file must see it as hidden, or the compiler may fetch
- * its address from a table that has yet to be relocated. */
+/* The start and end of the runtime's own image. Every file must see them as hidden, or the compiler
+ * may fetch their addresses from a table that has yet to be relocated. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char _end[] __attribute__((visibility("hidden")));
 
 /* Nothing that uses a global pointer may run before this. */
 void linker_relocate_self(void);

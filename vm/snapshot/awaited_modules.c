@@ -206,6 +206,12 @@ void awaited_modules_choose(void) {
     awaited_limit = greater(awaited_limit, given_out);
 }
 
+void awaited_modules_add_zones(struct zones *zones) {
+    for (uint32_t id = 0; id < awaited_limit; id++)
+        if (awaited[id].end && awaited[id].reservation.size)
+            *zone_of(zones, awaited[id].reservation.start) = true;
+}
+
 bool awaited_modules_hold(uint64_t address) {
     static uint32_t last;
     for (uint32_t i = 0; i < awaited_limit; i++, last = (last + 1) % awaited_limit)

@@ -23,7 +23,7 @@
 /* Saving a block costs about a tenth of translating it. So a snapshot is replaced only for so many
  * new blocks, and for that share of those that it has. */
 enum { FEWEST_NEW_BLOCKS = 256, KEPT_PER_NEW_BLOCK = 16 };
-enum { SECONDS_BETWEEN_TOUCHES = 3600 };
+enum { SECONDS_BETWEEN_TOUCHES = 3600, ZONES_OF_A_PROCESS = 3 };
 
 /* A copy, since the guest could write to the tool's. Its size is 0 if nothing is to be saved. */
 static struct snapshot_folder folder;
@@ -32,6 +32,8 @@ static uint64_t key;
 
 /* What was loaded. The inode is that of the file that was found, whether or not it was any use. */
 static uint64_t found_inode;
+static int found_fd = -1;
+static struct snapshot_header found_header;
 static uint32_t loaded_blocks, loaded_generation;
 
 static uint64_t vdso_address;
@@ -97,25 +99,38 @@ static int open_snapshot(struct snapshot_header *header) {
     return fd;
 }
 
-bool snapshot_start_cache(const struct vm_options *options, const char *program,
-                          char *const *arguments) {
+void snapshot_find(const struct vm_options *options, const char *program, char *const *arguments) {
     /* Whoever turns random addresses off expects the same ones in a first run and a second. */
     if (!ISA_HAS_SNAPSHOTS || !options->snapshots->largest_file ||
         SYSCALL(personality, UINT32_MAX) & ADDR_NO_RANDOMIZE)
-        return cache_init(options->code_cache_size, 0);
+        return;
     folder = *options->snapshots;
     /* The limit on the stack decides how much room the kernel leaves for it. */
     struct rlimit stack = {0};
     SYSCALL(prlimit64, 0, RLIMIT_STACK, NULL, &stack);
     key = snapshot_checksum(folder.key, &stack.rlim_cur, sizeof stack.rlim_cur);
     choose_name(program, arguments, options->is_command);
+    found_fd = open_snapshot(&found_header);
+}
 
-    struct snapshot_header header = {0};
-    int fd = open_snapshot(&header);
-    bool has_cache = cache_init(options->code_cache_size, fd < 0 ? 0 : header.cache_address);
-    if (fd >= 0 && has_cache && cache_address() == header.cache_address &&
-        snapshot_file_read(fd, &header, list_state, options->is_command)) {
-        cache_adopt_snapshot((uintptr_t)__ehdr_start - header.runtime_address);
+/* The kernel maps downwards from the end of the runtime. If it has picked the very same address as
+ * for the process that saved, it picks no others, and leaves the snapshot's free. */
+bool snapshot_is_overlapped(void) {
+    if (found_fd < 0 || (uintptr_t)__ehdr_start == found_header.runtime_address)
+        return false;
+    for (uint64_t i = 0; i < ZONES_OF_A_PROCESS; i++)
+        if (*zone_of(&found_header.zones, (uintptr_t)_end - (i << ZONE_BITS)))
+            return true;
+    return false;
+}
+
+bool snapshot_start_cache(const struct vm_options *options) {
+    const struct snapshot_header *header = &found_header;
+    int fd = found_fd;
+    bool has_cache = cache_init(options->code_cache_size, fd < 0 ? 0 : header->cache_address);
+    if (fd >= 0 && has_cache && cache_address() == header->cache_address &&
+        snapshot_file_read(fd, header, list_state, options->is_command)) {
+        cache_adopt_snapshot((uintptr_t)__ehdr_start - header->runtime_address);
         tool_snapshot_loaded();
         loaded_blocks = cache_block_count();
         loaded_generation = cache.generation;
@@ -211,6 +226,8 @@ static int open_next_file(int directory, const char *next_name) {
 static bool write_file(int fd) {
     struct snapshot_header header = {
         .key = key, .cache_address = cache_address(), .runtime_address = (uintptr_t)__ehdr_start};
+    *zone_of(&header.zones, cache_address()) = *zone_of(&header.zones, vdso_address) = true;
+    awaited_modules_add_zones(&header.zones);
     return !SYSCALL(fchmod, fd, S_IRUSR | S_IWUSR) && snapshot_file_write(fd, header, list_state);
 }
 

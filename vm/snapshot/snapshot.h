@@ -13,10 +13,13 @@
 #include "vm/load/code_ranges.h"
 #include "vm/tool.h"
 
-/* Sets up the code cache, and fills it from the snapshot if there is a good one. This comes before
- * there is any thread. Returns false if there is no address space for the cache. */
-bool snapshot_start_cache(const struct vm_options *options, const char *program,
-                          char *const *arguments);
+/* These three come in this order, before there is any thread. */
+void snapshot_find(const struct vm_options *options, const char *program, char *const *arguments);
+/* Whether the kernel has, by chance, put this process on or next to the snapshot's addresses. */
+bool snapshot_is_overlapped(void);
+/* Sets up the code cache, and fills it from the snapshot if there is a good one. Returns false if
+ * there is no address space for the cache. */
+bool snapshot_start_cache(const struct vm_options *options);
 
 /* Moves the vDSO to where the snapshot had it, if it can, and returns its address. */
 uint64_t snapshot_place_vdso(uint64_t address);

@@ -4,11 +4,23 @@
 
 #include "vm/base/system.h"
 
+/* A set of parts of the address space. The kernel picks addresses from a range of a terabyte or
+ * more, so zones that are a terabyte apart share a flag. */
+enum { ZONE_BITS = 32, ZONES = 256 };
+struct zones {
+    bool is_used[ZONES];
+};
+
+static inline bool *zone_of(struct zones *zones, uint64_t address) {
+    return &zones->is_used[(address >> ZONE_BITS) % ZONES];
+}
+
 struct snapshot_header {
     uint64_t key;           /* all else that its translations depend on */
     uint64_t size;          /* of the file */
     uint64_t cache_address; /* see cache_address */
     uint64_t runtime_address;
+    struct zones zones; /* where the code cache, the libraries and the vDSO start */
     uint64_t contents_checksum, checksum;
 };
 
