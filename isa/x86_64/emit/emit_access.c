@@ -122,6 +122,7 @@ static void probe_followed_lines(struct emitter *e, const struct isa_instruction
         if (instruction->covered & 1 << i)
             continue;
         destroy_flags(e, instruction->live_flags);
+        clean(e, STOLEN_BIT(X86_R9) | STOLEN_BIT(X86_R10));
         compute_address(e, instruction, &shape->accessed[i]);
         uint8_t *p =
             move_constant(shift_right(e->p, QWORD, X86_R9, LINE_SHIFT), X86_R10, GOLDEN_RATIO_64);

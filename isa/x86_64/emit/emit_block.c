@@ -406,7 +406,7 @@ void isa_emit_block(struct isa_code *code, const struct isa_block *block,
         plan->is_hot && !plan->checked && !plan->polls && !plan->counts && !plan->simulates;
     bool has_entry = !result->is_fixed && !plan->tree.is_copy;
     result->entry = e->p = has_entry ? keep_in_line(code->hot, JUMP_SIZE) : code->hot;
-    e->stores_late = result->convention == X86_THROUGH_GS && !plan->traced && !plan->data;
+    e->stores_late = result->convention != X86_THROUGH_R8 && !plan->traced && !plan->data;
     take_over(e, plan->tree.held);
     if (has_entry)
         emit_entry(e, block);

@@ -120,8 +120,7 @@ static inline void store_stolen(struct emitter *e, unsigned written) {
     e->loaded |= written;
     emitting.has_base &= !(written & STOLEN_BIT(X86_R8));
     e->dirty |= written;
-    if (!e->stores_late)
-        clean_all(e);
+    clean(e, e->stores_late ? STOLEN_BIT(X86_R8) : written); /* a mark has no bit for r8 */
 }
 
 /* Does what regain_registers would, where a block has ended with these held. */
