@@ -140,14 +140,16 @@ static bool examine_functions(struct flows *flows, const struct measures *measur
     struct suspects suspects = {.blank = *flows};
     struct helper helper;
     list_suspects(&suspects, measures);
-    helper_start_if(suspects.functions.count > MANY_SUSPECTS, &helper, look_for_any_spin,
-                    &suspects);
-    look_for_any_spin(&suspects);
-    helper_wait(&helper);
-    for (size_t i = 0; suspects.has_spun && i < suspects.functions.count; i++)
-        loops_find_spins(flows, suspects.functions.items[i], suspects.fewest);
+    bool are_many = suspects.functions.count > MANY_SUSPECTS, has_spun = false;
+    if (are_many) {
+        helper_start(&helper, look_for_any_spin, &suspects);
+        look_for_any_spin(&suspects);
+        helper_wait(&helper);
+    }
+    for (size_t i = 0; (!are_many || suspects.has_spun) && i < suspects.functions.count; i++)
+        has_spun |= loops_find_spins(flows, suspects.functions.items[i], suspects.fewest);
     ARRAY_FREE(&suspects.functions);
-    return suspects.has_spun;
+    return has_spun;
 }
 
 static bool is_worth_recording(const struct flows *flows, const struct measures *measures,
