@@ -186,6 +186,32 @@ def test_a_load_is_priced_by_how_it_goes_through_memory(profile, build_guest):
             detail.incoming(caller)["Cycles"], abs=0.08 * detail.totals["Cycles"])
 
 
+def test_a_page_table_that_only_a_gap_has_used_is_cold(profile, build_guest):
+    """Each page is read once in order, which gaps mostly hide, and then once at random."""
+    program = build_guest("""
+    #include <sys/mman.h>
+    enum { PAGES = 1 << 17, WORDS = 512 };
+    __attribute__((noipa)) long visit(long (*pages)[WORDS], long at) {
+        for (long i = 0; i < PAGES; i++) {
+            at = (at * 1103515245 + 12345 + pages[at][i % 64 * 8]) & (PAGES - 1);
+            __asm__ volatile(".rept 20; nop; .endr");
+        }
+        return at;
+    }
+    int main(void) {
+        long (*pages)[WORDS] =
+            mmap(0, PAGES * sizeof *pages, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        madvise(pages, PAGES * sizeof *pages, MADV_NOHUGEPAGE);
+        for (long i = 0; i < 2000000; i++) __asm__ volatile(".rept 58; nop; .endr");
+        for (long i = 0; i < PAGES; i++) (void)*(volatile long *)pages[i];
+        return visit(pages, 0) < 0;
+    }""")
+    write("small.cpu", SMALL_CPU + "cold_walk_latency = 300\n")
+    fast, detail = (profile("-q", f"--model={model}", "--cpu=small.cpu", program).incoming("visit")
+                    for model in ("fast", "detail"))
+    assert fast["Cycles"] == pytest.approx(detail["Cycles"], rel=0.08)
+
+
 @pytest.mark.parametrize("arguments", [[], ["kill"]])
 def test_every_estimate_adds_up(profiled, arguments):
     fast = profiled("fast", *arguments)
@@ -196,6 +222,37 @@ def test_every_estimate_adds_up(profiled, arguments):
         for rounded in "Cycles", "Time":
             assert into.pop(rounded) == pytest.approx(spent.pop(rounded), rel=0.001)
         assert into == spent, function
+
+
+@only_on("x86_64")
+def test_registers_that_a_gap_has_yet_to_store_survive_a_probe_and_a_fault(profile, build_guest):
+    """The first load misses L2 every time, so that gaps follow it. The second faults."""
+    write("small.cpu", SMALL_CPU)
+    program = build_guest(r"""
+    #define _GNU_SOURCE
+    #include <signal.h>
+    #include <ucontext.h>
+    static long lines[1 << 16][8], seen;
+    static void skip(int number, siginfo_t *info, void *context) {
+        greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+        seen = registers[REG_R8] + registers[REG_R9] + registers[REG_R10] + registers[REG_R11];
+        registers[REG_RIP] += 3;
+    }
+    int main(void) {
+        sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = skip, .sa_flags = SA_SIGINFO}, 0);
+        for (long i = 1; i < 400000; i++) {
+            long sum;
+            __asm__ volatile(".irp reg, r8, r9, r10, r11; mov %1, %%\\reg; .endr; mov (%2), %0;"
+                             ".irp reg, r8, r9, r10, r11; add %1, %%\\reg; .endr; cmp (%%rdx), %0;"
+                             ".irp reg, r8, r9, r10, r11; add %%\\reg, %0; .endr"
+                             : "=&a"(sum)
+                             : "r"(i), "r"(lines[i % (1 << 16)]), "d"(i % 64 ? lines : 0)
+                             : "r8", "r9", "r10", "r11", "memory");
+            if (sum != 8 * i || (i % 64 == 0 && seen != 8 * i)) return 1;
+        }
+    }""", "-O1")
+    fast = profile(*STRESSED, "--cpu=small.cpu", program)
+    assert NOTICE in fast.result.stderr and fast.result.returncode == 0
 
 
 @only_on("x86_64")

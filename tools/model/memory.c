@@ -15,10 +15,12 @@ ALWAYS_INLINE struct outcome outcome_of(const struct machine *machine, enum acce
     return (struct outcome){known->events, known->ticks, (uint8_t)source, (uint8_t)flags};
 }
 
-ALWAYS_INLINE unsigned after_walk(struct machine *machine, uint64_t line, unsigned flags) {
+ALWAYS_INLINE unsigned after_walk(struct machine *machine, enum access_kind kind, uint64_t line, unsigned flags) {
     if (is_in_huge_page(&machine->shared->huge, line))
         return (flags & OUTCOME_PREFETCHED) | OUTCOME_WALK_SPARED;
-    return flags | page_walk_is_cold(&machine->walks, line) * OUTCOME_COLD_WALK;
+    /* What is read has usually been written before, and under --model=fast mostly in a gap. */
+    bool may_be_unseen = machine->shared->has_gaps && kind == ACCESS_READ;
+    return flags | page_walk_is_cold(&machine->walks, line, may_be_unseen) * OUTCOME_COLD_WALK;
 }
 
 OUT_OF_LINE bool touch_stale(struct machine *machine, enum access_kind kind, uint64_t line,
@@ -47,7 +49,7 @@ struct outcome machine_finish_miss(struct machine *machine, enum access_kind kin
                                    uint32_t miss, uint32_t site) {
     unsigned flags = miss & (MISS_PREFETCHED | MISS_TLB_MISS | MISS_PAGE_WALK);
     if (SELDOM(miss & MISS_PAGE_WALK))
-        flags = after_walk(machine, line, flags);
+        flags = after_walk(machine, kind, line, flags);
     if (!(miss & MISS_BEYOND_L2))
         return outcome_of(machine, kind, SOURCE_L2, flags);
     machine->walks.l2_fills++;

@@ -56,14 +56,14 @@ static inline int32_t page_walks_share_cold(uint32_t age, uint32_t cold_age) {
     return share < 0 ? 0 : share > WHOLE_SHARE ? WHOLE_SHARE : (int32_t)share;
 }
 
-/* Call this for each walk. */
-static inline bool page_walk_is_cold(struct page_walks *walks, uint64_t line) {
+/* Call this for each walk. A line of a page table that has had no use yet was only just written by
+ * the kernel, unless its earlier uses may have gone unseen. */
+static inline bool page_walk_is_cold(struct page_walks *walks, uint64_t line, bool may_be_unseen) {
     uint64_t hash = (line >> TABLE_LINE_BITS) * GOLDEN_RATIO_64;
     if (SELDOM(!(hash >> (64 - UNNOTED_TABLE_BITS)))) {
         uint32_t *last_use = &walks->last_uses[hash >> (64 - UNNOTED_TABLE_BITS - TABLE_USE_BITS)];
         uint32_t now = walks->l2_fills | 1;
-        /* The kernel has only just written a line that is used for the first time. */
-        int32_t cold = *last_use ? page_walks_share_cold(now - *last_use, walks->cold_age) : 0;
+        int32_t cold = *last_use ? page_walks_share_cold(now - *last_use, walks->cold_age) : may_be_unseen * WHOLE_SHARE;
         walks->cold_share += (cold - walks->cold_share) / COLD_SHARE_INERTIA;
         *last_use = now;
     }
