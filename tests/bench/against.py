@@ -10,14 +10,14 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from long_workloads import LONG_WORKLOADS
+from long_workloads import HELD_OUT, LONG_WORKLOADS
 from measure import children_seconds, wall_seconds
 from speed import SIMPROF
 from workloads import ENVIRONMENT, SHELL_LOOP, WORKLOADS
 
-PROGRAMS = {**WORKLOADS, "loop": lambda scratch: SHELL_LOOP,
+PROGRAMS = {**WORKLOADS, **HELD_OUT, "loop": lambda scratch: SHELL_LOOP,
             **{f"long-{name}": prepare for name, prepare in LONG_WORKLOADS.items()}}
-GROUPS = {"small": ["start", "loop"], "nine": list(WORKLOADS),
+GROUPS = {"small": ["start", "loop"], "nine": list(WORKLOADS), "held-out": list(HELD_OUT),
           "long": [f"long-{name}" for name in LONG_WORKLOADS]}
 
 
