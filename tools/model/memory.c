@@ -15,7 +15,8 @@ ALWAYS_INLINE struct outcome outcome_of(const struct machine *machine, enum acce
     return (struct outcome){known->events, known->ticks, (uint8_t)source, (uint8_t)flags};
 }
 
-ALWAYS_INLINE unsigned after_walk(struct machine *machine, enum access_kind kind, uint64_t line, unsigned flags) {
+ALWAYS_INLINE unsigned after_walk(struct machine *machine, enum access_kind kind, uint64_t line,
+                                  unsigned flags) {
     if (is_in_huge_page(&machine->shared->huge, line))
         return (flags & OUTCOME_PREFETCHED) | OUTCOME_WALK_SPARED;
     /* What is read has usually been written before, and under --model=fast mostly in a gap. */

@@ -63,7 +63,8 @@ static inline bool page_walk_is_cold(struct page_walks *walks, uint64_t line, bo
     if (SELDOM(!(hash >> (64 - UNNOTED_TABLE_BITS)))) {
         uint32_t *last_use = &walks->last_uses[hash >> (64 - UNNOTED_TABLE_BITS - TABLE_USE_BITS)];
         uint32_t now = walks->l2_fills | 1;
-        int32_t cold = *last_use ? page_walks_share_cold(now - *last_use, walks->cold_age) : may_be_unseen * WHOLE_SHARE;
+        int32_t cold = *last_use ? page_walks_share_cold(now - *last_use, walks->cold_age)
+                                 : may_be_unseen * WHOLE_SHARE;
         walks->cold_share += (cold - walks->cold_share) / COLD_SHARE_INERTIA;
         *last_use = now;
     }
